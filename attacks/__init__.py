@@ -1,0 +1,1 @@
+"""One file per attacker. A new file is found without being listed."""

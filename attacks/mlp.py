@@ -1,0 +1,36 @@
+from collections.abc import Sequence
+
+from veilbench.bench.attacker import Attacker, Lesson
+from veilbench.bench.defense import Scorer
+
+MOST_RAMPS = 160
+
+
+class Mlp(Attacker):
+    """A neural network with piecewise-linear inputs, dropout and early stopping."""
+
+    name = "mlp"
+
+    def fit_many(self, lessons: Sequence[Lesson]) -> list[Scorer]:
+        from veilbench.bench.training.classifier import Recipe, fit_classifiers
+
+        def recipe(lesson: Lesson) -> Recipe:
+            bins = min(16, MOST_RAMPS // lesson.values.shape[1])
+            return Recipe(
+                layers=_layers(lesson),
+                learning_rate=0.005,
+                weight_decay=0.1,
+                bins=bins if bins > 3 else 0,
+                dropout=0.2,
+            )
+
+        return fit_classifiers(lessons, recipe)
+
+
+def _layers(lesson: Lesson) -> tuple[int, ...]:
+    if lesson.classes <= 10:
+        return (64, 32)
+    # With many classes, one wide layer scores as well as two, and gets there sooner.
+    if lesson.effort < 1:
+        return (64,)
+    return (256,) if lesson.classes <= 500 else (128,)

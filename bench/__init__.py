@@ -1,0 +1,1 @@
+"""The harness: data, training, the protocol and its records."""

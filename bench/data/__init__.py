@@ -1,0 +1,1 @@
+"""Datasets, and the files and simulators behind them."""

@@ -1,0 +1,80 @@
+"""What a defense is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Self, TypeAlias
+
+from veilbench.bench.arrays import Floats, Ints, Rng
+from veilbench.bench.data.dataset import Inputs, Labels
+from veilbench.bench.plugins import Plugin
+
+if TYPE_CHECKING:
+    from veilbench.bench.encoders.base import Encoder
+
+Release: TypeAlias = Callable[[Floats, Rng], Floats]
+"""From vectors to the vectors that are shared. It never sees a label; noise comes from the Rng."""
+
+Encode: TypeAlias = Callable[[Inputs], Floats]
+Scorer: TypeAlias = Callable[[Floats], Floats]
+"""From vectors to a score per class; higher is likelier. Logits or probabilities."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A copy of the rows that one model may learn from, without the unseen labels."""
+
+    inputs: Inputs
+    tasks: tuple[Labels, ...]
+    secrets: tuple[Labels, ...]
+    person: Ints
+    rng: Rng
+
+
+@dataclass(frozen=True)
+class Rows(Sample):
+    """What a defense is fitted on. `values` holds the undefended vector of each row."""
+
+    values: Floats
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """How and where models are trained."""
+
+    encoder: "Encoder"
+    device: str = "cpu"
+    progress: Callable[[float], None] = lambda share: None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A frozen defense. Without an `encode` of its own it acts on the undefended vectors."""
+
+    release: Release
+    encode: Encode | None = None
+    # The adversaries that it trained against, by the name of the question they answer.
+    adversaries: Mapping[str, Scorer] = field(default_factory=dict)
+
+
+def unchanged(values: Floats, rng: Rng) -> Floats:
+    return values
+
+
+class Defense(Plugin):
+    """Settings, and a way to fit a release. Subclasses set `name` and write `fit`."""
+
+    def fit(self, rows: Rows) -> Release:
+        raise NotImplementedError(f"{type(self).__name__} must define fit(rows).")
+
+    def guarantee(self) -> str | None:
+        """What is proved about the release, if anything, in a sentence."""
+        return None
+
+    def outside_input(self) -> str:
+        """Anything beyond the settings that shapes the release, such as a file's content."""
+        return ""
+
+    @classmethod
+    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], workshop: Workshop) -> list[Fitted]:
+        """Defenses that gain from training side by side override this."""
+        return [Fitted(defense.fit(rows)) for defense, rows in jobs]

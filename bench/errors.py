@@ -1,0 +1,23 @@
+"""The two ways in which a run stops short."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The user asked for something that cannot be done. The message names the cause."""
+
+
+class DivergedError(RuntimeError):
+    """Training blew up, so no score from it can be trusted."""
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+    """The error for a mistyped name, with the nearest valid one."""
+    valid = sorted(choices)
+    if not valid:
+        return InputError(f"Unknown {kind} {name!r}: there are none to choose from.")
+    nearest = difflib.get_close_matches(name.lower(), valid, n=1, cutoff=0)[0]
+    return InputError(
+        f"Unknown {kind} {name!r}. Did you mean {nearest!r}? Choices: {', '.join(valid)}."
+    )

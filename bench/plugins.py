@@ -1,0 +1,121 @@
+"""What defenses, attackers and encoders share: a name, typed settings, and being found."""
+
+import importlib
+import inspect
+import pkgutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from veilbench.bench.errors import InputError, unknown
+
+
+def _split_widths(value: object) -> object:
+    # Commas are kept free for lists of settings, so layers are written 100x50.
+    if isinstance(value, str):
+        return () if value == "none" else value.split("x")
+    return (value,) if isinstance(value, int) else value
+
+
+Layers = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=4096)], ...],
+    BeforeValidator(_split_widths),
+    Field(max_length=8),
+]
+
+
+def spell(value: object) -> str:
+    """A setting's value as it is typed after --set."""
+    if isinstance(value, tuple | list):
+        return "x".join(map(str, value)) or "none"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+class Plugin(BaseModel):
+    """A named, frozen set of settings. The first line of its docstring is shown to users."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    name: ClassVar[str]
+
+    @classmethod
+    def summary(cls) -> str:
+        return inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
+
+    @classmethod
+    def configured(cls, settings: Mapping[str, Any]) -> Self:
+        for key in settings:
+            if key not in cls.model_fields:
+                raise unknown(f"{cls.name} setting", key, cls.model_fields)
+        try:
+            return cls(**settings)
+        except ValidationError as error:
+            raise InputError(_explain(cls.name, settings, error.errors()[0])) from None
+
+
+def _explain(plugin: str, settings: Mapping[str, Any], problem: ErrorDetails) -> str:
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not problem["loc"]:
+        return f"Bad settings for {plugin}: {reason}."
+    key = str(problem["loc"][0])
+    if key not in settings:
+        return f"{plugin} needs the setting {key}: add --set {key}=VALUE."
+    message = f"Bad value {spell(settings[key])!r} for {plugin} setting {key}: {reason}."
+    limits = problem.get("ctx", {})
+    if (nearest := limits.get("ge", limits.get("le"))) is not None:
+        message += f" The nearest valid value is {spell(nearest)}."
+    if isinstance(problem["loc"][-1], int) and problem["type"] == "int_parsing":
+        message += " Write layers as 100x50."
+    return message
+
+
+P = TypeVar("P", bound=Plugin)
+
+
+def discover(package: str, base: type[P]) -> dict[str, type[P]]:
+    """Every named subclass of `base` defined in the files of `package`."""
+    found: dict[str, type[P]] = {}
+    for entry in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        module = importlib.import_module(f"{package}.{entry.name}")
+        for _, cls in inspect.getmembers(module, inspect.isclass):
+            own = cls.__module__ == module.__name__ and "name" in vars(cls)
+            if own and issubclass(cls, base) and found.setdefault(cls.name, cls) is not cls:
+                raise InputError(f"Two classes in {package} are named {cls.name!r}.")
+    return dict(sorted(found.items()))
+
+
+def find(name: str, built_in: Mapping[str, type[P]], base: type[P]) -> type[P]:
+    """A built-in by its name, or MODULE:CLASS from the working directory."""
+    kind = base.__name__.lower()
+    if name in built_in:
+        return built_in[name]
+    if ":" not in name:
+        raise unknown(kind, name, built_in)
+    module_name, _, class_name = name.partition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        module = importlib.import_module(module_name.removesuffix(".py"))
+    except Exception as error:
+        raise InputError(f"Cannot import {module_name!r}: {error!r}") from error
+    classes = {
+        key: cls
+        for key, cls in inspect.getmembers(module, inspect.isclass)
+        if issubclass(cls, base) and hasattr(cls, "name")
+    }
+    if not classes:
+        raise InputError(f"{module_name} has no subclass of {base.__name__} with a `name`.")
+    if class_name not in classes:
+        raise unknown(f"{kind} class", class_name, classes)
+    found = classes[class_name]
+    if built_in.get(found.name, found) is not found:
+        raise InputError(f"{name} is named {found.name!r}, as a built-in is. Give it its own name.")
+    return found

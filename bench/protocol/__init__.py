@@ -1,0 +1,1 @@
+"""The only code that holds all the splits and computes scores."""

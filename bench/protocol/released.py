@@ -1,0 +1,88 @@
+"""One fold's rows after the frozen release, as an attacker gets them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from veilbench.bench.arrays import Floats, Ints, Rng
+from veilbench.bench.defense import Release
+from veilbench.bench.errors import DivergedError
+from veilbench.bench.gaps import Gaps
+from veilbench.bench.protocol.splits import Split
+from veilbench.bench.protocol.views import VIEWS, View
+
+LEAST_DRAWS, MOST_DRAWS = 2, 8
+DRAWN_VALUES = 8_000_000
+
+# The rows that a candidate trains on. A defense can treat the rows it was fitted on differently.
+SOURCES = ("known", "held-out")
+
+
+@dataclass(frozen=True)
+class Shown:
+    """One view of one source. `values` is draws × rows × columns."""
+
+    rows: Ints
+    values: Floats
+    validation: Floats
+    transform: View
+
+
+@dataclass
+class Released:
+    """`known` is draws × rows × columns, in the order of `split.known`."""
+
+    split: Split
+    known: Floats
+    validation: Floats
+    test: Floats
+    _shown: dict[tuple[str, str], Shown] = field(default_factory=dict, init=False)
+
+    def shown(self, view: str, source: str) -> Shown:
+        if (view, source) not in self._shown:
+            start = len(self.split.defense) if source == "held-out" else 0
+            drawn = self.known[:, start:]
+            flat = drawn.reshape(-1, drawn.shape[2])
+            gaps = Gaps.fit(flat)
+            fitted = VIEWS[view](gaps(flat))
+
+            def transform(rows: Floats) -> Floats:
+                return fitted(gaps(rows))
+
+            values = transform(flat).reshape(*drawn.shape[:2], -1)
+            rows = self.split.known[start:]
+            self._shown[view, source] = Shown(rows, values, transform(self.validation), transform)
+        return self._shown[view, source]
+
+    def forget_views(self) -> None:
+        self._shown.clear()
+
+
+def release_rows(release: Release, vectors: Floats, split: Split, rng: Rng) -> Released:
+    """Release the known rows several times if the release is random, and every other row once."""
+    first, second = (_checked(release, vectors[split.known], rng) for _ in range(2))
+    draws = 1
+    if not np.array_equal(first, second, equal_nan=True):
+        draws = int(np.clip(DRAWN_VALUES // first.size, LEAST_DRAWS, MOST_DRAWS))
+    # One shuffled call: the release cannot tell the parts apart, and whatever it draws once per
+    # call is shared by all of them, as it would be across a released file.
+    rows = np.concatenate([np.tile(split.known, draws), split.validation, split.test])
+    order = rng.permutation(len(rows))
+    values = _checked(release, vectors[rows[order]], rng)[np.argsort(order)]
+    ends = np.cumsum([draws * len(split.known), len(split.validation)])
+    known, validation, test = (part.copy() for part in np.split(values, ends))
+    return Released(split, known.reshape(draws, len(split.known), -1), validation, test)
+
+
+def _checked(release: Release, vectors: Floats, rng: Rng) -> Floats:
+    values = np.asarray(release(vectors, rng), dtype=np.float64)
+    if values.ndim == 1:
+        values = values[:, None]
+    if values.ndim != 2 or len(values) != len(vectors) or not values.size:
+        raise ValueError(
+            f"A release must give a vector per row: {len(vectors)} rows gave shape {values.shape}."
+        )
+    # Some NaN are suppressed values, and attackers use them. Nothing but NaN is a blow-up.
+    if np.isinf(values).any() or np.isnan(values).all():
+        raise DivergedError("The release diverged: it holds infinite values, or nothing but NaN.")
+    return values

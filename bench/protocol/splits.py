@@ -1,0 +1,75 @@
+"""Which rows fit the defense, which are held out from it, and which are the test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from veilbench.bench.arrays import Ints, Rng
+from veilbench.bench.data.dataset import Dataset
+from veilbench.bench.errors import InputError
+from veilbench.bench.seeds import stream
+
+FOLDS = 5
+LEAST_ROWS = 50
+LEAST_PEOPLE = 20
+
+
+@dataclass(frozen=True)
+class Split:
+    """Three fifths, a tenth, a tenth and a fifth of the rows."""
+
+    defense: Ints
+    held_out: Ints
+    validation: Ints
+    test: Ints
+
+    @property
+    def known(self) -> Ints:
+        """The rows whose secrets the attacker knows."""
+        return np.concatenate([self.defense, self.held_out])
+
+
+def make_splits(dataset: Dataset, seed: int) -> list[Split]:
+    """The five folds. They depend on the people and the seed, never on an input or a task."""
+    if len(dataset) < LEAST_ROWS:
+        raise InputError(f"{len(dataset)} rows are too few to score; the least is {LEAST_ROWS}.")
+    rng = stream("splits", seed)
+    if any(secret.kind == "identity" for secret in dataset.secrets):
+        tenth = _deal_each_persons_rows(dataset.person, rng)
+    else:
+        tenth = _deal_whole_people(dataset.person, rng)
+    fifth, half = tenth % FOLDS, tenth // FOLDS
+    splits = []
+    for fold in range(FOLDS):
+        held = fifth == (fold + 1) % FOLDS
+        parts = (~held & (fifth != fold), held & (half == 0), held & (half == 1), fifth == fold)
+        splits.append(Split(*(rng.permutation(np.flatnonzero(part)) for part in parts)))
+    return splits
+
+
+def _deal_each_persons_rows(person: Ints, rng: Rng) -> Ints:
+    """To recognise someone, the attacker must have met them: spread their rows over all parts."""
+    order = np.lexsort((rng.random(len(person)), rng.permutation(person.max() + 1)[person]))
+    tenth = np.empty(len(person), np.int64)
+    tenth[order] = np.arange(len(person)) % (2 * FOLDS)
+    # Otherwise the partner of each test row would lie in the same part for all who have two.
+    for rows in np.split(order, np.flatnonzero(np.diff(person[order])) + 1):
+        if len(rows) < FOLDS:
+            tenth[rows] = rng.permutation(FOLDS)[: len(rows)] + FOLDS * rng.integers(
+                2, size=len(rows)
+            )
+    return tenth
+
+
+def _deal_whole_people(person: Ints, rng: Rng) -> Ints:
+    """For an attribute, the attacker must not get by on recognising the author."""
+    _, person, sizes = np.unique(person, return_inverse=True, return_counts=True)
+    if len(sizes) < LEAST_PEOPLE:
+        raise InputError(
+            f"{len(sizes)} people are too few to split by person; the least is {LEAST_PEOPLE}."
+        )
+    tenth, filled = np.empty(len(sizes), np.int64), np.zeros(2 * FOLDS, np.int64)
+    for someone in np.lexsort((rng.random(len(sizes)), -sizes)):
+        tenth[someone] = filled.argmin()
+        filled[tenth[someone]] += sizes[someone]
+    return tenth[person]

@@ -1,0 +1,142 @@
+"""The protocol from end to end: fit a defense, freeze it, and examine it beside the baselines."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from veilbench.bench.arrays import Floats
+from veilbench.bench.attacker import Attacker
+from veilbench.bench.data.dataset import Dataset, Labels
+from veilbench.bench.defense import Defense, Fitted, Rows, Sample, Workshop, unchanged
+from veilbench.bench.protocol.cell import Cell
+from veilbench.bench.protocol.examiner import Examiner, Progress, by_contest, by_rule
+from veilbench.bench.protocol.guesses import Guess, as_logits, by_frequency
+from veilbench.bench.protocol.label_counts import LabelCounts
+from veilbench.bench.protocol.question import Candidate, Question
+from veilbench.bench.protocol.released import Released, release_rows
+from veilbench.bench.protocol.splits import make_splits
+from veilbench.bench.records.record import Measured
+from veilbench.bench.seeds import stream
+
+FOR_TASKS = Candidate("prepared", "known")
+
+# Given a stage's title, returns what to call with the share of it that is done.
+Stages = Callable[[str], Progress]
+
+
+def quietly(title: str) -> Progress:
+    return lambda share: None
+
+
+@dataclass(frozen=True)
+class Findings:
+    utility: dict[str, Measured]
+    leakage: dict[str, Measured]
+    seconds: dict[str, float]
+
+
+class Study:
+    """A dataset under one cell's encoder, attackers, folds and seed. Baselines are found once."""
+
+    def __init__(
+        self, dataset: Dataset, cell: Cell, device: str = "cpu", stages: Stages = quietly
+    ) -> None:
+        self.dataset, self.cell, self.device, self.stages = dataset, cell, device, stages
+        self.splits = make_splits(dataset, cell.seed)[: cell.folds]
+        self.examiner = Examiner(dataset, self.splits, cell.seed, device)
+
+    def _sample(self, fold: int, purpose: str) -> Sample:
+        rows = self.splits[fold].defense
+
+        def told(labels: tuple[Labels, ...]) -> tuple[Labels, ...]:
+            return tuple(each.take(rows) for each in labels if not each.unseen)
+
+        data, rng = self.dataset, stream(self.cell.seed, fold, purpose)
+        return Sample(
+            data.inputs.take(rows), told(data.tasks), told(data.secrets), data.person[rows], rng
+        )
+
+    def _workshop(self, title: str) -> Workshop:
+        return Workshop(self.cell.encoder, self.device, self.stages(title))
+
+    @cached_property
+    def _undefended_vectors(self) -> list[Floats]:
+        samples = [self._sample(fold, "undefended") for fold in range(len(self.splits))]
+        encoders = self.cell.encoder.undefended(samples, self._workshop("Training the encoder"))
+        return [encode(self.dataset.inputs) for encode in encoders]
+
+    def fit(self, defense: Defense) -> list[Fitted]:
+        jobs = []
+        for fold, vectors in enumerate(self._undefended_vectors):
+            values = vectors[self.splits[fold].defense]
+            jobs.append((defense, Rows(**vars(self._sample(fold, "defense")), values=values)))
+        return type(defense).fit_many(jobs, self._workshop(f"Fitting {defense.name}"))
+
+    def release(self, fitted: list[Fitted]) -> list[Released]:
+        folds = []
+        for fold, (frozen, split) in enumerate(zip(fitted, self.splits, strict=True)):
+            vectors = self._undefended_vectors[fold]
+            if frozen.encode:
+                vectors = frozen.encode(self.dataset.inputs)
+            rng = stream(self.cell.seed, fold, "release")
+            folds.append(release_rows(frozen.release, vectors, split, rng))
+        return folds
+
+    def examine(
+        self, folds: list[Released], attackers: tuple[Attacker, ...], defense: Defense | None
+    ) -> Findings:
+        what = defense.name if defense else "the undefended data"
+        started = time.perf_counter()
+        solve, progress = by_contest(attackers, self.cell.blend), self.stages(f"Attacking {what}")
+        leakage = self.examiner.measure(folds, self.dataset.secrets, solve, True, defense, progress)
+        attacked = time.perf_counter()
+        solve = by_contest(self.cell.utility_models, blend=True, only=FOR_TASKS)
+        progress = self.stages(f"Learning the tasks from {what}")
+        utility = self.examiner.measure(folds, self.dataset.tasks, solve, False, defense, progress)
+        seconds = {"attacks": attacked - started, "utility": time.perf_counter() - attacked}
+        return Findings(utility, leakage, seconds)
+
+    @cached_property
+    def undefended(self) -> Findings:
+        general = tuple(attacker for attacker in self.cell.attackers if not attacker.aimed_at)
+        folds = self.release([Fitted(unchanged)] * len(self.splits))
+        return self.examine(folds, general or self.cell.utility_models, None)
+
+    @cached_property
+    def chance(self) -> Findings:
+        folds, solve = self._labels_as_release(), by_rule(by_frequency)
+        utility = self.examiner.measure(folds, self.dataset.tasks, solve, secret=False)
+        return Findings(
+            utility, self.examiner.measure(folds, self.dataset.secrets, solve, True), {}
+        )
+
+    @cached_property
+    def label_only(self) -> dict[str, Measured]:
+        """What the answers to the tasks give away. A release that serves them cannot hide it."""
+        if all(task.unseen for task in self.dataset.tasks):
+            return self.chance.leakage
+        solve = by_contest([LabelCounts()], blend=False)
+        return self.examiner.measure(self._labels_as_release(), self.dataset.secrets, solve, True)
+
+    def _labels_as_release(self) -> list[Released]:
+        told = [task.values for task in self.dataset.tasks if not task.unseen]
+        labels = np.column_stack(told or [np.zeros(len(self.dataset), int)]).astype(np.float64)
+        return [release_rows(unchanged, labels, split, stream()) for split in self.splits]
+
+    def own_adversaries(self, fitted: list[Fitted], folds: list[Released]) -> dict[str, Measured]:
+        """How the adversaries that the defense trained against do on the test rows."""
+        scorers = {id(fold): each.adversaries for fold, each in zip(folds, fitted, strict=True)}
+
+        def ask(question: Question) -> Guess:
+            scorer = scorers[id(question.released)][question.labels.name]
+            validation, test = (
+                as_logits(scorer(rows), len(rows), question.labels.classes, "The adversary")
+                for rows in (question.released.validation, question.released.test)
+            )
+            return Guess(validation, test, 0, "as trained")
+
+        faced = [s for s in self.dataset.secrets if s.questions()[0].name in fitted[0].adversaries]
+        return self.examiner.measure(folds, faced, by_rule(ask), secret=True)

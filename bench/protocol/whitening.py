@@ -1,0 +1,74 @@
+"""Whitening that keeps every direction, however faint: a leak can hide in the faintest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from veilbench.bench.arrays import Bools, Floats, spaced_rows
+
+MOST_ROWS = 20_000
+MOST_PASSES = 3
+# Below this share of the largest variance, float64 loses a direction in its own rounding.
+FAINT = 1e-13
+MOST_FAINT_DIRECTIONS = 128
+OUTLIER_SPREADS = 30
+
+
+@dataclass(frozen=True)
+class _Rotation:
+    centre: Floats
+    axes: Floats
+    faint: Bools
+
+    @classmethod
+    def fit(cls, values: Floats, most_axes: int) -> "_Rotation":
+        centre = values.mean(axis=0)
+        centred = values - centre
+        reach = np.abs(centred).max(axis=0)
+        reach[reach < 1e-300] = 1
+        centred /= reach
+        spread = centred.std(axis=0)
+        spread[spread == 0] = 1
+        centred /= spread
+        variances, axes = np.linalg.eigh(centred.T @ centred)
+        variances, axes = variances[-most_axes:], axes[:, -most_axes:]
+        faint = variances < FAINT * variances[-1]
+        faint[MOST_FAINT_DIRECTIONS:] = False
+        return cls(centre, axes / (reach * spread)[:, None], faint)
+
+    def __call__(self, values: Floats) -> Floats:
+        rotated = (values - self.centre) @ self.axes
+        if self.faint.any():
+            centred = values.astype(np.longdouble) - self.centre
+            rotated[:, self.faint] = centred @ self.axes[:, self.faint].astype(np.longdouble)
+        return rotated
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Principal axes. One pass resolves seven orders of magnitude, so faint axes get another."""
+
+    rotations: tuple[_Rotation, ...]
+
+    @classmethod
+    def fit(cls, values: Floats) -> "Whitening":
+        values = _without_outliers(values[spaced_rows(len(values), MOST_ROWS)])
+        rotations: list[_Rotation] = []
+        while True:
+            # With fewer rows, the last axes would be empty by accident.
+            rotations.append(_Rotation.fit(values, most_axes=max(len(values) // 2, 1)))
+            if len(rotations) == MOST_PASSES or not rotations[-1].faint.any():
+                return cls(tuple(rotations))
+            values = rotations[-1](values)
+
+    def __call__(self, values: Floats) -> Floats:
+        for rotation in self.rotations:
+            values = rotation(values)
+        return values
+
+
+def _without_outliers(values: Floats) -> Floats:
+    low, middle, high = np.quantile(values, (0.2, 0.5, 0.8), axis=0)
+    far = (np.abs(values - middle) > OUTLIER_SPREADS * (high - low)) & (high > low)
+    usual = ~far.any(axis=1)
+    return values[usual] if usual.mean() > 0.3 else values

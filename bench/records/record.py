@@ -1,0 +1,130 @@
+"""The JSON record of one cell. docs/records.md describes each key."""
+
+import json
+import re
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+FORMAT = 1
+
+
+class _Part(BaseModel):
+    # Keys added by a later release are kept, so that adding one needs no new format.
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+
+class Estimate(_Part):
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class _Detailed(Estimate):
+    validation: Estimate | None = None
+    chosen: list[str] = []
+    also: dict[str, float] = {}
+    pooled: dict[int, Estimate] = {}
+    top_k: list[float] = []
+
+
+class Measured(_Detailed):
+    model: str = ""
+    by_model: dict[str, float] = {}
+
+
+class _Scored(_Detailed):
+    metric: str
+    chance: float
+    unseen: bool = False
+    baselines: dict[str, Measured]
+
+    @property
+    def undefended(self) -> Measured:
+        return self.baselines["undefended"]
+
+    def model_post_init(self, context: object) -> None:
+        if "undefended" not in self.baselines:
+            raise ValueError("the undefended baseline is missing")
+
+
+class Utility(_Scored):
+    model: str = ""
+    by_model: dict[str, float] = {}
+
+    @property
+    def kept(self) -> float | None:
+        """Utility above chance, as a share of the undefended. None when that is at chance."""
+        if self.undefended.low <= self.chance:
+            return None
+        return (self.value - self.chance) / (self.undefended.value - self.chance)
+
+
+class Leakage(_Scored):
+    label_only: float
+    attack: str
+    by_attack: dict[str, float]
+    own_adversary: float | None = None
+
+    @property
+    def floor(self) -> float:
+        return max(self.chance, self.label_only)
+
+    @property
+    def has_something_to_defend(self) -> bool:
+        return self.undefended.low > self.floor
+
+    @property
+    def share(self) -> float | None:
+        """Leakage above the floor, as a share of the undefended. None when that has no leak."""
+        if not self.has_something_to_defend:
+            return None
+        return (self.value - self.floor) / (self.undefended.value - self.floor)
+
+
+class DatasetFacts(_Part):
+    name: str
+    rows: int
+    people: int
+    simulated: bool
+    sha256: str
+
+
+class Configured(_Part):
+    name: str
+    settings: dict[str, Any] = {}
+
+
+class DefenseFacts(Configured):
+    guarantee: str | None = None
+
+
+class Record(_Part):
+    format: int = FORMAT
+    status: Literal["ok", "failed"]
+    error: str | None = None
+    protocol: Literal["strict", "paper"]
+    command: str
+    dataset: DatasetFacts
+    encoder: Configured
+    defense: DefenseFacts
+    attacks: list[str]
+    folds: int
+    seed: int
+    utility: dict[str, Utility]
+    leakage: dict[str, Leakage]
+    warnings: list[str] = []
+    seconds: dict[str, float]
+    # Changes with anything that can change the scores.
+    key: str
+    code_sha256: str
+    device: str
+    versions: dict[str, str]
+    created: str
+
+    def to_json(self) -> str:
+        """Indented, but with each list of numbers on one line."""
+        text = json.dumps(self.model_dump(mode="json"), indent=1)
+        return re.sub(r"\[\n[-+\d\s.,e]*\]", lambda found: "".join(found[0].split()), text)

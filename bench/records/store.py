@@ -1,0 +1,65 @@
+"""A folder of records, one file a cell."""
+
+import json
+import re
+import tempfile
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from veilbench.bench.data.text_files import read_text
+from veilbench.bench.errors import InputError
+from veilbench.bench.files import write_atomically
+from veilbench.bench.records.record import FORMAT, Record
+
+
+def check_writable(folder: Path) -> None:
+    """Better to learn this before the training than after it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        reason = "it is a file" if folder.is_file() else error.strerror
+        raise InputError(f"Cannot write records to {folder}: {reason}.") from None
+
+
+def save(record: Record, folder: Path) -> Path:
+    """A failure has its own file, so that it never replaces the scores of an earlier run."""
+    title = re.sub(r"[^\w-]+", "-", f"{record.dataset.name}_{record.defense.name}")[:80]
+    scored, failed = (folder / f"{title}_{record.key}{end}.json" for end in ("", ".failed"))
+    path = scored if record.status == "ok" else failed
+    write_atomically(path, f"{record.to_json()}\n".encode())
+    if record.status == "ok":
+        failed.unlink(missing_ok=True)
+    return path
+
+
+def load(path: Path) -> Record:
+    try:
+        content = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from None
+    version = content.get("format") if isinstance(content, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise InputError(f"{path} is not a Veilbench record.")
+    if version > FORMAT:
+        raise InputError(f"{path} has record format {version}; upgrade Veilbench to read it.")
+    try:
+        return Record.model_validate(content)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise InputError(f"{path} is damaged at {place}: {problem['msg']}.") from None
+
+
+def load_all(folder: Path) -> tuple[list[Record], list[str]]:
+    """The records under a folder, and why each other JSON file there was skipped."""
+    if not folder.is_dir():
+        raise InputError(f"There is no results folder at {folder}. `bench run` makes one.")
+    records, skipped = [], []
+    for path in sorted(folder.rglob("*.json")):
+        try:
+            records.append(load(path))
+        except InputError as error:
+            skipped.append(str(error))
+    return records, skipped

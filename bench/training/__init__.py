@@ -1,0 +1,1 @@
+"""Training loops that run many small models as one stack."""

@@ -1,0 +1,104 @@
+"""Defenses that learn an encoder declare its heads here, and share one training loop."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from veilbench.bench.arrays import Floats, Rng
+from veilbench.bench.defense import Defense, Fitted, Rows, Workshop
+from veilbench.bench.encoders.base import Shape
+from veilbench.bench.plugins import Layers
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Head:
+    """A network that learns to predict something from the representation.
+
+    The encoder minimises `weight` times the head's loss, so a negative weight makes an adversary.
+    With `mislead`, that loss is taken against wrong answers: flipped ones or, with more than two
+    classes, the class frequencies. Weights may differ within a stack.
+    """
+
+    predicts: Literal["tasks", "secrets", "inputs"]
+    layers: tuple[int, ...]
+    weight: float = field(compare=False)
+    mislead: bool = False
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """A loss with no network: from representations and each secret's answers, to one per model."""
+
+    loss: Callable[["Tensor", list["Tensor"]], "Tensor"]
+    weight: float = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Channel:
+    """Squashes each value into [−1, 1], then adds Gaussian noise: in training and in release."""
+
+    noise: float = field(compare=False)
+
+    def __call__(self, values: Floats, rng: Rng) -> Floats:
+        return np.tanh(values) + rng.normal(0, self.noise, values.shape)
+
+
+@dataclass(frozen=True)
+class Game:
+    """Everything about a training run but its rows. Equal games can share a stack."""
+
+    shape: Shape
+    terms: tuple[Head | Penalty, ...]
+    epochs: int
+    batch: int
+    learning_rate: float
+    encoder_steps: int = 1
+    head_steps: int = 1
+    channel: Channel | None = None
+
+
+class Adversarial(Defense):
+    """Subclasses write `terms`, the parts of the encoder's loss."""
+
+    size: int = Field(9, ge=1, le=4096)
+    """Values in the representation."""
+    epochs: int = Field(40, ge=1, le=10_000)
+    """Passes over the defense's rows."""
+    batch: int = Field(128, ge=2, le=65_536)
+    """Rows per step."""
+    learning_rate: float = Field(0.003, gt=0)
+    """Adam's step size."""
+    encoder_steps: int = Field(1, ge=1, le=100)
+    """Encoder steps on each batch."""
+    head_steps: int = Field(1, ge=1, le=100)
+    """Steps of the heads on each batch, after the encoder's."""
+    encoder_layers: Layers = (20, 10)
+    """The encoder's hidden layers."""
+    ally_layers: Layers = (20, 10)
+    """Hidden layers of the head that predicts the tasks."""
+
+    def terms(self) -> tuple[Head | Penalty, ...]:
+        raise NotImplementedError
+
+    def game(self) -> Game:
+        return Game(
+            Shape(self.size, self.encoder_layers),
+            self.terms(),
+            self.epochs,
+            self.batch,
+            self.learning_rate,
+            self.encoder_steps,
+            self.head_steps,
+        )
+
+    @classmethod
+    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], workshop: Workshop) -> list[Fitted]:
+        from veilbench.bench.training.loop import play
+
+        return play([(defense.game(), rows) for defense, rows in jobs], workshop)

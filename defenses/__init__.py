@@ -1,0 +1,1 @@
+"""One file per defense. A new file is found without being listed."""

@@ -1,0 +1,21 @@
+from pydantic import Field
+
+from veilbench.bench.plugins import Layers
+from veilbench.bench.training.adversarial import Adversarial, Head
+
+
+class AdversarialGeneration(Adversarial):
+    """An encoder hinders a generator that rebuilds the input; needs no secrets (Coavoux et al.)."""
+
+    name = "adv-generation"
+
+    strength: float = Field(0.1, ge=0, le=1000)
+    """Weight of hindering the generator, against 1 for the task."""
+    generator_layers: Layers = (100, 50)
+    """The generator's hidden layers."""
+
+    def terms(self) -> tuple[Head, ...]:
+        return (
+            Head("tasks", self.ally_layers, 1.0),
+            Head("inputs", self.generator_layers, -self.strength),
+        )

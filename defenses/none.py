@@ -1,0 +1,10 @@
+from veilbench.bench.defense import Defense, Release, Rows, unchanged
+
+
+class Undefended(Defense):
+    """No defense: the baseline that every other is measured against."""
+
+    name = "none"
+
+    def fit(self, rows: Rows) -> Release:
+        return unchanged

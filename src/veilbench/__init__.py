@@ -1,0 +1,1 @@
+"""An attack-and-defense benchmark for private representations."""

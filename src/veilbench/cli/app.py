@@ -1,0 +1,109 @@
+"""The commands and their flags. Each imports its work when called, so that --help is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from veilbench.bench.errors import InputError
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="Train a defense, freeze it, set fresh attackers on it, and see what still leaks.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+data = typer.Typer(help="List and fetch datasets.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(data, name="data")
+
+Results = Annotated[Path, typer.Option(metavar="DIR", help="The folder of records.")]
+
+
+@app.command()
+def run(
+    defense: Annotated[
+        str, typer.Option(metavar="NAME", help="See `bench list`; or MODULE:CLASS.")
+    ],
+    attack: Annotated[
+        list[str], typer.Option(metavar="NAME[,NAME...]|all", help="The attackers to set on it.")
+    ],
+    dataset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default mooc if present, else mooc-sim.")
+    ] = None,
+    encoder: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default the one that suits the data.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting of the defense. Repeatable."),
+    ] = None,
+    folds: Annotated[int, typer.Option(metavar="N", help="Run the first N of the five folds.")] = 5,
+    seed: Annotated[int, typer.Option(metavar="N", help="For splits, weights and noise.")] = 0,
+    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where to train.")] = "auto",
+    results: Results = Path("results"),
+    as_json: Annotated[bool, typer.Option("--json", help="Print the record, not a table.")] = False,
+) -> None:
+    """Score one defense against fresh attackers."""
+    from veilbench.cli.run import run_and_report
+
+    if not run_and_report(
+        defense, attack, dataset, encoder, settings or [], folds, seed, device, results, as_json
+    ):
+        raise typer.Exit(1)
+
+
+@app.command()
+def leaderboard(results: Results = Path("results")) -> None:
+    """Show the saved records as tables."""
+    from veilbench.cli.show import show_leaderboard
+
+    show_leaderboard(results)
+
+
+@app.command("list")
+def list_plugins() -> None:
+    """Show the defenses, attackers and encoders, with their settings."""
+    from veilbench.cli.show import show_plugins
+
+    show_plugins()
+
+
+@data.command("list")
+def list_datasets() -> None:
+    """Show each dataset's state, origin and terms."""
+    from veilbench.cli.data import show_datasets
+
+    show_datasets()
+
+
+@data.command()
+def fetch(
+    name: str,
+    mirror: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Download from here instead. The hash is still checked."),
+    ] = None,
+) -> None:
+    """Show a dataset's terms, download it, and check its hash."""
+    from veilbench.cli.data import fetch_dataset
+
+    fetch_dataset(name, mirror)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # A console that lacks a character should not cost the user the result.
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    try:
+        app()
+    except InputError as error:
+        from veilbench.cli.console import notice
+
+        notice(f"Error: {error}")
+        sys.exit(BAD_INPUT)

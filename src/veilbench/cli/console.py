@@ -1,0 +1,50 @@
+"""Results go to standard output; progress and notices go to standard error."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from veilbench.leaderboard.terminal import plain
+
+# A file or a pipe has no edge, and a figure split over two lines is hard to search for.
+REDIRECTED_WIDTH = 120
+
+Stages = Callable[[str], Callable[[float], None]]
+
+
+def show(*parts: RenderableType) -> None:
+    console = Console(width=None if sys.stdout.isatty() else REDIRECTED_WIDTH)
+    for part in parts:
+        console.print(part)
+
+
+def notice(text: str) -> None:
+    Console(stderr=True).print(plain(text), soft_wrap=True)
+
+
+@contextmanager
+def progress() -> Iterator[Stages]:
+    """A bar per stage on a terminal, and a line per stage elsewhere."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    bars = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+    def stage(title: str) -> Callable[[float], None]:
+        task = None
+
+        def report(share: float) -> None:
+            nonlocal task
+            if task is None:
+                task = bars.add_task(plain(title).plain, total=1)
+                if not console.is_terminal:
+                    notice(f"{title}...")
+            bars.update(task, completed=share)
+
+        return report
+
+    # A plug-in's stray print must not end up in the JSON.
+    with redirect_stdout(sys.stderr), bars:
+        yield stage

@@ -1,0 +1,44 @@
+"""`bench list` and `bench leaderboard`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from rich.padding import Padding
+from rich.table import Table
+
+from veilbench import catalog
+from veilbench.bench.plugins import Plugin, spell
+from veilbench.bench.records import store
+from veilbench.cli.console import notice, show
+from veilbench.leaderboard.listing import listing
+from veilbench.leaderboard.terminal import plain
+
+
+def show_leaderboard(folder: Path) -> None:
+    records, skipped = store.load_all(folder)
+    for reason in skipped:
+        notice(f"Skipped: {reason}")
+    if records:
+        show(listing(records))
+    else:
+        notice(f"No records in {folder} yet. Try `bench run --defense gan --attack mlp`.")
+
+
+def show_plugins() -> None:
+    _show_kind("Defenses (change a setting with --set KEY=VALUE)", catalog.defenses())
+    _show_kind("Attackers (`all` runs each, and a blend of the best)", catalog.attackers())
+    _show_kind("Encoders", catalog.encoders())
+
+
+def _show_kind(title: str, plugins: Mapping[str, type[Plugin]]) -> None:
+    show(plain(title, "bold underline"))
+    for name, plugin in plugins.items():
+        show(plain(name, "bold") + plain(f": {plugin.summary()}", "not bold"))
+        settings = Table.grid(padding=(0, 2))
+        settings.add_column(min_width=24)
+        for key, field in plugin.model_fields.items():
+            default = "(required)" if field.is_required() else spell(field.default)
+            settings.add_row(plain(f"{key}={default}"), plain(field.description or "", "dim"))
+        if plugin.model_fields:
+            show(Padding(settings, (0, 0, 0, 4), expand=False))
+    show("")
