@@ -8,6 +8,8 @@ import numpy as np
 from veilbench.bench.arrays import Floats, to_float32
 from veilbench.bench.attacker import Attacker, Lesson
 from veilbench.bench.defense import Scorer
+from veilbench.bench.threads import one_openmp_thread
+from veilbench.bench.training.boosting import class_shares
 
 LEAF_SIZES = (1, 4, 16, 64, 256, 1024)
 BOOSTING_STAGES = (10, 25, 50, 100, 200)
@@ -35,7 +37,6 @@ class Trees(Attacker):
 
 def _best_boosted(lesson: Lesson) -> Scorer:
     from sklearn.ensemble import HistGradientBoostingClassifier
-    from threadpoolctl import threadpool_limits
 
     model = HistGradientBoostingClassifier(
         learning_rate=0.1,
@@ -54,12 +55,9 @@ def _best_boosted(lesson: Lesson) -> Scorer:
             model.set_params(max_iter=rounds).fit(to_float32(lesson.values), lesson.answers)
             yield partial(_log_shares, copy.deepcopy(model), lesson.classes)
 
-    # scikit-learn and PyTorch each bring an OpenMP, whose idle threads stall the other's.
-    with threadpool_limits(1, "openmp"):
+    with one_openmp_thread():
         return lesson.climb(stages())
 
 
 def _log_shares(model: Any, classes: int, values: Floats) -> Floats:
-    shares = np.zeros((len(values), classes))
-    shares[:, model.classes_] = model.predict_proba(to_float32(values))
-    return np.log(shares + 1e-12)
+    return np.log(class_shares(model, classes, values) + 1e-12)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias
 
 from veilbench.bench.arrays import Floats, Ints, Rng
 from veilbench.bench.data.dataset import Inputs, Labels
+from veilbench.bench.errors import InputError
 from veilbench.bench.plugins import Plugin
 
 if TYPE_CHECKING:
@@ -28,6 +29,12 @@ class Sample:
     secrets: tuple[Labels, ...]
     person: Ints
     rng: Rng
+
+    def needed(self, kind: Literal["tasks", "secrets"]) -> tuple[Labels, ...]:
+        labels = self.tasks if kind == "tasks" else self.secrets
+        if not labels:
+            raise InputError(f"This defense learns from the {kind}, and it is told of none.")
+        return labels
 
 
 @dataclass(frozen=True)

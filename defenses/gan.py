@@ -9,8 +9,10 @@ class Gan(Adversarial):
 
     name = "gan"
 
-    alpha: float = Field(0.5, ge=0, le=1)
+    alpha: float = Field(0.9, ge=0, le=1)
     """Weight of the ally's loss; the adversary's is 1 − alpha."""
+    head_steps: int = Field(3, ge=1, le=100)
+    """Steps of the ally and the adversary on each batch, after the encoder's."""
     adversary_layers: Layers = (100, 50)
     """Hidden layers of the head that predicts the secrets."""
 

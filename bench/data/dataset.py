@@ -60,9 +60,12 @@ class Labels:
     classes: int
     kind: Literal["class", "identity", "set"] = "class"
     unseen: bool = False
+    # A teacher's probabilities, for a network to learn in place of the noisier `values`.
+    soft: Floats | None = None
 
     def take(self, rows: Ints) -> Self:
-        return replace(self, values=self.values[rows])
+        soft = None if self.soft is None else self.soft[rows]
+        return replace(self, values=self.values[rows], soft=soft)
 
     def questions(self) -> list["Labels"]:
         """The labels as one-answer questions: a set becomes a yes or no for each entity."""

@@ -11,7 +11,8 @@ from veilbench.bench.errors import DivergedError
 from veilbench.bench.protocol.question import Question
 
 BLEND = "blend"
-MOST_BLENDED = 4
+# In standard errors. A smaller lead on a tenth of the rows is often luck.
+CLEAR_LEAD = 1.5
 CALIBRATION_SCORES = 1_000_000
 
 
@@ -71,11 +72,13 @@ def calibrated(question: Question, validation: Floats, test: Floats, how: str) -
 
 
 def blended(question: Question, guesses: dict[str, Guess]) -> Guess:
-    """The mean probability of the best two, and of the next two unless they are clearly worse."""
+    """The mean probability of the best two, and of any other that is not clearly worse."""
     ranked = sorted(guesses, key=lambda name: -guesses[name].grade)
-    readings = [question.reading(guesses[name].validation) for name in ranked[:MOST_BLENDED]]
-    close = sum(not readings[0].clearly_above(reading, errors=1.5) for reading in readings)
-    names = ranked[: max(close, 2)]
+    readings = {name: question.reading(guesses[name].validation) for name in ranked}
+    leader = readings[ranked[0]]
+    names = ranked[:2] + [
+        n for n in ranked[2:] if not leader.clearly_above(readings[n], CLEAR_LEAD)
+    ]
 
     def mean(scores: list[Floats]) -> Floats:
         return np.asarray(np.log(sum(map(np.exp, scores)) / len(scores) + 1e-30))
@@ -91,4 +94,4 @@ def strongest(question: Question, guesses: dict[str, Guess]) -> str:
     if BLEND not in guesses:
         return best
     leader, blend = (question.reading(guesses[name].validation) for name in (best, BLEND))
-    return best if leader.clearly_above(blend, errors=1.5) else BLEND
+    return best if leader.clearly_above(blend, CLEAR_LEAD) else BLEND

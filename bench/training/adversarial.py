@@ -61,14 +61,16 @@ class Game:
     encoder_steps: int = 1
     head_steps: int = 1
     channel: Channel | None = None
+    # Whether the encoder's step size falls to zero, so that the heads catch up with it.
+    settle: bool = False
 
 
 class Adversarial(Defense):
     """Subclasses write `terms`, the parts of the encoder's loss."""
 
-    size: int = Field(9, ge=1, le=4096)
+    size: int = Field(4, ge=1, le=4096)
     """Values in the representation."""
-    epochs: int = Field(40, ge=1, le=10_000)
+    epochs: int = Field(20, ge=1, le=10_000)
     """Passes over the defense's rows."""
     batch: int = Field(128, ge=2, le=65_536)
     """Rows per step."""
@@ -86,7 +88,7 @@ class Adversarial(Defense):
     def terms(self) -> tuple[Head | Penalty, ...]:
         raise NotImplementedError
 
-    def game(self) -> Game:
+    def game(self, rows: Rows) -> Game:
         return Game(
             Shape(self.size, self.encoder_layers),
             self.terms(),
@@ -101,4 +103,4 @@ class Adversarial(Defense):
     def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], workshop: Workshop) -> list[Fitted]:
         from veilbench.bench.training.loop import play
 
-        return play([(defense.game(), rows) for defense, rows in jobs], workshop)
+        return play([(defense.game(rows), rows) for defense, rows in jobs], workshop)

@@ -30,7 +30,9 @@ class Predictor(Player):
         super().__init__()
         self.labels, self.mislead = labels[0], head.mislead
         self.network = StackedMlp(stack, (size, *head.layers, self.labels.classes))
-        self.answers = stack.join([each.values for each in labels])
+        self.answers = stack.join(
+            [each.values if each.soft is None else each.soft for each in labels]
+        )
         shares = [class_frequencies(each.values.ravel(), each.classes)[None] for each in labels]
         self.frequencies = stack.tensor(np.stack(shares)) if self.labels.kind != "set" else None
 
@@ -51,8 +53,10 @@ class Predictor(Player):
                 logits, answers.float(), reduction="none"
             )
             return each.mean((1, 2))
-        each = functional.cross_entropy(logits.flatten(0, 1), answers.flatten(), reduction="none")
-        return each.view_as(answers).mean(1)
+        each = functional.cross_entropy(
+            logits.flatten(0, 1), answers.flatten(0, 1), reduction="none"
+        )
+        return each.view(len(logits), -1).mean(1)
 
     def scorers(self, model: int) -> dict[str, Scorer]:
         network = self.network.frozen(model)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from veilbench.bench.defense import Fitted, Sample, Scorer, Workshop, unchanged
-from veilbench.bench.errors import DivergedError, InputError
+from veilbench.bench.errors import DivergedError
 from veilbench.bench.training.adversarial import Game, Head, Penalty
 from veilbench.bench.training.heads import PenaltyPlayer, Player, Predictor
 from veilbench.bench.training.stack import Stack, clip_each_model, train_by_shape
@@ -35,7 +35,7 @@ def play(jobs: Sequence[tuple[Game, Sample]], workshop: Workshop) -> list[Fitted
         nonlocal done
         match, epochs = _Match(alike, workshop), alike[0][0].epochs
         for epoch in range(epochs):
-            match.train_epoch()
+            match.train_epoch(epoch)
             workshop.progress((done + len(alike) * (epoch + 1) / epochs) / len(jobs))
         done += len(alike)
         return [match.frozen(model) for model in range(len(alike))]
@@ -74,12 +74,10 @@ class _Match:
 
     def _players(self, term: Head | Penalty) -> Sequence[Player]:
         if isinstance(term, Penalty):
-            return [PenaltyPlayer(self.stack, [s.secrets for s in self.samples], term)]
+            return [PenaltyPlayer(self.stack, [s.needed("secrets") for s in self.samples], term)]
         if term.predicts == "inputs":
             return [self.encoder.rebuilder(term.layers)]
-        per_model = [getattr(sample, term.predicts) for sample in self.samples]
-        if not per_model[0]:
-            raise InputError(f"This defense needs {term.predicts}, and the dataset names none.")
+        per_model = [sample.needed(term.predicts) for sample in self.samples]
         predictors = [
             Predictor(self.stack, labels, self.game.shape.size, term)
             for labels in zip(*per_model, strict=True)
@@ -98,7 +96,10 @@ class _Match:
     def _head_loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
         return torch.stack([head.loss(vectors, rows) for head in self.heads]).sum(0)
 
-    def train_epoch(self) -> None:
+    def train_epoch(self, epoch: int) -> None:
+        if self.game.settle:
+            share_left = 1 - epoch / self.game.epochs
+            self.encoder_optimiser.param_groups[0]["lr"] = self.game.learning_rate * share_left
         batches = self.stack.batches(_steps(self.game, self.samples[0]), self.game.batch)
         if self.first_loss is None:
             with torch.no_grad():

@@ -1,0 +1,31 @@
+"""Print the table of attacker against planted leak that stands in docs/attackers.md."""
+
+import argparse
+import sys
+import time
+
+from veilbench.bench.protocol.self_test import CASES
+from veilbench.catalog import make_cell
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--folds", type=int, default=1)
+    parser.add_argument("--only", default="", help="run the leaks whose names hold this text")
+    options = parser.parse_args()
+    cell = make_cell("planted", "none", ["all"], {}, folds=options.folds, seed=options.seed)
+    names = [attacker.name for attacker in cell.attackers]
+    print(f"| Leak | Rows | Best possible | `all` | {' | '.join(f'`{n}`' for n in names)} |")
+    print("|---" * (len(names) + 4) + "|")
+    for case in CASES:
+        if options.only in case.name:
+            started = time.perf_counter()
+            found, best = case.run(cell)
+            each = " | ".join(f"{found.by_model[name]:.2f}" for name in names)
+            print(f"| {case.name} | {case.leak.rows:,} | {best:.3f} | {found.value:.3f} | {each} |")
+            print(f"{time.perf_counter() - started:.0f} s, {found.chosen[0]}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""Compare settings by their validation scores. Test scores are never printed.
+
+python benchmarks/tune.py "gan alpha=0.5 size=9" "gan alpha=0.9 size=4"
+"""
+
+import argparse
+
+import numpy as np
+
+from veilbench.bench.data.library import find_dataset
+from veilbench.bench.protocol.study import Study
+from veilbench.catalog import make_cell
+from veilbench.cli.run import parse_settings
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("candidates", nargs="+", metavar='"DEFENSE KEY=VALUE..."')
+    parser.add_argument("--dataset", default="mooc")
+    parser.add_argument("--attack", default="mlp")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
+    options = parser.parse_args()
+    dataset = find_dataset(options.dataset).load()
+    for candidate in options.candidates:
+        name, *pairs = candidate.split()
+        scores: dict[str, list[float]] = {}
+        for seed in options.seeds:
+            attacks, settings = options.attack.split(","), parse_settings(pairs)
+            cell = make_cell(dataset.name, name, attacks, settings, seed=seed)
+            study = Study(dataset, cell)
+            folds = study.release(study.fit(cell.defense))
+            found = study.examine(folds, cell.attackers, cell.defense)
+            for label, measured in (found.utility | found.leakage).items():
+                if measured.validation:
+                    scores.setdefault(label, []).append(measured.validation.value)
+        means = "  ".join(f"{label} {np.mean(values):.4f}" for label, values in scores.items())
+        print(f"{candidate}: {means}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+from pydantic import Field
+
+from veilbench.bench.data.dataset import Labels
+from veilbench.bench.defense import Fitted, Rows, Workshop
+from veilbench.bench.encoders.base import Shape
+from veilbench.bench.plugins import Layers
+from veilbench.bench.training.adversarial import Adversarial, Channel, Game, Head
+from veilbench.bench.training.boosting import Boosted
+
+INPUT_BINS = 8
+MOST_VALUES_PER_TASK = 8
+VALUES_FOR_GENERAL_USE = 2
+# Boosting grows a tree per class in every round.
+MOST_TAUGHT_CLASSES = 10
+
+
+class Bottleneck(Adversarial):
+    """Very few values, bounded and noisy in training and in release. Veilbench's own.
+
+    The noise means that shrinking a leak destroys it, and the bound means that the encoder cannot
+    outrun its adversary, whose step size stays up while the encoder's falls.
+    """
+
+    name = "bottleneck"
+
+    strength: float = Field(0.05, ge=0, le=1000)
+    """Weight of hindering the adversary, against 1 for the task."""
+    noise: float = Field(0.1, ge=0.001, le=100)
+    """Standard deviation of the noise on each value, which lies in [−1, 1]."""
+    general: float = Field(0.0, ge=0, le=1000)
+    """Weight of rebuilding the input, which keeps information for tasks it was not told about."""
+    teacher: bool = True
+    """Learn boosted trees' probabilities, which are less noisy than the task's own labels."""
+    size: int = Field(0, ge=0, le=4096)
+    """Values in the representation; 0 for as few as the tasks need."""
+    epochs: int = Field(40, ge=1, le=10_000)
+    """Passes over the defense's rows."""
+    head_steps: int = Field(2, ge=1, le=100)
+    """Steps of the heads on each batch, after the encoder's."""
+    encoder_layers: Layers = (64, 32)
+    """The encoder's hidden layers."""
+    adversary_layers: Layers = (32,)
+    """Hidden layers of the head that predicts the secrets."""
+
+    def terms(self) -> tuple[Head, ...]:
+        ally = Head("tasks", self.ally_layers, 1.0)
+        adversary = Head("secrets", self.adversary_layers, -self.strength)
+        return (ally, adversary, Head("inputs", (64,), self.general))[: 3 if self.general else 2]
+
+    def game(self, rows: Rows) -> Game:
+        needed = sum(_values_for(task) for task in rows.needed("tasks"))
+        size = self.size or needed + (VALUES_FOR_GENERAL_USE if self.general else 0)
+        shape = Shape(size, self.encoder_layers, INPUT_BINS)
+        return replace(super().game(rows), shape=shape, channel=Channel(self.noise), settle=True)
+
+    @classmethod
+    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], workshop: Workshop) -> list[Fitted]:
+        workshop.progress(0)
+        taught = [(each, _taught(rows) if each.teacher else rows) for each, rows in jobs]
+        return super().fit_many(taught, workshop)
+
+
+def _values_for(task: Labels) -> int:
+    return min(task.classes - (task.kind != "set"), MOST_VALUES_PER_TASK)
+
+
+def _taught(rows: Rows) -> Rows:
+    def soften(task: Labels) -> Labels:
+        if task.kind == "set" or task.classes > MOST_TAUGHT_CLASSES:
+            return task
+        return replace(task, soft=Boosted.fit(rows.values, task, rows.rng)(rows.values))
+
+    return replace(rows, tasks=tuple(map(soften, rows.tasks)))

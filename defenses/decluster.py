@@ -1,0 +1,29 @@
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from veilbench.bench.training.adversarial import Adversarial, Head, Penalty
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Decluster(Adversarial):
+    """Pushes apart rows whose secrets agree, and pulls the others together (Coavoux et al.)."""
+
+    name = "decluster"
+
+    strength: float = Field(0.1, ge=0, le=1000)
+    """Weight of the declustering loss, against 1 for the task."""
+
+    def terms(self) -> tuple[Head | Penalty, ...]:
+        return Head("tasks", self.ally_layers, 1.0), Penalty(declustering, self.strength)
+
+
+def declustering(vectors: "Tensor", secrets: list["Tensor"]) -> "Tensor":
+    """(0.5 − share of secrets that agree) × squared distance. A batch is shuffled, so each row's
+    neighbour is a random partner."""
+    agreements = [(answers == answers.roll(1, dims=1)).float() for answers in secrets]
+    share = sum(agreements[1:], agreements[0]) / len(secrets)
+    distances = (vectors - vectors.roll(1, dims=1)).square().sum(2)
+    return ((0.5 - share) * distances).mean(1)

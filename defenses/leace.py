@@ -1,0 +1,31 @@
+import numpy as np
+from pydantic import Field
+
+from veilbench.bench.affine import Projection, Standardiser
+from veilbench.bench.defense import Defense, Release, Rows
+
+
+class Leace(Defense):
+    """The smallest edit that gives every class of the secrets the same mean (Belrose et al.)."""
+
+    name = "leace"
+
+    tolerance: float = Field(0.01, ge=1e-9, le=1)
+    """Directions whose covariance with the secrets is below this are left alone."""
+
+    def fit(self, rows: Rows) -> Release:
+        import torch
+        from concept_erasure import LeaceFitter
+
+        standardise = Standardiser.fit(rows.values)
+        values = torch.from_numpy(standardise(rows.values))
+        secrets = torch.from_numpy(
+            np.hstack([each.indicators() for each in rows.needed("secrets")])
+        )
+        fitter = LeaceFitter(
+            values.shape[1], secrets.shape[1], dtype=torch.float64, svd_tol=self.tolerance
+        )
+        # In pieces, because thousands of classes make a large matrix in float64.
+        for piece in zip(values.split(4096), secrets.split(4096), strict=True):
+            fitter.update(piece[0], piece[1].double())
+        return Projection(standardise, fitter.eraser.P.numpy().T.copy())

@@ -1,0 +1,43 @@
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from veilbench.bench.arrays import Floats, Rng
+from veilbench.bench.defense import Defense, Release, Rows
+from veilbench.bench.training.boosting import Boosted
+
+
+class Prediction(Defense):
+    """Releases nothing but a boosted-tree prediction of each task."""
+
+    name = "prediction"
+
+    bins: int = Field(0, ge=0, le=1000)
+    """Release only which of this many equally common bins a probability is in; 0 for no bins."""
+
+    def fit(self, rows: Rows) -> Release:
+        questions = [each for task in rows.needed("tasks") for each in task.questions()]
+        exact = Predictions(tuple(Boosted.fit(rows.values, each, rows.rng) for each in questions))
+        if not self.bins:
+            return exact
+        cuts = np.linspace(0, 1, self.bins + 1)[1:-1]
+        return Binned(exact, np.quantile(exact(rows.values, rows.rng), cuts, axis=0).T)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    models: tuple[Boosted, ...]
+
+    def __call__(self, values: Floats, rng: Rng) -> Floats:
+        shares = [model(values) for model in self.models]
+        return np.hstack([each[:, 1:] if each.shape[1] == 2 else each for each in shares])
+
+
+@dataclass(frozen=True)
+class Binned:
+    exact: Predictions
+    edges: Floats
+
+    def __call__(self, values: Floats, rng: Rng) -> Floats:
+        return np.asarray((self.exact(values, rng)[:, :, None] > self.edges).sum(axis=2), float)
