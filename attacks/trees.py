@@ -60,4 +60,4 @@ def _best_boosted(lesson: Lesson) -> Scorer:
 
 
 def _log_shares(model: Any, classes: int, values: Floats) -> Floats:
-    return np.log(class_shares(model, classes, values) + 1e-12)
+    return np.asarray(np.log(class_shares(model, classes, values) + 1e-12))

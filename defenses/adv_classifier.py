@@ -1,7 +1,11 @@
 from pydantic import Field
 
-from veilbench.bench.plugins import Layers
-from veilbench.bench.training.adversarial import Adversarial, Head
+from veilbench.bench.training.adversarial import (
+    Adversarial,
+    AdversaryLayers,
+    Head,
+    HeadSteps,
+)
 
 
 class AdversarialClassifier(Adversarial):
@@ -9,10 +13,10 @@ class AdversarialClassifier(Adversarial):
 
     name = "adv-classifier"
 
-    strength: float = Field(1.0, ge=0, le=1000)
+    strength: float = Field(0.3, ge=0, le=1000)
     """Weight of misleading the adversary, against 1 for the task."""
-    adversary_layers: Layers = (100, 50)
-    """Hidden layers of the head that predicts the secrets."""
+    head_steps: HeadSteps = 3
+    adversary_layers: AdversaryLayers = (100, 50)
 
     def terms(self) -> tuple[Head, ...]:
         return (

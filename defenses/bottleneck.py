@@ -7,8 +7,16 @@ from pydantic import Field
 from veilbench.bench.data.dataset import Labels
 from veilbench.bench.defense import Fitted, Rows, Workshop
 from veilbench.bench.encoders.base import Shape
-from veilbench.bench.plugins import Layers
-from veilbench.bench.training.adversarial import Adversarial, Channel, Game, Head
+from veilbench.bench.training.adversarial import (
+    Adversarial,
+    AdversaryLayers,
+    Channel,
+    EncoderLayers,
+    Epochs,
+    Game,
+    Head,
+    HeadSteps,
+)
 from veilbench.bench.training.boosting import Boosted
 
 INPUT_BINS = 8
@@ -27,7 +35,7 @@ class Bottleneck(Adversarial):
 
     name = "bottleneck"
 
-    strength: float = Field(0.05, ge=0, le=1000)
+    strength: float = Field(0.035, ge=0, le=1000)
     """Weight of hindering the adversary, against 1 for the task."""
     noise: float = Field(0.1, ge=0.001, le=100)
     """Standard deviation of the noise on each value, which lies in [−1, 1]."""
@@ -37,14 +45,10 @@ class Bottleneck(Adversarial):
     """Learn boosted trees' probabilities, which are less noisy than the task's own labels."""
     size: int = Field(0, ge=0, le=4096)
     """Values in the representation; 0 for as few as the tasks need."""
-    epochs: int = Field(40, ge=1, le=10_000)
-    """Passes over the defense's rows."""
-    head_steps: int = Field(2, ge=1, le=100)
-    """Steps of the heads on each batch, after the encoder's."""
-    encoder_layers: Layers = (64, 32)
-    """The encoder's hidden layers."""
-    adversary_layers: Layers = (32,)
-    """Hidden layers of the head that predicts the secrets."""
+    epochs: Epochs = 40
+    head_steps: HeadSteps = 2
+    encoder_layers: EncoderLayers = (64, 32)
+    adversary_layers: AdversaryLayers = (32,)
 
     def terms(self) -> tuple[Head, ...]:
         ally = Head("tasks", self.ally_layers, 1.0)

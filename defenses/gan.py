@@ -1,7 +1,11 @@
 from pydantic import Field
 
-from veilbench.bench.plugins import Layers
-from veilbench.bench.training.adversarial import Adversarial, Head
+from veilbench.bench.training.adversarial import (
+    Adversarial,
+    AdversaryLayers,
+    Head,
+    HeadSteps,
+)
 
 
 class Gan(Adversarial):
@@ -11,10 +15,8 @@ class Gan(Adversarial):
 
     alpha: float = Field(0.9, ge=0, le=1)
     """Weight of the ally's loss; the adversary's is 1 − alpha."""
-    head_steps: int = Field(3, ge=1, le=100)
-    """Steps of the ally and the adversary on each batch, after the encoder's."""
-    adversary_layers: Layers = (100, 50)
-    """Hidden layers of the head that predicts the secrets."""
+    head_steps: HeadSteps = 3
+    adversary_layers: AdversaryLayers = (100, 50)
 
     def terms(self) -> tuple[Head, ...]:
         return (

@@ -12,6 +12,8 @@ class Leace(Defense):
 
     tolerance: float = Field(0.01, ge=1e-9, le=1)
     """Directions whose covariance with the secrets is below this are left alone."""
+    same_columns: bool = False
+    """Release the edited columns, whose rounding errors can hold the whole leak."""
 
     def fit(self, rows: Rows) -> Release:
         import torch
@@ -28,4 +30,11 @@ class Leace(Defense):
         # In pieces, because thousands of classes make a large matrix in float64.
         for piece in zip(values.split(4096), secrets.split(4096), strict=True):
             fitter.update(piece[0], piece[1].double())
-        return Projection(standardise, fitter.eraser.P.numpy().T.copy())
+        erase = fitter.eraser.P.numpy().T.copy()
+        if self.same_columns:
+            return Projection(standardise, erase)
+        # The same points, on axes of the space that is left. An erased direction is then absent,
+        # and not merely 1e-16 times what it was.
+        _, lengths, axes = np.linalg.svd(erase)
+        kept = axes[lengths > 1e-8].T
+        return Projection(standardise, erase @ kept if kept.size else np.zeros((len(erase), 1)))

@@ -119,6 +119,11 @@ def _in_one_column(write: Callable[[Floats, Ints], Floats]) -> Plant:
     return plant
 
 
+def _offset(secret: Ints, rng: Rng) -> tuple[Floats, Floats]:
+    values, best = _mean(secret, rng)
+    return values + 1e9, best
+
+
 def _shuffled(secret: Ints, rng: Rng) -> tuple[Floats, Floats]:
     values, _ = _mean(secret, rng)
     best = values[:, 0].copy()
@@ -156,13 +161,44 @@ LEAKS = (
         ),
     ),
     Leak("which values are missing", _in_one_column(lambda x, bit: np.where(bit, np.nan, x))),
-    Leak(
-        "behind an offset of a billion",
-        lambda s, rng: (lambda v, best: (v + 1e9, best))(*_mean(s, rng)),
-    ),
+    Leak("behind an offset of a billion", _offset),
     Leak("columns shuffled in each row", _shuffled),
     Leak("3 of 768 means", lambda s, rng: _mean(s, rng, WIDE, 3)),
     Leak("all 768 means", lambda s, rng: _mean(s, rng, WIDE, WIDE), rows=10_000),
     Leak("all 768 variances", lambda s, rng: _variance(s, rng, WIDE, WIDE, 1.04)),
     Leak("an interaction of 2 of 768", lambda s, rng: _interaction(s, rng, WIDE)),
 )
+
+
+def _independent(rng: Rng) -> tuple[Floats, Ints, Labels]:
+    return rng.normal(size=(600, 6)), np.arange(600), Labels("secret", rng.integers(2, size=600), 2)
+
+
+def _wide(rng: Rng) -> tuple[Floats, Ints, Labels]:
+    secret = Labels("secret", rng.integers(2, size=200), 2)
+    return rng.normal(size=(200, 256)), np.arange(200), secret
+
+
+def _repeated_people(rng: Rng) -> tuple[Floats, Ints, Labels]:
+    """Each person is easy to recognise, which says nothing about their secret."""
+    person = np.repeat(np.arange(80), rng.integers(2, 16, 80))
+    values = rng.normal(size=(80, 6))[person] + 0.2 * rng.normal(size=(len(person), 6))
+    return values, person, Labels("secret", rng.integers(2, size=80)[person], 2)
+
+
+def _identities(rng: Rng) -> tuple[Floats, Ints, Labels]:
+    person = np.repeat(np.arange(30), rng.integers(10, 40, 30))
+    return rng.normal(size=(len(person), 6)), person, Labels("secret", person, 30, "identity")
+
+
+NO_LEAKS = {
+    "independent rows": _independent,
+    "more columns than rows": _wide,
+    "repeated people": _repeated_people,
+    "identities": _identities,
+}
+
+
+def without_a_leak(kind: str, seed: int) -> Dataset:
+    values, person, secret = NO_LEAKS[kind](stream("no leak", kind, seed))
+    return Dataset(kind, Table(values), (), (secret,), person, simulated=True)

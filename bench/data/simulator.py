@@ -68,7 +68,7 @@ def simulate_course(students: int = 104, videos: int = 92, seed: int = 0) -> Ite
             effort = rng.normal()
             clicks = _watch(student, lengths[video], effort, now, rng)
             submitted = clicks[-1].time + rng.uniform(5, 120)
-            odds = math.exp(0.7 + student.skill - difficulties[video] + 0.75 * effort)
+            odds = math.exp(0.7 + student.skill - difficulties[video] + 1.0 * effort)
             correct = rng.random() < odds / (1 + odds)
             yield Viewing(number, int(video), float(lengths[video]), clicks, submitted, correct)
             now = submitted + rng.exponential(86_400)

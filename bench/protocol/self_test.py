@@ -1,11 +1,11 @@
 """Attackers against planted leaks: how near do they come to the best possible score?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from veilbench.bench.arrays import Floats, Rng
-from veilbench.bench.data.planted import LEAKS, Leak
+from veilbench.bench.data.planted import LEAKS, Leak, without_a_leak
 from veilbench.bench.defense import Defense, Release, Rows
 from veilbench.bench.metrics.scores import auc
 from veilbench.bench.protocol.cell import Cell
@@ -55,3 +55,10 @@ CASES = (
     *(Case(leak.name, leak, _Unchanged()) for leak in LEAKS),
     Case("the defense's own rows scrambled", LEAKS[0], _ScramblesItsOwnRows()),
 )
+
+
+def covers_chance(kind: str, cell: Cell, seed: int) -> bool:
+    """One trial on data without a leak: does the 95% interval include chance?"""
+    study = Study(without_a_leak(kind, seed), replace(cell, seed=seed))
+    found = study.undefended.leakage["secret"]
+    return found.low <= study.chance.leakage["secret"].value <= found.high

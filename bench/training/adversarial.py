@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -14,6 +14,16 @@ from veilbench.bench.plugins import Layers
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+# Settings whose defaults differ between defenses.
+Epochs = Annotated[int, Field(ge=1, le=10_000, description="Passes over the defense's rows.")]
+HeadSteps = Annotated[
+    int, Field(ge=1, le=100, description="Steps of the heads on each batch, after the encoder's.")
+]
+EncoderLayers = Annotated[Layers, Field(description="The encoder's hidden layers.")]
+AdversaryLayers = Annotated[
+    Layers, Field(description="Hidden layers of the head that predicts the secrets.")
+]
 
 
 @dataclass(frozen=True)
@@ -70,18 +80,15 @@ class Adversarial(Defense):
 
     size: int = Field(4, ge=1, le=4096)
     """Values in the representation."""
-    epochs: int = Field(20, ge=1, le=10_000)
-    """Passes over the defense's rows."""
+    epochs: Epochs = 20
     batch: int = Field(128, ge=2, le=65_536)
     """Rows per step."""
     learning_rate: float = Field(0.003, gt=0)
     """Adam's step size."""
     encoder_steps: int = Field(1, ge=1, le=100)
     """Encoder steps on each batch."""
-    head_steps: int = Field(1, ge=1, le=100)
-    """Steps of the heads on each batch, after the encoder's."""
-    encoder_layers: Layers = (20, 10)
-    """The encoder's hidden layers."""
+    head_steps: HeadSteps = 1
+    encoder_layers: EncoderLayers = (20, 10)
     ally_layers: Layers = (20, 10)
     """Hidden layers of the head that predicts the tasks."""
 

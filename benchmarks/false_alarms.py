@@ -1,0 +1,25 @@
+"""On data without a leak, count the trials whose 95% interval under `all` covers chance."""
+
+import argparse
+
+from joblib import Parallel, delayed
+
+from veilbench.bench.data.planted import NO_LEAKS
+from veilbench.bench.protocol.self_test import covers_chance
+from veilbench.catalog import make_cell
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--folds", type=int, default=5)
+    parser.add_argument("--jobs", type=int, default=-1)
+    options = parser.parse_args()
+    cell = make_cell("planted", "none", ["all"], {}, folds=options.folds)
+    for kind in NO_LEAKS:
+        trials = (delayed(covers_chance)(kind, cell, seed) for seed in range(options.trials))
+        print(f"{kind}: {sum(Parallel(options.jobs)(trials))} of {options.trials}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+QUICK = "--attack linear --folds 1"
+
+
+def scores(record):
+    return record["utility"], record["leakage"]
+
+
+def test_a_run_prints_a_table_and_a_sentence_and_saves_a_record(bench, small_course, home):
+    done = bench(f"run --defense gan {QUICK} --set epochs=2")
+    assert done.status == 0
+    for part in ("Chance", "Label only", "Undefended", "own adversary", "With gan, "):
+        assert part in done.out
+    assert "private" not in done.out
+    assert "Fitting gan" in done.err
+    (path,) = (home / "results").iterdir()
+    leak = json.loads(path.read_text())["leakage"]["student"]
+    assert f"{leak['value']:.3f} ({leak['low']:.3f}" in done.out
+    assert f"{leak['value']:.3f} ({leak['low']:.3f}" in bench("leaderboard").out
+
+
+def test_the_records_command_gives_the_same_numbers_and_another_seed_does_not(bench, small_course):
+    line = "run --defense gan --attack mlp --folds 1 --set epochs=2 --set encoder_layers=8x4"
+    first = json.loads(bench(f"{line} --seed 3 --json").out)
+    again = json.loads(bench(f"{first['command'].removeprefix('bench ')} --json").out)
+    other = json.loads(bench(f"{line} --json").out)
+    assert scores(first) == scores(again) != scores(other)
+    assert first["key"] == again["key"] != other["key"]
+    assert first["defense"]["settings"]["encoder_layers"] == [8, 4]
+    leak = first["leakage"]["student"]
+    assert (leak["metric"], leak["attack"]) == ("map@5", "mlp")
+    assert leak["by_attack"] == {"mlp": leak["value"]}
+    assert first["utility"]["completed"]["unseen"] is True
+    assert "u0" not in json.dumps(first)
+
+
+def test_without_the_real_table_the_run_is_simulated_and_says_so_everywhere(bench, home):
+    done = bench(f"run --defense none {QUICK}")
+    assert "bench data fetch mooc" in done.err
+    assert "SIMULATED" in done.out
+    assert "on simulated data" in done.out
+    assert "SIMULATED" in bench("leaderboard").out
+    (path,) = (home / "results").iterdir()
+    assert json.loads(path.read_text())["dataset"]["simulated"] is True
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--defense gna --attack mlp", "Did you mean 'gan'?"),
+        ("--defense gan --attack mlp,liner", "Did you mean 'linear'?"),
+        ("--defense gan --attack al", "Did you mean 'all'?"),
+        ("--defense gan --attack mlp --dataset mooc_sim", "Did you mean 'mooc-sim'?"),
+        ("--defense gan --attack mlp --encoder mpl", "Did you mean 'mlp'?"),
+        ("--defense gan --attack mlp --device cpus", "Did you mean 'cpu'?"),
+        ("--defense gan --attack mlp --set alhpa=1", "Did you mean 'alpha'?"),
+        ("--defense gan --attack mlp --set alpha=1.5", "nearest valid value is 1."),
+        ("--defense gan --attack mlp --set alpha=nan", "finite"),
+        ("--defense gan --attack mlp --set size=0", "nearest valid value is 1."),
+        ("--defense gan --attack mlp --set ally_layers=8,4", "100x50"),
+        ("--defense gan --attack mlp --set alpha", "KEY=VALUE"),
+        ("--defense gan --attack mlp --set alpha=0 --set alpha=1", "twice"),
+        ("--defense none --attack mlp --set alpha=1", "none to choose"),
+        ("--defense laplace --attack mlp --set bounds=observd", "Did you mean 'observed'?"),
+        ("--defense laplace --attack mlp --set bounds=absent.json", "Cannot read absent.json"),
+        ("--defense gan --attack mlp --folds 6", "nearest is 5"),
+        ("--defense gan --attack mlp --dataset mooc", "bench data fetch mooc"),
+        ("--defense nowhere:Blur --attack mlp", "Cannot import 'nowhere'"),
+    ],
+)
+def test_bad_usage_gets_one_message_and_status_2(bench, home, flags, message):
+    done = bench(f"run {flags}")
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err
+    assert done.err.count("Error") >= 1
+    assert not list(home.glob("results/*"))
+
+
+def test_an_unusable_results_folder_is_refused_before_any_training(bench, small_course):
+    done = bench(f"run --defense gan {QUICK} --results {small_course}")
+    assert done.status == 2
+    assert "it is a file" in done.err
+    assert "Fitting" not in done.err
+
+
+@pytest.mark.parametrize("rate", ["1e3", "1e30"])
+def test_training_that_diverges_is_a_failed_cell(bench, small_course, rate):
+    done = bench(f"run --defense gan {QUICK} --set epochs=2 --set learning_rate={rate} --json")
+    record = json.loads(done.out)
+    assert (done.status, record["status"], scores(record)) == (1, "failed", ({}, {}))
+    assert "diverged" in record["error"]
+    assert "failed: Training diverged" in bench("leaderboard").out
+
+
+def test_a_users_own_classes_run_by_module_and_class(bench, small_course, home):
+    (home / "my_blur.py").write_text(
+        "from veilbench import Defense\n"
+        "class Blur(Defense):\n"
+        "    name = '[bold]blur/'\n"
+        "    scale: float = 1.0\n"
+        "    def fit(self, rows):\n"
+        "        print('chatter')\n"
+        "        return lambda values, rng: values + rng.normal(0, self.scale, values.shape)\n"
+    )
+    record = json.loads(bench(f"run --defense my_blur:Blur {QUICK} --set scale=1e4 --json").out)
+    leak = record["leakage"]["student"]
+    assert leak["low"] <= leak["chance"] < leak["baselines"]["undefended"]["low"]
+    assert "[bold]blur/ scale=10000" in bench("leaderboard").out
+
+
+def test_list_shows_plugins_with_their_settings(bench):
+    out = bench("list").out
+    for part in ("adv-generation", "alpha=0.9", "adversary_layers=100x50", "bounds=clip", "trees"):
+        assert part in out
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, veilbench.cli.app; print({'torch', 'numpy', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,55 @@
+import os
+
+# Tests run in one process per core. This must come before NumPy and PyTorch load.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import sys
+from types import SimpleNamespace
+
+import hypothesis
+import pytest
+from builders import write_course
+
+from veilbench.bench.data.library import DATASETS
+from veilbench.cli.app import main
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_mooc():
+    if DATASETS["mooc"].state != "present":
+        pytest.skip("needs the real MOOC table: set VEILBENCH_DATA, or run `bench data fetch mooc`")
+    return DATASETS["mooc"].load()
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty working folder, data folder and cache."""
+    monkeypatch.setenv("VEILBENCH_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("VEILBENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def small_course(home):
+    """A made-up table in the real one's format, where `mooc` looks for it."""
+    return write_course(home / "data/mooc/behavior-performance.txt")
+
+
+@pytest.fixture
+def bench(home, monkeypatch, capsys):
+    def call(line):
+        monkeypatch.setattr(sys, "argv", ["bench", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=stop.value.code, out=out, err=err)
+
+    return call

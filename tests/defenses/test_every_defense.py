@@ -1,0 +1,142 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from builders import arrays_in, cell, rich_toy, rows_of, score, toy
+
+from veilbench.bench.data.dataset import Labels, Table
+from veilbench.bench.protocol.study import Study
+from veilbench.bench.training.adversarial import Head
+from veilbench.bench.training.heads import Predictor
+from veilbench.bench.training.stack import Stack
+from veilbench.catalog import defenses
+from veilbench.defenses.decluster import declustering
+
+
+def quick(name):
+    return {"epochs": 3} if "epochs" in defenses()[name].model_fields else {}
+
+
+@pytest.mark.parametrize("name", defenses())
+def test_several_tasks_and_secrets_of_every_kind_are_scored(name):
+    record = score(rich_toy(400), name, **quick(name))
+    assert {k: (v.metric, v.unseen) for k, v in (record.utility | record.leakage).items()} == {
+        "pass": ("auc", False),
+        "topic": ("accuracy", False),
+        "late": ("auc", True),
+        "gender": ("auc", False),
+        "region": ("auc", False),
+        "entities": ("auc", False),
+        "age": ("auc", True),
+    }
+    assert all(leak.undefended.value > 0.8 for leak in record.leakage.values())
+    assert record.leakage["entities"].undefended.also["micro_f1"] > 0.8
+
+
+@pytest.mark.parametrize("name", defenses())
+def test_missing_values_and_constant_columns_are_no_obstacle(name):
+    data = toy(600)
+    data.inputs.values[::7, 2], data.inputs.values[:, 3] = np.nan, 1
+    record = score(data, name, **quick(name))
+    assert record.utility["task"].undefended.value > 0.85
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("gan", {"alpha": 0.5, "size": 1}),
+        ("adv-classifier", {"size": 1, "strength": 1}),
+        ("adv-generation", {"size": 1, "strength": 0.5}),
+        ("bottleneck", {}),
+        ("prediction", {"bins": 4}),
+        ("leace", {}),
+        ("inlp", {"rounds": 1}),
+    ],
+)
+def test_a_secret_apart_from_the_task_is_removed_and_the_task_kept(name, settings):
+    record = score(toy(3000), name, **settings)
+    assert record.leakage["secret"].undefended.value > 0.88
+    assert record.leakage["secret"].value < 0.6
+    assert record.utility["task"].value > 0.86
+
+
+def test_bottleneck_hides_every_secret_that_the_task_would_draw_in():
+    data = rich_toy(2500)
+    gender, _, entities, _ = data.secrets
+    drawn_in = (gender.values + entities.values[:, 0] + data.tasks[0].values >= 2).astype(int)
+    data = dataclasses.replace(
+        data,
+        tasks=(dataclasses.replace(data.tasks[0], values=drawn_in),),
+        secrets=(gender, entities),
+    )
+    weak, strong = (score(data, "bottleneck", strength=s).leakage for s in (0, 5))
+    for secret in ("gender", "entities"):
+        assert strong[secret].value < weak[secret].value - 0.03
+
+
+def test_adv_generation_never_reads_the_secrets():
+    data, planned = toy(300), cell("adv-generation", epochs=2)
+    fits = [
+        Study(d, planned).fit(planned.defense)
+        for d in (data, dataclasses.replace(data, secrets=()))
+    ]
+    assert all(map(np.array_equal, *map(arrays_in, fits)))
+
+
+def test_declustering_follows_the_papers_formula():
+    vectors = torch.tensor([[[0.0, 0.0], [3.0, 4.0]]])
+    same, differ = torch.tensor([[1, 1]]), torch.tensor([[0, 1]])
+    losses = [declustering(vectors, s).item() for s in ([same, same], [same, differ], [differ])]
+    assert losses == [-12.5, 0, 12.5]
+
+
+def test_leace_gives_every_class_the_same_mean():
+    data = rich_toy()
+    released = defenses()["leace"](tolerance=1e-6).fit(rows_of(data))(data.inputs.values, None)
+    for secret in data.secrets:
+        assert np.abs(secret.indicators().T @ released).max() < 1e-6
+
+
+def test_the_rounding_residue_of_leace_in_the_same_columns_is_found():
+    assert score(toy(3000), "leace", same_columns=True).leakage["secret"].value > 0.8
+
+
+def test_a_misled_adversary_is_pushed_to_flipped_answers_or_the_class_frequencies():
+    def losses(answers, classes, logits):
+        stack, head = Stack([4], [np.random.default_rng(0)], "cpu"), Head("secrets", (), 1, True)
+        player = Predictor(stack, [Labels("secret", np.array(answers), classes)], 1, head)
+        player.network.biases[0].data[:] = torch.tensor(logits).log()
+        batch = torch.zeros(1, 1, 1), torch.tensor([[0]])
+        return player.loss(*batch).item(), player.encoder_loss(*batch).item()
+
+    assert losses([0, 0, 1, 1], 2, [0.8, 0.2]) == pytest.approx(-np.log([0.8, 0.2]))
+    frequencies, guess = np.array([2.5, 1.5, 1.5]) / 5.5, [0.5, 0.3, 0.2]
+    assert losses([0, 0, 1, 2], 3, guess)[1] == pytest.approx(-frequencies @ np.log(guess))
+
+
+def test_inlp_drops_a_direction_per_round_but_never_the_last():
+    data = toy()
+    widths = [
+        defenses()["inlp"](rounds=n).fit(rows_of(data))(data.inputs.values, None).shape[1]
+        for n in (1, 2, 9)
+    ]
+    assert widths == [3, 2, 1]
+
+
+def test_prediction_in_bins_releases_equally_common_bin_numbers():
+    data = toy(2000)
+    released = defenses()["prediction"](bins=4).fit(rows_of(data))(data.inputs.values, None)
+    numbers, counts = np.unique(released, return_counts=True)
+    assert numbers.tolist() == [0, 1, 2, 3]
+    assert counts == pytest.approx([500] * 4, abs=50)
+
+
+def test_bottlenecks_general_setting_serves_an_unseen_task():
+    data = toy(2000)
+    unseen = dataclasses.replace(
+        data.tasks[0], name="unseen", unseen=True, values=(data.inputs.values[:, 2] > 0).astype(int)
+    )
+    data = dataclasses.replace(data, tasks=(*data.tasks, unseen), inputs=Table(data.inputs.values))
+    narrow, general = (score(data, "bottleneck", general=g, strength=1) for g in (0, 0.3))
+    assert narrow.utility["unseen"].value < 0.6 < 0.85 < general.utility["unseen"].value

@@ -1,0 +1,111 @@
+"""Small made-up datasets, and short cuts to run them."""
+
+import dataclasses
+
+import numpy as np
+
+from veilbench.bench.attacker import Lesson
+from veilbench.bench.data.clicks import Features, summarise
+from veilbench.bench.data.dataset import Dataset, Labels, Table
+from veilbench.bench.data.simulator import simulate_course
+from veilbench.bench.defense import Rows
+from veilbench.bench.metrics.scores import log_likelihood
+from veilbench.bench.protocol.run import run_cell
+from veilbench.catalog import attackers, make_cell
+
+
+def write_course(path, students=12):
+    lines = ["\t".join(("userID", "VidID", *Features._fields, "s"))]
+    for v in simulate_course(students, seed=5):
+        features = (f"{x:.6g}" for x in summarise(v.clicks, v.length, v.submitted))
+        lines.append("\t".join((f"u{v.student}", str(v.video), *features, str(int(v.correct)))))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join(lines))
+    return path
+
+
+def toy(rows=1500, seed=0):
+    """Column 0 holds the task and column 1 the secret, each with a best AUC of 0.92."""
+    rng = np.random.default_rng(seed)
+    task, secret = rng.integers(2, size=(2, rows))
+    values = rng.normal(size=(rows, 4))
+    values[:, 0] += 2 * task
+    values[:, 1] += 2 * secret
+    tasks, secrets = (Labels("task", task, 2),), (Labels("secret", secret, 2),)
+    return Dataset("toy", Table(values, tuple("abcd")), tasks, secrets, np.arange(rows))
+
+
+def rich_toy(rows=900):
+    """Several tasks and secrets of every kind, some unseen. Each sits in a column of its own."""
+    rng = np.random.default_rng(1)
+    bits, three, five = (
+        rng.integers(2, size=(6, rows)),
+        rng.integers(3, size=rows),
+        rng.integers(5, size=rows),
+    )
+    values = 3.0 * np.column_stack([*bits, three, five]) + rng.normal(size=(rows, 8))
+    tasks = (
+        Labels("pass", bits[0], 2),
+        Labels("topic", three, 3),
+        Labels("late", bits[1], 2, unseen=True),
+    )
+    secrets = (
+        Labels("gender", bits[2], 2),
+        Labels("region", five, 5),
+        Labels("entities", bits[3:5].T, 2, "set"),
+        Labels("age", bits[5], 2, unseen=True),
+    )
+    return Dataset("rich", Table(values), tasks, secrets, np.arange(rows))
+
+
+def cell(defense="none", attack="linear", folds=1, seed=0, **settings):
+    """With a linear model alone for the tasks, which is quick."""
+    made = make_cell(
+        "toy",
+        defense if isinstance(defense, str) else "none",
+        attack.split(","),
+        settings,
+        folds=folds,
+        seed=seed,
+    )
+    if not isinstance(defense, str):
+        made = dataclasses.replace(made, defense=defense)
+    return dataclasses.replace(made, utility_models=(attackers()["linear"](),))
+
+
+def score(dataset, *args, **kwargs):
+    record = run_cell(cell(*args, **kwargs), dataset)
+    assert record.status == "ok", record.error
+    return record
+
+
+def rows_of(dataset, seed=0):
+    rng = np.random.default_rng(seed)
+    return Rows(
+        dataset.inputs, dataset.tasks, dataset.secrets, dataset.person, rng, dataset.inputs.values
+    )
+
+
+def lesson(values, answers, classes, seed=0):
+    """Trains on the first three quarters of the rows, and validates on the rest."""
+    cut = len(values) * 3 // 4
+
+    def grade(scores):
+        return log_likelihood(scores, answers[cut:])
+
+    return Lesson(
+        values[:cut], answers[:cut], classes, values[cut:], grade, np.random.default_rng(seed)
+    )
+
+
+def arrays_in(thing):
+    """Every array that a fitted object holds, however deep."""
+    if isinstance(thing, np.ndarray):
+        return [thing]
+    if isinstance(thing, dict):
+        return arrays_in(list(thing.values()))
+    if isinstance(thing, list | tuple):
+        return [array for part in thing for array in arrays_in(part)]
+    if hasattr(thing, "__dict__") and not isinstance(thing, type):
+        return arrays_in(vars(thing))
+    return [np.array(thing)] if isinstance(thing, float) else []
