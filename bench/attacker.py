@@ -9,6 +9,9 @@ from veilbench.bench.data.dataset import class_frequencies
 from veilbench.bench.defense import Defense, Scorer
 from veilbench.bench.plugins import Plugin
 
+# No metric exceeds 1, so a model with this grade leaves nothing to look for.
+TOP_GRADE = 0.9995
+
 
 @dataclass(frozen=True)
 class Lesson:
@@ -45,7 +48,7 @@ class Lesson:
         remaining = iter(scorers)
         best = next(remaining)
         highest, misses = self.grade(best(self.validation)), 0
-        while misses < 2 and (scorer := next(remaining, None)):
+        while misses < 2 and highest < TOP_GRADE and (scorer := next(remaining, None)):
             grade, misses = self.grade(scorer(self.validation)), misses + 1
             if grade > highest:
                 best, highest, misses = scorer, grade, 0

@@ -11,7 +11,7 @@ import time
 # name: (arguments, repeats, most seconds, most GB)
 COMMANDS = {
     "help": ("--help", 11, 0.3, None),
-    "main": ("run --dataset mooc --defense gan --attack mlp", 1, 60, 1.5),
+    "main": ("run --dataset mooc --defense gan --attack mlp", 3, 60, 1.5),
     "all": ("run --dataset mooc --defense none --attack all", 1, 180, None),
     "many-classes": ("run --dataset mooc-all --defense gan --attack mlp", 1, None, 4),
     "many-classes-all": ("run --dataset mooc-all --defense none --attack all", 1, None, 6),

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from veilbench.bench.arrays import Floats, to_float32
-from veilbench.bench.attacker import Lesson
+from veilbench.bench.attacker import TOP_GRADE, Lesson
 from veilbench.bench.defense import Scorer
 from veilbench.bench.ramps import Ramps
 from veilbench.bench.training.layers import FrozenMlp, StackedMlp, to_array
@@ -148,7 +148,11 @@ def _fit_stack(lessons: list[Lesson], recipe: Recipe) -> list[Scorer]:
             grade = lessons[number].grade(trainees.validation_scores(model))
             if number not in best or grade > best[number][0]:
                 best[number] = grade, now, trainees.average.frozen(model)
-        going = [m for m, number in enumerate(learning) if now - best[number][1] < recipe.patience]
+        going = [
+            model
+            for model, number in enumerate(learning)
+            if now - best[number][1] < recipe.patience and best[number][0] < TOP_GRADE
+        ]
         if not going:
             break
         if len(going) < len(learning):
