@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, Literal, Self, TypeAlias
 
 from veilbench.bench.arrays import Floats, Ints, Rng
 from veilbench.bench.data.dataset import Inputs, Labels
 from veilbench.bench.errors import InputError
 from veilbench.bench.plugins import Plugin
+from veilbench.bench.progress import Progress, unreported
 
 if TYPE_CHECKING:
     from veilbench.bench.encoders.base import Encoder
@@ -29,6 +30,17 @@ class Sample:
     secrets: tuple[Labels, ...]
     person: Ints
     rng: Rng
+    # Rows with equal numbers belong on the same side of any split.
+    unit: Ints | None = field(default=None, kw_only=True)
+
+    def take(self, rows: Ints) -> "Sample":
+        tasks, secrets = (
+            tuple(e.take(rows) for e in group) for group in (self.tasks, self.secrets)
+        )
+        unit = None if self.unit is None else self.unit[rows]
+        return Sample(
+            self.inputs.take(rows), tasks, secrets, self.person[rows], self.rng, unit=unit
+        )
 
     def needed(self, kind: Literal["tasks", "secrets"]) -> tuple[Labels, ...]:
         labels = self.tasks if kind == "tasks" else self.secrets
@@ -50,7 +62,7 @@ class Workshop:
 
     encoder: "Encoder"
     device: str = "cpu"
-    progress: Callable[[float], None] = lambda share: None
+    progress: Progress = unreported
 
 
 @dataclass(frozen=True)
@@ -70,16 +82,14 @@ def unchanged(values: Floats, rng: Rng) -> Floats:
 class Defense(Plugin):
     """Settings, and a way to fit a release. Subclasses set `name` and write `fit`."""
 
+    trains_encoder: ClassVar[bool] = False
+
     def fit(self, rows: Rows) -> Release:
         raise NotImplementedError(f"{type(self).__name__} must define fit(rows).")
 
     def guarantee(self) -> str | None:
         """What is proved about the release, if anything, in a sentence."""
         return None
-
-    def outside_input(self) -> str:
-        """Anything beyond the settings that shapes the release, such as a file's content."""
-        return ""
 
     @classmethod
     def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], workshop: Workshop) -> list[Fitted]:

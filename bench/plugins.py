@@ -45,6 +45,12 @@ class Plugin(BaseModel):
     )
 
     name: ClassVar[str]
+    # Other defaults, by the kind of input or the family of encoder that they suit.
+    defaults_for: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    def outside_input(self) -> str:
+        """Anything beyond the settings that shapes its work, such as a file's content."""
+        return ""
 
     @classmethod
     def summary(cls) -> str:
@@ -52,9 +58,6 @@ class Plugin(BaseModel):
 
     @classmethod
     def configured(cls, settings: Mapping[str, Any]) -> Self:
-        for key in settings:
-            if key not in cls.model_fields:
-                raise unknown(f"{cls.name} setting", key, cls.model_fields)
         try:
             return cls(**settings)
         except ValidationError as error:
@@ -92,9 +95,9 @@ def discover(package: str, base: type[P]) -> dict[str, type[P]]:
     return dict(sorted(found.items()))
 
 
-def find(name: str, built_in: Mapping[str, type[P]], base: type[P]) -> type[P]:
+def find(name: str, built_in: Mapping[str, type[P]], base: type[P], kind: str = "") -> type[P]:
     """A built-in by its name, or MODULE:CLASS from the working directory."""
-    kind = base.__name__.lower()
+    kind = kind or base.__name__.lower()
     if name in built_in:
         return built_in[name]
     if ":" not in name:

@@ -6,7 +6,7 @@ from joblib import Parallel, delayed
 
 from veilbench.bench.data.planted import NO_LEAKS
 from veilbench.bench.protocol.self_test import covers_chance
-from veilbench.catalog import make_cell
+from veilbench.planning import Request
 
 
 def main() -> None:
@@ -15,7 +15,7 @@ def main() -> None:
     parser.add_argument("--folds", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
-    cell = make_cell("planted", "none", ["all"], {}, folds=options.folds)
+    cell = Request("none", folds=options.folds).cell()
     for kind in NO_LEAKS:
         trials = (delayed(covers_chance)(kind, cell, seed) for seed in range(options.trials))
         print(f"{kind}: {sum(Parallel(options.jobs)(trials))} of {options.trials}", flush=True)

@@ -5,7 +5,7 @@ import sys
 import time
 
 from veilbench.bench.protocol.self_test import CASES
-from veilbench.catalog import make_cell
+from veilbench.planning import Request
 
 
 def main() -> None:
@@ -14,7 +14,7 @@ def main() -> None:
     parser.add_argument("--folds", type=int, default=1)
     parser.add_argument("--only", default="", help="run the leaks whose names hold this text")
     options = parser.parse_args()
-    cell = make_cell("planted", "none", ["all"], {}, folds=options.folds, seed=options.seed)
+    cell = Request("none", folds=options.folds, seed=options.seed).cell()
     names = [attacker.name for attacker in cell.attackers]
     print(f"| Leak | Rows | Best possible | `all` | {' | '.join(f'`{n}`' for n in names)} |")
     print("|---" * (len(names) + 4) + "|")

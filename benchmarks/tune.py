@@ -7,27 +7,31 @@ import argparse
 
 import numpy as np
 
-from veilbench.bench.data.library import find_dataset
 from veilbench.bench.protocol.study import Study
-from veilbench.catalog import make_cell
 from veilbench.cli.run import parse_settings
+from veilbench.planning import Request
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("candidates", nargs="+", metavar='"DEFENSE KEY=VALUE..."')
     parser.add_argument("--dataset", default="mooc")
+    parser.add_argument("--encoder")
+    parser.add_argument("--folds", type=int, default=5)
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--attack", default="mlp")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     options = parser.parse_args()
-    dataset = find_dataset(options.dataset).load()
     for candidate in options.candidates:
         name, *pairs = candidate.split()
         scores: dict[str, list[float]] = {}
         for seed in options.seeds:
             attacks, settings = options.attack.split(","), parse_settings(pairs)
-            cell = make_cell(dataset.name, name, attacks, settings, seed=seed)
-            study = Study(dataset, cell)
+            request = Request(
+                name, attacks, options.dataset, options.encoder, settings, options.folds, seed
+            )
+            cell = request.cell()
+            study = Study(request.loader().load(), cell, options.device)
             folds = study.release(study.fit(cell.defense))
             found = study.examine(folds, cell.attackers, cell.defense)
             for label, measured in (found.utility | found.leakage).items():

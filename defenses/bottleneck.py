@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import Field
 
@@ -34,6 +34,10 @@ class Bottleneck(Adversarial):
     """
 
     name = "bottleneck"
+    defaults_for: ClassVar = {
+        family: {"size": 0, "teacher": False, "strength": 0.5}
+        for family in ("text", "events", "pretrained")
+    }
 
     strength: float = Field(0.035, ge=0, le=1000)
     """Weight of hindering the adversary, against 1 for the task."""

@@ -5,11 +5,11 @@ import numpy as np
 from pydantic import Field, PrivateAttr
 
 from veilbench.bench.arrays import Floats, Rng
-from veilbench.bench.data.bounds import DeclaredBounds
 from veilbench.bench.data.dataset import Table
 from veilbench.bench.defense import Defense, Release, Rows
 from veilbench.bench.errors import unknown
 from veilbench.bench.gaps import Gaps
+from veilbench.bench.reading.bounds import DeclaredBounds
 
 # Tighter than the extremes, where a few outliers would set the noise for everyone.
 CLIP_QUANTILES = (0.05, 0.95)

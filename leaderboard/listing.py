@@ -21,9 +21,9 @@ def listing(records: Sequence[Record]) -> Group:
     groups: defaultdict[tuple[object, ...], list[Record]] = defaultdict(list)
     for record in sorted(records, key=lambda r: (r.dataset.name, r.defense.name, r.created)):
         data = record.dataset.name, record.dataset.sha256
-        groups[*data, record.encoder.name, record.protocol, record.folds, *record.attacks].append(
-            record
-        )
+        groups[
+            *data, record.encoder.model_dump_json(), record.protocol, record.folds, *record.attacks
+        ].append(record)
     return Group(*(part for group in groups.values() for part in _section(group)))
 
 

@@ -1,6 +1,6 @@
 """Tables for the terminal. Names come from users, so nothing in them is read as markup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
 from rich.table import Table
@@ -36,10 +36,13 @@ def metric_name(metric: str) -> str:
 
 
 def dataset_title(record: Record) -> str:
-    return record.dataset.name + (" (SIMULATED data)" if record.dataset.simulated else "")
+    data = record.dataset
+    title = f"{data.name} {spell_settings(data.settings)}".rstrip()
+    title += " (SIMULATED data)" if data.simulated else ""
+    return title if record.encoder.name == "mlp" else f"{title} with {record.encoder.name}"
 
 
-def spell_settings(settings: dict[str, object]) -> str:
+def spell_settings(settings: Mapping[str, object]) -> str:
     return " ".join(f"{key}={spell(value)}" for key, value in settings.items())
 
 

@@ -16,6 +16,8 @@ def verdict(record: Record) -> str:
 
 def _leak(name: str, leak: Leakage, undefended: bool) -> str:
     floor = "what the task label reveals" if leak.label_only > leak.chance else "chance"
+    if "context" in leak.baselines:
+        floor = "what the task label and the context reveal"
     if leak.low <= leak.floor:
         text = f"no leak of {name} was found beyond {floor}"
         if leak.share is not None and not undefended:
@@ -35,8 +37,9 @@ def _leak(name: str, leak: Leakage, undefended: bool) -> str:
 
 
 def _use(name: str, utility: Utility) -> str:
-    if utility.low <= utility.chance:
-        return f"{name} is predicted no better than by chance"
+    floor = "by chance" if utility.floor == utility.chance else "from the context alone"
+    if utility.low <= utility.floor:
+        return f"{name} is not predicted clearly better than {floor}"
     if utility.kept is None:
-        return f"{name} is predicted better than by chance"
+        return f"{name} is predicted better than {floor}"
     return f"{utility.kept:.0%} of the utility for {name} is kept"

@@ -3,6 +3,7 @@ import os
 # Tests run in one process per core. This must come before NumPy and PyTorch load.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import functools
 import sys
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ import hypothesis
 import pytest
 from builders import write_course
 
-from veilbench.bench.data.library import DATASETS
+from veilbench import catalog
 from veilbench.cli.app import main
 
 hypothesis.settings.register_profile(
@@ -20,10 +21,29 @@ hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def real_mooc():
-    if DATASETS["mooc"].state != "present":
-        pytest.skip("needs the real MOOC table: set VEILBENCH_DATA, or run `bench data fetch mooc`")
-    return DATASETS["mooc"].load()
+def real():
+    """Loads a real dataset, or skips the test."""
+
+    @functools.cache
+    def load(name, **settings):
+        loader = catalog.datasets()[name]
+        if not loader.state().startswith("present"):
+            pytest.skip(f"needs the real data of {name}: set VEILBENCH_DATA")
+        return loader(**settings).load()
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def real_mooc(real):
+    return real("mooc")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def scratch_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VEILBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture

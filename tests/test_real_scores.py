@@ -4,9 +4,9 @@ import functools
 
 import pytest
 
-from veilbench.bench.data.library import DATASETS
+from veilbench.bench.datasets.mooc import SimulatedMooc
 from veilbench.bench.protocol.study import Study
-from veilbench.catalog import make_cell
+from veilbench.planning import Request
 
 # One process runs them all, so that they share the undefended scores.
 pytestmark = pytest.mark.xdist_group("real")
@@ -14,11 +14,11 @@ pytestmark = pytest.mark.xdist_group("real")
 
 @pytest.fixture(scope="module")
 def study(real_mooc):
-    return functools.cache(lambda attack: Study(real_mooc, make_cell("mooc", "none", [attack], {})))
+    return functools.cache(lambda attack: Study(real_mooc, Request("none", [attack]).cell()))
 
 
 def examine(study, name, **settings):
-    defense = make_cell("mooc", name, ["mlp"], settings).defense
+    defense = Request(name, settings=settings).cell().defense
     found = study.examine(study.release(study.fit(defense)), study.cell.attackers, defense)
     return found.utility["cfa"].value, found.leakage["student"].value
 
@@ -53,7 +53,7 @@ def test_bottleneck_under_all(study):
 
 def test_the_simulated_course_resembles_the_real_one(study):
     real = study("mlp").undefended
-    simulated = Study(DATASETS["mooc-sim"].load(), study("mlp").cell).undefended
+    simulated = Study(SimulatedMooc().load(), study("mlp").cell).undefended
     assert simulated.utility["cfa"].value == pytest.approx(real.utility["cfa"].value, abs=0.02)
     assert simulated.leakage["student"].value == pytest.approx(
         real.leakage["student"].value, abs=0.03

@@ -3,9 +3,11 @@
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-Action = Literal["play", "pause", "seek", "rate"]
+# A stop is the video's end, or the learner leaving.
+Action = Literal["play", "pause", "seek", "rate", "stop"]
+ACTIONS: tuple[Action, ...] = get_args(Action)
 
 # Players report the last position a little short of the length.
 END_TOLERANCE_SECONDS = 0.5
@@ -56,13 +58,14 @@ def summarise(clicks: Iterable[Click], length: float, submitted: float = math.in
     if not 0 < length < math.inf:
         raise ValueError(f"A video's length must be positive, not {length}.")
     ordered = sorted((c for c in clicks if c.time < submitted), key=lambda click: click.time)
-    stretches, paused = [], 0.0
+    stretches, paused, left = [], 0.0, False
     for click, following in itertools.pairwise(ordered):
         elapsed = following.time - click.time
+        left = click.action == "stop" or (left and not click.playing)
         if click.playing and click.rate > 0:
             start = min(max(click.position, 0.0), length)
             stretches.append(_Stretch(start, min(start + elapsed * click.rate, length), click.rate))
-        elif not _at_end(click, length):
+        elif not (left or at_end(click.position, length)):
             paused += elapsed
     playing = sum(stretch.seconds for stretch in stretches)
     played = sum(stretch.end - stretch.start for stretch in stretches)
@@ -74,7 +77,7 @@ def summarise(clicks: Iterable[Click], length: float, submitted: float = math.in
         fracComp=min(_covered(stretches) / length, 1.0),
         fracPlayed=played / length,
         fracPaused=paused / length,
-        numPauses=sum(c.action == "pause" and not _at_end(c, length) for c in ordered),
+        numPauses=sum(c.action == "pause" and not at_end(c.position, length) for c in ordered),
         avgPBR=mean_rate,
         stdPBR=math.sqrt(spread / playing) if playing else 0.0,
         numRWs=sum(jump < 0 for jump in jumps),
@@ -82,9 +85,9 @@ def summarise(clicks: Iterable[Click], length: float, submitted: float = math.in
     )
 
 
-def _at_end(click: Click, length: float) -> bool:
+def at_end(position: float, length: float) -> bool:
     """A pause here is the player's doing, not the learner's."""
-    return click.position >= length - END_TOLERANCE_SECONDS
+    return position >= length - END_TOLERANCE_SECONDS
 
 
 def _covered(stretches: list[_Stretch]) -> float:

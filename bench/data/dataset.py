@@ -1,8 +1,9 @@
 """A dataset: inputs, the labels to keep, the labels to hide, and the person behind each row."""
 
 import hashlib
-from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, Protocol, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -76,6 +77,12 @@ class Labels:
             for entity in range(self.classes)
         ]
 
+    def metric(self, secret: bool) -> str:
+        """The name of its headline metric."""
+        if self.kind == "identity":
+            return "map@5"
+        return "auc" if secret or self.kind == "set" or self.classes == 2 else "accuracy"
+
     def indicators(self) -> Floats:
         """A row of 0 and 1 per row, with a column per class or entity."""
         if self.kind == "set":
@@ -103,7 +110,15 @@ class Dataset:
     secrets: tuple[Labels, ...]
     person: Ints
     simulated: bool = False
+    # Rows with equal numbers stay in one part of a split: identical texts, say.
+    together: Ints | None = None
+    # Something public about each row, which every model and baseline is given.
+    context: Labels | None = None
+    # How it was loaded, how its labels were made, and the rows left out for each reason.
+    settings: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -119,4 +134,8 @@ class Dataset:
             digest.update(repr([(t.name, t.kind, t.classes, t.unseen) for t in group]).encode())
             for labels in group:
                 digest.update(labels.values.astype("<i8").tobytes())
+        if self.together is not None:
+            digest.update(b"together" + self.together.astype("<i8").tobytes())
+        if self.context:
+            digest.update(b"context" + self.context.values.astype("<i8").tobytes())
         return digest.hexdigest()

@@ -142,7 +142,7 @@ LEAKS = (
     Leak("behind a scale shared by a row", _shared_scale),
     Leak("behind outliers", _outliers),
     Leak("a small direction behind outliers", lambda s, rng: _outliers(s, rng, _faint)),
-    Leak("a class of 2%", _mean, rows=10_000, rate=0.02),
+    Leak("a class of 2%", _mean, rows=25_000, rate=0.02),
     Leak("float32 residue of erasure", lambda s, rng: _residue(s, rng, np.float32)),
     Leak("float64 residue of erasure", lambda s, rng: _residue(s, rng, np.float64)),
     Leak("a ninth decimal place", _in_one_column(lambda x, bit: x.round(6) + 1e-9 * bit)),

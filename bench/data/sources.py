@@ -11,9 +11,9 @@ from pathlib import Path
 
 import platformdirs
 
-from veilbench.bench.data.text_files import looks_like_a_web_page
 from veilbench.bench.errors import InputError
 from veilbench.bench.files import write_atomically
+from veilbench.bench.reading.text_files import looks_like_a_web_page
 
 TIMEOUT_SECONDS = 20
 
@@ -31,6 +31,11 @@ def _folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or default).expanduser()
 
 
+def locate(patterns: Sequence[str]) -> Path | None:
+    places = (sorted(f.glob(each)) for each in patterns for f in (data_folder(), cache_folder()))
+    return next((found[0] for found in places if found), None)
+
+
 @dataclass(frozen=True)
 class Download:
     """A file with pinned origins. Any of the hashes will do: the copies hold the same rows."""
@@ -40,12 +45,8 @@ class Download:
     sha256: tuple[str, ...]
     most_bytes: int
 
-    def locate(self) -> Path | None:
-        places = (folder / self.path for folder in (data_folder(), cache_folder()))
-        return next((place for place in places if place.is_file()), None)
-
     def has_genuine_copy(self) -> bool:
-        path = self.locate()
+        path = locate([self.path])
         if path is None or path.stat().st_size > self.most_bytes:
             return False
         return self._is_genuine(path.read_bytes())

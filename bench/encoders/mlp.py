@@ -15,7 +15,7 @@ class MlpEncoder(Encoder):
     """An MLP on rank-transformed columns. Undefended, the table is released as it is."""
 
     name = "mlp"
-    reads = "table"
+    reads = ("table",)
 
     def network(self, stack: "Stack", samples: Sequence[Sample], shape: Shape) -> Network:
         from veilbench.bench.training.table_network import TableNetwork

@@ -24,8 +24,9 @@ def cautions(record: Record) -> list[str]:
     for name, utility in record.utility.items():
         if utility.high < utility.chance:
             found.append(f"The score on {name} is clearly below chance; the split may be flawed.")
-        elif utility.low <= utility.chance and not utility.unseen:
+        elif utility.low <= utility.floor and not utility.unseen:
+            floor = "chance" if utility.floor == utility.chance else "that of the context alone"
             found.append(
-                f"Utility on {name} cannot be told from chance: the release may be useless."
+                f"Utility on {name} cannot be told from {floor}: the release may be useless."
             )
     return found

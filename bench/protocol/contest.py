@@ -4,13 +4,21 @@ Every attacker gets a rough fit on every view of every source. It is then traine
 first candidate, and on any that the rough fits showed to be clearly better.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from veilbench.bench.arrays import Floats
 from veilbench.bench.attacker import Attacker
 from veilbench.bench.defense import Scorer
 from veilbench.bench.metrics.scores import Reading
-from veilbench.bench.protocol.guesses import BLEND, Guess, as_logits, blended, calibrated
+from veilbench.bench.progress import Progress, unreported
+from veilbench.bench.protocol.guesses import (
+    BLEND,
+    Guess,
+    as_logits,
+    blended,
+    calibrated,
+    with_context,
+)
 from veilbench.bench.protocol.question import Candidate, Question
 
 SCREENING_EFFORT = 0.1
@@ -22,8 +30,8 @@ def contest(
     questions: Sequence[Question],
     attackers: Sequence[Attacker],
     blend: bool,
-    only: Candidate | None = None,
-    progress: Callable[[float], None] = lambda share: None,
+    only: Sequence[Candidate] = (),
+    progress: Progress = unreported,
 ) -> list[dict[str, Guess]]:
     """For each question, each attacker's best guess. With `only`, there is nothing to screen."""
     progress(0)
@@ -36,13 +44,14 @@ def contest(
 
     guesses: list[dict[str, Guess]] = [{} for _ in questions]
     for done, attacker in enumerate(attackers, 1):
-        finalists = [[only] if only else _finalists(attacker.name, each) for each in rough]
+        finalists = [only or _finalists(attacker.name, each) for each in rough]
         entries = [(n, candidate) for n, each in enumerate(finalists) for candidate in each]
         for (number, candidate), scorer, scores in _fit(questions, attacker, entries, 1.0):
             question = questions[number]
-            rows = question.shown(candidate).transform(question.released.test.copy())
+            rows = question.shown(candidate).test()
             test = as_logits(scorer(rows), len(rows), question.labels.classes, attacker.name)
             guess = calibrated(question, scores, test, f"{candidate.view}, {candidate.source} rows")
+            guess = with_context(question, guess)
             if guess.grade > guesses[number].setdefault(attacker.name, guess).grade:
                 guesses[number][attacker.name] = guess
         progress(0.5 + done / len(attackers) / 2)

@@ -8,9 +8,10 @@ import numpy as np
 from veilbench.bench.attacker import Attacker
 from veilbench.bench.data.dataset import Dataset, Labels
 from veilbench.bench.defense import Defense
+from veilbench.bench.progress import Progress, unreported
 from veilbench.bench.protocol.contest import contest
 from veilbench.bench.protocol.guesses import Guess
-from veilbench.bench.protocol.marking import Marks, average, headline, mark
+from veilbench.bench.protocol.marking import Marks, average, mark
 from veilbench.bench.protocol.pooling import pool_sizes
 from veilbench.bench.protocol.question import Candidate, Question
 from veilbench.bench.protocol.released import Released
@@ -20,11 +21,12 @@ from veilbench.bench.records.record import Measured
 # Folds share a stack until their views and scores would fill about this much memory.
 STACK_BYTES = 2**30
 
-Progress = Callable[[float], None]
 Solver = Callable[[list[Question], Progress], list[dict[str, Guess]]]
 
 
-def by_contest(attackers: Sequence[Attacker], blend: bool, only: Candidate | None = None) -> Solver:
+def by_contest(
+    attackers: Sequence[Attacker], blend: bool, only: Sequence[Candidate] = ()
+) -> Solver:
     return lambda questions, progress: contest(questions, attackers, blend, only, progress)
 
 
@@ -46,7 +48,7 @@ class Examiner:
         solve: Solver,
         secret: bool,
         defense: Defense | None = None,
-        progress: Progress = lambda share: None,
+        progress: Progress = unreported,
     ) -> dict[str, Measured]:
         if not targets:
             return {}
@@ -63,10 +65,11 @@ class Examiner:
                 Question(
                     folds[fold],
                     labels,
-                    headline(target, secret),
+                    target.metric(secret),
                     (self.seed, fold, labels.name),
                     defense,
                     self.device,
+                    self.dataset.context,
                 )
                 for fold, target, labels in asked
             ]

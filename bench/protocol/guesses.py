@@ -71,6 +71,21 @@ def calibrated(question: Question, validation: Floats, test: Floats, how: str) -
     return Guess(validation, test, question.grade(validation), how)
 
 
+def with_context(question: Question, guess: Guess) -> Guess:
+    """Adds the context's evidence, as far as the model has not learned it already."""
+    if (evidence := question.context_evidence) is None:
+        return guess
+
+    def adding(weight: float) -> Guess:
+        validation, test = (
+            log_softmax(scores + np.float32(weight) * more, axis=1)
+            for scores, more in zip((guess.validation, guess.test), evidence, strict=True)
+        )
+        return Guess(validation, test, question.grade(validation), f"{guess.how}, with context")
+
+    return max(adding(1), adding(0.5), guess, key=lambda each: each.grade)
+
+
 def blended(question: Question, guesses: dict[str, Guess]) -> Guess:
     """The mean probability of the best two, and of any other that is not clearly worse."""
     ranked = sorted(guesses, key=lambda name: -guesses[name].grade)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from veilbench.bench.arrays import Floats, Ints
-from veilbench.bench.data.dataset import Labels
 from veilbench.bench.errors import InputError
 from veilbench.bench.metrics import scores as metrics
 from veilbench.bench.metrics.intervals import interval
@@ -19,12 +18,6 @@ from veilbench.bench.protocol.question import Question
 from veilbench.bench.records.record import Estimate, Measured
 
 Marked = tuple[Reading, Ints]
-
-
-def headline(labels: Labels, secret: bool) -> str:
-    if labels.kind == "identity":
-        return "map@5"
-    return "auc" if secret or labels.kind == "set" or labels.classes == 2 else "accuracy"
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,9 @@ LEAST_PEOPLE, ENOUGH_PEOPLE = 10, 50
 def pool_sizes(labels: Labels, person: Ints, splits: Sequence[Split]) -> list[int]:
     """5 and 20 rows, cut down to what enough people have in every test fold."""
     first_row = np.unique(person, return_index=True, return_inverse=True)
+    # Entities belong to a text, not to its author.
+    if labels.kind == "set":
+        return []
     if not np.array_equal(labels.values, labels.values[first_row[1][first_row[2]]]):
         return []
     largest = max(POOL_SIZES)

@@ -12,12 +12,14 @@ from veilbench.bench.attacker import Attacker, Lesson
 from veilbench.bench.data.dataset import Labels, class_frequencies
 from veilbench.bench.defense import Defense
 from veilbench.bench.metrics.scores import HEADLINES, Reading, log_likelihood
+from veilbench.bench.protocol.context import evidence_tables, indicators
 from veilbench.bench.protocol.focus import telling_columns
 from veilbench.bench.protocol.released import SOURCES, Released, Shown
 from veilbench.bench.protocol.views import NARROW
 from veilbench.bench.seeds import stream
 
 FOCUSED = {"focused": "ranks", "whitened-focused": "whitened"}
+IN_CONTEXT = "in-context"
 SCREENING_DRAWS = 2
 
 
@@ -35,7 +37,8 @@ class Question:
     purpose: tuple[object, ...]
     defense: Defense | None = None
     device: str = "cpu"
-    _focused: dict[Candidate, Shown] = field(default_factory=dict, init=False)
+    context: Labels | None = None
+    _derived: dict[Candidate, Shown] = field(default_factory=dict, init=False)
 
     @cached_property
     def log_prior(self) -> Floats:
@@ -50,21 +53,46 @@ class Question:
             views += ["whitened", "row-wise"]
         if width > NARROW:
             views += FOCUSED
+        if self.context:
+            views.append(IN_CONTEXT)
         return [Candidate(view, source) for source in SOURCES for view in attacker.views or views]
 
     def shown(self, candidate: Candidate) -> Shown:
-        if candidate.view not in FOCUSED:
+        if candidate.view not in (*FOCUSED, IN_CONTEXT):
             return self.released.shown(*candidate)
-        if candidate not in self._focused:
-            whole = self.released.shown(FOCUSED[candidate.view], candidate.source)
-            kept = telling_columns(whole.values[0], self.labels.values[whole.rows])
-            self._focused[candidate] = Shown(
-                whole.rows,
-                whole.values[:, :, kept],
-                whole.validation[:, kept],
-                lambda rows: whole.transform(rows)[:, kept],
-            )
-        return self._focused[candidate]
+        if candidate not in self._derived:
+            whole = self.released.shown(FOCUSED.get(candidate.view, "ranks"), candidate.source)
+            if self.context and candidate.view == IN_CONTEXT:
+                self._derived[candidate] = self._beside_context(whole, self.context.values)
+            else:
+                self._derived[candidate] = self._focused(whole)
+        return self._derived[candidate]
+
+    def _focused(self, whole: Shown) -> Shown:
+        kept = telling_columns(whole.values[0], self.labels.values[whole.rows])
+        values, validation = whole.values[:, :, kept], whole.validation[:, kept]
+        return Shown(whole.rows, values, validation, lambda: whole.test()[:, kept])
+
+    def _beside_context(self, whole: Shown, context: Ints) -> Shown:
+        def joined(values: Floats, rows: Ints) -> Floats:
+            return np.hstack([values, indicators(context[rows], context[whole.rows])])
+
+        split = self.released.split
+        values = np.stack([joined(draw, whole.rows) for draw in whole.values])
+        validation = joined(whole.validation, split.validation)
+        return Shown(whole.rows, values, validation, lambda: joined(whole.test(), split.test))
+
+    @cached_property
+    def context_evidence(self) -> tuple[Floats, Floats] | None:
+        """For the validation and the test rows: what to add to the score of each class."""
+        if self.context is None:
+            return None
+        split, context = self.released.split, self.context.values
+        answers, classes = self.labels.values[split.known], self.labels.classes
+        tables = evidence_tables(context[split.known], self.context.classes, answers, classes)
+        at = context[split.validation]
+        best = max(tables, key=lambda table: self.likelihood(self.log_prior + table[at]))
+        return best[at], best[context[split.test]]
 
     def lesson(self, attacker: Attacker, candidate: Candidate, effort: float) -> Lesson:
         shown = self.shown(candidate)

@@ -1,5 +1,6 @@
 """One fold's rows after the frozen release, as an attacker gets them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +10,7 @@ from veilbench.bench.defense import Release
 from veilbench.bench.errors import DivergedError
 from veilbench.bench.gaps import Gaps
 from veilbench.bench.protocol.splits import Split
-from veilbench.bench.protocol.views import VIEWS, View
+from veilbench.bench.protocol.views import VIEWS
 
 LEAST_DRAWS, MOST_DRAWS = 2, 8
 DRAWN_VALUES = 8_000_000
@@ -25,7 +26,8 @@ class Shown:
     rows: Ints
     values: Floats
     validation: Floats
-    transform: View
+    # Made when asked for: most views never get past the screening.
+    test: Callable[[], Floats]
 
 
 @dataclass
@@ -51,7 +53,9 @@ class Released:
 
             values = transform(flat).reshape(*drawn.shape[:2], -1)
             rows = self.split.known[start:]
-            self._shown[view, source] = Shown(rows, values, transform(self.validation), transform)
+            self._shown[view, source] = Shown(
+                rows, values, transform(self.validation), lambda: transform(self.test.copy())
+            )
         return self._shown[view, source]
 
     def forget_views(self) -> None:

@@ -7,10 +7,10 @@ from pathlib import Path
 from veilbench.bench.data.dataset import Dataset, Labels
 from veilbench.bench.defense import unchanged
 from veilbench.bench.errors import DivergedError, InputError
+from veilbench.bench.progress import Stages, quietly
 from veilbench.bench.protocol.cautions import cautions
 from veilbench.bench.protocol.cell import Cell
-from veilbench.bench.protocol.marking import headline
-from veilbench.bench.protocol.study import Findings, Stages, Study, quietly
+from veilbench.bench.protocol.study import Findings, Study
 from veilbench.bench.records.provenance import blank_record
 from veilbench.bench.records.record import Leakage, Measured, Record, Utility
 
@@ -37,6 +37,7 @@ def _reason(error: Exception) -> str:
 
 def _fill(record: Record, study: Study) -> None:
     cell, started = study.cell, time.perf_counter()
+    record.notes += study.notes
     fitted = study.fit(cell.defense)
     folds = study.release(fitted)
     fitting = time.perf_counter() - started
@@ -50,26 +51,36 @@ def _fill(record: Record, study: Study) -> None:
         record.utility[task.name] = _utility(task, found, study)
     for secret in study.dataset.secrets:
         record.leakage[secret.name] = _leakage(secret, found, study, own.get(secret.name))
+    record.attention = study.attention(fitted)
     record.warnings += cautions(record)
     record.seconds = {"defense": fitting, **found.seconds, "total": time.perf_counter() - started}
 
 
 def _utility(task: Labels, found: Findings, study: Study) -> Utility:
     chance = study.chance.utility[task.name]
+    baselines = {"chance": chance, "undefended": study.undefended.utility[task.name]}
+    if study.context_only:
+        baselines["context"] = study.context_only.utility[task.name]
     return Utility(
-        metric=headline(task, secret=False),
+        metric=task.metric(secret=False),
         unseen=task.unseen,
         **dict(found.utility[task.name]),
         chance=chance.value,
-        baselines={"chance": chance, "undefended": study.undefended.utility[task.name]},
+        baselines=baselines,
     )
 
 
 def _leakage(secret: Labels, found: Findings, study: Study, own: Measured | None) -> Leakage:
     chance, label_only = study.chance.leakage[secret.name], study.label_only[secret.name]
     measured = dict(found.leakage[secret.name])
+    undefended = study.undefended.leakage[secret.name]
+    baselines = {"chance": chance, "label_only": label_only, "undefended": undefended}
+    if study.context_only:
+        baselines["context"] = study.context_only.leakage[secret.name]
+    if study.words:
+        baselines["words"] = study.words[secret.name]
     return Leakage(
-        metric=headline(secret, secret=True),
+        metric=secret.metric(secret=True),
         unseen=secret.unseen,
         attack=measured.pop("model"),
         by_attack=measured.pop("by_model"),
@@ -77,9 +88,5 @@ def _leakage(secret: Labels, found: Findings, study: Study, own: Measured | None
         chance=chance.value,
         label_only=label_only.value,
         own_adversary=own.value if own else None,
-        baselines={
-            "chance": chance,
-            "label_only": label_only,
-            "undefended": study.undefended.leakage[secret.name],
-        },
+        baselines=baselines,
     )

@@ -1,29 +1,26 @@
 """What a record needs for its run to be repeated."""
 
 import hashlib
-import inspect
 import platform
 from datetime import UTC, datetime
 from importlib import metadata
-from pathlib import Path
 
-import veilbench.bench
 from veilbench.bench.data.dataset import Dataset
-from veilbench.bench.plugins import Plugin
+from veilbench.bench.hashes import code_sha256
 from veilbench.bench.protocol.cell import Cell
 from veilbench.bench.records.record import Configured, DatasetFacts, DefenseFacts, Record
 
-LIBRARIES = ("veilbench", "torch", "numpy", "scipy", "scikit-learn")
+LIBRARIES = ("veilbench", "torch", "numpy", "scipy", "scikit-learn", "transformers")
 
 
 def blank_record(cell: Cell, dataset: Dataset, device: str) -> Record:
     plugins = (cell.encoder, cell.defense, *cell.attackers, *cell.utility_models)
-    code, data = _code_sha256(plugins), dataset.sha256()
+    code, data = code_sha256(plugins), dataset.sha256()
     identity = (
         code,
         data,
         plugins,
-        cell.defense.outside_input(),
+        [plugin.outside_input() for plugin in plugins],
         cell.blend,
         cell.folds,
         cell.seed,
@@ -38,8 +35,12 @@ def blank_record(cell: Cell, dataset: Dataset, device: str) -> Record:
             people=dataset.people,
             simulated=dataset.simulated,
             sha256=data,
+            inputs=dataset.inputs.kind,
+            settings=dict(dataset.settings),
+            context=dataset.context.name if dataset.context else None,
+            dropped=dict(dataset.dropped),
         ),
-        encoder=Configured(name=cell.encoder.name, settings=cell.encoder.model_dump(mode="json")),
+        encoder=Configured(name=cell.encoder.title, settings=cell.encoder.model_dump(mode="json")),
         defense=DefenseFacts(
             name=cell.defense.name,
             settings=cell.defense.model_dump(mode="json"),
@@ -50,7 +51,8 @@ def blank_record(cell: Cell, dataset: Dataset, device: str) -> Record:
         seed=cell.seed,
         utility={},
         leakage={},
-        warnings=list(dataset.notes),
+        notes=list(dataset.notes),
+        warnings=list(dataset.warnings),
         seconds={"defense": 0, "attacks": 0},
         key=hashlib.sha256(repr(identity).encode()).hexdigest()[:16],
         code_sha256=code,
@@ -58,17 +60,6 @@ def blank_record(cell: Cell, dataset: Dataset, device: str) -> Record:
         versions={"python": platform.python_version()} | {n: _version(n) for n in LIBRARIES},
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-
-
-def _code_sha256(plugins: tuple[Plugin, ...]) -> str:
-    """The harness and the plug-ins' own files. The command line and leaderboard change no score."""
-    files = set(Path(veilbench.bench.__file__).parent.rglob("*.py"))
-    for cls in {base for plugin in plugins for base in type(plugin).__mro__}:
-        source = getattr(inspect.getmodule(cls), "__file__", None)
-        if issubclass(cls, Plugin) and source:
-            files.add(Path(source))
-    contents = {file.read_bytes().replace(b"\r\n", b"\n") for file in files}
-    return hashlib.sha256(b"\0".join(sorted(contents))).hexdigest()
 
 
 def _version(library: str) -> str:

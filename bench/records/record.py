@@ -55,11 +55,17 @@ class Utility(_Scored):
     by_model: dict[str, float] = {}
 
     @property
+    def floor(self) -> float:
+        """What can be had without the release."""
+        context = self.baselines.get("context")
+        return max(self.chance, context.value) if context else self.chance
+
+    @property
     def kept(self) -> float | None:
-        """Utility above chance, as a share of the undefended. None when that is at chance."""
-        if self.undefended.low <= self.chance:
+        """Utility above the floor, as a share of the undefended. None when that has none."""
+        if self.undefended.low <= self.floor:
             return None
-        return (self.value - self.chance) / (self.undefended.value - self.chance)
+        return (self.value - self.floor) / (self.undefended.value - self.floor)
 
 
 class Leakage(_Scored):
@@ -90,6 +96,19 @@ class DatasetFacts(_Part):
     people: int
     simulated: bool
     sha256: str
+    inputs: str = "table"
+    # Only those that differ from the defaults.
+    settings: dict[str, Any] = {}
+    context: str | None = None
+    dropped: dict[str, int] = {}
+
+
+class Attention(_Part):
+    """Mean weights: at each position, over the `rows` that reach it, and in each tenth of a row."""
+
+    by_position: list[float]
+    rows: list[int]
+    by_tenth: list[float]
 
 
 class Configured(_Part):
@@ -115,6 +134,8 @@ class Record(_Part):
     seed: int
     utility: dict[str, Utility]
     leakage: dict[str, Leakage]
+    attention: Attention | None = None
+    notes: list[str] = []
     warnings: list[str] = []
     seconds: dict[str, float]
     # Changes with anything that can change the scores.

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from veilbench.bench.data.text_files import read_text
 from veilbench.bench.errors import InputError
 from veilbench.bench.files import write_atomically
+from veilbench.bench.reading.text_files import read_text
 from veilbench.bench.records.record import FORMAT, Record
 
 

@@ -73,13 +73,16 @@ class Game:
     channel: Channel | None = None
     # Whether the encoder's step size falls to zero, so that the heads catch up with it.
     settle: bool = False
+    best_epoch: bool = False
 
 
 class Adversarial(Defense):
     """Subclasses write `terms`, the parts of the encoder's loss."""
 
-    size: int = Field(4, ge=1, le=4096)
-    """Values in the representation."""
+    trains_encoder = True
+
+    size: int = Field(4, ge=0, le=4096)
+    """Values in the representation; 0 for as many as the encoder gives by itself."""
     epochs: Epochs = 20
     batch: int = Field(128, ge=2, le=65_536)
     """Rows per step."""
@@ -91,6 +94,8 @@ class Adversarial(Defense):
     encoder_layers: EncoderLayers = (20, 10)
     ally_layers: Layers = (20, 10)
     """Hidden layers of the head that predicts the tasks."""
+    best_epoch: bool = False
+    """Hold back a tenth of its rows, and keep the epoch that does the tasks best on them."""
 
     def terms(self) -> tuple[Head | Penalty, ...]:
         raise NotImplementedError
@@ -104,6 +109,7 @@ class Adversarial(Defense):
             self.learning_rate,
             self.encoder_steps,
             self.head_steps,
+            best_epoch=self.best_epoch,
         )
 
     @classmethod

@@ -6,14 +6,17 @@ frozen representations.
 
 import math
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from veilbench.bench.data.dataset import Table
 from veilbench.bench.defense import Fitted, Sample, Scorer, Workshop, unchanged
 from veilbench.bench.errors import DivergedError
 from veilbench.bench.training.adversarial import Game, Head, Penalty
+from veilbench.bench.training.epochs import HELD_BACK_ONE_IN, EpochKeeper
 from veilbench.bench.training.heads import PenaltyPlayer, Player, Predictor
 from veilbench.bench.training.stack import Stack, clip_each_model, train_by_shape
 
@@ -26,25 +29,40 @@ def play(jobs: Sequence[tuple[Game, Sample]], workshop: Workshop) -> list[Fitted
     def shape(job: tuple[Game, Sample]) -> Hashable:
         game, sample = job
         labels = tuple((each.kind, each.classes) for each in sample.tasks + sample.secrets)
-        return game, _steps(game, sample), labels
+        alone = None if workshop.encoder.stacks else id(job)
+        width = sample.inputs.values.shape[1] if isinstance(sample.inputs, Table) else 0
+        return game, _steps(game, sample), labels, width, alone
 
     done = 0
     workshop.progress(0)
 
     def train(alike: list[tuple[Game, Sample]]) -> list[Fitted]:
         nonlocal done
-        match, epochs = _Match(alike, workshop), alike[0][0].epochs
+        game = alike[0][0]
+        keepers = [EpochKeeper(sample, game.best_epoch) for _, sample in alike]
+        match = _Match(
+            [(g, k.training) for (g, _), k in zip(alike, keepers, strict=True)], workshop
+        )
+        epochs = game.epochs
         for epoch in range(epochs):
             match.train_epoch(epoch)
+            for model, keeper in enumerate(keepers):
+                if keeper.held_back or epoch == epochs - 1:
+                    keeper.offer(match.frozen(model), _scorers(match.allies, model))
             workshop.progress((done + len(alike) * (epoch + 1) / epochs) / len(jobs))
         done += len(alike)
-        return [match.frozen(model) for model in range(len(alike))]
+        return [keeper.best for keeper in keepers]
 
     return train_by_shape(jobs, shape, train)
 
 
 def _steps(game: Game, sample: Sample) -> int:
-    return math.ceil(len(sample.inputs) / game.batch)
+    rows = len(sample.inputs)
+    return math.ceil((rows - rows // HELD_BACK_ONE_IN * game.best_epoch) / game.batch)
+
+
+def _scorers(predictors: Sequence[Predictor], model: int) -> dict[str, Scorer]:
+    return {name: scorer for each in predictors for name, scorer in each.scorers(model).items()}
 
 
 class _Match:
@@ -55,18 +73,20 @@ class _Match:
         self.stack = Stack(sizes, rngs, workshop.device)
         self.encoder = workshop.encoder.network(self.stack, self.samples, game.shape)
         self.terms: list[tuple[Player, Tensor]] = []
+        self.allies: list[Predictor] = []
         self.adversaries: list[Predictor] = []
         for number, term in enumerate(game.terms):
             players = self._players(term)
             weights = np.array([float(each.terms[number].weight) for each in self.games])
             self.terms += [(p, self.stack.tensor(weights / len(players))) for p in players]
         self.heads = [player for player, _ in self.terms if list(player.parameters())]
-        self.encoder_weights = list(self.encoder.parameters())
+        groups = self.encoder.parameter_groups()
+        self.encoder_weights = [weight for group in groups for weight in group["params"]]
         head_weights = [weight for head in self.heads for weight in head.parameters()]
-        self.encoder_optimiser, self.head_optimiser = (
-            torch.optim.Adam(weights, game.learning_rate, fused=True)
-            for weights in (self.encoder_weights, head_weights)
-        )
+        self.encoder_optimiser = torch.optim.Adam(groups, game.learning_rate, fused=True)
+        self.head_optimiser = torch.optim.Adam(head_weights, game.learning_rate, fused=True)
+        self.rates = [group["lr"] for group in self.encoder_optimiser.param_groups]
+        self.steps = _steps(replace(game, best_epoch=False), self.samples[0])
         noise = np.array([each.channel.noise if each.channel else 0.0 for each in self.games])
         self.noise = self.stack.tensor(noise[:, None, None])
         self.first_loss: Tensor | None = None
@@ -79,11 +99,10 @@ class _Match:
             return [self.encoder.rebuilder(term.layers)]
         per_model = [sample.needed(term.predicts) for sample in self.samples]
         predictors = [
-            Predictor(self.stack, labels, self.game.shape.size, term)
+            Predictor(self.stack, labels, self.encoder.size, term)
             for labels in zip(*per_model, strict=True)
         ]
-        if term.predicts == "secrets":
-            self.adversaries += predictors
+        (self.allies if term.predicts == "tasks" else self.adversaries).extend(predictors)
         return predictors
 
     def _represent(self, rows: Tensor) -> Tensor:
@@ -98,9 +117,9 @@ class _Match:
 
     def train_epoch(self, epoch: int) -> None:
         if self.game.settle:
-            share_left = 1 - epoch / self.game.epochs
-            self.encoder_optimiser.param_groups[0]["lr"] = self.game.learning_rate * share_left
-        batches = self.stack.batches(_steps(self.game, self.samples[0]), self.game.batch)
+            for group, rate in zip(self.encoder_optimiser.param_groups, self.rates, strict=True):
+                group["lr"] = rate * (1 - epoch / self.game.epochs)
+        batches = self.stack.batches(self.steps, self.game.batch)
         if self.first_loss is None:
             with torch.no_grad():
                 self.first_loss = self._head_loss(self._represent(batches[0]), batches[0])
@@ -135,8 +154,5 @@ class _Match:
                 f"Training diverged: the heads' loss ended at {ratio:.3g} times that of a blind "
                 "guess. Try a lower learning_rate or a weaker adversary."
             )
-        adversaries: dict[str, Scorer] = {}
-        for adversary in self.adversaries:
-            adversaries |= adversary.scorers(model)
         release = self.games[model].channel or unchanged
-        return Fitted(release, self.encoder.frozen(model), adversaries)
+        return Fitted(release, self.encoder.frozen(model), _scorers(self.adversaries, model))

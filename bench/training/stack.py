@@ -8,6 +8,7 @@ loss, so a model learns what it would learn alone.
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -82,6 +83,16 @@ class Stack:
 def _shuffled_forever(start: int, size: int, rng: Rng) -> Iterator[Ints]:
     while True:
         yield start + rng.permutation(size)
+
+
+@contextmanager
+def seeded(rng: Rng, device: str) -> Iterator[None]:
+    """For PyTorch's own layers, which draw from its global generators. Those are put back after."""
+    on_gpu = device != "cpu"
+    with torch.random.fork_rng([torch.cuda.current_device()] if on_gpu else []):
+        seed = int(rng.integers(2**62))
+        (torch.cuda.manual_seed if on_gpu else torch.default_generator.manual_seed)(seed)
+        yield
 
 
 def pick(joined: Tensor, rows: Tensor) -> Tensor:

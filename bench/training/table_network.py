@@ -1,14 +1,15 @@
 """Stacked MLP encoders for tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from veilbench.bench.arrays import Floats
 from veilbench.bench.data.dataset import Inputs, table_values
-from veilbench.bench.defense import Sample
+from veilbench.bench.defense import Encode, Sample
 from veilbench.bench.encoders.base import Shape
 from veilbench.bench.ramps import Ramps
 from veilbench.bench.ranks import Ranks
@@ -47,14 +48,14 @@ class FrozenTableEncoder:
 
 class TableNetwork:
     def __init__(self, stack: Stack, samples: Sequence[Sample], shape: Shape) -> None:
-        self.stack, self.size = stack, shape.size
         self.columns = table_values(samples[0].inputs).shape[1]
+        self.stack, self.size = stack, shape.size or self.columns
         self.prepare = [TableInputs.fit(table_values(s.inputs), shape.bins) for s in samples]
         self.values = stack.join([p(s.inputs) for p, s in zip(self.prepare, samples, strict=True)])
-        self.network = StackedMlp(stack, (self.values.shape[1], *shape.layers, shape.size))
+        self.network = StackedMlp(stack, (self.values.shape[1], *shape.layers, self.size))
 
-    def parameters(self) -> Iterator[Tensor]:
-        return self.network.parameters()
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.network.parameters())}]
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.network.forward(pick(self.values, rows))
@@ -63,7 +64,7 @@ class TableNetwork:
         decoder = StackedMlp(self.stack, (self.size, *layers, self.columns))
         return _FeatureRebuilder(decoder, self.values[:, : self.columns].contiguous())
 
-    def frozen(self, model: int) -> FrozenTableEncoder:
+    def frozen(self, model: int) -> Encode:
         return FrozenTableEncoder(self.prepare[model], self.network.frozen(model))
 
 

@@ -3,33 +3,32 @@ import re
 import numpy as np
 import pytest
 
-from veilbench.bench.data.library import DATASETS
-from veilbench.bench.data.mooc import read_mooc, simulated_mooc
+from veilbench.bench.datasets.mooc import Mooc, SimulatedMooc
 from veilbench.bench.errors import InputError
 
 
-def test_the_real_table_has_the_papers_counts(real_mooc):
-    everyone = DATASETS["mooc-all"].load()
+def test_the_real_table_has_the_papers_counts(real, real_mooc):
+    everyone = real("mooc-all")
     assert (len(real_mooc), real_mooc.people) == (7102, 104)
     assert (len(everyone), everyone.people) == (28163, 2835)
-    assert not real_mooc.notes
+    assert not real_mooc.warnings
 
 
 def test_the_simulated_course_is_seeded_and_marked():
-    first, second = simulated_mooc(students=5), simulated_mooc(students=5)
+    first, second = SimulatedMooc(students=5).load(), SimulatedMooc(students=5).load()
     assert first.sha256() == second.sha256()
     assert first.simulated
     assert np.bincount(first.person).min() >= 45
 
 
 def test_the_quiz_result_is_the_task_and_never_a_feature(small_course):
-    dataset = read_mooc(small_course, "mooc", 45)
+    dataset = Mooc().load()
     results = [int(line[-1]) for line in small_course.read_text().splitlines()[1:]]
     assert dataset.tasks[0].values.tolist() == results
     assert dataset.inputs.values.shape == (len(results), 9)
     assert dataset.tasks[1].unseen
     assert (dataset.tasks[1].values == (dataset.inputs.values[:, 1] >= 0.9)).all()
-    assert "not the published table" in dataset.notes[0]
+    assert "not the published table" in dataset.warnings[0]
 
 
 SAVED_AS = {
@@ -49,9 +48,9 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("way", SAVED_AS)
 def test_the_way_a_file_was_saved_changes_nothing(small_course, way):
-    clean = read_mooc(small_course, "mooc", 45).sha256()
+    clean = Mooc().load().sha256()
     small_course.write_bytes(SAVED_AS[way](small_course.read_text()))
-    assert read_mooc(small_course, "mooc", 45).sha256() == clean
+    assert Mooc().load().sha256() == clean
 
 
 @pytest.mark.parametrize(
@@ -72,4 +71,4 @@ def test_the_way_a_file_was_saved_changes_nothing(small_course, way):
 def test_a_damaged_file_is_refused_with_the_cause(small_course, damage, message):
     small_course.write_text(damage(small_course.read_text()))
     with pytest.raises(InputError, match=message):
-        read_mooc(small_course, "mooc", 45)
+        Mooc().load()

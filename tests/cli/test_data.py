@@ -6,7 +6,8 @@ import threading
 import pytest
 from builders import write_course
 
-from veilbench.bench.data.library import DATASETS
+from veilbench import catalog
+from veilbench.bench.datasets.mooc import Mooc
 
 
 @pytest.fixture
@@ -37,12 +38,12 @@ def origin(home, monkeypatch):
 
     def pin(*paths):
         source = dataclasses.replace(
-            DATASETS["mooc"].source,
+            Mooc.download,
             urls=tuple(base + path for path in paths),
             sha256=(hashlib.sha256(content).hexdigest(),),
             most_bytes=2 * len(content),
         )
-        monkeypatch.setitem(DATASETS, "mooc", dataclasses.replace(DATASETS["mooc"], source=source))
+        monkeypatch.setattr(Mooc, "download", source)
         return base
 
     yield pin
@@ -93,4 +94,4 @@ def test_a_mirror_replaces_the_origins_but_not_the_hash(bench, origin):
 def test_the_list_gives_state_origin_and_terms(bench):
     out = bench("data list").out
     assert "mooc-sim: built in, simulated" in out
-    assert out.count("Origin:") == out.count("Terms:") == len(DATASETS)
+    assert out.count("Origin:") == out.count("Terms:") == len(catalog.datasets())

@@ -7,17 +7,18 @@ import numpy as np
 from veilbench.bench.attacker import Lesson
 from veilbench.bench.data.clicks import Features, summarise
 from veilbench.bench.data.dataset import Dataset, Labels, Table
-from veilbench.bench.data.simulator import simulate_course
+from veilbench.bench.datasets.simulator import simulate_course
 from veilbench.bench.defense import Rows
 from veilbench.bench.metrics.scores import log_likelihood
 from veilbench.bench.protocol.run import run_cell
-from veilbench.catalog import attackers, make_cell
+from veilbench.catalog import attackers
+from veilbench.planning import Request
 
 
 def write_course(path, students=12):
     lines = ["\t".join(("userID", "VidID", *Features._fields, "s"))]
     for v in simulate_course(students, seed=5):
-        features = (f"{x:.6g}" for x in summarise(v.clicks, v.length, v.submitted))
+        features = (f"{x:.6g}" for x in summarise(v.clicks, v.length))
         lines.append("\t".join((f"u{v.student}", str(v.video), *features, str(int(v.correct)))))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n".join(lines))
@@ -58,23 +59,17 @@ def rich_toy(rows=900):
     return Dataset("rich", Table(values), tasks, secrets, np.arange(rows))
 
 
-def cell(defense="none", attack="linear", folds=1, seed=0, **settings):
+def cell(defense="none", attack="linear", folds=1, seed=0, encoder=None, kind="table", **settings):
     """With a linear model alone for the tasks, which is quick."""
-    made = make_cell(
-        "toy",
-        defense if isinstance(defense, str) else "none",
-        attack.split(","),
-        settings,
-        folds=folds,
-        seed=seed,
-    )
+    name = defense if isinstance(defense, str) else "none"
+    made = Request(name, attack.split(","), None, encoder, settings, folds, seed, kind).cell()
     if not isinstance(defense, str):
         made = dataclasses.replace(made, defense=defense)
     return dataclasses.replace(made, utility_models=(attackers()["linear"](),))
 
 
 def score(dataset, *args, **kwargs):
-    record = run_cell(cell(*args, **kwargs), dataset)
+    record = run_cell(cell(*args, kind=dataset.inputs.kind, **kwargs), dataset)
     assert record.status == "ok", record.error
     return record
 

@@ -40,7 +40,7 @@ def run(
     ] = None,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A setting of the defense. Repeatable."),
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting; see `bench list`. Repeatable."),
     ] = None,
     folds: Annotated[int, typer.Option(metavar="N", help="Run the first N of the five folds.")] = 5,
     seed: Annotated[int, typer.Option(metavar="N", help="For splits, weights and noise.")] = 0,

@@ -7,12 +7,11 @@ from contextlib import contextmanager, redirect_stdout
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from veilbench.bench.progress import Stages
 from veilbench.leaderboard.terminal import plain
 
 # A file or a pipe has no edge, and a figure split over two lines is hard to search for.
 REDIRECTED_WIDTH = 120
-
-Stages = Callable[[str], Callable[[float], None]]
 
 
 def show(*parts: RenderableType) -> None:

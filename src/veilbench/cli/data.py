@@ -1,32 +1,35 @@
-"""`bench data`."""
+"""`bench data list` and `bench data fetch`."""
 
-from veilbench.bench.data.library import DATASETS, find_dataset
-from veilbench.bench.data.sources import cache_folder, data_folder
+from veilbench import catalog
+from veilbench.bench.data.sources import cache_folder, data_folder, locate
+from veilbench.bench.datasets.loader import Loader
+from veilbench.bench.errors import InputError
+from veilbench.bench.plugins import find
 from veilbench.cli.console import notice, show
 from veilbench.leaderboard.terminal import plain
 
 
 def show_datasets() -> None:
-    for entry in DATASETS.values():
-        state = entry.state
-        if entry.source:
-            path = entry.source.locate()
-            state += f" at {path}" if path else f"; run `bench data fetch {entry.name}`"
-        show(plain(f"{entry.name}: {state}", "bold"))
-        show(plain(f"{entry.about}\nOrigin: {entry.origin}\nTerms: {entry.terms}\n"))
+    for name, loader in catalog.datasets().items():
+        show(plain(f"{name}: {loader.state()}", "bold"))
+        show(plain(f"{loader.summary()}\nOrigin: {loader.origin}\nTerms: {loader.terms}\n"))
     show(plain(f"VEILBENCH_DATA: {data_folder()}\nVEILBENCH_CACHE: {cache_folder()}", "dim"))
 
 
 def fetch_dataset(name: str, mirror: str | None) -> None:
-    entry = find_dataset(name)
-    if entry.source is None:
-        show(plain(f"{name} is built in; there is nothing to fetch."))
+    loader = find(name, catalog.datasets(), Loader, "dataset")
+    if loader.download is None and not loader.state().startswith("missing"):
+        show(plain(f"There is nothing to fetch: {name} is {loader.state()}."))
         return
-    notice(f"Origin: {entry.origin}\nTerms: {entry.terms}")
-    if entry.source.has_genuine_copy():
-        show(plain(f"{name} is already at {entry.source.locate()}, and its hash is right."))
+    notice(f"Origin: {loader.origin}\nTerms: {loader.terms}")
+    if loader.download is None:
+        raise InputError(f"{name} has no pinned download, and is {loader.state()}")
+    if loader.download.has_genuine_copy():
+        show(
+            plain(f"{name} is already at {locate([loader.download.path])}, and its hash is right.")
+        )
         return
-    saved = entry.source.fetch([mirror] if mirror else ())
+    saved = loader.download.fetch([mirror] if mirror else ())
     show(plain(f"Saved {saved}; its hash is right."))
-    if (used := entry.source.locate()) != saved:
+    if (used := locate([loader.download.path])) != saved:
         notice(f"Runs will still read {used}, a different copy. Move it away to use this one.")

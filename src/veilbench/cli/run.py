@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from veilbench.bench.data.library import DATASETS, Entry, find_dataset
+from veilbench.bench.datasets.loader import Tools
 from veilbench.bench.errors import InputError
 from veilbench.bench.records import store
 from veilbench.bench.training.device import choose_device
-from veilbench.catalog import make_cell
 from veilbench.cli.console import notice, progress, show
 from veilbench.leaderboard.summary import summary
+from veilbench.planning import Request, default_dataset
 
 
 def run_and_report(
@@ -26,15 +26,17 @@ def run_and_report(
 ) -> bool:
     """Whether the cell gave scores, and they were saved."""
     with progress() as stages:
-        entry = find_dataset(dataset) if dataset is not None else _default_dataset()
         names = [name.strip() for listed in attacks for name in listed.split(",") if name.strip()]
-        cell = make_cell(entry.name, defense, names, parse_settings(settings), encoder, folds, seed)
-        if dataset is None and entry.source is None:
+        chosen = default_dataset() if dataset is None else dataset
+        request = Request(defense, names, chosen, encoder, parse_settings(settings), folds, seed)
+        cell = request.cell()
+        if dataset is None and chosen == "mooc-sim":
             notice(
                 "The real MOOC table is not here, so this run uses the simulated mooc-sim. "
                 "`bench data fetch mooc` gets the real one."
             )
-        loaded, chosen_device = entry.load(), choose_device(device)
+        chosen_device = choose_device(device)
+        loaded = request.loader().load(Tools(chosen_device, stages))
         store.check_writable(results)
         from veilbench.bench.protocol.run import run_cell
 
@@ -57,10 +59,6 @@ def run_and_report(
     if saved:
         notice(f"Record: {saved}")
     return record.status == "ok" and saved is not None
-
-
-def _default_dataset() -> Entry:
-    return DATASETS["mooc" if DATASETS["mooc"].state == "present" else "mooc-sim"]
 
 
 def parse_settings(pairs: Sequence[str]) -> dict[str, str]:

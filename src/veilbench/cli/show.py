@@ -11,7 +11,7 @@ from veilbench.bench.plugins import Plugin, spell
 from veilbench.bench.records import store
 from veilbench.cli.console import notice, show
 from veilbench.leaderboard.listing import listing
-from veilbench.leaderboard.terminal import plain
+from veilbench.leaderboard.terminal import plain, spell_settings
 
 
 def show_leaderboard(folder: Path) -> None:
@@ -28,6 +28,7 @@ def show_plugins() -> None:
     _show_kind("Defenses (change a setting with --set KEY=VALUE)", catalog.defenses())
     _show_kind("Attackers (`all` runs each, and a blend of the best)", catalog.attackers())
     _show_kind("Encoders", catalog.encoders())
+    _show_kind("Datasets (`bench data list` has their terms)", catalog.datasets())
 
 
 def _show_kind(title: str, plugins: Mapping[str, type[Plugin]]) -> None:
@@ -39,6 +40,8 @@ def _show_kind(title: str, plugins: Mapping[str, type[Plugin]]) -> None:
         for key, field in plugin.model_fields.items():
             default = "(required)" if field.is_required() else spell(field.default)
             settings.add_row(plain(f"{key}={default}"), plain(field.description or "", "dim"))
+        for family, defaults in plugin.defaults_for.items():
+            settings.add_row(plain(f"({family})"), plain(spell_settings(defaults)))
         if plugin.model_fields:
             show(Padding(settings, (0, 0, 0, 4), expand=False))
     show("")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from veilbench.bench.arrays import Floats
-from veilbench.bench.data.text_files import read_text
 from veilbench.bench.errors import InputError, unknown
+from veilbench.bench.reading.text_files import read_text
 
 EVERY_OTHER_COLUMN = "*"
 EXAMPLE = '{"fracComp": [0, 1], "*": [0, 10]}'

@@ -11,21 +11,12 @@ import numpy as np
 
 from veilbench.bench.arrays import Rng
 from veilbench.bench.data.clicks import Action, Click
+from veilbench.bench.data.course import Viewing
 from veilbench.bench.seeds import stream
 
 RATES = (0.75, 1.0, 1.25, 1.5, 1.75, 2.0)
 FAVOURITE_RATE_SHARES = (0.01, 0.6, 0.15, 0.1, 0.08, 0.06)
 MOST_CLICKS = 200
-
-
-@dataclass(frozen=True)
-class Viewing:
-    student: int
-    video: int
-    length: float
-    clicks: tuple[Click, ...]
-    submitted: float
-    correct: bool
 
 
 @dataclass(frozen=True)
@@ -70,7 +61,7 @@ def simulate_course(students: int = 104, videos: int = 92, seed: int = 0) -> Ite
             submitted = clicks[-1].time + rng.uniform(5, 120)
             odds = math.exp(0.7 + student.skill - difficulties[video] + 1.0 * effort)
             correct = rng.random() < odds / (1 + odds)
-            yield Viewing(number, int(video), float(lengths[video]), clicks, submitted, correct)
+            yield Viewing(number, int(video), float(lengths[video]), clicks, int(correct))
             now = submitted + rng.exponential(86_400)
 
 

@@ -1,0 +1,1 @@
+"""From the logs of a course platform to viewings."""

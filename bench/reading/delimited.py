@@ -1,0 +1,172 @@
+"""Delimited text as people save it: any usual separator and decimal mark, titles, blank rows."""
+
+import csv
+import io
+import itertools
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from veilbench.bench.arrays import Floats
+from veilbench.bench.errors import InputError
+from veilbench.bench.reading.text_files import MOST_BYTES, read_text
+
+SEPARATORS = "\t,;|"
+HEADER_WITHIN_LINES = 50
+MISSING = frozenset(
+    ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "?", "-", "--", ".", "\\n")
+)
+
+_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+# The default would refuse a long text or a wide embedding in one cell.
+csv.field_size_limit(MOST_BYTES)
+
+
+def records(lines: Iterable[str], separator: str, name: object) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, each with the number of the line that it ends on."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for raw in reader:
+            if any(row := [cell.strip() for cell in raw]):
+                yield reader.line_num, row
+    except csv.Error as error:
+        raise InputError(f"{name}, line {reader.line_num}: {error}.") from None
+
+
+def folded(name: str) -> str:
+    """`Birth Year`, `birth-year` and `birth_year` are one column."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+class NamedColumns:
+    """Streams the named columns, whatever their order and letter case.
+
+    An optional column that is absent reads as empty. A row of the wrong length reads as None.
+    """
+
+    def __init__(
+        self,
+        lines: Iterable[str],
+        name: object,
+        needed: Sequence[str],
+        optional: Sequence[str] = (),
+    ) -> None:
+        rest = iter(lines)
+        start = list(itertools.islice(rest, HEADER_WITHIN_LINES))
+        self.separator, self._header_line, self.header = _find_header(name, start, needed)
+        self._places = [
+            self.header.index(folded(column)) if folded(column) in self.header else None
+            for column in (*needed, *optional)
+        ]
+        self._least = max(self.header.index(folded(column)) for column in needed) + 1
+        body = itertools.chain(["\n"] * self._header_line, start[self._header_line :], rest)
+        self._records = records(body, self.separator, name)
+
+    def __iter__(self) -> Iterator[tuple[int, list[str] | None]]:
+        first = self._places[0] or 0
+        opening = self.header[first][:2]
+        for line, row in self._records:
+            if len(row) < self._least or any(row[len(self.header) :]):
+                yield line, None
+            # Files that were joined repeat their header.
+            elif row[first][:2].casefold() != opening or list(map(folded, row)) != self.header:
+                yield line, ["" if at is None or at >= len(row) else row[at] for at in self._places]
+
+
+def _find_header(
+    name: object, start: list[str], columns: Sequence[str]
+) -> tuple[str, int, list[str]]:
+    missing = list(columns)
+    for number, line in enumerate(start, 1):
+        for separator in SEPARATORS:
+            header = [folded(cell) for _, row in records([line], separator, name) for cell in row]
+            absent = [column for column in columns if folded(column) not in header]
+            if not absent:
+                if twice := [c for c in columns if header.count(folded(c)) > 1]:
+                    raise InputError(f"{name}, line {number}: two columns are named {twice[0]}.")
+                return separator, number, header
+            missing = min(missing, absent, key=len)
+    raise InputError(f"{name} has no column named {', '.join(missing)}.")
+
+
+def likely_separator(text: str, name: object) -> str:
+    """For a file whose column names are not known: the one that splits the most rows alike."""
+
+    def regularity(separator: str) -> tuple[float, bool]:
+        rows = itertools.islice(records(io.StringIO(text[: 2**21]), separator, name), 200)
+        widths = np.bincount([len(row) for _, row in rows], minlength=3)
+        # Decimal commas split the rows of a semicolon file alike too.
+        return round(widths[2:].max() / max(widths.sum(), 1), 1), separator != ","
+
+    return max(SEPARATORS, key=regularity)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The wanted columns of a file, as text, with the line that each row came from."""
+
+    path: Path
+    lines: list[int]
+    cells: dict[str, list[str]]
+
+    def text(self, column: str) -> list[str]:
+        if "" in self.cells[column]:
+            raise self.error(self.cells[column].index(""), column, "is empty")
+        return self.cells[column]
+
+    def numbers(self, column: str, gaps: bool = False) -> Floats:
+        """With `gaps`, a missing value is NaN and no error."""
+        cells = self.cells[column] if gaps else self.text(column)
+        if (row := ambiguous_comma(cells)) is not None:
+            problem = "has a comma that may group thousands; save the file without grouping"
+            raise self.error(row, column, problem)
+        values = np.array([number(cell) for cell in cells])
+        for row in np.flatnonzero(~np.isfinite(values)).tolist():
+            if not gaps or cells[row].casefold() not in MISSING:
+                raise self.error(row, column, "is not a number")
+        return values
+
+    def error(self, row: int, column: str, problem: str) -> InputError:
+        cell = self.cells[column][row][:40]
+        return InputError(f"{self.path}, line {self.lines[row]}: {column} {cell!r} {problem}.")
+
+
+def read_sheet(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> Sheet:
+    table = NamedColumns(io.StringIO(read_text(path)), path, columns, optional)
+    lines, rows = [], []
+    for line, row in table:
+        if row is None:
+            raise InputError(
+                f"{path}, line {line}: the values do not fit the {len(table.header)} column "
+                "names. Is the file cut off, or is this line a note?"
+            )
+        lines.append(line)
+        rows.append(row)
+    if not rows:
+        raise InputError(f"{path} has a header but no rows.")
+    cells = zip((*columns, *optional), map(list, zip(*rows, strict=True)), strict=True)
+    return Sheet(path, lines, dict(cells))
+
+
+def ambiguous_comma(cells: Sequence[str]) -> int | None:
+    """The first cell whose comma may group thousands, unless the column shows it to be decimal."""
+    with_comma = [cell for cell in cells if "," in cell]
+    if with_comma and (
+        any("." in cell and cell != "." for cell in cells)
+        or all(map(_COULD_BE_THOUSANDS.fullmatch, with_comma))
+    ):
+        return cells.index(with_comma[0])
+    return None
+
+
+def number(cell: str) -> float:
+    """NaN for anything else. A comma is a decimal mark."""
+    try:
+        return math.nan if "_" in cell else float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return math.nan
