@@ -87,6 +87,10 @@ class Defense(Plugin):
     def fit(self, rows: Rows) -> Release:
         raise NotImplementedError(f"{type(self).__name__} must define fit(rows).")
 
+    def reads_vectors(self) -> bool:
+        """Whether it uses `rows.values`, which can take an encoder's training to make."""
+        return True
+
     def guarantee(self) -> str | None:
         """What is proved about the release, if anything, in a sentence."""
         return None

@@ -59,6 +59,9 @@ class Bottleneck(Adversarial):
         adversary = Head("secrets", self.adversary_layers, -self.strength)
         return (ally, adversary, Head("inputs", (64,), self.general))[: 3 if self.general else 2]
 
+    def reads_vectors(self) -> bool:
+        return self.teacher
+
     def game(self, rows: Rows) -> Game:
         needed = sum(_values_for(task) for task in rows.needed("tasks"))
         size = self.size or needed + (VALUES_FOR_GENERAL_USE if self.general else 0)

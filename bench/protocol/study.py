@@ -76,24 +76,25 @@ class Study:
 
     def attention(self, fitted: list[Fitted]) -> Attention | None:
         weights = []
-        for own, shared, split in zip(fitted, self._undefended_encoders, self.splits, strict=True):
-            if weigh := getattr(own.encode or shared, "attention", None):
+        for fold, (own, split) in enumerate(zip(fitted, self.splits, strict=True)):
+            if weigh := getattr(own.encode or self._undefended_encoders[fold], "attention", None):
                 weights += weigh(self.dataset.inputs.take(split.test))
         return averaged(weights)
 
     def fit(self, defense: Defense) -> list[Fitted]:
         jobs = []
-        for fold, vectors in enumerate(self._undefended_vectors):
-            values = vectors[self.splits[fold].defense]
+        for fold, split in enumerate(self.splits):
+            values: Floats = np.zeros((len(split.defense), 0))
+            if defense.reads_vectors():
+                values = self._undefended_vectors[fold][split.defense]
             jobs.append((defense, Rows(**vars(self._sample(fold, "defense")), values=values)))
         return type(defense).fit_many(jobs, self._workshop(f"Fitting {defense.name}"))
 
     def release(self, fitted: list[Fitted]) -> list[Released]:
         folds = []
         for fold, (frozen, split) in enumerate(zip(fitted, self.splits, strict=True)):
-            vectors = self._undefended_vectors[fold]
-            if frozen.encode:
-                vectors = frozen.encode(self.dataset.inputs)
+            inputs = self.dataset.inputs
+            vectors = frozen.encode(inputs) if frozen.encode else self._undefended_vectors[fold]
             rng = stream(self.cell.seed, fold, "release")
             folds.append(release_rows(frozen.release, vectors, split, rng))
         return folds

@@ -57,8 +57,8 @@ def _members(path: Path, suffixes: tuple[str, ...]) -> Iterator[tuple[str, IO[by
         with tarfile.open(path) as tarred:
             for packed in tarred:
                 _check_size(path, packed.offset_data + packed.size)
-                if packed.isfile() and wanted(packed.name) and (file := tarred.extractfile(packed)):
-                    yield packed.name, file
+                if packed.isfile() and wanted(packed.name) and (held := tarred.extractfile(packed)):
+                    yield packed.name, held
     else:
         with path.open("rb") as lone:
             yield str(path), lone

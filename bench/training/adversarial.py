@@ -100,6 +100,9 @@ class Adversarial(Defense):
     def terms(self) -> tuple[Head | Penalty, ...]:
         raise NotImplementedError
 
+    def reads_vectors(self) -> bool:
+        return False
+
     def game(self, rows: Rows) -> Game:
         return Game(
             Shape(self.size, self.encoder_layers),

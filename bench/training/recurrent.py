@@ -32,7 +32,7 @@ class Recurrent(Reader):
         # Memories of every span from the start (Tallec and Ollivier 2018). With the usual
         # biases, the last state knows little but the last few steps.
         spans = torch.empty(units).uniform_(1, 60).log()
-        self.lstm.bias_hh_l0.data[: 2 * units] = torch.cat([-spans, spans])  # type: ignore[index]
+        self.lstm.get_parameter("bias_hh_l0").data[: 2 * units] = torch.cat([-spans, spans])
         self.weigh = (
             nn.Sequential(nn.Linear(units, units), nn.Tanh(), nn.Linear(units, 1, bias=False))
             if attends
