@@ -207,7 +207,7 @@ def test_an_aimed_attacker_joins_all_for_its_own_defense_alone(monkeypatch):
 
     known = {"linear": catalog.attackers()["linear"], "decoder": Decoder}
     monkeypatch.setattr(catalog, "attackers", lambda: known)
-    monkeypatch.setattr(catalog, "UTILITY_MODELS", ("linear",))
+    monkeypatch.setattr(planning, "UTILITY_MODELS", ("linear",))
     leak = score(toy(), "laplace", "all", epsilon=500).leakage["secret"]
     assert leak.by_attack["decoder"] > 0.85
     assert "decoder" not in leak.undefended.by_model
