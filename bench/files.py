@@ -2,9 +2,11 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from veilbench.bench.errors import InputError
 
 
 @contextmanager
@@ -24,3 +26,21 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns the failures of writing a file into a message that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def check_not_an_input(output: Path, inputs: Iterable[Path | None]) -> None:
+    if output.is_dir():
+        raise InputError(f"{output} is a folder. Name a file to write.")
+    for path in filter(None, inputs):
+        inside = output.resolve().is_relative_to(path.resolve())
+        if output.exists() and path.exists() and (inside or output.samefile(path)):
+            raise InputError(f"{output} is an input. Name another file to write.")

@@ -16,7 +16,7 @@ from veilbench.bench.data.sources import cache_folder
 from veilbench.bench.datasets.courses import EventsOrFeatures, LeastVideos, ViewingsWithClicks
 from veilbench.bench.datasets.loader import Tools
 from veilbench.bench.errors import InputError
-from veilbench.bench.files import replacing
+from veilbench.bench.files import write_atomically
 
 FORMAT = 1
 NO_ANSWERS = "There are no answers to learn, so this serves for re-identification alone."
@@ -31,7 +31,7 @@ def path_of(name: str) -> Path:
 
 
 def save(name: str, course: Course, videos: list[str]) -> Path:
-    from safetensors.numpy import save_file
+    from safetensors.numpy import save as serialised
 
     clicks = course.clicks or Steps.of_tokens([[]])
     arrays = {key: getattr(course, key) for key in ("student", "video", "correct", "features")}
@@ -43,8 +43,7 @@ def save(name: str, course: Course, videos: list[str]) -> Path:
         "click_columns": CLICK_COLUMNS,
         "videos": videos,
     }
-    with replacing(path_of(name)) as partial:
-        save_file(arrays, partial, {"veilbench": json.dumps(about)})
+    write_atomically(path_of(name), serialised(arrays, {"veilbench": json.dumps(about)}))
     return path_of(name)
 
 

@@ -170,3 +170,8 @@ def number(cell: str) -> float:
         return math.nan if "_" in cell else float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
         return math.nan
+
+
+def inert(text: str) -> str:
+    """For a cell that is written: a spreadsheet would run one that opens like a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -18,7 +18,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-data = typer.Typer(help="List and fetch datasets.", no_args_is_help=True, rich_markup_mode=None)
+data = typer.Typer(
+    help="List, fetch and import datasets.", no_args_is_help=True, rich_markup_mode=None
+)
 app.add_typer(data, name="data")
 
 Results = Annotated[Path, typer.Option(metavar="DIR", help="The folder of records.")]
@@ -93,6 +95,33 @@ def fetch(
     from veilbench.cli.data import fetch_dataset
 
     fetch_dataset(name, mirror)
+
+
+@data.command("import")
+def import_logs(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Logs, folders or archives of them.")
+    ],
+    log_format: Annotated[str, typer.Option("--format", metavar="events|edx|coursera|xapi")],
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="For `bench run --dataset`.")],
+    answers: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A table: learner, video or problem, time, correct."),
+    ] = None,
+    problems: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table: problem, video.")
+    ] = None,
+    videos: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table: video, length in seconds.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Also write the nine features here.")
+    ] = None,
+) -> None:
+    """Turn a course's video logs into a named dataset."""
+    from veilbench.cli.importing import import_and_report
+
+    import_and_report(files, log_format, name, answers, problems, videos, output)
 
 
 def main() -> None:
