@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 from veilbench.bench.arrays import Floats, Ints, Rng
 from veilbench.bench.data.dataset import Inputs, Labels
@@ -79,10 +79,18 @@ def unchanged(values: Floats, rng: Rng) -> Floats:
     return values
 
 
+def along(key: str, *values: object) -> tuple[dict[str, Any], ...]:
+    """A grid that varies one setting."""
+    return tuple({key: value} for value in values)
+
+
 class Defense(Plugin):
     """Settings, and a way to fit a release. Subclasses set `name` and write `fit`."""
 
     trains_encoder: ClassVar[bool] = False
+    changes_nothing: ClassVar[bool] = False
+    # Up to eight settings that span its curve, for a sweep that is given no list.
+    grid: ClassVar[Sequence[Mapping[str, Any]]] = ()
 
     def fit(self, rows: Rows) -> Release:
         raise NotImplementedError(f"{type(self).__name__} must define fit(rows).")

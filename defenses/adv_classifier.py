@@ -1,5 +1,8 @@
+from typing import ClassVar
+
 from pydantic import Field
 
+from veilbench.bench.defense import along
 from veilbench.bench.training.adversarial import (
     Adversarial,
     AdversaryLayers,
@@ -12,6 +15,9 @@ class AdversarialClassifier(Adversarial):
     """An encoder leads a classifier of the secrets to wrong answers (Coavoux et al.)."""
 
     name = "adv-classifier"
+    grid = along("strength", 0.03, 0.1, 0.3, 1, 3, 10)
+
+    defaults_for: ClassVar = {family: {"strength": 1.0} for family in ("text", "pretrained")}
 
     strength: float = Field(0.3, ge=0, le=1000)
     """Weight of misleading the adversary, against 1 for the task."""

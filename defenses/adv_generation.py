@@ -1,5 +1,8 @@
+from typing import ClassVar
+
 from pydantic import Field
 
+from veilbench.bench.defense import along
 from veilbench.bench.plugins import Layers
 from veilbench.bench.training.adversarial import Adversarial, Head
 
@@ -8,6 +11,9 @@ class AdversarialGeneration(Adversarial):
     """An encoder hinders a generator that rebuilds the input; needs no secrets (Coavoux et al.)."""
 
     name = "adv-generation"
+    grid = along("strength", 0.01, 0.03, 0.1, 0.3, 1, 3)
+
+    defaults_for: ClassVar = {family: {"strength": 1.0} for family in ("text", "pretrained")}
 
     strength: float = Field(0.1, ge=0, le=1000)
     """Weight of hindering the generator, against 1 for the task."""

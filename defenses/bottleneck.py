@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 from pydantic import Field
 
 from veilbench.bench.data.dataset import Labels
-from veilbench.bench.defense import Fitted, Rows, Workshop
+from veilbench.bench.defense import Fitted, Rows, Workshop, along
 from veilbench.bench.encoders.base import Shape
 from veilbench.bench.training.adversarial import (
     Adversarial,
@@ -34,6 +34,7 @@ class Bottleneck(Adversarial):
     """
 
     name = "bottleneck"
+    grid = (*along("strength", 0, 0.015, 0.035, 0.06, 0.15, 0.5), *along("general", 0.02, 0.1))
     defaults_for: ClassVar = {
         family: {"size": 0, "teacher": False, "strength": 0.5}
         for family in ("text", "events", "pretrained")

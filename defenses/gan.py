@@ -1,5 +1,6 @@
 from pydantic import Field
 
+from veilbench.bench.defense import along
 from veilbench.bench.training.adversarial import (
     Adversarial,
     AdversaryLayers,
@@ -12,6 +13,7 @@ class Gan(Adversarial):
     """An encoder helps an ally with the task and hinders an adversary (Yang et al.)."""
 
     name = "gan"
+    grid = along("alpha", 0, 0.25, 0.5, 0.75, 0.9, 0.97, 1)
 
     alpha: float = Field(0.9, ge=0, le=1)
     """Weight of the ally's loss; the adversary's is 1 − alpha."""

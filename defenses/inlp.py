@@ -3,13 +3,14 @@ from pydantic import Field
 
 from veilbench.bench.affine import Projection, Standardiser
 from veilbench.bench.arrays import Floats, Ints
-from veilbench.bench.defense import Defense, Release, Rows
+from veilbench.bench.defense import Defense, Release, Rows, along
 
 
 class Inlp(Defense):
     """Again and again, drops the direction that a linear classifier uses (Ravfogel et al.)."""
 
     name = "inlp"
+    grid = along("rounds", 1, 2, 4, 6, 8, 32)
 
     rounds: int = Field(4, ge=1, le=4096)
     """Each drops one direction per secret. At least one direction is always kept."""

@@ -6,7 +6,7 @@ from pydantic import Field, PrivateAttr
 
 from veilbench.bench.arrays import Floats, Rng
 from veilbench.bench.data.dataset import Table
-from veilbench.bench.defense import Defense, Release, Rows
+from veilbench.bench.defense import Defense, Release, Rows, along
 from veilbench.bench.errors import unknown
 from veilbench.bench.gaps import Gaps
 from veilbench.bench.reading.bounds import DeclaredBounds
@@ -20,6 +20,7 @@ class Laplace(Defense):
     """Independent Laplace noise on each value: local differential privacy for a row."""
 
     name = "laplace"
+    grid = along("epsilon", 1, 3, 10, 30, 100, 300, 1000)
 
     epsilon: float = Field(10.0, ge=0.001, le=1e12)
     """The budget for one row, shared evenly among its values. Smaller is more private."""

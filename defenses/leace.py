@@ -2,13 +2,14 @@ import numpy as np
 from pydantic import Field
 
 from veilbench.bench.affine import Projection, Standardiser
-from veilbench.bench.defense import Defense, Release, Rows
+from veilbench.bench.defense import Defense, Release, Rows, along
 
 
 class Leace(Defense):
     """The smallest edit that gives every class of the secrets the same mean (Belrose et al.)."""
 
     name = "leace"
+    grid = along("tolerance", 0.001, 0.01, 0.05, 0.1, 0.2)
 
     tolerance: float = Field(0.01, ge=1e-9, le=1)
     """Directions whose covariance with the secrets is below this are left alone."""

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from veilbench.bench.arrays import Floats, Rng
-from veilbench.bench.defense import Defense, Release, Rows
+from veilbench.bench.defense import Defense, Release, Rows, along
 from veilbench.bench.training.boosting import Boosted
 
 
@@ -12,6 +12,7 @@ class Prediction(Defense):
     """Releases nothing but a boosted-tree prediction of each task."""
 
     name = "prediction"
+    grid = along("bins", 2, 3, 4, 8, 0)
 
     bins: int = Field(0, ge=0, le=1000)
     """Release only which of this many equally common bins a probability is in; 0 for no bins."""

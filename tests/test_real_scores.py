@@ -5,6 +5,7 @@ import functools
 import pytest
 
 from veilbench.bench.datasets.mooc import SimulatedMooc
+from veilbench.bench.protocol.baselines import chance, label_only
 from veilbench.bench.protocol.study import Study
 from veilbench.planning import Request
 
@@ -26,8 +27,8 @@ def examine(study, name, **settings):
 def test_undefended(study):
     assert study("mlp").undefended.utility["cfa"].value >= 0.595
     assert study("mlp").undefended.leakage["student"].value >= 0.28
-    assert study("mlp").chance.leakage["student"].value == pytest.approx(0.028, abs=0.002)
-    assert study("mlp").label_only["student"].value == pytest.approx(0.040, abs=0.003)
+    assert chance(study("mlp")).leakage["student"].value == pytest.approx(0.028, abs=0.002)
+    assert label_only(study("mlp"))["student"].value == pytest.approx(0.040, abs=0.003)
 
 
 def test_the_papers_laplace_destroys_the_task(study):

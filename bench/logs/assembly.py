@@ -66,7 +66,7 @@ class Assembly:
 
     def _furthest(self) -> Floats:
         previous = np.where(self.numbers[self.rows, 1] == SEEK, self.numbers[self.rows, 3], 0)
-        return np.maximum(self.numbers[self.rows, 2], previous)
+        return np.asarray(np.maximum(self.numbers[self.rows, 2], previous))
 
     def _lengths(self, given: Mapping[str, float]) -> Floats:
         video = self.pair[self.rows] % len(self.videos)
@@ -102,7 +102,7 @@ class Assembly:
                 self.ledger.skip("an answer whose first attempt is missing", place=answer.place)
         if any(answer.time == math.inf for answer in first.values()):
             self.warnings.append(
-                "The answers have no times, so events after an answer are kept and can give it away."
+                "The answers have no times, so events after an answer are kept, and can betray it."
             )
         return first
 

@@ -18,7 +18,7 @@ from veilbench.bench.reading.delimited import inert
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportedLogs:
     course: Course
     videos: list[str]
     lines: int
@@ -47,7 +47,7 @@ def import_logs(
     problems: Path | None = None,
     videos: Path | None = None,
     stages: Stages = quietly,
-) -> Imported:
+) -> ImportedLogs:
     if log_format not in FORMATS:
         raise unknown("format", log_format, FORMATS)
     # The small files go first, so that a mistake in one shows at once.
@@ -68,7 +68,7 @@ def import_logs(
     skipped = {why: (n, ledger.first_skipped[why]) for why, n in ledger.skipped.most_common()}
     logged = dict(ledger.logged.most_common())
     learners = len(assembly.names)
-    return Imported(
+    return ImportedLogs(
         course, assembly.videos, ledger.lines, learners, logged, skipped, assembly.warnings
     )
 

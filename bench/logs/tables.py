@@ -15,7 +15,7 @@ from veilbench.bench.reading.delimited import MISSING, NamedColumns, number, rea
 COLUMNS = ("learner", "video", "time", "action", "position")
 OPTIONAL_COLUMNS = ("previous_position", "rate", "length", "correct")
 ANSWER = "answer"
-KINDS = {action: kind for kind, action in enumerate(ACTIONS)}
+KINDS: dict[str, int] = {action: kind for kind, action in enumerate(ACTIONS)}
 YES_OR_NO = {"true": 1, "yes": 1, "correct": 1, "false": 0, "no": 0, "incorrect": 0}
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
 

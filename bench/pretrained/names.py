@@ -10,6 +10,7 @@ from veilbench.bench.errors import InputError
 from veilbench.bench.pretrained.hub import find_model
 from veilbench.bench.pretrained.memo import memoised
 from veilbench.bench.progress import Progress
+from veilbench.bench.training.device import choose_device
 
 PERSON = ("PER", "PERSON")
 
@@ -31,9 +32,8 @@ def people_named(
         tokenizer.model_max_length = most
         # The stride reads a long text in overlapping pieces.
         options: dict[str, Any] = {"aggregation_strategy": "first", "stride": most // 8}
-        return pipeline(
-            "token-classification", network, tokenizer=tokenizer, device=device, **options
-        )
+        options |= {"tokenizer": tokenizer, "device": choose_device(device)}
+        return pipeline("token-classification", network, **options)
 
     def tag(some: list[str]) -> list[bytes]:
         spans = zip(some, tagger()(some, batch_size=16), strict=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from veilbench.bench.attacker import Attacker
 from veilbench.bench.defense import Defense
 from veilbench.bench.encoders.base import Encoder
+from veilbench.bench.plugins import Plugin
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,16 @@ class Cell:
     folds: int = 5
     seed: int = 0
     command: str = ""
+
+    @property
+    def plugins(self) -> tuple[Plugin, ...]:
+        return self.encoder, self.defense, *self.attackers, *self.utility_models
+
+    @property
+    def general_attackers(self) -> tuple[Attacker, ...]:
+        """Those that are set on the undefended data."""
+        return tuple(each for each in self.attackers if not each.aimed_at) or self.utility_models
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.defense.changes_nothing and self.attackers == self.general_attackers

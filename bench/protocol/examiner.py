@@ -1,9 +1,7 @@
-"""Sets fresh models on a release, fold by fold, and measures what they find."""
+"""Sets fresh models on releases, and measures what they find."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from veilbench.bench.attacker import Attacker
 from veilbench.bench.data.dataset import Dataset, Labels
@@ -15,11 +13,8 @@ from veilbench.bench.protocol.marking import Marks, average, mark
 from veilbench.bench.protocol.pooling import pool_sizes
 from veilbench.bench.protocol.question import Candidate, Question
 from veilbench.bench.protocol.released import Released
-from veilbench.bench.protocol.splits import Split
 from veilbench.bench.records.record import Measured
-
-# Folds share a stack until their views and scores would fill about this much memory.
-STACK_BYTES = 2**30
+from veilbench.bench.training.device import stack_bytes
 
 Solver = Callable[[list[Question], Progress], list[dict[str, Guess]]]
 
@@ -35,59 +30,74 @@ def by_rule(rule: Callable[[Question], Guess]) -> Solver:
 
 
 @dataclass(frozen=True)
+class Exhibit:
+    """The folds of one release."""
+
+    folds: Sequence[Released]
+    seed: int
+    defense: Defense | None = None
+
+
+@dataclass(frozen=True)
 class Examiner:
     dataset: Dataset
-    splits: list[Split]
-    seed: int
     device: str
 
     def measure(
         self,
-        folds: Sequence[Released],
+        exhibits: Sequence[Exhibit],
         targets: Sequence[Labels],
         solve: Solver,
         secret: bool,
-        defense: Defense | None = None,
         progress: Progress = unreported,
-    ) -> dict[str, Measured]:
-        if not targets:
-            return {}
-        person = self.dataset.person
-        sizes = {t.name: pool_sizes(t, person, self.splits) if secret else [] for t in targets}
-        marks: dict[str, list[list[Marks]]] = {t.name: [[] for _ in folds] for t in targets}
-        together = max(1, int(STACK_BYTES // self._bytes_per_fold(folds[0], targets)))
-        for start in range(0, len(folds), together):
-            group = range(start, min(start + together, len(folds)))
-            asked = [
-                (fold, t, labels) for fold in group for t in targets for labels in t.questions()
-            ]
+    ) -> list[dict[str, Measured]]:
+        """The models of all the exhibits' folds train side by side, as far as memory allows."""
+        marks: list[dict[str, list[list[Marks]]]] = [
+            {t.name: [[] for _ in each.folds] for t in targets} for each in exhibits
+        ]
+        done, total = 0, sum(len(each.folds) for each in exhibits)
+        for group in self._groups(exhibits, targets) if targets else ():
+            asked = [(*at, t, labels) for at in group for t in targets for labels in t.questions()]
             questions = [
-                Question(
-                    folds[fold],
-                    labels,
-                    target.metric(secret),
-                    (self.seed, fold, labels.name),
-                    defense,
-                    self.device,
-                    self.dataset.context,
-                )
-                for fold, target, labels in asked
+                self._question(exhibits[number], fold, labels, target.metric(secret))
+                for number, fold, target, labels in asked
             ]
 
-            def report(share: float, group: range = group) -> None:
-                progress((group.start + share * len(group)) / len(folds))
+            def report(share: float, done: int = done, size: int = len(group)) -> None:
+                progress((done + share * size) / total)
 
             solved = zip(asked, questions, solve(questions, report), strict=True)
-            for (fold, target, _), question, guesses in solved:
-                found = mark(question, guesses, person, sizes[target.name], target.kind == "set")
-                marks[target.name][fold].append(found)
+            for (number, fold, target, _), question, guesses in solved:
+                person, splits = self.dataset.person, [f.split for f in exhibits[number].folds]
+                sizes = pool_sizes(target, person, splits) if secret else []
+                found = mark(question, guesses, person, sizes, target.kind == "set")
+                marks[number][target.name][fold].append(found)
             del solved, questions, question, guesses
-            for fold in group:
-                folds[fold].forget_views()
-        return {name: average(name, by_fold, secret) for name, by_fold in marks.items()}
+            for number, fold in group:
+                exhibits[number].folds[fold].forget_views()
+            done += len(group)
+        return [{name: average(name, m, secret) for name, m in each.items()} for each in marks]
 
-    @staticmethod
-    def _bytes_per_fold(fold: Released, targets: Sequence[Labels]) -> float:
-        classes = np.sum([labels.classes for t in targets for labels in t.questions()])
-        scores = (len(fold.validation) + len(fold.test)) * classes * 4
-        return float(8 * fold.known.nbytes + 8 * scores)
+    def _question(self, exhibit: Exhibit, fold: int, labels: Labels, metric: str) -> Question:
+        purpose, context = (exhibit.seed, fold, labels.name), self.dataset.context
+        return Question(
+            exhibit.folds[fold], labels, metric, purpose, exhibit.defense, self.device, context
+        )
+
+    def _groups(
+        self, exhibits: Sequence[Exhibit], targets: Sequence[Labels]
+    ) -> Iterator[list[tuple[int, int]]]:
+        classes = sum(labels.classes for t in targets for labels in t.questions())
+        group: list[tuple[int, int]] = []
+        filled, room = 0, stack_bytes(self.device)
+        for number, exhibit in enumerate(exhibits):
+            for fold, released in enumerate(exhibit.folds):
+                scores = (len(released.validation) + len(released.test)) * classes * 4
+                # About eight views of the release, and as many models' scores.
+                size = 8 * (released.known.nbytes + scores)
+                if group and filled + size > room:
+                    yield group
+                    group, filled = [], 0
+                group.append((number, fold))
+                filled += size
+        yield group

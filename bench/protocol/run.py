@@ -1,92 +1,83 @@
 """From a cell to its record."""
 
-import time
-import traceback
-from pathlib import Path
-
 from veilbench.bench.data.dataset import Dataset, Labels
-from veilbench.bench.defense import unchanged
-from veilbench.bench.errors import DivergedError, InputError
+from veilbench.bench.errors import InputError
 from veilbench.bench.progress import Stages, quietly
+from veilbench.bench.protocol.baselines import Baselines, find_baselines
 from veilbench.bench.protocol.cautions import cautions
 from veilbench.bench.protocol.cell import Cell
-from veilbench.bench.protocol.study import Findings, Study
+from veilbench.bench.protocol.outcomes import Failure, Outcome, attempt, find_outcomes
+from veilbench.bench.protocol.study import Study
 from veilbench.bench.records.provenance import blank_record
-from veilbench.bench.records.record import Leakage, Measured, Record, Utility
+from veilbench.bench.records.record import Leakage, Record, Utility
 
 
 def run_cell(cell: Cell, dataset: Dataset, device: str = "cpu", stages: Stages = quietly) -> Record:
     """A cell that raises or diverges gives a failed record, with no scores. Bad input raises."""
-    record = blank_record(cell, dataset, device)
-    try:
-        _fill(record, Study(dataset, cell, device, stages))
-    except InputError:
-        raise
-    except Exception as error:
-        update = {"status": "failed", "error": _reason(error), "utility": {}, "leakage": {}}
-        return record.model_copy(update=update)
+    study = Study(dataset, cell, device, stages)
+    outcome = own_outcome(study)
+    baselines = outcome if isinstance(outcome, Failure) else attempt(lambda: find_baselines(study))
+    return completed(blank_record(cell, dataset), dataset, baselines, outcome, strict=True)
+
+
+def own_outcome(study: Study) -> Outcome | Failure | None:
+    return None if study.cell.is_baseline else find_outcomes([(study, study.cell)])[0]
+
+
+def completed(
+    blank: Record,
+    dataset: Dataset,
+    baselines: Baselines | Failure,
+    outcome: Outcome | Failure | None,
+    strict: bool = False,
+) -> Record:
+    """With no outcome, the cell is the undefended baseline. With `strict`, bad input raises."""
+    record = blank.model_copy(deep=True)
+    if isinstance(outcome, Failure):
+        return _failed(record, outcome, strict)
+    if isinstance(baselines, Failure):
+        return _failed(record, baselines, strict)
+    outcome = outcome or Outcome(baselines.named["undefended"], {}, baselines.attention, 0)
+    record.utility = {task.name: _utility(task, outcome, baselines) for task in dataset.tasks}
+    record.leakage = {each.name: _leakage(each, outcome, baselines) for each in dataset.secrets}
+    record.attention, record.device = outcome.attention, baselines.device
+    record.notes += baselines.notes
+    record.warnings += cautions(record)
+    seconds = {"defense": outcome.fitting_seconds, **outcome.found.seconds}
+    record.seconds = seconds | {"total": sum(seconds.values())}
     return record
 
 
-def _reason(error: Exception) -> str:
-    if isinstance(error, DivergedError):
-        return str(error)
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
+def _failed(record: Record, failure: Failure, strict: bool) -> Record:
+    if strict and failure.bad_input:
+        raise InputError(failure.reason)
+    record.status, record.error = "failed", failure.reason
+    return record
 
 
-def _fill(record: Record, study: Study) -> None:
-    cell, started = study.cell, time.perf_counter()
-    record.notes += study.notes
-    fitted = study.fit(cell.defense)
-    folds = study.release(fitted)
-    fitting = time.perf_counter() - started
-    does_nothing = all(each.release is unchanged and not each.encode for each in fitted)
-    if does_nothing and not any(attacker.aimed_at for attacker in cell.attackers):
-        found = study.undefended
-    else:
-        found = study.examine(folds, cell.attackers, cell.defense)
-    own = study.own_adversaries(fitted, folds)
-    for task in study.dataset.tasks:
-        record.utility[task.name] = _utility(task, found, study)
-    for secret in study.dataset.secrets:
-        record.leakage[secret.name] = _leakage(secret, found, study, own.get(secret.name))
-    record.attention = study.attention(fitted)
-    record.warnings += cautions(record)
-    record.seconds = {"defense": fitting, **found.seconds, "total": time.perf_counter() - started}
-
-
-def _utility(task: Labels, found: Findings, study: Study) -> Utility:
-    chance = study.chance.utility[task.name]
-    baselines = {"chance": chance, "undefended": study.undefended.utility[task.name]}
-    if study.context_only:
-        baselines["context"] = study.context_only.utility[task.name]
+def _utility(task: Labels, outcome: Outcome, baselines: Baselines) -> Utility:
+    own = {key: each.utility[task.name] for key, each in baselines.named.items() if each.utility}
     return Utility(
         metric=task.metric(secret=False),
         unseen=task.unseen,
-        **dict(found.utility[task.name]),
-        chance=chance.value,
-        baselines=baselines,
+        **dict(outcome.found.utility[task.name]),
+        chance=own["chance"].value,
+        baselines=own,
     )
 
 
-def _leakage(secret: Labels, found: Findings, study: Study, own: Measured | None) -> Leakage:
-    chance, label_only = study.chance.leakage[secret.name], study.label_only[secret.name]
-    measured = dict(found.leakage[secret.name])
-    undefended = study.undefended.leakage[secret.name]
-    baselines = {"chance": chance, "label_only": label_only, "undefended": undefended}
-    if study.context_only:
-        baselines["context"] = study.context_only.leakage[secret.name]
-    if study.words:
-        baselines["words"] = study.words[secret.name]
+def _leakage(secret: Labels, outcome: Outcome, baselines: Baselines) -> Leakage:
+    own = {key: each.leakage[secret.name] for key, each in baselines.named.items() if each.leakage}
+    measured = dict(outcome.found.leakage[secret.name])
+    adversary = outcome.own_adversaries.get(secret.name)
     return Leakage(
         metric=secret.metric(secret=True),
         unseen=secret.unseen,
         attack=measured.pop("model"),
         by_attack=measured.pop("by_model"),
         **measured,
-        chance=chance.value,
-        label_only=label_only.value,
-        own_adversary=own.value if own else None,
-        baselines=baselines,
+        chance=own["chance"].value,
+        label_only=own["label_only"].value,
+        own_adversary=adversary.value if adversary else None,
+        baselines=own,
     )

@@ -8,6 +8,7 @@ from veilbench.bench.arrays import Floats, Rng
 from veilbench.bench.data.planted import LEAKS, Leak, without_a_leak
 from veilbench.bench.defense import Defense, Release, Rows
 from veilbench.bench.metrics.scores import auc
+from veilbench.bench.protocol.baselines import chance
 from veilbench.bench.protocol.cell import Cell
 from veilbench.bench.protocol.study import Study
 from veilbench.bench.records.record import Measured
@@ -61,4 +62,4 @@ def covers_chance(kind: str, cell: Cell, seed: int) -> bool:
     """One trial on data without a leak: does the 95% interval include chance?"""
     study = Study(without_a_leak(kind, seed), replace(cell, seed=seed))
     found = study.undefended.leakage["secret"]
-    return found.low <= study.chance.leakage["secret"].value <= found.high
+    return found.low <= chance(study).leakage["secret"].value <= found.high

@@ -1,7 +1,7 @@
-"""The protocol from end to end: fit a defense, freeze it, and examine it beside the baselines."""
+"""A dataset's folds under one encoder and seed: fit a defense, freeze it, and examine it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,20 +9,17 @@ import numpy as np
 
 from veilbench.bench.arrays import Floats
 from veilbench.bench.attacker import Attacker
-from veilbench.bench.data.dataset import Dataset
-from veilbench.bench.data.texts import Texts
+from veilbench.bench.data.dataset import Dataset, Labels
 from veilbench.bench.defense import Defense, Encode, Fitted, Rows, Sample, Workshop, unchanged
 from veilbench.bench.errors import InputError
 from veilbench.bench.progress import Stages, quietly
 from veilbench.bench.protocol.attention import averaged
 from veilbench.bench.protocol.cell import Cell
-from veilbench.bench.protocol.examiner import Examiner, by_contest, by_rule
-from veilbench.bench.protocol.guesses import Guess, as_logits, by_frequency, with_context
-from veilbench.bench.protocol.label_counts import LabelCounts
+from veilbench.bench.protocol.examiner import Examiner, Exhibit, Solver, by_contest, by_rule
+from veilbench.bench.protocol.guesses import Guess, as_logits
 from veilbench.bench.protocol.question import IN_CONTEXT, Candidate, Question
 from veilbench.bench.protocol.released import Released, release_rows
 from veilbench.bench.protocol.splits import make_splits, units
-from veilbench.bench.protocol.words import WordCounts
 from veilbench.bench.records.record import Attention, Measured
 from veilbench.bench.seeds import stream
 
@@ -36,18 +33,23 @@ class Findings:
     seconds: dict[str, float]
 
 
+def check_scorable(dataset: Dataset) -> None:
+    for labels in dataset.tasks + dataset.secrets:
+        if len(np.unique(labels.values)) < 2:
+            raise InputError(f"{labels.name} has only one value, so there is nothing to guess.")
+    make_splits(dataset, 0)
+
+
 class Study:
-    """A dataset under one cell's encoder, attackers, folds and seed. Baselines are found once."""
+    """It alone holds the splits. The cell gives it everything but the defense."""
 
     def __init__(
         self, dataset: Dataset, cell: Cell, device: str = "cpu", stages: Stages = quietly
     ) -> None:
+        check_scorable(dataset)
         self.dataset, self.cell, self.device, self.stages = dataset, cell, device, stages
-        for labels in dataset.tasks + dataset.secrets:
-            if len(np.unique(labels.values)) < 2:
-                raise InputError(f"{labels.name} has only one value, so there is nothing to guess.")
         self.splits, self._units = make_splits(dataset, cell.seed)[: cell.folds], units(dataset)
-        self.examiner = Examiner(dataset, self.splits, cell.seed, device)
+        self.examiner = Examiner(dataset, device)
 
     def _sample(self, fold: int, purpose: str) -> Sample:
         data, rng = self.dataset, stream(self.cell.seed, fold, purpose)
@@ -55,17 +57,17 @@ class Study:
         everything = Sample(data.inputs, tasks, secrets, data.person, rng, unit=self._units)
         return everything.take(self.splits[fold].defense)
 
-    def _workshop(self, title: str) -> Workshop:
+    def workshop(self, title: str) -> Workshop:
         return Workshop(self.cell.encoder, self.device, self.stages(title))
 
     @cached_property
     def notes(self) -> list[str]:
-        return self.cell.encoder.notes(self.dataset.inputs, self._workshop("Embedding the texts"))
+        return self.cell.encoder.notes(self.dataset.inputs, self.workshop("Embedding the texts"))
 
     @cached_property
     def _undefended_encoders(self) -> list[Encode]:
         samples = [self._sample(fold, "undefended") for fold in range(len(self.splits))]
-        return self.cell.encoder.undefended(samples, self._workshop("Training the encoder"))
+        return self.cell.encoder.undefended(samples, self.workshop("Training the encoder"))
 
     @cached_property
     def _undefended_vectors(self) -> list[Floats]:
@@ -81,19 +83,22 @@ class Study:
                 weights += weigh(self.dataset.inputs.take(split.test))
         return averaged(weights)
 
-    def fit(self, defense: Defense) -> list[Fitted]:
+    def jobs(self, defense: Defense) -> list[tuple[Defense, Rows]]:
+        """For `fit_many`: the defense with each fold's rows."""
         jobs = []
         for fold, split in enumerate(self.splits):
             values: Floats = np.zeros((len(split.defense), 0))
             if defense.reads_vectors():
                 values = self._undefended_vectors[fold][split.defense]
             jobs.append((defense, Rows(**vars(self._sample(fold, "defense")), values=values)))
-        return type(defense).fit_many(jobs, self._workshop(f"Fitting {defense.name}"))
+        return jobs
+
+    def fit(self, defense: Defense) -> list[Fitted]:
+        return type(defense).fit_many(self.jobs(defense), self.workshop(f"Fitting {defense.name}"))
 
     def release(self, fitted: list[Fitted]) -> list[Released]:
-        folds = []
+        folds, inputs = [], self.dataset.inputs
         for fold, (frozen, split) in enumerate(zip(fitted, self.splits, strict=True)):
-            inputs = self.dataset.inputs
             vectors = frozen.encode(inputs) if frozen.encode else self._undefended_vectors[fold]
             rng = stream(self.cell.seed, fold, "release")
             folds.append(release_rows(frozen.release, vectors, split, rng))
@@ -102,65 +107,37 @@ class Study:
     def examine(
         self, folds: list[Released], attackers: tuple[Attacker, ...], defense: Defense | None
     ) -> Findings:
-        what = defense.name if defense else "the undefended data"
+        return self.examine_many([Exhibit(folds, self.cell.seed, defense)], attackers)[0]
+
+    def examine_many(
+        self, exhibits: Sequence[Exhibit], attackers: tuple[Attacker, ...]
+    ) -> list[Findings]:
+        """The exhibits may be of other seeds. Each is charged an equal share of the time."""
+        what = exhibits[0].defense.name if exhibits[0].defense else "the undefended data"
         started = time.perf_counter()
         solve, progress = by_contest(attackers, self.cell.blend), self.stages(f"Attacking {what}")
-        leakage = self.examiner.measure(folds, self.dataset.secrets, solve, True, defense, progress)
+        leakage = self.examiner.measure(exhibits, self.dataset.secrets, solve, True, progress)
         attacked = time.perf_counter()
         views = FOR_TASKS[: 2 if self.dataset.context else 1]
         solve = by_contest(self.cell.utility_models, blend=True, only=views)
         progress = self.stages(f"Learning the tasks from {what}")
-        utility = self.examiner.measure(folds, self.dataset.tasks, solve, False, defense, progress)
-        seconds = {"attacks": attacked - started, "utility": time.perf_counter() - attacked}
-        return Findings(utility, leakage, seconds)
+        utility = self.examiner.measure(exhibits, self.dataset.tasks, solve, False, progress)
+        spent = {"attacks": attacked - started, "utility": time.perf_counter() - attacked}
+        seconds = {stage: each / len(exhibits) for stage, each in spent.items()}
+        return [Findings(*found, seconds) for found in zip(utility, leakage, strict=True)]
+
+    def measure(
+        self, folds: list[Released], targets: Sequence[Labels], solve: Solver, secret: bool
+    ) -> dict[str, Measured]:
+        return self.examiner.measure([Exhibit(folds, self.cell.seed)], targets, solve, secret)[0]
+
+    @property
+    def no_defense(self) -> list[Fitted]:
+        return [Fitted(unchanged)] * len(self.splits)
 
     @cached_property
     def undefended(self) -> Findings:
-        general = tuple(attacker for attacker in self.cell.attackers if not attacker.aimed_at)
-        folds = self.release([Fitted(unchanged)] * len(self.splits))
-        return self.examine(folds, general or self.cell.utility_models, None)
-
-    @cached_property
-    def chance(self) -> Findings:
-        return self._by_rule(by_frequency)
-
-    def _by_rule(self, rule: Callable[[Question], Guess]) -> Findings:
-        folds, solve = self._labels_as_release(), by_rule(rule)
-        utility = self.examiner.measure(folds, self.dataset.tasks, solve, secret=False)
-        return Findings(
-            utility, self.examiner.measure(folds, self.dataset.secrets, solve, True), {}
-        )
-
-    @cached_property
-    def label_only(self) -> dict[str, Measured]:
-        """What the answers to the tasks give away. A release that serves them cannot hide it."""
-        if all(task.unseen for task in self.dataset.tasks):
-            return (self.context_only or self.chance).leakage
-        solve = by_contest([LabelCounts()], blend=False)
-        return self.examiner.measure(self._labels_as_release(), self.dataset.secrets, solve, True)
-
-    @cached_property
-    def context_only(self) -> Findings | None:
-        if self.dataset.context is None:
-            return None
-        return self._by_rule(lambda question: with_context(question, by_frequency(question)))
-
-    @cached_property
-    def words(self) -> dict[str, Measured]:
-        """What the texts themselves give away."""
-        if not isinstance(self.dataset.inputs, Texts):
-            return {}
-        progress = self.stages("Attacking the words")
-        progress(0)
-        solve = by_rule(WordCounts(self.dataset.inputs.values).guess)
-        found = self.examiner.measure(self._labels_as_release(), self.dataset.secrets, solve, True)
-        progress(1)
-        return found
-
-    def _labels_as_release(self) -> list[Released]:
-        told = [task.values for task in self.dataset.tasks if not task.unseen]
-        labels = np.column_stack(told or [np.zeros(len(self.dataset), int)]).astype(np.float64)
-        return [release_rows(unchanged, labels, split, stream()) for split in self.splits]
+        return self.examine(self.release(self.no_defense), self.cell.general_attackers, None)
 
     def own_adversaries(self, fitted: list[Fitted], folds: list[Released]) -> dict[str, Measured]:
         """How the adversaries that the defense trained against do on the test rows."""
@@ -175,4 +152,4 @@ class Study:
             return Guess(validation, test, 0, "as trained")
 
         faced = [s for s in self.dataset.secrets if s.questions()[0].name in fitted[0].adversaries]
-        return self.examiner.measure(folds, faced, by_rule(ask), secret=True)
+        return self.measure(folds, faced, by_rule(ask), secret=True)

@@ -1,5 +1,6 @@
 """What a record needs for its run to be repeated."""
 
+import functools
 import hashlib
 import platform
 from datetime import UTC, datetime
@@ -13,13 +14,13 @@ from veilbench.bench.records.record import Configured, DatasetFacts, DefenseFact
 LIBRARIES = ("veilbench", "torch", "numpy", "scipy", "scikit-learn", "transformers")
 
 
-def blank_record(cell: Cell, dataset: Dataset, device: str) -> Record:
-    plugins = (cell.encoder, cell.defense, *cell.attackers, *cell.utility_models)
+def blank_record(cell: Cell, dataset: Dataset) -> Record:
+    plugins = cell.plugins
     code, data = code_sha256(plugins), dataset.sha256()
     identity = (
         code,
         data,
-        plugins,
+        [(plugin.name, plugin) for plugin in plugins],
         [plugin.outside_input() for plugin in plugins],
         cell.blend,
         cell.folds,
@@ -56,12 +57,13 @@ def blank_record(cell: Cell, dataset: Dataset, device: str) -> Record:
         seconds={"defense": 0, "attacks": 0},
         key=hashlib.sha256(repr(identity).encode()).hexdigest()[:16],
         code_sha256=code,
-        device=device,
+        device="cpu",
         versions={"python": platform.python_version()} | {n: _version(n) for n in LIBRARIES},
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
 
 
+@functools.cache
 def _version(library: str) -> str:
     try:
         return metadata.version(library)

@@ -23,10 +23,15 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"Cannot write records to {folder}: {reason}.") from None
 
 
+def path_of(record: Record, folder: Path) -> Path:
+    title = re.sub(r"[^\w-]+", "-", f"{record.dataset.name}_{record.defense.name}")[:80]
+    return folder / f"{title}_{record.key}.json"
+
+
 def save(record: Record, folder: Path) -> Path:
     """A failure has its own file, so that it never replaces the scores of an earlier run."""
-    title = re.sub(r"[^\w-]+", "-", f"{record.dataset.name}_{record.defense.name}")[:80]
-    scored, failed = (folder / f"{title}_{record.key}{end}.json" for end in ("", ".failed"))
+    scored = path_of(record, folder)
+    failed = scored.with_suffix(".failed.json")
     path = scored if record.status == "ok" else failed
     write_atomically(path, f"{record.to_json()}\n".encode())
     if record.status == "ok":

@@ -5,7 +5,7 @@ import pytest
 from builders import arrays_in, cell, rich_toy, score, toy
 from scipy.stats import norm
 
-from veilbench import Attacker, Defense, catalog
+from veilbench import Attacker, Defense, catalog, planning
 from veilbench.bench.data.dataset import Dataset, Labels, Table
 from veilbench.bench.errors import InputError
 from veilbench.bench.protocol.released import release_rows

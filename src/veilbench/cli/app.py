@@ -24,6 +24,8 @@ data = typer.Typer(
 app.add_typer(data, name="data")
 
 Results = Annotated[Path, typer.Option(metavar="DIR", help="The folder of records.")]
+Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where to train.")]
+Names = Annotated[list[str] | None, typer.Option(metavar="NAME[,NAME...]")]
 
 
 @app.command()
@@ -46,7 +48,7 @@ def run(
     ] = None,
     folds: Annotated[int, typer.Option(metavar="N", help="Run the first N of the five folds.")] = 5,
     seed: Annotated[int, typer.Option(metavar="N", help="For splits, weights and noise.")] = 0,
-    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where to train.")] = "auto",
+    device: Device = "auto",
     results: Results = Path("results"),
     as_json: Annotated[bool, typer.Option("--json", help="Print the record, not a table.")] = False,
 ) -> None:
@@ -57,6 +59,49 @@ def run(
         defense, attack, dataset, encoder, settings or [], folds, seed, device, results, as_json
     ):
         raise typer.Exit(1)
+
+
+@app.command()
+def sweep(
+    defense: Annotated[list[str] | None, typer.Option(metavar="NAME[,NAME...]|all")] = None,
+    attack: Annotated[
+        list[str] | None, typer.Option(metavar="NAME[,NAME...]|all", help="By default all.")
+    ] = None,
+    dataset: Names = None,
+    encoder: Names = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE[,VALUE...]",
+            help="A defense that is given no list runs its default grid. Repeatable.",
+        ),
+    ] = None,
+    folds: Annotated[int | None, typer.Option(metavar="N", help="The first N of five.")] = None,
+    seed: Annotated[list[str] | None, typer.Option(metavar="N[,N...]")] = None,
+    grid: Annotated[
+        Path | None, typer.Option(metavar="FILE.toml", help="The same lists; flags replace them.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", help="Processes. By default one a core, up to 4.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    device: Device = "auto",
+    results: Results = Path("results"),
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the cells, and which are done.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the records.")] = False,
+) -> None:
+    """Run a grid of cells. Finished ones are never computed again."""
+    from veilbench.cli.sweep import sweep_and_report
+
+    lists = {"defense": defense, "attack": attack, "dataset": dataset, "encoder": encoder}
+    flags = {key: ",".join(each) for key, each in {**lists, "seed": seed}.items() if each}
+    how = device, jobs, scheduler, results, dry_run, as_json
+    raise typer.Exit(sweep_and_report({**flags, "folds": folds}, settings or [], grid, *how))
 
 
 @app.command()

@@ -12,7 +12,7 @@ from veilbench.bench.data.course import UNANSWERED
 from veilbench.bench.datasets import imported
 from veilbench.bench.errors import InputError
 from veilbench.bench.files import check_not_an_input, replacing, writing
-from veilbench.bench.logs.importing import Imported, import_logs
+from veilbench.bench.logs.importing import ImportedLogs, import_logs
 from veilbench.cli.console import notice, progress, show
 from veilbench.leaderboard.terminal import count, plain, table
 
@@ -50,18 +50,19 @@ def import_and_report(
     )
 
 
-def _report(found: Imported) -> None:
+def _report(found: ImportedLogs) -> None:
     def listed(counts: Mapping[str, int]) -> str:
         return ", ".join(f"{kind} {number:,}" for kind, number in counts.items() if number)
 
     course = found.course
+    answered = np.sum(course.correct != UNANSWERED)
     kept = np.bincount(course.clicks.tokens if course.clicks else [], minlength=len(ACTIONS))
     show(
         plain(f"Read {count(found.lines, 'line')}.", "bold"),
         plain(
             f"Learners: {found.learners:,} ({len(np.unique(course.student)):,} with a sequence)\n"
             f"Videos: {len(found.videos):,}\n"
-            f"Sequences: {len(course):,} ({np.sum(course.correct != UNANSWERED):,} with an answer)\n"
+            f"Sequences: {len(course):,} ({answered:,} with an answer)\n"
             f"Events in the log: {listed(found.logged)}\n"
             f"Events in the sequences: {listed(dict(zip(ACTIONS, kept.tolist(), strict=True)))}"
         ),

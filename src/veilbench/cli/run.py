@@ -6,7 +6,7 @@ from pathlib import Path
 from veilbench.bench.datasets.loader import Tools
 from veilbench.bench.errors import InputError
 from veilbench.bench.records import store
-from veilbench.bench.training.device import choose_device
+from veilbench.bench.training.device import check_device
 from veilbench.cli.console import notice, progress, show
 from veilbench.leaderboard.summary import summary
 from veilbench.planning import Request, default_dataset
@@ -30,17 +30,14 @@ def run_and_report(
         chosen = default_dataset() if dataset is None else dataset
         request = Request(defense, names, chosen, encoder, parse_settings(settings), folds, seed)
         cell = request.cell()
-        if dataset is None and chosen == "mooc-sim":
-            notice(
-                "The real MOOC table is not here, so this run uses the simulated mooc-sim. "
-                "`bench data fetch mooc` gets the real one."
-            )
-        chosen_device = choose_device(device)
-        loaded = request.loader().load(Tools(chosen_device, stages))
+        if dataset is None:
+            notice_if_simulated()
+        check_device(device)
+        loaded = request.loader().load(Tools(device, stages))
         store.check_writable(results)
-        from veilbench.bench.protocol.run import run_cell
+        from veilbench.bench.sweep.single import run_one
 
-        record = run_cell(cell, loaded, chosen_device, stages)
+        record = run_one(cell, loaded, device, stages)
 
     try:
         saved = store.save(record, results)
@@ -59,6 +56,14 @@ def run_and_report(
     if saved:
         notice(f"Record: {saved}")
     return record.status == "ok" and saved is not None
+
+
+def notice_if_simulated() -> None:
+    if default_dataset() == "mooc-sim":
+        notice(
+            "The real MOOC table is not here, so this run uses the simulated mooc-sim. "
+            "`bench data fetch mooc` gets the real one."
+        )
 
 
 def parse_settings(pairs: Sequence[str]) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Many cells: stacked, shared out among workers, and resumed."""

@@ -1,0 +1,127 @@
+"""From lists of names and settings, in flags or in a TOML file, to the cells of a sweep."""
+
+import itertools
+import math
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from veilbench import catalog
+from veilbench.bench.defense import Defense
+from veilbench.bench.errors import InputError, unknown
+from veilbench.bench.plugins import find
+from veilbench.bench.protocol.splits import FOLDS
+from veilbench.bench.reading.text_files import read_text
+from veilbench.planning import ALL, Request, default_dataset
+
+KEYS = ("dataset", "encoder", "defense", "attack", "set", "folds", "seed")
+SPELLINGS = {f"{key}s": key for key in KEYS} | {"settings": "set"}
+MOST_CELLS = 10_000
+
+Grid = Mapping[str, Any]
+
+
+def read_grids(path: Path) -> list[Grid]:
+    """The keys at the top of the file, alone or under each of its [[grid]] tables."""
+    try:
+        top = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    parts = top.pop("grid", None) or [{}]
+    parts = parts if isinstance(parts, list) else [parts]
+    return [merged(_checked(top, path), _checked(part, path)) for part in parts]
+
+
+def _checked(table: object, path: Path) -> Grid:
+    if not isinstance(table, dict):
+        raise InputError(f"{path}: write each grid as a [[grid]] table.")
+    grid = {SPELLINGS.get(key) or str(key): value for key, value in table.items()}
+    for key in grid.keys() - KEYS:
+        problem = unknown(f"key in {path}:", key, KEYS)
+        raise InputError(f"{problem} Settings go under [set].")
+    if not isinstance(grid.get("set", {}), dict):
+        raise InputError(f"{path}: write the settings under [set], as alpha = [0, 0.5, 1].")
+    return grid
+
+
+def merged(base: Grid, over: Grid) -> Grid:
+    given = {key: value for key, value in over.items() if value is not None}
+    return {**base, **given, "set": {**base.get("set", {}), **given.get("set", {})}}
+
+
+def listed(value: Any, key: str) -> list[Any]:
+    """One value, a list, or text with commas."""
+    if isinstance(value, str):
+        value = [part.strip() for part in value.split(",") if part.strip()]
+    values = list(value) if isinstance(value, list | range) else [value]
+    if not values:
+        raise InputError(f"The list for {key} is empty.")
+    return values
+
+
+def requests(grids: Sequence[Grid]) -> list[Request]:
+    found = list(itertools.islice(itertools.chain(*map(_expanded, grids)), MOST_CELLS + 1))
+    if len(found) > MOST_CELLS:
+        raise _too_many()
+    return found
+
+
+def _too_many() -> InputError:
+    return InputError(f"That is more than the limit of {MOST_CELLS:,} cells. Split the sweep.")
+
+
+def _names(grid: Grid, key: str) -> list[str]:
+    return [name for each in listed(grid[key], key) for name in listed(str(each), key)]
+
+
+def _whole(value: object, key: str) -> int:
+    try:
+        return int(str(value))
+    except ValueError:
+        raise InputError(f"{key} takes whole numbers, not {value!r}.") from None
+
+
+def _expanded(grid: Grid) -> Iterator[Request]:
+    if "defense" not in grid:
+        raise InputError("Name the defenses, as in --defense gan,laplace or --defense all.")
+    grid = merged({"attack": ALL, "folds": FOLDS, "seed": 0}, grid)
+    defenses = [
+        each for name in _names(grid, "defense") for each in (_every() if name == ALL else [name])
+    ]
+    lists = {key: listed(value, key) for key, value in grid["set"].items()}
+    attacks, folds = _names(grid, "attack"), _whole(grid["folds"], "folds")
+    seeds = [_whole(seed, "seed") for seed in listed(grid["seed"], "seed")]
+    datasets = _names(grid, "dataset") if "dataset" in grid else [default_dataset()]
+    encoders: Sequence[str | None] = _names(grid, "encoder") if "encoder" in grid else [None]
+    firsts = {key: values[0] for key, values in lists.items()}
+    reached = {
+        names: {
+            key
+            for owner in Request(names[2], attacks, *names[:2], firsts).owners()
+            for key in owner.model_fields
+        }
+        for names in itertools.product(datasets, encoders, defenses)
+    }
+    valid = set[str]().union(*reached.values())
+    for key in lists.keys() - valid:
+        raise unknown("setting", key, valid)
+    for (dataset, encoder, defense), keys in reached.items():
+        own = {key: values for key, values in lists.items() if key in keys}
+        if math.prod(map(len, own.values())) > MOST_CELLS:
+            raise _too_many()
+        curve = _default_grid(find(defense, catalog.defenses(), Defense), own)
+        for point, seed, *values in itertools.product(curve, seeds, *own.values()):
+            settings = {**point, **dict(zip(own, values, strict=True))}
+            yield Request(defense, attacks, dataset, encoder, settings, folds, seed)
+
+
+def _every() -> list[str]:
+    return list(catalog.defenses())
+
+
+def _default_grid(defense: type[Defense], given: Mapping[str, list[Any]]) -> Sequence[Grid]:
+    """Unless the defense is given a list, or a value for what its grid varies."""
+    varied = {key for point in defense.grid for key in point}
+    has_list = any(len(v) > 1 and key in defense.model_fields for key, v in given.items())
+    return [{}] if has_list or varied & given.keys() else defense.grid or [{}]
