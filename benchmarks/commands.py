@@ -1,21 +1,44 @@
 """Time whole commands and take their peak memory, against the limits in docs/speed.md."""
 
 import argparse
-import os
+import contextlib
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 
+import psutil
+
 # name: (arguments, repeats, most seconds, most GB)
 COMMANDS = {
     "help": ("--help", 11, 0.3, None),
     "main": ("run --dataset mooc --defense gan --attack mlp", 3, 60, 1.5),
     "all": ("run --dataset mooc --defense none --attack all", 1, 180, None),
-    "many-classes": ("run --dataset mooc-all --defense gan --attack mlp", 1, None, 4),
-    "many-classes-all": ("run --dataset mooc-all --defense none --attack all", 1, None, 6),
+    "many-classes": ("run --dataset mooc-all --defense gan --attack mlp --folds 1", 1, None, 4),
+    "many-classes-all": (
+        "run --dataset mooc-all --defense none --attack all --folds 1",
+        1,
+        None,
+        6,
+    ),
+    "text": ("run --dataset ag-news --defense none --attack mlp --folds 1", 1, 90, None),
+    "generation": (
+        "run --dataset ag-news --defense adv-generation --attack mlp --folds 1",
+        1,
+        300,
+        None,
+    ),
 }
+
+
+def resident_bytes(pid: int) -> int:
+    """Of the process and its workers together, sampled ten times a second."""
+    with contextlib.suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        time.sleep(0.01 if time.time() - parent.create_time() < 2 else 0.1)
+        return sum(each.memory_info().rss for each in (parent, *parent.children(recursive=True)))
+    return 0
 
 
 def measure(arguments: list[str], keep: str | None) -> tuple[float, float]:
@@ -26,12 +49,12 @@ def measure(arguments: list[str], keep: str | None) -> tuple[float, float]:
             cwd=keep or scratch,
             stdout=subprocess.DEVNULL,
         )
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
+        peak = 0
+        while child.poll() is None:
+            peak = max(peak, resident_bytes(child.pid))
         if child.returncode:
             sys.exit(f"bench {' '.join(arguments)} failed")
-        unit = 1 if sys.platform == "darwin" else 1024
-        return time.perf_counter() - started, usage.ru_maxrss * unit / 1e9
+        return time.perf_counter() - started, peak / 1e9
 
 
 def main() -> None:

@@ -97,9 +97,12 @@ class SimulatedClicks(ViewingsWithClicks, Simulated):
 
     students: int = Field(104, ge=2, le=100_000)
     """How many to simulate."""
+    videos: int = Field(92, ge=2, le=10_000)
+    """How many the course has. Each student watches half of them or more."""
 
     def build(self, tools: Tools) -> Dataset:
-        return replace(self.chosen(Course.of(simulate_course(self.students))), simulated=True)
+        course = Course.of(simulate_course(self.students, self.videos))
+        return replace(self.chosen(course), simulated=True)
 
 
 class SimulatedMooc(SimulatedClicks):

@@ -14,6 +14,7 @@ from veilbench.bench.arrays import Floats, to_float32
 from veilbench.bench.attacker import TOP_GRADE, Lesson
 from veilbench.bench.defense import Scorer
 from veilbench.bench.ramps import Ramps
+from veilbench.bench.training.adam import StackAdam
 from veilbench.bench.training.layers import FrozenMlp, StackedMlp, to_array
 from veilbench.bench.training.stack import Stack, pick, train_by_shape
 
@@ -83,13 +84,9 @@ class _Trainees:
         self.network.biases[-1].data.copy_(stack.tensor(priors))
         # A running mean of the weights is steadier than the weights, and usually better.
         self.average = copy.deepcopy(self.network).requires_grad_(False)
-        self.optimiser = torch.optim.AdamW(
-            [
-                {"params": self.network.weights, "weight_decay": recipe.weight_decay},
-                {"params": self.network.biases, "weight_decay": 0},
-            ],
-            lr=recipe.learning_rate,
-            fused=True,
+        decaying = {"params": self.network.weights, "weight_decay": recipe.weight_decay}
+        self.optimiser = StackAdam(
+            [decaying, {"params": self.network.biases}], recipe.learning_rate
         )
         # Fresh dropout masks would cost more than the layers, so slices of a bank stand in.
         bank = (MASK_BANK_ROWS + recipe.batch, max(recipe.layers, default=0))
@@ -113,12 +110,12 @@ class _Trainees:
             logits = self.network.forward(values, self._drop if self.recipe.dropout else None)
             answers = pick(self.answers, rows).flatten()
             loss = functional.cross_entropy(logits.flatten(0, 1), answers, reduction="sum")
-            self.optimiser.zero_grad()
             (loss / self.recipe.batch).backward()
             self.optimiser.step()
         self.rounds_done += 1
         for mean, current in zip(self.average.parameters(), self.network.parameters(), strict=True):
-            mean.lerp_(current.detach(), 3 / (self.rounds_done + 2))
+            # Not by lerp, whose rounding depends on a value's place in the stack.
+            mean += (current.detach() - mean) * (3 / (self.rounds_done + 2))
 
     def validation_scores(self, model: int) -> Floats:
         # In torch: NumPy's idle threads would fight PyTorch's for the cores.
@@ -133,9 +130,9 @@ class _Trainees:
         self.validation = [self.validation[model] for model in models]
         self.middles, self.slopes = self.middles[models], self.slopes[models]
         self.masks = self.masks[models]
-        self.optimiser.zero_grad()
-        for network in (self.network, self.average):
-            network.keep(models, self.optimiser)
+        self.optimiser.keep(models)
+        for mean in self.average.parameters():
+            mean.data = mean.data[models]
 
 
 def _fit_stack(lessons: list[Lesson], recipe: Recipe) -> list[Scorer]:

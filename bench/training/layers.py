@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from veilbench.bench.arrays import Floats
+from veilbench.bench.training.adam import Stacked
 from veilbench.bench.training.stack import Stack
 
 
@@ -37,7 +38,7 @@ class StackedMlp(nn.Module):
 
     def _add(self, name: str, stack: Stack, inputs: int, shape: tuple[int, int]) -> Tensor:
         reach = inputs**-0.5
-        parameter = nn.Parameter(stack.draw(lambda rng: rng.uniform(-reach, reach, shape)))
+        parameter = Stacked(stack.draw(lambda rng: rng.uniform(-reach, reach, shape)))
         self.register_parameter(name, parameter)
         return parameter
 
@@ -45,27 +46,23 @@ class StackedMlp(nn.Module):
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             if layer:
                 values = drop(values.relu_()) if drop else values.relu_()
-            values = torch.baddbmm(bias, values, weight)
+            values = _affine(values, weight, bias)
         return values
-
-    def keep(self, models: list[int], optimiser: torch.optim.Optimizer) -> None:
-        """Drop the other models, from the weights and from the optimiser's memory of them."""
-        for kind, tensors in (("weight", self.weights), ("bias", self.biases)):
-            for layer, old in enumerate(tensors):
-                new = tensors[layer] = nn.Parameter(old.detach()[models], old.requires_grad)
-                self.register_parameter(f"{kind}{layer}", new)
-                for group in optimiser.param_groups:
-                    group["params"] = [new if each is old else each for each in group["params"]]
-                if state := optimiser.state.pop(old, None):
-                    optimiser.state[new] = {
-                        k: v[models] if v.dim() else v for k, v in state.items()
-                    }
 
     def frozen(self, model: int) -> FrozenMlp:
         return FrozenMlp(
             tuple(to_array(weight[model]) for weight in self.weights),
             tuple(to_array(bias[model]) for bias in self.biases),
         )
+
+
+def _affine(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    # A product with a single row or column is rounded differently in a stack of one.
+    if weight.shape[1] == 1:
+        return values * weight + bias
+    if weight.shape[2] == 1:
+        return (values * weight.mT).sum(2, keepdim=True) + bias
+    return torch.baddbmm(bias, values, weight)
 
 
 def to_array(tensor: Tensor) -> Floats:

@@ -15,6 +15,7 @@ from torch import Tensor
 from veilbench.bench.data.dataset import Table
 from veilbench.bench.defense import Fitted, Sample, Scorer, Workshop, unchanged
 from veilbench.bench.errors import DivergedError
+from veilbench.bench.training.adam import StackAdam
 from veilbench.bench.training.adversarial import Game, Head, Penalty
 from veilbench.bench.training.epochs import HELD_BACK_ONE_IN, EpochKeeper
 from veilbench.bench.training.heads import PenaltyPlayer, Player, Predictor
@@ -80,12 +81,9 @@ class _Match:
             weights = np.array([float(each.terms[number].weight) for each in self.games])
             self.terms += [(p, self.stack.tensor(weights / len(players))) for p in players]
         self.heads = [player for player, _ in self.terms if list(player.parameters())]
-        groups = self.encoder.parameter_groups()
-        self.encoder_weights = [weight for group in groups for weight in group["params"]]
         head_weights = [weight for head in self.heads for weight in head.parameters()]
-        self.encoder_optimiser = torch.optim.Adam(groups, game.learning_rate, fused=True)
-        self.head_optimiser = torch.optim.Adam(head_weights, game.learning_rate, fused=True)
-        self.rates = [group["lr"] for group in self.encoder_optimiser.param_groups]
+        self.encoder_optimiser = StackAdam(self.encoder.parameter_groups(), game.learning_rate)
+        self.head_optimiser = StackAdam([{"params": head_weights}], game.learning_rate)
         self.steps = _steps(replace(game, best_epoch=False), self.samples[0])
         noise = np.array([each.channel.noise if each.channel else 0.0 for each in self.games])
         self.noise = self.stack.tensor(noise[:, None, None])
@@ -117,8 +115,7 @@ class _Match:
 
     def train_epoch(self, epoch: int) -> None:
         if self.game.settle:
-            for group, rate in zip(self.encoder_optimiser.param_groups, self.rates, strict=True):
-                group["lr"] = rate * (1 - epoch / self.game.epochs)
+            self.encoder_optimiser.slow_to(1 - epoch / self.game.epochs)
         batches = self.stack.batches(self.steps, self.game.batch)
         if self.first_loss is None:
             with torch.no_grad():
@@ -135,14 +132,12 @@ class _Match:
     def _step_encoder(self, rows: Tensor) -> None:
         vectors = self._represent(rows)
         parts = [weight @ player.encoder_loss(vectors, rows) for player, weight in self.terms]
-        self.encoder_optimiser.zero_grad()
-        torch.stack(parts).sum().backward(inputs=self.encoder_weights)
-        clip_each_model(self.encoder_weights, len(self.stack), GRADIENT_LIMIT)
+        torch.stack(parts).sum().backward(inputs=self.encoder_optimiser.weights)
+        clip_each_model(self.encoder_optimiser.weights, len(self.stack), GRADIENT_LIMIT)
         self.encoder_optimiser.step()
 
     def _step_heads(self, vectors: Tensor, rows: Tensor) -> Tensor:
         loss = self._head_loss(vectors, rows)
-        self.head_optimiser.zero_grad()
         loss.sum().backward()
         self.head_optimiser.step()
         return loss.detach()

@@ -1,0 +1,63 @@
+"""Import simulated Open edX logs of growing size. Every line is a video event or an answer."""
+
+import argparse
+import itertools
+import json
+import os
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+from commands import measure
+
+from veilbench.bench.datasets.simulator import simulate_course
+
+NAMES = {"play": "play_video", "pause": "pause_video", "seek": "seek_video"}
+ENVELOPE = {
+    "agent": "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Safari/537.36",
+    "ip": "192.0.2.1",
+    "page": "https://example.org/courses/course-v1:Org+Course+Run/courseware/week/lecture/",
+    "referer": "https://example.org/courses/course-v1:Org+Course+Run/courseware/week/lecture/",
+    "context": {"course_id": "course-v1:Org+Course+Run", "org_id": "Org", "path": "/event"},
+    "session": "0" * 32,
+    "username": "LEARNER",
+}
+
+
+def lines_of_a_cohort():
+    def line(name, time, facts, source="browser"):
+        when = datetime.fromtimestamp(1.6e9 + time, UTC).isoformat()
+        own = {"event_type": name, "time": when, "event": facts, "event_source": source}
+        return json.dumps(ENVELOPE | own).replace("LEARNER", f"COHORT-{viewing.student}") + "\n"
+
+    for viewing in simulate_course():
+        video = {"id": f"{viewing.video:032x}", "duration": viewing.length}
+        for click in viewing.clicks:
+            facts = {"currentTime": click.position}
+            if click.action == "seek":
+                facts = {"old_time": click.previous_position, "new_time": click.position}
+            elif click.action == "rate":
+                facts = {"current_time": click.position, "new_speed": str(click.rate)}
+            name = NAMES.get(click.action, "speed_change_video")
+            yield line(name, click.time, json.dumps(video | facts))
+        grade = {"problem_id": video["id"], "grade": viewing.correct, "max_grade": 1}
+        yield line("problem_check", viewing.clicks[-1].time + 5, grade, "server")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", nargs="*", type=int, default=[500_000, 5_000_000])
+    cohort = list(lines_of_a_cohort())
+    for size in parser.parse_args().sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            lines = (each.replace("COHORT", str(n)) for n in itertools.count() for each in cohort)
+            with (Path(folder) / "tracking.log").open("w") as file:
+                file.writelines(itertools.islice(lines, size))
+            os.environ.update(VEILBENCH_CACHE=folder, OMP_NUM_THREADS="1")
+            command = ["data", "import", "tracking.log", "--format", "edx", "--name", "course"]
+            seconds, gb = measure(command, folder)
+        print(f"{size:,} lines: {seconds:.1f} s, {size / seconds:,.0f} a second, {gb:.2f} GB")
+
+
+if __name__ == "__main__":
+    main()
