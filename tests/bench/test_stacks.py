@@ -13,7 +13,7 @@ def assert_same(first, second):
     pairs = list(zip(arrays_in(first), arrays_in(second), strict=True))
     assert pairs
     for one, other in pairs:
-        np.testing.assert_allclose(one, other, atol=2e-3)
+        np.testing.assert_allclose(one, other, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,15 @@
 """Small made-up datasets, and short cuts to run them."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
 from veilbench.bench.attacker import Lesson
 from veilbench.bench.data.clicks import Features, summarise
 from veilbench.bench.data.dataset import Dataset, Labels, Table
+from veilbench.bench.datasets.mooc import SimulatedClicks
+from veilbench.bench.datasets.reviews_sim import SimulatedReviews
 from veilbench.bench.datasets.simulator import simulate_course
 from veilbench.bench.defense import Rows
 from veilbench.bench.metrics.scores import log_likelihood
@@ -57,6 +60,18 @@ def rich_toy(rows=900):
         Labels("age", bits[5], 2, unseen=True),
     )
     return Dataset("rich", Table(values), tasks, secrets, np.arange(rows))
+
+
+@functools.cache
+def some_reviews(rows=300):
+    data, kept = SimulatedReviews().load(), np.arange(rows)
+    tasks, secrets = (tuple(e.take(kept) for e in group) for group in (data.tasks, data.secrets))
+    return Dataset("reviews", data.inputs.take(kept), tasks, secrets, data.person[kept])
+
+
+@functools.cache
+def some_clicks():
+    return SimulatedClicks(students=16, videos=30, least_videos=1).load()
 
 
 def cell(defense="none", attack="linear", folds=1, seed=0, encoder=None, kind="table", **settings):

@@ -1,0 +1,93 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from logs import edx_line, extra_tables, lines_of
+
+from veilbench.bench.datasets import imported
+from veilbench.bench.datasets.simulator import simulate_course
+
+FIXTURE = Path(__file__).parent.parent / "fixtures/imported-format-1.safetensors"
+IMPORT = "data import log --format edx --name course"
+RUN = "run --dataset course --defense none --attack linear --folds 1 --json"
+
+
+@pytest.fixture
+def history(home):
+    viewings = list(simulate_course(students=10, videos=30))
+    (home / "log").write_text("".join(lines_of(viewings, "edx")))
+    extra_tables(viewings, "edx", home)
+    return viewings
+
+
+def test_an_import_runs_as_features_and_as_events(bench, history, home):
+    done = bench(f"{IMPORT} --problems problems.csv --output features.csv")
+    assert done.status == 0
+    for part in ("Learners: 10", "Videos: 30", f"Sequences: {len(history)} ", "seek_video"):
+        assert part in done.out
+    assert "course: imported" in bench("data list").out
+    table, events = (json.loads(bench(f"{RUN} {e}").out) for e in ("", "--encoder lstm"))
+    assert (table["dataset"]["inputs"], events["dataset"]["inputs"]) == ("table", "events")
+    assert table["leakage"]["student"]["low"] > table["leakage"]["student"]["chance"]
+    again = RUN.replace("course", "mooc-all --set source=features.csv")
+    assert json.loads(bench(again).out)["dataset"]["sha256"] == table["dataset"]["sha256"]
+    for path in (imported.path_of("course"), home / "features.csv"):
+        assert b"learner-" not in path.read_bytes()
+        assert b"192.0.2" not in path.read_bytes()
+
+
+def test_a_log_without_answers_serves_for_re_identification(bench, history):
+    assert "re-identification alone" in bench(IMPORT).out
+    record = json.loads(bench(RUN).out)
+    assert "cfa" not in record["utility"]
+    assert "re-identification alone" in record["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("data import log --format xapi --name course", "try --format edx"),
+        ("data import log --format edz --name course", "Did you mean 'edx'?"),
+        ("data import log absent --format edx --name course", "Cannot read absent"),
+        ("data import empty --format edx --name course", "No usable video event"),
+        ("data import log --format edx --name ../course", "cannot name a dataset"),
+        ("data import log --format edx --name mooc", "built-in"),
+        (f"{IMPORT} --output log", "is an input"),
+        (f"{IMPORT} --output log/features.csv", "Cannot write"),
+        (f"{IMPORT} --videos problems.csv", "no column named length"),
+    ],
+)
+def test_a_failed_import_leaves_the_earlier_dataset_whole(bench, history, home, line, cause):
+    (home / "empty").touch()
+    bench(f"{IMPORT} --problems problems.csv")
+    before = imported.path_of("course").read_bytes()
+    done = bench(line)
+    assert (done.status, done.out) == (2, "")
+    assert cause in done.err
+    assert [path.read_bytes() for path in (home / "cache/imported").iterdir()] == [before]
+
+
+def test_a_videos_name_stays_text_in_the_feature_table(bench, home):
+    (home / "log").write_text(json.dumps(edx_line("play_video", 0, id="=1+1")))
+    bench(f"{IMPORT} --output features.csv")
+    assert (home / "features.csv").read_text().splitlines()[1].startswith("0,'=1+1,")
+
+
+def test_format_1_opens_whole():
+    course = imported.load(FIXTURE)
+    assert (course.student.tolist(), course.correct.tolist()) == ([0, 1], [1, 0])
+    assert course.clicks.tokens.tolist() == [0, 1, 0, 1, 2]
+    np.testing.assert_allclose(course.clicks.values[-1], [1_600_000_025, 0.5, 16 / 300, 0, 2])
+    np.testing.assert_allclose(course.features[:, 1], [8 / 300, 16 / 300], atol=1e-9)
+
+
+def test_a_damaged_or_newer_import_is_named(bench, home):
+    path = imported.path_of("course")
+    path.parent.mkdir(parents=True)
+    content = Path(shutil.copy(FIXTURE, path)).read_bytes()
+    path.write_bytes(content[:-20])
+    assert "is damaged" in bench(RUN).err
+    path.write_bytes(content.replace(b'format\\": 1', b'format\\": 2'))
+    assert "upgrade Veilbench" in bench(RUN).err

@@ -1,0 +1,42 @@
+"""Transformers with a few random weights, made on the spot."""
+
+import torch
+from transformers import BertConfig, BertForTokenClassification, BertModel, BertTokenizer
+
+from veilbench.bench.data.texts import words
+from veilbench.bench.datasets.reviews_sim import SimulatedReviews
+
+MARKS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+SURNAMES = ["alder", "birch", "cedar"]
+
+
+def _saved(folder, vocabulary, network):
+    numbers = {word: number for number, word in enumerate(vocabulary)}
+    BertTokenizer(vocab=numbers, model_max_length=48).save_pretrained(folder)
+    network.save_pretrained(folder)
+    return str(folder)
+
+
+def _config(vocabulary, **more):
+    torch.manual_seed(0)
+    shape = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    return BertConfig(
+        vocab_size=len(vocabulary), num_hidden_layers=1, max_position_embeddings=48, **shape, **more
+    )
+
+
+def tiny_encoder(folder):
+    texts = SimulatedReviews().load().inputs.values
+    vocabulary = MARKS + sorted({word for text in texts for word in words(text.lower())})
+    return _saved(folder, vocabulary, BertModel(_config(vocabulary)))
+
+
+def tiny_tagger(folder):
+    """It marks the three surnames as people, and nothing else."""
+    vocabulary, labels = [*MARKS, *SURNAMES], {0: "O", 1: "B-PER"}
+    config = _config(vocabulary, id2label=labels, label2id={"O": 0, "B-PER": 1})
+    network = BertForTokenClassification(config).requires_grad_(False)
+    embedding = network.bert.embeddings.word_embeddings.weight
+    embedding[:, 0], embedding[len(MARKS) :, 0] = -9, 9
+    network.classifier.weight[1, 0] = 9
+    return _saved(folder, vocabulary, network)
