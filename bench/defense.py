@@ -89,6 +89,8 @@ class Defense(Plugin):
 
     trains_encoder: ClassVar[bool] = False
     changes_nothing: ClassVar[bool] = False
+    # Whether each released column still stands for the input's column in its place.
+    keeps_columns: ClassVar[bool] = False
     # Up to eight settings that span its curve, for a sweep that is given no list.
     grid: ClassVar[Sequence[Mapping[str, Any]]] = ()
 
@@ -102,6 +104,14 @@ class Defense(Plugin):
     def guarantee(self) -> str | None:
         """What is proved about the release, if anything, in a sentence."""
         return None
+
+    def limits_of_guarantee(self, most_rows: int | None) -> list[str]:
+        """For someone about to share the very rows that it was fitted on. `most_rows` are one
+        person's, if people are known."""
+        return [
+            f"{self.name} was fitted on the rows that are written, and they carry no guarantee. "
+            "For one, use --defense laplace with bounds=FILE.json, or --load it on other rows."
+        ]
 
     @classmethod
     def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], workshop: Workshop) -> list[Fitted]:

@@ -12,12 +12,15 @@ class DivergedError(RuntimeError):
     """Training blew up, so no score from it can be trusted."""
 
 
-def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+def unknown(kind: str, name: str, choices: Iterable[str], most_shown: int = 100) -> InputError:
     """The error for a mistyped name, with the nearest valid one."""
     valid = sorted(choices)
     if not valid:
         return InputError(f"Unknown {kind} {name!r}: there are none to choose from.")
     nearest = difflib.get_close_matches(name.lower(), valid, n=1, cutoff=0)[0]
-    return InputError(
-        f"Unknown {kind} {name!r}. Did you mean {nearest!r}? Choices: {', '.join(valid)}."
-    )
+    shown = ", ".join(valid[:most_shown]) + ", ..." * (len(valid) > most_shown)
+    return InputError(f"Unknown {kind} {name!r}. Did you mean {nearest!r}? Choices: {shown}.")
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

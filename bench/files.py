@@ -1,6 +1,7 @@
 """Writing files that are either whole or absent."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -37,10 +38,13 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
-def check_not_an_input(output: Path, inputs: Iterable[Path | None]) -> None:
+def check_output(output: Path, inputs: Iterable[str | Path | None]) -> None:
+    """Better to learn of a mistake before the work than after it."""
     if output.is_dir():
         raise InputError(f"{output} is a folder. Name a file to write.")
-    for path in filter(None, inputs):
+    for path in (Path(each).expanduser() for each in inputs if each):
         inside = output.resolve().is_relative_to(path.resolve())
         if output.exists() and path.exists() and (inside or output.samefile(path)):
             raise InputError(f"{output} is an input. Name another file to write.")
+    with writing(output):
+        tempfile.TemporaryFile(dir=next(filter(Path.exists, output.absolute().parents))).close()

@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import pkgutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -83,21 +82,15 @@ def _explain(plugin: str, settings: Mapping[str, Any], problem: ErrorDetails) ->
 P = TypeVar("P", bound=Plugin)
 
 
-def discover(package: str, base: type[P]) -> dict[str, type[P]]:
-    """Every named subclass of `base` defined in the files of `package`."""
-    found: dict[str, type[P]] = {}
-    for entry in pkgutil.iter_modules(importlib.import_module(package).__path__):
-        module = importlib.import_module(f"{package}.{entry.name}")
-        for _, cls in inspect.getmembers(module, inspect.isclass):
-            own = cls.__module__ == module.__name__ and "name" in vars(cls)
-            if own and issubclass(cls, base) and found.setdefault(cls.name, cls) is not cls:
-                raise InputError(f"Two classes in {package} are named {cls.name!r}.")
-    return dict(sorted(found.items()))
-
-
-def find(name: str, built_in: Mapping[str, type[P]], base: type[P], kind: str = "") -> type[P]:
+def find(
+    name: str | type[P], built_in: Mapping[str, type[P]], base: type[P], kind: str = ""
+) -> type[P]:
     """A built-in by its name, or MODULE:CLASS from the working directory."""
     kind = kind or base.__name__.lower()
+    if not isinstance(name, str):
+        if not (inspect.isclass(name) and issubclass(name, base) and hasattr(name, "name")):
+            raise InputError(f"Give a name, or a subclass of {base.__name__} with a `name`.")
+        return _unless_it_poses(name, built_in)
     if name in built_in:
         return built_in[name]
     if ":" not in name:
@@ -105,9 +98,10 @@ def find(name: str, built_in: Mapping[str, type[P]], base: type[P], kind: str = 
     module_name, _, class_name = name.partition(":")
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+    importlib.invalidate_caches()
     try:
         module = importlib.import_module(module_name.removesuffix(".py"))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"Cannot import {module_name!r}: {error!r}") from error
     classes = {
         key: cls
@@ -118,7 +112,10 @@ def find(name: str, built_in: Mapping[str, type[P]], base: type[P], kind: str = 
         raise InputError(f"{module_name} has no subclass of {base.__name__} with a `name`.")
     if class_name not in classes:
         raise unknown(f"{kind} class", class_name, classes)
-    found = classes[class_name]
+    return _unless_it_poses(classes[class_name], built_in)
+
+
+def _unless_it_poses(found: type[P], built_in: Mapping[str, type[P]]) -> type[P]:
     if built_in.get(found.name, found) is not found:
-        raise InputError(f"{name} is named {found.name!r}, as a built-in is. Give it its own name.")
+        raise InputError(f"{found.__name__} is named {found.name!r}, as a built-in is. Rename it.")
     return found

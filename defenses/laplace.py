@@ -9,6 +9,7 @@ from veilbench.bench.data.dataset import Table
 from veilbench.bench.defense import Defense, Release, Rows, along
 from veilbench.bench.errors import unknown
 from veilbench.bench.gaps import Gaps
+from veilbench.bench.noise import with_discrete_laplace, with_laplace
 from veilbench.bench.reading.bounds import DeclaredBounds
 
 # Tighter than the extremes, where a few outliers would set the noise for everyone.
@@ -20,6 +21,7 @@ class Laplace(Defense):
     """Independent Laplace noise on each value: local differential privacy for a row."""
 
     name = "laplace"
+    keeps_columns = True
     grid = along("epsilon", 1, 3, 10, 30, 100, 300, 1000)
 
     epsilon: float = Field(10.0, ge=0.001, le=1e12)
@@ -43,6 +45,17 @@ class Laplace(Defense):
             return "None: the noise is scaled to the rows observed, and nothing is clipped."
         covered = "each row" if self._declared else "each row that the defense was not fitted on"
         return f"Local differential privacy with ε = {self.epsilon:g} for {covered}."
+
+    def limits_of_guarantee(self, most_rows: int | None) -> list[str]:
+        spent = f"ε = {self.epsilon:g} is for one row, and a person with n rows spends n × ε"
+        if most_rows:
+            spent += f": up to {most_rows * self.epsilon:g} here, for {most_rows:,} rows"
+        learned = (
+            "The bounds were learned from the rows that are written, so those rows carry no "
+            "guarantee. For one, declare bounds with --set bounds=FILE.json, or --save a release "
+            "with bounds=clip and --load it on other rows."
+        )
+        return [f"{spent}."] * (self.bounds != "observed") + [learned] * (not self._declared)
 
     def fit(self, rows: Rows) -> Release:
         width = rows.values.shape[1]
@@ -73,8 +86,7 @@ class ClippedNoise:
         share = (np.clip(values, self.low, self.high) - self.low) / np.where(span > 0, span, 1)
         # A gap that stayed a gap would be a signal with no noise on it.
         steps = np.rint(np.nan_to_num(share, nan=0.5) * GRID_STEPS).astype(np.int64)
-        stop = -np.expm1(-self.epsilon / (values.shape[1] * GRID_STEPS))
-        steps += rng.geometric(stop, values.shape) - rng.geometric(stop, values.shape)
+        steps = with_discrete_laplace(steps, values.shape[1] * GRID_STEPS / self.epsilon, rng)
         return np.asarray(self.low + span * (steps / GRID_STEPS))
 
 
@@ -83,7 +95,7 @@ class PlainNoise:
     scale: float
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
-        return values + rng.laplace(0, self.scale, values.shape)
+        return with_laplace(values, self.scale, rng)
 
 
 def largest_l1_distance(values: Floats) -> float:

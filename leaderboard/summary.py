@@ -19,31 +19,47 @@ from veilbench.leaderboard.verdict import verdict
 
 
 def summary(record: Record) -> Group:
-    data, defense = record.dataset, record.defense
-    facts = f"{data.rows:,} rows, {data.people:,} people, {count(record.folds, 'fold')}"
-    parts: list[RenderableType] = [
-        plain(f"{defense.name} on {dataset_title(record)}: {facts}, seed {record.seed}", "bold")
-    ]
-    if defense.settings:
-        parts.append(plain(spell_settings(defense.settings), "dim"))
-    if data.dropped:
-        reasons = "; ".join(f"{rows:,}: {reason}" for reason, rows in data.dropped.items())
-        parts.append(plain(f"Rows dropped: {reasons}.", "dim"))
-    parts += [plain(note, "dim") for note in record.notes]
-    headers = ("", "Metric", f"{defense.name} (95%)", *_baselines(record).values())
-    parts += ["", table(headers, _rows(record)), ""]
+    defense = record.defense
+    title = f"{defense.name} on {dataset_title(record)}: {size_of(record)}, seed {record.seed}"
+    about = [spell_settings(defense.settings), *about_the_data(record)]
+    guarantee = f"Guarantee: {defense.guarantee}" if defense.guarantee else ""
+    details = [*attackers_lines(record), _in_the_papers_terms(record), guarantee]
+    return Group(
+        plain(title, "bold"),
+        *(plain(line, "dim") for line in about if line),
+        "",
+        scores_table(record, defense.name),
+        "",
+        *(plain(line) for line in details if line),
+        *(plain(f"Warning: {warning}", "yellow") for warning in record.warnings),
+        "",
+        plain(verdict(record), "bold"),
+    )
+
+
+def size_of(record: Record) -> str:
+    data = record.dataset
+    people = f", {data.people:,} people" * (data.people < data.rows)
+    return f"{data.rows:,} rows{people}, {count(record.folds, 'fold')}"
+
+
+def about_the_data(record: Record) -> list[str]:
+    reasons = "; ".join(f"{rows:,}: {why}" for why, rows in record.dataset.dropped.items())
+    return [f"Rows dropped: {reasons}."] * bool(reasons) + record.notes
+
+
+def attackers_lines(record: Record) -> Iterator[str]:
     for name, leak in record.leakage.items():
         scores = sorted(leak.by_attack.items(), key=lambda scored: -scored[1])
         line = f"Fresh attackers on {name}: {', '.join(f'{k} {v:.3f}' for k, v in scores)}."
         if leak.own_adversary is not None:
             line += f" The defense's own adversary: {leak.own_adversary:.3f}."
-        parts.append(plain(line))
-    if figures := _in_the_papers_terms(record):
-        parts.append(plain(figures))
-    if defense.guarantee:
-        parts.append(plain(f"Guarantee: {defense.guarantee}"))
-    parts += [plain(f"Warning: {warning}", "yellow") for warning in record.warnings]
-    return Group(*parts, "", plain(verdict(record), "bold"))
+        yield line
+
+
+def scores_table(record: Record, heading: str, without: tuple[str, ...] = ()) -> RenderableType:
+    shown = {key: title for key, title in _baselines(record).items() if key not in without}
+    return table(("", "Metric", f"{heading} (95%)", *shown.values()), _rows(record, list(shown)))
 
 
 def _baselines(record: Record) -> dict[str, str]:
@@ -59,14 +75,15 @@ def _baselines(record: Record) -> dict[str, str]:
     present = {
         key for score in (record.utility | record.leakage).values() for key in score.baselines
     }
+    if not record.utility:
+        present.discard("label_only")
     return {key: heading for key, heading in headings.items() if key in present}
 
 
-def _rows(record: Record) -> Iterator[tuple[str, ...]]:
+def _rows(record: Record, keys: list[str]) -> Iterator[tuple[str, ...]]:
     def values(found: Iterable[Estimate | None]) -> list[str]:
         return [f"{each.value:.3f}" if each else "" for each in found]
 
-    keys = _baselines(record)
     for kind, scores in (("task", record.utility), ("secret", record.leakage)):
         for name, score in scores.items():
             title = f"{'unseen ' * score.unseen}{kind}".capitalize()

@@ -23,17 +23,23 @@ def _leak(name: str, leak: Leakage, undefended: bool) -> str:
         if leak.share is not None and not undefended:
             most = (leak.high - leak.floor) / (leak.undefended.value - leak.floor)
             text += f", though up to {max(most, 0):.0%} of the undefended leak may remain"
-        # One row can look harmless while a handful give the person away.
-        for rows, pooled in sorted(leak.pooled.items()):
-            floors = [leak.baselines[key].pooled.get(rows) for key in ("chance", "label_only")]
-            if all(each and pooled.low > each.value for each in floors):
-                return f"{name} leaks once {rows} of a person's rows are pooled, if not from one"
+        if rows := leaking_pool(leak, ("chance", "label_only")):
+            return f"{name} leaks once {rows} of a person's rows are pooled, if not from one"
         return text
     if undefended or leak.share is None:
         return (
             f"{name} leaks: the attacker scores {leak.value:.3f} where chance is {leak.chance:.3f}"
         )
     return f"{name} still leaks, at {leak.share:.0%} of the undefended level"
+
+
+def leaking_pool(leak: Leakage, baselines: tuple[str, ...]) -> int | None:
+    """One row can look harmless while a handful give the person away."""
+    for rows, pooled in sorted(leak.pooled.items()):
+        floors = [leak.baselines[key].pooled.get(rows) for key in baselines]
+        if all(each and pooled.low > each.value for each in floors):
+            return rows
+    return None
 
 
 def _use(name: str, utility: Utility) -> str:

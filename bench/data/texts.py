@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from veilbench.bench.arrays import Ints
+from veilbench.bench.arrays import Floats, Ints
 from veilbench.bench.data.dataset import Inputs
 
 # These scripts put no spaces between words, so each character counts as one.
@@ -21,15 +21,19 @@ class Texts:
     kind: ClassVar[str] = "text"
 
     values: tuple[str, ...]
+    # Columns that are shared with each text, undefended.
+    beside: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, rows: Ints) -> Self:
-        return type(self)(tuple(self.values[row] for row in rows))
+        beside = None if self.beside is None else self.beside[rows]
+        return type(self)(tuple(self.values[row] for row in rows), beside)
 
     def content(self) -> bytes:
-        return json.dumps(self.values).encode()
+        beside = b"" if self.beside is None else self.beside.tobytes()
+        return json.dumps(self.values).encode() + beside
 
 
 def texts_of(inputs: Inputs) -> tuple[str, ...]:

@@ -131,7 +131,7 @@ class CorpusFromFiles(TextLoader, FromFiles):
         return self.labelled(corpus)
 
 
-def _datasets() -> Any:
+def quiet_datasets() -> Any:
     import datasets
 
     datasets.disable_progress_bars()
@@ -142,7 +142,7 @@ def _load(folder: Path) -> Corpus | None:
     if not folder.exists():
         return None
     try:
-        table = _datasets().Dataset.load_from_disk(str(folder), keep_in_memory=True)
+        table = quiet_datasets().Dataset.load_from_disk(str(folder), keep_in_memory=True)
         dropped, notes = json.loads(table.info.description)
         return Corpus(table.to_list(), Counter(dropped), notes)
     except (OSError, ValueError, KeyError):
@@ -152,9 +152,9 @@ def _load(folder: Path) -> Corpus | None:
 
 def _save(corpus: Corpus, folder: Path) -> None:
     """A cache that cannot be written costs time, and nothing else."""
-    info = _datasets().DatasetInfo(description=json.dumps([corpus.dropped, corpus.notes]))
+    info = quiet_datasets().DatasetInfo(description=json.dumps([corpus.dropped, corpus.notes]))
     partial = folder.with_name(f".{uuid.uuid4().hex}.partial")
     with suppress(OSError):
-        _datasets().Dataset.from_list(corpus.rows, info=info).save_to_disk(str(partial))
+        quiet_datasets().Dataset.from_list(corpus.rows, info=info).save_to_disk(str(partial))
         partial.rename(folder)
     shutil.rmtree(partial, ignore_errors=True)

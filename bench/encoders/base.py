@@ -45,6 +45,7 @@ class Encoder(Plugin):
     """Turns some kinds of input into vectors."""
 
     reads: ClassVar[tuple[str, ...]]
+    shares_the_text: ClassVar[bool] = False
 
     @property
     def title(self) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from veilbench.bench.errors import InputError
+from veilbench.bench.errors import InputError, first_line
 from veilbench.bench.hashes import files_sha256
 from veilbench.bench.reading.text_files import read_text
 
@@ -34,7 +34,7 @@ class Model:
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"Cannot load the model {self.name}: {_first_line(error)}") from None
+            raise InputError(f"Cannot load the model {self.name}: {first_line(error)}") from None
 
     def tokenizer(self) -> Any:
         with self.loading():
@@ -111,9 +111,5 @@ def _download(name: str) -> Path:
     except Exception as error:
         raise InputError(
             f"Cannot get the model {name!r}: it is no folder here, and the Hugging Face hub did "
-            f"not give it. Check its name, your network and your access. ({_first_line(error)})"
+            f"not give it. Check its name, your network and your access. ({first_line(error)})"
         ) from None
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

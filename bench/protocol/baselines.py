@@ -13,7 +13,6 @@ from veilbench.bench.protocol.label_counts import LabelCounts
 from veilbench.bench.protocol.question import Question
 from veilbench.bench.protocol.released import Released, release_rows
 from veilbench.bench.protocol.study import Findings, Study
-from veilbench.bench.protocol.words import WordCounts
 from veilbench.bench.records.record import Attention, Measured
 from veilbench.bench.seeds import stream
 
@@ -51,11 +50,11 @@ def label_only(study: Study) -> dict[str, Measured]:
 
 
 def _words(study: Study) -> dict[str, Measured]:
-    if not isinstance(study.dataset.inputs, Texts):
+    if not isinstance(study.dataset.inputs, Texts) or study.cell.encoder.shares_the_text:
         return {}
     progress = study.stages("Attacking the words")
     progress(0)
-    solve = by_rule(WordCounts(study.dataset.inputs.values).guess)
+    solve = by_rule(study.words.guess)
     found = study.measure(_labels_as_release(study), study.dataset.secrets, solve, secret=True)
     progress(1)
     return found

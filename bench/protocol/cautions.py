@@ -2,6 +2,10 @@
 
 from veilbench.bench.records.record import Record
 
+NOTHING_TO_DEFEND = (
+    "even in the undefended data, so this run says nothing about how well a defense hides it."
+)
+
 
 def cautions(record: Record) -> list[str]:
     found = []
@@ -12,10 +16,7 @@ def cautions(record: Record) -> list[str]:
                 "wiser attacker would invert it, or the split is flawed."
             )
         if not leak.has_something_to_defend:
-            found.append(
-                f"The attackers find no leak of {name} even in the undefended data, so this run "
-                "says nothing about how well a defense hides it."
-            )
+            found.append(f"The attackers find no leak of {name} {NOTHING_TO_DEFEND}")
         if leak.own_adversary is not None and leak.own_adversary > leak.high:
             found.append(
                 f"The defense's own adversary beats the fresh attackers on {name}. The leak is at "

@@ -20,6 +20,7 @@ class Cell:
     folds: int = 5
     seed: int = 0
     command: str = ""
+    warnings: tuple[str, ...] = ()
 
     @property
     def plugins(self) -> tuple[Plugin, ...]:

@@ -4,7 +4,7 @@ Every attacker gets a rough fit on every view of every source. It is then traine
 first candidate, and on any that the rough fits showed to be clearly better.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from veilbench.bench.arrays import Floats
 from veilbench.bench.attacker import Attacker
@@ -24,6 +24,8 @@ from veilbench.bench.protocol.question import Candidate, Question
 SCREENING_EFFORT = 0.1
 
 Entry = tuple[int, Candidate]
+# Further contestants, which need no views.
+Rules = Mapping[str, Callable[[Question], Guess]]
 
 
 def contest(
@@ -32,6 +34,7 @@ def contest(
     blend: bool,
     only: Sequence[Candidate] = (),
     progress: Progress = unreported,
+    rules: Rules | None = None,
 ) -> list[dict[str, Guess]]:
     """For each question, each attacker's best guess. With `only`, there is nothing to screen."""
     progress(0)
@@ -56,8 +59,9 @@ def contest(
                 guesses[number][attacker.name] = guess
         progress(0.5 + done / len(attackers) / 2)
 
-    if blend and len(attackers) > 1:
-        for question, found in zip(questions, guesses, strict=True):
+    for question, found in zip(questions, guesses, strict=True):
+        found |= {name: rule(question) for name, rule in (rules or {}).items()}
+        if blend and len(found) > 1:
             found[BLEND] = blended(question, found)
     return guesses
 

@@ -7,7 +7,7 @@ from veilbench.bench.attacker import Attacker
 from veilbench.bench.data.dataset import Dataset, Labels
 from veilbench.bench.defense import Defense
 from veilbench.bench.progress import Progress, unreported
-from veilbench.bench.protocol.contest import contest
+from veilbench.bench.protocol.contest import Rules, contest
 from veilbench.bench.protocol.guesses import Guess
 from veilbench.bench.protocol.marking import Marks, average, mark
 from veilbench.bench.protocol.pooling import pool_sizes
@@ -20,9 +20,12 @@ Solver = Callable[[list[Question], Progress], list[dict[str, Guess]]]
 
 
 def by_contest(
-    attackers: Sequence[Attacker], blend: bool, only: Sequence[Candidate] = ()
+    attackers: Sequence[Attacker],
+    blend: bool,
+    only: Sequence[Candidate] = (),
+    rules: Rules | None = None,
 ) -> Solver:
-    return lambda questions, progress: contest(questions, attackers, blend, only, progress)
+    return lambda questions, progress: contest(questions, attackers, blend, only, progress, rules)
 
 
 def by_rule(rule: Callable[[Question], Guess]) -> Solver:

@@ -64,7 +64,7 @@ class Released:
 
 def release_rows(release: Release, vectors: Floats, split: Split, rng: Rng) -> Released:
     """Release the known rows several times if the release is random, and every other row once."""
-    first, second = (_checked(release, vectors[split.known], rng) for _ in range(2))
+    first, second = (checked_release(release, vectors[split.known], rng) for _ in range(2))
     draws = 1
     if not np.array_equal(first, second, equal_nan=True):
         draws = int(np.clip(DRAWN_VALUES // first.size, LEAST_DRAWS, MOST_DRAWS))
@@ -72,13 +72,13 @@ def release_rows(release: Release, vectors: Floats, split: Split, rng: Rng) -> R
     # call is shared by all of them, as it would be across a released file.
     rows = np.concatenate([np.tile(split.known, draws), split.validation, split.test])
     order = rng.permutation(len(rows))
-    values = _checked(release, vectors[rows[order]], rng)[np.argsort(order)]
+    values = checked_release(release, vectors[rows[order]], rng)[np.argsort(order)]
     ends = np.cumsum([draws * len(split.known), len(split.validation)])
     known, validation, test = (part.copy() for part in np.split(values, ends))
     return Released(split, known.reshape(draws, len(split.known), -1), validation, test)
 
 
-def _checked(release: Release, vectors: Floats, rng: Rng) -> Floats:
+def checked_release(release: Release, vectors: Floats, rng: Rng) -> Floats:
     values = np.asarray(release(vectors, rng), dtype=np.float64)
     if values.ndim == 1:
         values = values[:, None]

@@ -10,6 +10,7 @@ import numpy as np
 from veilbench.bench.arrays import Floats
 from veilbench.bench.attacker import Attacker
 from veilbench.bench.data.dataset import Dataset, Labels
+from veilbench.bench.data.texts import texts_of
 from veilbench.bench.defense import Defense, Encode, Fitted, Rows, Sample, Workshop, unchanged
 from veilbench.bench.errors import InputError
 from veilbench.bench.progress import Stages, quietly
@@ -20,6 +21,7 @@ from veilbench.bench.protocol.guesses import Guess, as_logits
 from veilbench.bench.protocol.question import IN_CONTEXT, Candidate, Question
 from veilbench.bench.protocol.released import Released, release_rows
 from veilbench.bench.protocol.splits import make_splits, units
+from veilbench.bench.protocol.words import WordCounts
 from veilbench.bench.records.record import Attention, Measured
 from veilbench.bench.seeds import stream
 
@@ -74,7 +76,13 @@ class Study:
         # A frozen encoder is the same in every fold, and its vectors are held once.
         distinct = {id(encode): encode for encode in self._undefended_encoders}
         vectors = {key: encode(self.dataset.inputs) for key, encode in distinct.items()}
+        if (beside := getattr(self.dataset.inputs, "beside", None)) is not None:
+            vectors = {key: np.hstack([own, beside]) for key, own in vectors.items()}
         return [vectors[id(encode)] for encode in self._undefended_encoders]
+
+    @cached_property
+    def words(self) -> WordCounts:
+        return WordCounts(texts_of(self.dataset.inputs))
 
     def attention(self, fitted: list[Fitted]) -> Attention | None:
         weights = []
@@ -115,11 +123,13 @@ class Study:
         """The exhibits may be of other seeds. Each is charged an equal share of the time."""
         what = exhibits[0].defense.name if exhibits[0].defense else "the undefended data"
         started = time.perf_counter()
-        solve, progress = by_contest(attackers, self.cell.blend), self.stages(f"Attacking {what}")
+        readers = {"words": self.words.guess} if self.cell.encoder.shares_the_text else {}
+        solve = by_contest(attackers, self.cell.blend, rules=readers)
+        progress = self.stages(f"Attacking {what}")
         leakage = self.examiner.measure(exhibits, self.dataset.secrets, solve, True, progress)
         attacked = time.perf_counter()
         views = FOR_TASKS[: 2 if self.dataset.context else 1]
-        solve = by_contest(self.cell.utility_models, blend=True, only=views)
+        solve = by_contest(self.cell.utility_models, blend=True, only=views, rules=readers)
         progress = self.stages(f"Learning the tasks from {what}")
         utility = self.examiner.measure(exhibits, self.dataset.tasks, solve, False, progress)
         spent = {"attacks": attacked - started, "utility": time.perf_counter() - attacked}

@@ -53,7 +53,7 @@ def blank_record(cell: Cell, dataset: Dataset) -> Record:
         utility={},
         leakage={},
         notes=list(dataset.notes),
-        warnings=list(dataset.warnings),
+        warnings=[*dataset.warnings, *cell.warnings],
         seconds={"defense": 0, "attacks": 0},
         key=hashlib.sha256(repr(identity).encode()).hexdigest()[:16],
         code_sha256=code,

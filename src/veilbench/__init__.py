@@ -7,16 +7,26 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from veilbench.api import audit, run, sweep
     from veilbench.bench.attacker import Attacker, Lesson
+    from veilbench.bench.datasets.supplied import Data
     from veilbench.bench.defense import Defense, Rows
+    from veilbench.transformer import Protector
 
-__all__ = ["Attacker", "Defense", "Lesson", "Rows"]
+__all__ = ["Attacker", "Data", "Defense", "Lesson", "Protector", "Rows", "audit", "run", "sweep"]
 
-_HOMES = {"Attacker": "attacker", "Lesson": "attacker", "Defense": "defense", "Rows": "defense"}
+_HOMES = {
+    "api": ("audit", "run", "sweep"),
+    "bench.attacker": ("Attacker", "Lesson"),
+    "bench.datasets.supplied": ("Data",),
+    "bench.defense": ("Defense", "Rows"),
+    "transformer": ("Protector",),
+}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `bench --help` does not wait for NumPy.
-    if name not in _HOMES:
-        raise AttributeError(f"module 'veilbench' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"veilbench.bench.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"veilbench.{home}"), name)
+    raise AttributeError(f"module 'veilbench' has no attribute {name!r}")

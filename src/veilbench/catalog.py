@@ -1,4 +1,4 @@
-"""Every plug-in, by its kind and name."""
+"""Every plug-in, by its kind and name. One that is broken is left out, and named in `problems`."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -7,30 +7,40 @@ from veilbench.bench.attacker import Attacker
 from veilbench.bench.datasets.imported import imported_datasets
 from veilbench.bench.datasets.loader import Loader
 from veilbench.bench.defense import Defense
+from veilbench.bench.discovery import discover
 from veilbench.bench.encoders.base import Encoder
-from veilbench.bench.plugins import discover
+from veilbench.bench.plugins import find
+
+ATTACKS = "veilbench.attacks"
+
+# By the module or entry point that failed.
+problems: dict[str, str] = {}
 
 
 @cache
 def defenses() -> dict[str, type[Defense]]:
-    return discover("veilbench.defenses", Defense)
+    return discover("veilbench.defenses", Defense, problems, ["veilbench.defenses"])
 
 
 @cache
 def attackers() -> dict[str, type[Attacker]]:
-    return discover("veilbench.attacks", Attacker)
+    return discover(ATTACKS, Attacker, problems, ["veilbench.attackers", ATTACKS])
 
 
 @cache
 def encoders() -> dict[str, type[Encoder]]:
-    return discover("veilbench.bench.encoders", Encoder)
+    return discover("veilbench.bench.encoders", Encoder, problems)
 
 
 @cache
 def built_in_datasets() -> dict[str, type[Loader]]:
-    return discover("veilbench.bench.datasets", Loader)
+    return discover("veilbench.bench.datasets", Loader, problems, ["veilbench.datasets"])
 
 
 def datasets() -> Mapping[str, type[Loader]]:
     """An import keeps its name even if a later release takes that name for a built-in."""
     return {**built_in_datasets(), **imported_datasets()}
+
+
+def is_aimed(attacker: str) -> bool:
+    return attacker != "all" and find(attacker, attackers(), Attacker).aimed_at is not None

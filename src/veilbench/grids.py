@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from veilbench import catalog
 from veilbench.bench.defense import Defense
 from veilbench.bench.errors import InputError, unknown
@@ -54,7 +56,7 @@ def listed(value: Any, key: str) -> list[Any]:
     """One value, a list, or text with commas."""
     if isinstance(value, str):
         value = [part.strip() for part in value.split(",") if part.strip()]
-    values = list(value) if isinstance(value, list | range) else [value]
+    values = list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
     if not values:
         raise InputError(f"The list for {key} is empty.")
     return values
@@ -71,8 +73,9 @@ def _too_many() -> InputError:
     return InputError(f"That is more than the limit of {MOST_CELLS:,} cells. Split the sweep.")
 
 
-def _names(grid: Grid, key: str) -> list[str]:
-    return [name for each in listed(grid[key], key) for name in listed(str(each), key)]
+def _names(grid: Grid, key: str) -> list[Any]:
+    given = (each if isinstance(each, type) else str(each) for each in listed(grid[key], key))
+    return [name for each in given for name in listed(each, key)]
 
 
 def _whole(value: object, key: str) -> int:

@@ -24,7 +24,7 @@ DEFAULT_ENCODERS = {"table": "mlp", "text": "lstm", "events": "lstm"}
 class Request:
     """One cell, in names. A setting reaches the defense, the encoder or the dataset that has it."""
 
-    defense: str
+    defense: str | type[Defense]
     attacks: Sequence[str] = (ALL,)
     # None for rows that the caller brings, which are of this `kind`.
     dataset: str | None = None
@@ -65,6 +65,8 @@ class Request:
         kind = loaders[0].kind if loaders else self.kind
         encoder = self._encoder(kind)
         cls = find(self.defense, catalog.defenses(), Defense)
+        if encoder.shares_the_text and not cls.changes_nothing:
+            raise InputError(f"The encoder {encoder.name} takes no defense. Use lstm or hf:MODEL.")
         # A plug-in that merely shares a setting's name must keep its own default for it.
         suggested = encoder.suggested(kind) if cls.trains_encoder else {}
         suited = suggested | dict(cls.defaults_for.get(encoder.family(kind), {}))
@@ -73,11 +75,12 @@ class Request:
             encoder=encoder,
             defense=defense,
             attackers=_choose_attackers(self.attacks, defense.name),
-            utility_models=tuple(catalog.attackers()[name]() for name in UTILITY_MODELS),
+            utility_models=tuple(find(n, catalog.attackers(), Attacker)() for n in UTILITY_MODELS),
             blend=ALL in self.attacks,
             folds=self.folds,
             seed=self.seed,
             command=self._command([defense, encoder, *loaders]),
+            warnings=_missing_attackers() if ALL in self.attacks else (),
         )
 
     def _encoder_class(self, kind: str) -> type[Encoder]:
@@ -101,7 +104,9 @@ class Request:
 
     def _command(self, configured: Sequence[Plugin]) -> str:
         words = ["bench", "run", *(["--dataset", self.dataset] if self.dataset else [])]
-        words += ["--defense", self.defense, "--attack", ",".join(self.attacks)]
+        own = self.defense
+        defense = own if isinstance(own, str) else f"{own.__module__}:{own.__name__}"
+        words += ["--defense", defense, "--attack", ",".join(self.attacks)]
         if self.encoder:
             words += ["--encoder", self.encoder]
         for key in self.settings:
@@ -124,6 +129,21 @@ def _configure(cls: type[P], settings: Mapping[str, Any]) -> P:
     )
 
 
+def _joins_all(attacker: type[Attacker], defense: str) -> bool:
+    """Installing a package must not change what `all` means, unless it takes aim at a defense."""
+    if attacker.aimed_at:
+        return attacker.aimed_at == defense
+    return attacker.__module__.startswith(catalog.ATTACKS)
+
+
+def _missing_attackers() -> tuple[str, ...]:
+    return tuple(
+        f"`all` lacks {module}, which is broken, so a leak may have been missed."
+        for module in catalog.problems
+        if module.startswith(catalog.ATTACKS)
+    )
+
+
 def _choose_attackers(names: Sequence[str], defense: str) -> tuple[Attacker, ...]:
     built_in = catalog.attackers()
     if not names:
@@ -131,7 +151,7 @@ def _choose_attackers(names: Sequence[str], defense: str) -> tuple[Attacker, ...
     chosen: dict[str, type[Attacker]] = {}
     for name in names:
         if name == ALL:
-            chosen |= {n: cls for n, cls in built_in.items() if cls.aimed_at in (None, defense)}
+            chosen |= {n: cls for n, cls in built_in.items() if _joins_all(cls, defense)}
             continue
         # `all` is listed so that it can be suggested.
         cls = find(name, {**built_in, ALL: Attacker}, Attacker)

@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from veilbench.bench.errors import InputError
+from veilbench.cli import own_data
+from veilbench.cli.options import Attacks, Device, Json, Names, Results, Seed, Settings
 
 BAD_INPUT = 2
 
@@ -23,10 +25,6 @@ data = typer.Typer(
 )
 app.add_typer(data, name="data")
 
-Results = Annotated[Path, typer.Option(metavar="DIR", help="The folder of records.")]
-Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where to train.")]
-Names = Annotated[list[str] | None, typer.Option(metavar="NAME[,NAME...]")]
-
 
 @app.command()
 def run(
@@ -42,15 +40,12 @@ def run(
     encoder: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default the one that suits the data.")
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A setting; see `bench list`. Repeatable."),
-    ] = None,
+    settings: Settings = None,
     folds: Annotated[int, typer.Option(metavar="N", help="Run the first N of the five folds.")] = 5,
-    seed: Annotated[int, typer.Option(metavar="N", help="For splits, weights and noise.")] = 0,
+    seed: Seed = 0,
     device: Device = "auto",
     results: Results = Path("results"),
-    as_json: Annotated[bool, typer.Option("--json", help="Print the record, not a table.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Score one defense against fresh attackers."""
     from veilbench.cli.run import run_and_report
@@ -64,9 +59,7 @@ def run(
 @app.command()
 def sweep(
     defense: Annotated[list[str] | None, typer.Option(metavar="NAME[,NAME...]|all")] = None,
-    attack: Annotated[
-        list[str] | None, typer.Option(metavar="NAME[,NAME...]|all", help="By default all.")
-    ] = None,
+    attack: Attacks = None,
     dataset: Names = None,
     encoder: Names = None,
     settings: Annotated[
@@ -110,6 +103,10 @@ def leaderboard(results: Results = Path("results")) -> None:
     from veilbench.cli.show import show_leaderboard
 
     show_leaderboard(results)
+
+
+for command in (own_data.audit, own_data.protect, own_data.new, own_data.check):
+    app.command()(command)
 
 
 @app.command("list")
@@ -177,7 +174,16 @@ def main() -> None:
     try:
         app()
     except InputError as error:
-        from veilbench.cli.console import notice
-
-        notice(f"Error: {error}")
+        _notice(f"Error: {error}")
         sys.exit(BAD_INPUT)
+    finally:
+        for source, problem in getattr(
+            sys.modules.get("veilbench.catalog"), "problems", {}
+        ).items():
+            _notice(f"Warning: the plug-in {source} is broken, and was left out. {problem}")
+
+
+def _notice(text: str) -> None:
+    from veilbench.cli.console import notice
+
+    notice(text)

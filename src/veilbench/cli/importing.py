@@ -11,7 +11,7 @@ from veilbench.bench.data.clicks import ACTIONS
 from veilbench.bench.data.course import UNANSWERED
 from veilbench.bench.datasets import imported
 from veilbench.bench.errors import InputError
-from veilbench.bench.files import check_not_an_input, replacing, writing
+from veilbench.bench.files import check_output, replacing, writing
 from veilbench.bench.logs.importing import ImportedLogs, import_logs
 from veilbench.cli.console import notice, progress, show
 from veilbench.leaderboard.terminal import count, plain, table
@@ -30,7 +30,7 @@ def import_and_report(
     if name in catalog.built_in_datasets() and not target.exists():
         raise InputError(f"{name} is a built-in dataset. Choose another --name.")
     if output:
-        check_not_an_input(output, [*files, answers, problems, videos])
+        check_output(output, [*files, answers, problems, videos])
     with progress() as stages:
         found = import_logs(files, log_format, answers, problems, videos, stages)
     with ExitStack() as finishing:

@@ -26,7 +26,7 @@ def run_and_report(
 ) -> bool:
     """Whether the cell gave scores, and they were saved."""
     with progress() as stages:
-        names = [name.strip() for listed in attacks for name in listed.split(",") if name.strip()]
+        names = split_lists(attacks)
         chosen = default_dataset() if dataset is None else dataset
         request = Request(defense, names, chosen, encoder, parse_settings(settings), folds, seed)
         cell = request.cell()
@@ -56,6 +56,10 @@ def run_and_report(
     if saved:
         notice(f"Record: {saved}")
     return record.status == "ok" and saved is not None
+
+
+def split_lists(flags: Sequence[str]) -> list[str]:
+    return [name.strip() for listed in flags for name in listed.split(",") if name.strip()]
 
 
 def notice_if_simulated() -> None:

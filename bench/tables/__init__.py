@@ -1,0 +1,1 @@
+"""Users' own tables: read from any format, and made into datasets."""

@@ -1,0 +1,110 @@
+"""How columns become a matrix of numbers. It is stored with a release, to treat new rows alike."""
+
+import hashlib
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from veilbench.bench.arrays import Floats
+from veilbench.bench.data.dataset import Table
+from veilbench.bench.errors import InputError
+from veilbench.bench.tables import cells
+from veilbench.bench.tables.frame import Column, Frame, check_size
+
+MOST_CATEGORIES = 64
+LEAST_CATEGORY_ROWS = 5
+# Stands in for an infinite value, which keeps its order and overflows nothing.
+HUGE = 1e30
+
+
+@dataclass(frozen=True)
+class Feature:
+    column: str
+    kind: Literal["number", "vector", "category"]
+    width: int = 1
+    categories: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        if self.kind == "category":
+            return [f"{self.column}={each}" for each in (*self.categories, "other")][: self.width]
+        if self.kind == "vector":
+            return [f"{self.column}[{at}]" for at in range(self.width)]
+        return [self.column]
+
+
+def learn_features(
+    frame: Frame, columns: Sequence[Column]
+) -> tuple[tuple[Feature, ...], Table, list[str]]:
+    """The encoding, the encoded rows, and warnings."""
+    features, blocks, warnings = [], [], []
+    for column in columns:
+        if (found := cells.numbers(frame, column)) is not None:
+            feature, block = Feature(column.name, "number"), found[0][:, None]
+            if others := found[1]:
+                warnings.append(
+                    f"{column.name} has {len(others):,} cells that are not numbers, which count as "
+                    f"missing. The first is at {frame.place(others[0])}."
+                )
+        elif (many := cells.vectors(frame, column)) is not None:
+            feature, block = Feature(column.name, "vector", many.shape[1]), many
+        else:
+            counts = Counter(sorted(filter(None, keys := _keys(column))))
+            common = [k for k, n in counts.most_common(MOST_CATEGORIES) if n >= LEAST_CATEGORY_ROWS]
+            width = len(common) + (len(counts) > len(common))
+            feature = Feature(column.name, "category", width, tuple(sorted(common)))
+            block = _categories(feature, keys)
+        features.append(feature)
+        blocks.append(block)
+    return tuple(features), _table(frame, features, blocks), warnings
+
+
+def encode_features(frame: Frame, features: Sequence[Feature]) -> Table:
+    blocks = []
+    for feature in features:
+        column = frame.find(feature.column)
+        if feature.kind == "category":
+            block: Floats | None = _categories(feature, _keys(column))
+        elif feature.kind == "vector":
+            block = cells.vectors(frame, column)
+        else:
+            block = found[0][:, None] if (found := cells.numbers(frame, column)) else None
+        if block is None or block.shape[1] != feature.width:
+            wanted = f"{feature.width} numbers" if feature.kind == "vector" else "a number"
+            raise InputError(f"{frame.title}: the release needs {wanted} in each {column.name}.")
+        blocks.append(block)
+    return _table(frame, features, blocks)
+
+
+def _table(frame: Frame, features: Sequence[Feature], blocks: list[Floats]) -> Table:
+    names = tuple(name for feature in features for name in feature.names)
+    check_size(frame.title, len(frame), len(names))
+    values = np.hstack(blocks)
+    values[np.isposinf(values)], values[np.isneginf(values)] = HUGE, -HUGE
+    return Table(values, names)
+
+
+def _keys(column: Column) -> list[str]:
+    return ["" if cells.is_missing(text) else label_key(text) for text in cells.texts(column)]
+
+
+def label_key(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def _categories(feature: Feature, keys: list[str]) -> Floats:
+    """A column for each common value. The rarer ones share a last column, where each has a number
+    of its own, so that trees can still tell them apart."""
+    block = np.zeros((len(keys), feature.width))
+    places = {category: at for at, category in enumerate(feature.categories)}
+    for row, key in enumerate(keys):
+        if key in places:
+            block[row, places[key]] = 1
+        elif key and feature.width > len(places):
+            digest = hashlib.sha256(key.encode(errors="replace")).digest()
+            block[row, -1] = 1 + int.from_bytes(digest[:3]) / 2**24
+    return block

@@ -1,0 +1,19 @@
+"""Self-contained HTML. Everything that goes into a page is escaped."""
+
+from pathlib import Path
+
+import jinja2
+
+from veilbench.leaderboard.terminal import metric_name, with_interval
+
+
+def rendered(template: str, **values: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"interval": with_interval, "metric": metric_name}
+    return environment.get_template(template).render(values)

@@ -1,0 +1,47 @@
+"""Flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Results = Annotated[Path, Option(metavar="DIR", help="The folder of records.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to train.")]
+Seed = Annotated[int, Option(metavar="N", help="For splits, weights and a benchmark's noise.")]
+Json = Annotated[bool, Option("--json", help="Print the record, not a table.")]
+Names = Annotated[list[str] | None, Option(metavar="NAME[,NAME...]")]
+Attacks = Annotated[list[str] | None, Option(metavar="NAME[,NAME...]|all", help="By default all.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting; see `bench list`. Repeatable."),
+]
+
+File = Annotated[
+    str,
+    Argument(
+        metavar="FILE",
+        help="CSV or the like, Parquet, JSON Lines, xlsx, .npy, .npz, or a Hugging Face dataset.",
+    ),
+]
+LabelsFile = Annotated[
+    str | None, Option(metavar="FILE", help="A second table with the labels, row for row.")
+]
+Secrets = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="What must not leak. Repeatable.")
+]
+Tasks = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="What the data is for. Repeatable.")
+]
+Person = Annotated[
+    str | None, Option(metavar="COLUMN", help="Whose row it is. As a secret: re-identification.")
+]
+Features = Annotated[
+    list[str] | None, Option(metavar="A,B,...", help="By default all the other columns.")
+]
+Bins = Annotated[int, Option(metavar="N", help="Classes for a numeric label; 0 for one a value.")]
+AuditFolds = Annotated[
+    int | None, Option(metavar="N", help="By default five, or fewer for a large table.")
+]
+FailAbove = Annotated[
+    float | None, Option(metavar="VALUE", help="Exit with 1 if a secret's AUC or MAP@5 is higher.")
+]

@@ -1,0 +1,73 @@
+"""Any defense as a scikit-learn transformer."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from veilbench.bench.arrays import Floats
+from veilbench.bench.defense import Defense
+from veilbench.bench.errors import InputError
+from veilbench.bench.protection import Protection
+from veilbench.bench.tables.features import encode_features
+from veilbench.bench.tables.frame import Frame
+from veilbench.bench.tables.memory import TITLE, columns_of, framed
+from veilbench.bench.tables.roles import cast
+from veilbench.planning import Request
+
+
+class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Fits a defense with `y` as its task and `sensitive_features` as its secrets.
+
+    `random_state` seeds the fitting alone. Noise in `transform` is never seeded.
+    """
+
+    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+
+    def __init__(
+        self,
+        defense: str | type[Defense] = "bottleneck",
+        settings: Mapping[str, Any] | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.defense, self.settings, self.random_state = defense, settings, random_state
+
+    def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
+        defense = Request(self.defense, ["linear"], settings=self.settings or {}).cell().defense
+        given = columns_of(X, "features")
+        # Under names of their own, so that no column of X is taken for one of them.
+        labels = [_renamed(each, role) for each, role in ((sensitive_features, "s"), (y, "y"))]
+        frame, roles = framed(X, *labels)
+        named = replace(roles, features=[column.name for column in given], least_class_rows=1)
+        parts = cast(frame, named)
+        if parts.table is None:
+            raise InputError("X has no columns.")
+        rng = None if self.random_state is None else np.random.default_rng(self.random_state)
+        self.features_ = parts.features
+        self.protection_ = Protection.fit(defense, parts.dataset, rng=rng)
+        self.n_features_in_ = sum(f.width if f.kind == "vector" else 1 for f in parts.features)
+        self.columns_ = self.protection_(parts.table.take(np.arange(1))).columns
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        frame = Frame(TITLE, columns_of(X, "features"))
+        return self.protection_(encode_features(frame, self.features_)).values
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        check_is_fitted(self)
+        return np.array(self.columns_, object)
+
+
+def _renamed(values: Any, role: str) -> dict[str, Any] | None:
+    if values is None:
+        return None
+    cells = [column.cells for column in columns_of(values, role)]
+    split = [
+        part for each in cells for part in (each.T if isinstance(each, np.ndarray) else [each])
+    ]
+    title = {"s": "sensitive_features", "y": "y"}[role]
+    return {f"{title}[{number}]": each for number, each in enumerate(split)}
