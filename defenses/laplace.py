@@ -86,8 +86,8 @@ class ClippedNoise:
         share = (np.clip(values, self.low, self.high) - self.low) / np.where(span > 0, span, 1)
         # A gap that stayed a gap would be a signal with no noise on it.
         steps = np.rint(np.nan_to_num(share, nan=0.5) * GRID_STEPS).astype(np.int64)
-        steps = with_discrete_laplace(steps, values.shape[1] * GRID_STEPS / self.epsilon, rng)
-        return np.asarray(self.low + span * (steps / GRID_STEPS))
+        noisy = with_discrete_laplace(steps, values.shape[1] * GRID_STEPS / self.epsilon, rng)
+        return np.asarray(self.low + span * (noisy / GRID_STEPS))
 
 
 @dataclass(frozen=True)

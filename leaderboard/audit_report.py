@@ -22,7 +22,9 @@ def audit_summary(record: Record, title: str = "", advise: bool = True) -> Group
     for name, leak in record.leakage.items():
         words = plain(f" {findings.explanation(record, leak)}", "not bold")
         parts += ["", plain(findings.headline(name, leak), "bold") + words]
-    return Group(*parts, *["", plain(findings.next_step(record))] * advise)
+    if advise:
+        parts += ["", plain(findings.next_step(record))]
+    return Group(*parts)
 
 
 def audit_page(record: Record) -> str:

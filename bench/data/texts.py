@@ -52,7 +52,7 @@ def _word_pattern() -> Any:
 
 def words(text: str) -> list[str]:
     """Words and punctuation marks, in their own letter case."""
-    return list(_word_pattern().findall(unicodedata.normalize("NFKC", text)))
+    return list(_word_pattern().findall(unicodedata.normalize("NFKC", cleaned(text))))
 
 
 def cleaned(text: str) -> str:

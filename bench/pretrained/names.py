@@ -13,6 +13,8 @@ from veilbench.bench.progress import Progress
 from veilbench.bench.training.device import choose_device
 
 PERSON = ("PER", "PERSON")
+# Taggers are trained on sentences, and miss names late in a long stretch.
+MOST_TOKENS = 128
 
 
 def people_named(
@@ -28,7 +30,8 @@ def people_named(
         network, tokenizer = model.network("AutoModelForTokenClassification"), model.tokenizer()
         if not any(label.endswith(PERSON) for label in network.config.label2id):
             raise InputError(f"The model {name} has no label for people, PER or PERSON.")
-        most = min(tokenizer.model_max_length, network.config.max_position_embeddings)
+        limits = tokenizer.model_max_length, network.config.max_position_embeddings
+        most = min(*limits, MOST_TOKENS)
         tokenizer.model_max_length = most
         # The stride reads a long text in overlapping pieces.
         options: dict[str, Any] = {"aggregation_strategy": "first", "stride": most // 8}

@@ -94,16 +94,30 @@ def _find_header(
     raise InputError(f"{name} has no column named {', '.join(missing)}.")
 
 
-def likely_separator(text: str, name: object) -> str:
-    """For a file whose column names are not known: the one that splits the most rows alike."""
+def likely_separator(text: str, name: object, columns: Sequence[str] = ()) -> str:
+    """The one that shows the most of the `columns` named, and then splits the most rows alike."""
+    start, wanted = text[: 2**21], {folded(each) for each in columns if not each.isdecimal()}
 
-    def regularity(separator: str) -> tuple[float, bool]:
-        rows = itertools.islice(records(io.StringIO(text[: 2**21]), separator, name), 200)
-        widths = np.bincount([len(row) for _, row in rows], minlength=3)
+    def merit(separator: str) -> tuple[float, ...]:
+        rows = [r for _, r in itertools.islice(records(io.StringIO(start), separator, name), 200)]
+        named = (
+            len(wanted & set(map(folded, row))) for row in rows[:HEADER_WITHIN_LINES] if wanted
+        )
+        widths = np.bincount([len(row) for row in rows], minlength=3)
+        alike = round(widths[2:].max() / max(widths.sum(), 1), 1)
         # Decimal commas split the rows of a semicolon file alike too.
-        return round(widths[2:].max() / max(widths.sum(), 1), 1), separator != ","
+        return max(named, default=0), alike, _quotes_fit(start, separator), separator != ","
 
-    return max(SEPARATORS, key=regularity)
+    return max(SEPARATORS, key=merit)
+
+
+def _quotes_fit(text: str, separator: str) -> bool:
+    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        list(itertools.islice(rows, 20))
+    except csv.Error:
+        return False
+    return True
 
 
 @dataclass(frozen=True)

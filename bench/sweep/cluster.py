@@ -1,8 +1,8 @@
 """A crew of Dask workers. They get rows and plug-ins with each task, and write no records."""
 
-import contextlib
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +13,7 @@ from veilbench.bench.sweep.crews import perform
 from veilbench.bench.sweep.tasks import Results, Task
 
 CONNECT_SECONDS = 5
+POLL_SECONDS = 0.2
 WORKER_WAIT_SECONDS = 600
 
 # PyTorch's generators are global, so tasks must not share a process at one time.
@@ -57,16 +58,16 @@ class Cluster:
     def finished(self) -> Iterator[tuple[Task, Results | None]]:
         import distributed
 
-        idle = 0
+        had_workers = time.monotonic()
         while not (done := [future for future in self.busy if future.done()]):
             self._check_connected()
-            idle = 0 if self.client.nthreads() else idle + 1
-            if idle > WORKER_WAIT_SECONDS:
+            if self.client.nthreads():
+                had_workers = time.monotonic()
+            elif time.monotonic() - had_workers > WORKER_WAIT_SECONDS:
                 raise InputError(
                     f"The scheduler at {self.address} has had no worker for 10 minutes."
                 )
-            with contextlib.suppress(TimeoutError, distributed.client.FutureCancelledError):
-                distributed.wait(list(self.busy), timeout=1, return_when="FIRST_COMPLETED")
+            time.sleep(POLL_SECONDS)
         for future in done:
             task = self.busy.pop(future)
             try:

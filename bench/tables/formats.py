@@ -126,7 +126,7 @@ def _text(path: Path, wanted: Sequence[str]) -> Frame:
         start = stream.read(2**21)
     with open_text(path) as stream:
         if not _JSON.match(start):
-            rows = records(_lines(stream, path), likely_separator(start, path), path)
+            rows = records(_lines(stream, path), likely_separator(start, path, wanted), path)
             return from_rows(path.name, rows, wanted)
         if start.lstrip().startswith("["):
             objects = iter(_parsed(whole(stream, path), path))

@@ -66,7 +66,7 @@ def cast(frame: Frame, roles: Roles) -> Cast:
     texts = [cleaned(cell) for cell in cells.texts(text)] if text else []
     if text:
         needed[text.name] = ["" if cells.is_missing(each) else each for each in texts]
-    usable, dropped = np.ones(len(frame), bool), {}
+    usable, dropped = np.ones(len(frame), bool), dict[str, int]()
     for name, keys in needed.items():
         usable = _without(usable, list(map(bool, keys)), f"no usable {name}", dropped)
     if any(secret is person for secret in secrets):
@@ -117,7 +117,7 @@ def cast(frame: Frame, roles: Roles) -> Cast:
 def _without(usable: Bools, passes: list[bool], reason: str, dropped: dict[str, int]) -> Bools:
     if lost := int(np.sum(usable & ~np.array(passes))):
         dropped[reason] = lost
-    return usable & np.array(passes)
+    return usable & np.array(passes, bool)
 
 
 def _distinct(frame: Frame, names: Sequence[str]) -> list[Column]:

@@ -115,7 +115,7 @@ class _Trainees:
         self.rounds_done += 1
         for mean, current in zip(self.average.parameters(), self.network.parameters(), strict=True):
             # Not by lerp, whose rounding depends on a value's place in the stack.
-            mean += (current.detach() - mean) * (3 / (self.rounds_done + 2))
+            mean.add_((current.detach() - mean) * (3 / (self.rounds_done + 2)))
 
     def validation_scores(self, model: int) -> Floats:
         # In torch: NumPy's idle threads would fight PyTorch's for the cores.

@@ -101,7 +101,7 @@ def _expanded(grid: Grid) -> Iterator[Request]:
     reached = {
         names: {
             key
-            for owner in Request(names[2], attacks, *names[:2], firsts).owners()
+            for owner in Request(names[2], attacks, names[0], names[1], firsts).owners()
             for key in owner.model_fields
         }
         for names in itertools.product(datasets, encoders, defenses)

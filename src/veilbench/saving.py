@@ -74,7 +74,7 @@ def check_folder(folder: Path) -> None:
 
 def packed(saved: Saved, defense: type[Defense]) -> dict[str, bytes]:
     """The files of the folder, in the order to write them."""
-    names, arrays = {cls: name for name, cls in _parts_with(defense).items()}, {}
+    names, arrays = {cls: name for name, cls in _parts_with(defense).items()}, dict[str, Any]()
 
     def plain(thing: Any) -> Any:
         if hasattr(thing, "_predictors"):

@@ -39,8 +39,7 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         defense = Request(self.defense, ["linear"], settings=self.settings or {}).cell().defense
         given = columns_of(X, "features")
         # Under names of their own, so that no column of X is taken for one of them.
-        labels = [_renamed(each, role) for each, role in ((sensitive_features, "s"), (y, "y"))]
-        frame, roles = framed(X, *labels)
+        frame, roles = framed(X, _renamed(sensitive_features, "sensitive"), _renamed(y, "y"))
         named = replace(roles, features=[column.name for column in given], least_class_rows=1)
         parts = cast(frame, named)
         if parts.table is None:
@@ -69,5 +68,4 @@ def _renamed(values: Any, role: str) -> dict[str, Any] | None:
     split = [
         part for each in cells for part in (each.T if isinstance(each, np.ndarray) else [each])
     ]
-    title = {"s": "sensitive_features", "y": "y"}[role]
-    return {f"{title}[{number}]": each for number, each in enumerate(split)}
+    return {f"{role}[{number}]": each for number, each in enumerate(split)}

@@ -15,7 +15,7 @@ def record():
 
 
 def test_a_record_of_format_1_opens_whole(record):
-    assert json.loads(record.to_json()) == json.loads(
+    assert record.model_dump(mode="json", exclude_unset=True) == json.loads(
         (FIXTURES / "record-format-1.json").read_text()
     )
 

@@ -186,7 +186,8 @@ def test_people_are_found_by_a_model_where_the_file_lacks_them(tmp_path, tagger,
 
 
 def test_the_default_tagger_finds_people_even_far_into_a_text():
-    texts = ["Charles Darwin sailed to Chile.", "It rained. " * 250 + "Then Darwin left.", "Oslo"]
+    late = "It rained all day on the hills. " * 90 + "The naturalist Charles Darwin said goodbye."
+    texts = ["Charles Darwin sailed to Chile.", late, "Oslo"]
     found = people_named(texts, "dslim/bert-base-NER", "cpu", lambda share: None)
     assert found == [{"darwin"}, {"darwin"}, set()]
 

@@ -59,7 +59,7 @@ def test_no_feature_of_the_real_oulad_gives_the_result_away(real):
 
 def test_real_epm_keeps_a_students_lab_session_in_one_fold(real):
     events, table = real("epm"), real("epm", inputs="features")
-    assert (len(events), len(events) + sum(events.dropped.values())) == (1628, 2307)
+    assert (len(events), *events.dropped.values()) == (1628, 520, 2307 - 1628)
     assert table.inputs.values[:, 0].tolist() == events.inputs.steps.lengths.tolist()
     assert events.tasks[0].values.mean() == pytest.approx(0.45, abs=0.15)
     for split in make_splits(events, 0):

@@ -134,7 +134,8 @@ def test_a_cluster_without_the_users_files_survives_a_killed_worker(start, bench
     for _ in range(2):
         start(f"worker {address} {local} --nthreads 1 --no-nanny", "dask", **quiet)
     child = start(f"{THREE} --scheduler {address}")
-    until(lambda: list(home.glob("2.*.started")))
+    until(lambda: list(home.glob("2.*.started")) or child.poll() is not None)
+    assert child.poll() is None, child.communicate()
     psutil.Process(int(next(home.glob("2.*.started")).name.split(".")[1])).kill()
     (home / "hold").unlink()
     printed, messages = child.communicate()

@@ -1,0 +1,148 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from builders import rich_toy
+from scipy import stats
+from tables import people
+
+from veilbench import catalog, saving
+from veilbench.bench import noise, protection
+from veilbench.bench.protection import Protection
+
+FIXTURES = Path(__file__).parent.parent / "fixtures/release-format-1"
+FIT = "protect rows.csv --secret gender --task passed --attack linear --folds 1 --output out.csv"
+
+
+@pytest.fixture
+def rows(home):
+    frame = people().assign(id=[f"{n:04}" for n in range(300)])
+    frame.loc[3, "gender"] = None
+    frame.to_csv("rows.csv", index=False)
+    return frame
+
+
+def test_the_output_is_the_representation_in_order_with_the_kept_columns(bench, rows):
+    done = bench(f"{FIT} --defense prediction --keep id --save release")
+    out = pd.read_csv("out.csv", dtype={"id": str})
+    assert (list(out), out.id.tolist()) == (["id", "z1"], rows.id.tolist())
+    assert abs(np.corrcoef(out.z1, rows.passed)[0, 1]) > 0.6
+    for part in ("has not seen", "The rows as written", "carry no guarantee", "kept column id"):
+        assert part in " ".join(done.out.split())
+    rows[list("dcba")][::-1].to_parquet("new.parquet", index=False)
+    assert bench("protect new.parquet --load release --output new.npy").status == 0
+    np.testing.assert_allclose(np.load("new.npy")[::-1, 0], out.z1)
+
+
+def test_real_noise_ignores_the_seed_and_is_explained(bench, rows, home):
+    line = f"{FIT} --defense laplace --features a,b --set epsilon=2 --seed 1"
+    said = " ".join(bench(line).out.split())
+    first = pd.read_csv("out.csv")
+    assert "n × ε" in said
+    assert "those rows carry no guarantee" in said
+    (home / "bounds.json").write_text('{"*": [-2, 4]}')
+    assert "carry no guarantee" not in " ".join(
+        bench(f"{line} --set bounds=bounds.json").out.split()
+    )
+    bench(line)
+    assert list(first) == ["a", "b"]
+    assert not np.isclose(first, pd.read_csv("out.csv"), rtol=1e-9).any()
+
+
+def test_real_laplace_noise_comes_from_opendp_at_the_right_scale():
+    class Unused(noise.Unseeded):
+        geometric = laplace = None
+
+    whole = noise.with_discrete_laplace(np.full((2000, 2), 7), 1e6, Unused())
+    fractional = noise.with_laplace(np.full((1000, 1), 7.0), 1e6, Unused())
+    for drawn in (whole, fractional):
+        assert stats.kstest(drawn.ravel(), stats.laplace(7, 1e6).cdf).pvalue > 1e-7
+
+
+def test_a_defense_that_remembers_its_rows_is_caught_by_the_second_audit(bench, rows, home):
+    (home / "memory.py").write_text(
+        "from veilbench import Defense\n"
+        "class Memory(Defense):\n    name = 'memory'\n    def fit(self, rows):\n"
+        "        seen = dict(zip(rows.values[:, 0], rows.secrets[0].values))\n"
+        "        return lambda values, rng: [[seen.get(v, 0.5)] for v in values[:, 0]]\n"
+    )
+    done = bench(f"{FIT} --defense memory:Memory --json --fail-above 0.8")
+    record = json.loads(done.out)
+    assert record["leakage"]["gender"]["value"] == 0.5
+    assert record["fitted_rows"]["leakage"]["gender"]["value"] == 1
+    assert (done.status, (home / "out.csv").exists()) == (1, False)
+    assert "cannot be saved" in bench(f"{FIT} --defense memory:Memory --save release").err
+
+
+def test_grouped_rows_and_a_kept_secret_are_warned_of(bench, rows):
+    rows.sort_values("gender").assign(id="=cmd()").to_csv("rows.csv", index=False)
+    said = " ".join(bench(f"{FIT} --defense leace --keep gender,id").out.split())
+    assert "grouped by gender" in said
+    assert "--keep writes gender as it is" in said
+    assert set(pd.read_csv("out.csv").id) == {"'=cmd()"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--defense none --output rows.csv", "is an input"),
+        ("--defense none --output link.csv", "is an input"),
+        ("--defense none --output out.txt", "must end in"),
+        ("--defense none --save rows.csv", "takes a folder"),
+        ("--defense gan --set epochs=1 --set learning_rate=1e30", "diverged"),
+        ("--load release", "takes only"),
+    ],
+)
+def test_a_refusal_changes_no_file(bench, rows, home, flags, cause):
+    (home / "link.csv").symlink_to("rows.csv")
+    (home / "out.csv").write_text("earlier")
+    before = {path: path.read_bytes() for path in home.iterdir()}
+    done = bench(f"{FIT} {flags}")
+    assert (done.status > 0, cause in done.err) == (True, True)
+    assert {path: path.read_bytes() for path in home.iterdir()} == before
+
+
+@pytest.fixture
+def fixed_noise(monkeypatch):
+    monkeypatch.setattr(protection, "Unseeded", lambda: np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("name", catalog.defenses())
+def test_every_release_saves_and_loads(tmp_path, fixed_noise, name):
+    data, cls = rich_toy(300), catalog.defenses()[name]
+    data.inputs.values[::9, 0] = np.nan
+    made = Protection.fit(cls(**{"epochs": 1} if cls.trains_encoder else {}), data)
+    for _ in range(2):
+        saving.write(saving.packed(saving.Saved(name, "", None, "", (), made), cls), tmp_path)
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors"]
+    loaded = saving.load(tmp_path, catalog.defenses()).protection
+    np.testing.assert_allclose(loaded(data.inputs).values, made(data.inputs).values, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "name", ["none", "laplace", "observed", "inlp", "prediction", "bottleneck"]
+)
+def test_format_1_gives_what_it_gave(bench, fixed_noise, name):
+    line = f"protect {FIXTURES}/rows.csv --load {FIXTURES}/{name} --output out.csv"
+    assert bench(line).status == 0
+    expected = pd.read_csv(FIXTURES / f"{name}/expected.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv"), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "cause"),
+    [
+        ("release.json", b'"format": 1', b'"format": 2', "upgrade Veilbench"),
+        ("release.json", b'"projection"', b'"os.system"', "is damaged"),
+        ("release.json", b'"column": "a"', b'"column": "e"', "Unknown column"),
+        ("*.safetensors", b"F64", b"F32", "its hash"),
+    ],
+)
+def test_a_release_that_cannot_be_used_is_named(bench, home, file, old, new, cause):
+    (path,) = shutil.copytree(FIXTURES / "inlp", home / "release").glob(file)
+    path.write_bytes(path.read_bytes().replace(old, new))
+    done = bench(f"protect {FIXTURES}/rows.csv --load release --output out.csv")
+    assert (done.status, cause in done.err) == (2, True)

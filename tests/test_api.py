@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import sklearn
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from tables import people
+
+import veilbench
+
+QUICK = {"attack": "linear", "folds": 1}
+
+
+class Halve(veilbench.Defense):
+    name = "halve"
+    by: float = 2
+
+    def fit(self, rows):
+        return lambda values, rng: values / self.by
+
+
+def test_run_and_sweep_give_the_same_records_as_dicts(small_course, home):
+    one = veilbench.run(Halve, settings={"by": 3}, **QUICK)
+    assert not (home / "results").exists()
+    both = veilbench.sweep([Halve, "none"], settings={"by": [3]}, jobs=1, **QUICK)
+    assert [each["defense"]["name"] for each in both] == ["halve", "none"]
+    assert (both[0]["key"], both[0]["leakage"]) == (one["key"], one["leakage"])
+    with pytest.raises(ValueError, match="Did you mean 'gan'"):
+        veilbench.run("gna")
+
+
+def test_audit_takes_numpy_pandas_and_torch_alike():
+    frame = people()
+    values, codes = frame[list("abcd")].to_numpy(copy=True), (frame.gender == "Weiblich").to_numpy()
+    records = [
+        veilbench.audit(frame, "gender", task="passed", **QUICK),
+        veilbench.audit(frame, frame.gender, frame.passed, **QUICK),
+        veilbench.audit(values, {"gender": list(frame.gender)}, frame.passed.to_numpy(), **QUICK),
+        veilbench.audit(
+            torch.tensor(values, requires_grad=True),
+            {"gender": torch.tensor(codes)},
+            frame.passed,
+            **QUICK,
+        ),
+    ]
+    (value,) = {record["leakage"]["gender"]["value"] for record in records}
+    assert 0.8 < value < 0.99
+    with pytest.raises(ValueError, match="row for row"):
+        veilbench.audit(values, codes[1:])
+
+
+def test_the_same_values_as_secret_and_person_mean_re_identification():
+    who = np.arange(300) % 10
+    record = veilbench.audit(
+        people().iloc[:, :4].add(9 * who, axis=0), who, person=who + 0, **QUICK
+    )
+    assert record["leakage"]["secret"]["metric"] == "map@5"
+
+
+def test_the_transformer_hides_the_secret_in_a_pipeline():
+    frame = people(1500)
+    values, secret = frame[list("abcd")], frame.gender
+    pipeline = make_pipeline(StandardScaler(), veilbench.Protector("leace"), LogisticRegression())
+    pipeline.fit(values, frame.passed, protector__sensitive_features=secret)
+    assert pipeline.score(values, frame.passed) > 0.8
+    hidden = pipeline[:-1].transform(values)
+    probe = LogisticRegression().fit(hidden, secret).decision_function(hidden)
+    assert roc_auc_score(secret, probe) < 0.55
+    with sklearn.config_context(enable_metadata_routing=True):
+        params = {"sensitive_features": secret}
+        assert cross_val_score(pipeline, values, frame.passed, params=params, cv=2).min() > 0.8
+
+
+def test_the_transformers_noise_is_never_seeded_and_its_mistakes_are_named():
+    frame = people()[list("abcd")]
+    fitted = (
+        veilbench.Protector("laplace", {"epsilon": 5}, 0).set_output(transform="pandas").fit(frame)
+    )
+    assert list(fitted.transform(frame)) == list("abcd")
+    assert not fitted.transform(frame).equals(fitted.transform(frame))
+    with pytest.raises(ValueError, match="told of none"):
+        veilbench.Protector("leace").fit(frame)
+    with pytest.raises(ValueError, match="needs 4 numbers"):
+        veilbench.Protector("none").fit(np.eye(4)).transform(np.eye(3))
