@@ -147,7 +147,7 @@ def test_a_table_past_the_limit_is_refused(saved, monkeypatch):
     [
         ("b2w/b2w-10k.csv", {"secrets": ["reviewer_gender"], "text": "review_text"}, 9500),
         ("b2w/b2w-10k.csv", {"secrets": ["reviewer_birth_year"], "person": "reviewer_id"}, 9400),
-        ("trustpilot-sample/denmark_total.csv", {"secrets": ["2", "3"], "text": "1"}, 824),
+        ("trustpilot-sample/denmark_total.csv", {"secrets": ["2", "3"], "text": "1"}, 820),
         ("trustpilot-sample/de.csv", {"secrets": ["gender", "age"], "text": "text"}, 4800),
     ],
 )

@@ -51,7 +51,7 @@ def test_the_report_is_one_page_in_which_names_stay_text(bench, home):
     bench("audit rows.csv --secret <b>x --attack linear --report page.html")
     page = (home / "page.html").read_text()
     assert "&lt;b&gt;x leaks strongly" in page
-    assert not any(part in page for part in ("<b>", "<script", "http"))
+    assert not any(part in page for part in ("<b>", "<script", "http:", "https:"))
 
 
 @pytest.mark.parametrize(

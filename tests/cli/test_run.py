@@ -21,7 +21,7 @@ def test_a_run_prints_a_table_and_a_sentence_and_saves_a_record(bench, small_cou
     (path,) = (home / "results").iterdir()
     leak = json.loads(path.read_text())["leakage"]["student"]
     assert f"{leak['value']:.3f} ({leak['low']:.3f}" in done.out
-    assert f"{leak['value']:.3f} ({leak['low']:.3f}" in bench("leaderboard").out
+    assert f"{leak['value']:.3f}" in bench("leaderboard --results results").out
 
 
 def test_the_records_command_gives_the_same_numbers_and_another_seed_does_not(bench, small_course):
@@ -94,7 +94,7 @@ def test_training_that_diverges_is_a_failed_cell(bench, small_course, rate):
     record = json.loads(done.out)
     assert (done.status, record["status"], scores(record)) == (1, "failed", ({}, {}))
     assert "diverged" in record["error"]
-    assert "failed: Training diverged" in bench("leaderboard").out
+    assert "Training diverged" in bench("leaderboard").err
 
 
 def test_a_users_own_classes_run_by_module_and_class(bench, small_course, home):
@@ -110,7 +110,7 @@ def test_a_users_own_classes_run_by_module_and_class(bench, small_course, home):
     record = json.loads(bench(f"run --defense my_blur:Blur {QUICK} --set scale=1e4 --json").out)
     leak = record["leakage"]["student"]
     assert leak["low"] <= leak["chance"] < leak["baselines"]["undefended"]["low"]
-    assert "[bold]blur/ scale=10000" in bench("leaderboard").out
+    assert "[bold]blur/ *" in bench("leaderboard").out
 
 
 def test_list_shows_plugins_with_their_settings(bench):

@@ -98,11 +98,35 @@ def sweep(
 
 
 @app.command()
-def leaderboard(results: Results = Path("results")) -> None:
-    """Show the saved records as tables."""
-    from veilbench.cli.show import show_leaderboard
+def leaderboard(
+    results: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Only the records in this folder.")
+    ] = None,
+    published: Annotated[
+        bool, typer.Option("--published", help="Only the published records.")
+    ] = False,
+    dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Only this dataset.")] = None,
+    budget: Annotated[
+        str, typer.Option(metavar="SHARE", help="How much of the undefended leak may remain.")
+    ] = "0.1",
+    style: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            help="table, markdown, csv, latex, json or html; svg, png or pdf for the trade-off. "
+            "By default, what the name of --output suggests.",
+        ),
+    ] = None,
+    output: Annotated[Path | None, typer.Option(metavar="PATH", help="Write to a file.")] = None,
+    figures: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also save each figure as SVG, PNG and PDF.")
+    ] = None,
+) -> None:
+    """Rank the published defenses, and yours from ./results among them."""
+    from veilbench.cli.leaderboard import show_leaderboard
 
-    show_leaderboard(results)
+    show_leaderboard(results, published, dataset, budget, style, output, figures)
 
 
 for command in (own_data.audit, own_data.protect, own_data.new, own_data.check):

@@ -1,27 +1,14 @@
-"""`bench list` and `bench leaderboard`."""
+"""`bench list`."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from rich.padding import Padding
 from rich.table import Table
 
 from veilbench import catalog
 from veilbench.bench.plugins import Plugin, spell
-from veilbench.bench.records import store
-from veilbench.cli.console import notice, show
-from veilbench.leaderboard.listing import listing
+from veilbench.cli.console import show
 from veilbench.leaderboard.terminal import plain, spell_settings
-
-
-def show_leaderboard(folder: Path) -> None:
-    records, skipped = store.load_all(folder)
-    for reason in skipped:
-        notice(f"Skipped: {reason}")
-    if records:
-        show(listing(records))
-    else:
-        notice(f"No records in {folder} yet. Try `bench run --defense gan --attack mlp`.")
 
 
 def show_plugins() -> None:
@@ -42,6 +29,8 @@ def _show_kind(title: str, plugins: Mapping[str, type[Plugin]]) -> None:
             settings.add_row(plain(f"{key}={default}"), plain(field.description or "", "dim"))
         for family, defaults in plugin.defaults_for.items():
             settings.add_row(plain(f"({family})"), plain(spell_settings(defaults)))
+        if grid := getattr(plugin, "grid", ()):
+            settings.add_row(plain("(sweep)"), plain(", ".join(map(spell_settings, grid))))
         if plugin.model_fields:
             show(Padding(settings, (0, 0, 0, 4), expand=False))
     show("")

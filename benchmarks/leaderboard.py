@@ -1,0 +1,28 @@
+"""Render 10,000 records, made by varying the published ones, in each format."""
+
+import itertools
+import tempfile
+from pathlib import Path
+
+from commands import measure
+
+from veilbench.bench.records import store
+from veilbench.cli.leaderboard import PUBLISHED
+
+RECORDS, DATASETS = 10_000, 20
+
+
+def main() -> None:
+    published, _ = store.load_all(PUBLISHED)
+    with tempfile.TemporaryDirectory() as folder:
+        for number, record in zip(range(RECORDS), itertools.cycle(published), strict=False):
+            record.seed, dataset = divmod(number // len(published), DATASETS)
+            record.dataset.name = f"dataset-{dataset}"
+            (Path(folder) / f"{number}.json").write_text(record.to_json())
+        for style in ("table", "json", "html"):
+            seconds, gb = measure(["leaderboard", "--results", folder, "--format", style], None)
+            print(f"{style}: {seconds:.1f} s, {gb:.2f} GB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""The leaderboard as text. Names come from users, and each format keeps them from being markup."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rich.console import Group, RenderableType
+
+from veilbench.bench.reading.delimited import inert
+from veilbench.leaderboard.boards import general_attackers
+from veilbench.leaderboard.ranking import Ranking, answer, overall
+from veilbench.leaderboard.sheets import Sheet, baseline_facts, facts, overall_sheet, sheet
+from veilbench.leaderboard.terminal import plain, table
+
+_LATEX = {char: rf"\{char}" for char in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "–": "--",
+    "ε": r"$\varepsilon$",
+}
+
+
+def sheets(rankings: Sequence[Ranking]) -> list[Sheet]:
+    means = [overall_sheet(each, rankings[0].budget) for each in overall(rankings)]
+    return [*map(sheet, rankings), *means]
+
+
+def _one_line(text: str) -> str:
+    return plain(text.replace("\n", " ")).plain
+
+
+def terminal(rankings: Sequence[Ranking]) -> Group:
+    parts: list[RenderableType] = []
+    for each in sheets(rankings):
+        grid = table(each.headers, [*each.rows, *each.baselines])
+        parts += [plain(each.title, "bold"), plain(each.lead), "", grid, ""]
+        parts += [*(plain(note, "dim") for note in each.notes), *[""] * bool(each.notes)]
+    return Group(*parts)
+
+
+def _markdown_text(text: str) -> str:
+    # Also what would make a link of an address, and a list or a heading of a line's start.
+    marks = r"[\\`*_\[\]<>|&#~$@]|:(?=\S)|(?<=www)\.|^[-+=]"
+    return re.sub(marks, r"\\\g<0>", _one_line(text))
+
+
+def markdown_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(map(_markdown_text, row))} |" for row in (headers, *rows)]
+    return "\n".join([lines[0], "|---" * len(headers) + "|", *lines[1:]])
+
+
+def markdown(rankings: Sequence[Ranking]) -> str:
+    parts = []
+    for each in sheets(rankings):
+        parts += [f"## {_markdown_text(each.title)}", _markdown_text(each.lead)]
+        parts.append(markdown_table(each.headers, [*each.rows, *each.baselines]))
+        parts += map(_markdown_text, each.notes)
+    return "\n\n".join(parts) + "\n"
+
+
+def latex(rankings: Sequence[Ranking]) -> str:
+    def escaped(text: str) -> str:
+        return "".join(_LATEX.get(char, char) for char in _one_line(text))
+
+    def lines(rows: Sequence[Sequence[str]]) -> list[str]:
+        return [" & ".join(map(escaped, row)) + r" \\" for row in rows]
+
+    parts = [r"% Needs \usepackage{booktabs,graphicx}"]
+    for each in sheets(rankings):
+        parts += [
+            r"\begin{table*}\centering",
+            rf"\caption{{{escaped(' '.join([f'{each.title}.', each.lead, *each.notes]))}}}",
+            r"\resizebox{\linewidth}{!}{%",
+            rf"\begin{{tabular}}{{lll{'r' * (len(each.headers) - 3)}}}",
+            *(r"\toprule", *lines([each.headers]), r"\midrule", *lines(each.rows)),
+            *((r"\midrule", *lines(each.baselines)) if each.baselines else ()),
+            *(r"\bottomrule", r"\end{tabular}}", r"\end{table*}"),
+        ]
+    return "\n".join(parts) + "\n"
+
+
+def _about(ranking: Ranking) -> dict[str, Any]:
+    first = ranking.board.first
+    return {
+        "dataset": first.dataset.name,
+        "dataset_sha256": first.dataset.sha256,
+        "simulated": first.dataset.simulated,
+        "encoder": first.encoder.name,
+        "protocol": first.protocol,
+        "folds": first.folds,
+        "attackers": " ".join(general_attackers(first)),
+        "budget": ranking.budget,
+    }
+
+
+def _rows(ranking: Ranking) -> Iterator[dict[str, Any]]:
+    yield from (facts(ranking, place) for place in ranking.places)
+    yield from baseline_facts(ranking.board)
+
+
+def as_json(rankings: Sequence[Ranking]) -> str:
+    boards = [
+        _about(each) | {"answer": answer(each), "notes": sheet(each).notes, "rows": [*_rows(each)]}
+        for each in rankings
+    ]
+    return json.dumps({"boards": boards, "overall": [*map(asdict, overall(rankings))]}, indent=1)
+
+
+def as_csv(rankings: Sequence[Ranking]) -> str:
+    rows = [_about(each) | row for each in rankings for row in _rows(each)]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, max(rows, key=len, default={}), lineterminator="\n")
+    writer.writeheader()
+    for row in rows:
+        writer.writerow(
+            {k: inert(_one_line(v)) if isinstance(v, str) else v for k, v in row.items()}
+        )
+    return text.getvalue()

@@ -1,0 +1,71 @@
+"""The leaderboard as one page. Every budget on offer is ranked here, and the page only shows one."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import metadata
+from statistics import fmean
+from typing import Any
+
+from veilbench.bench.data.sources import cache_folder
+from veilbench.bench.files import write_atomically
+from veilbench.leaderboard.boards import Board
+from veilbench.leaderboard.figures import figures
+from veilbench.leaderboard.pages import rendered
+from veilbench.leaderboard.points import Span, share
+from veilbench.leaderboard.ranking import Ranking, overall, percent, rank
+from veilbench.leaderboard.sheets import overall_sheet, sheet
+
+BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+
+
+def page(boards: Sequence[Board], budget: float) -> str:
+    budgets = sorted({*BUDGETS, budget})
+    rankings = [[rank(board, each) for each in budgets] for board in boards]
+    views = [[(each.budget, sheet(each), _grid(each)) for each in own] for own in rankings]
+    means = [
+        (each, overall_sheet(found, each))
+        for at, each in enumerate(budgets)
+        for found in overall([own[at] for own in rankings])
+    ]
+    return rendered(
+        "leaderboard.html",
+        boards=boards,
+        titles=[board.title for board in boards],
+        views=views,
+        means=means,
+        budgets={each: percent(each) for each in budgets},
+        budget=budget,
+        specs=[figures(board, own, budget) for board, own in zip(boards, rankings, strict=True)],
+        vega=_vega(),
+    )
+
+
+def _grid(ranking: Ranking) -> dict[str, Any]:
+    """Each attacker's score on each defense, and how dark its cell is."""
+    names, rows = dict[str, None](), []
+    for place in ranking.places:
+        leaks = [record.leakage[place.point.secret] for record in place.point.records]
+        names |= dict.fromkeys(leaks[0].by_attack)
+        scores = {
+            name: fmean(leak.by_attack[name] for leak in leaks if name in leak.by_attack)
+            for name in leaks[0].by_attack
+        }
+        depths = {
+            name: share(leaks[0], of=Span(value, value, value)).value
+            for name, value in scores.items()
+        }
+        rows.append({"point": place.point, "scores": scores, "depths": depths})
+    return {"attackers": list(names), "rows": rows}
+
+
+def _vega() -> str:
+    """The drawing library, which takes seconds to bundle."""
+    path = cache_folder() / f"vega-{metadata.version('vl-convert-python')}.js"
+    with suppress(OSError, UnicodeError):
+        return path.read_text(encoding="utf-8")
+    import vl_convert
+
+    script = vl_convert.javascript_bundle().replace("</script", r"<\/script")
+    with suppress(OSError):
+        write_atomically(path, script.encode())
+    return script
