@@ -1,4 +1,4 @@
-"""The leaderboard as one page. Every budget on offer is ranked here, and the page only shows one."""
+"""The leaderboard as one page. Every budget on offer is ranked here, and the page shows one."""
 
 from collections.abc import Sequence
 from contextlib import suppress

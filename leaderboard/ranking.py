@@ -94,7 +94,8 @@ def answer(ranking: Ranking) -> str:
     if not (first := [place for place in ranking.places if place.rank == 1]):
         return f"{opening} no defense has a setting that qualifies."
     best = first[0].point
-    text = f"{opening} {best.defense} keeps the most utility: {best.kept.value if best.kept else 0:.0%}"
+    kept = best.kept.value if best.kept else 0
+    text = f"{opening} {best.defense} keeps the most utility: {kept:.0%}"
     if len(first) > 1:
         text += f", in a tie with {', '.join(place.point.defense for place in first[1:])}"
     if first[0].flagged:

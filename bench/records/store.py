@@ -42,7 +42,7 @@ def save(record: Record, folder: Path) -> Path:
 
 
 def load(path: Path) -> Record:
-    # Three times as fast, for a file as it was written. The rest finds what is wrong with any other.
+    # Quick, for a file as it was written. The rest reads any other, or finds what is wrong.
     with suppress(OSError, ValidationError):
         if path.stat().st_size < MOST_BYTES:
             record = Record.model_validate_json(path.read_bytes())

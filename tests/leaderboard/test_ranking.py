@@ -1,0 +1,88 @@
+import pytest
+from made_records import made
+
+from veilbench.leaderboard.boards import boards_of
+from veilbench.leaderboard.ranking import answer, overall, rank
+
+
+def rankings(*records, budget=0.1):
+    return [rank(board, budget) for board in boards_of((each, False) for each in records)]
+
+
+def places(*records, budget=0.1):
+    (ranking,) = rankings(*records, budget=budget)
+    return [(p.rank, p.point.defense, round(p.point.kept.value, 2)) for p in ranking.places]
+
+
+def test_validation_rows_choose_the_setting_and_test_rows_score_it():
+    lucky, steady = made("a", 0.9, 0, val_kept=0.4, s=1), made("a", 0.5, 0, val_kept=0.6, s=2)
+    assert places(lucky, steady, made("b", 0.7, 0)) == [(1, "b", 0.7), (2, "a", 0.5)]
+
+
+def test_the_upper_bound_must_be_within_the_budget():
+    records = made("a", 0.9, 0.09, s=1), made("a", 0.5, 0.07, s=2), made("b", 1, 0.5)
+    assert places(*records) == [(1, "a", 0.5), (None, "b", 1)]
+    assert places(*records, budget=0.12)[0] == (1, "a", 0.9)
+    assert "no defense has a setting that qualifies" in answer(*rankings(records[2]))
+
+
+def test_a_leak_over_the_budget_on_test_rows_is_flagged():
+    (ranking,) = rankings(made("a", 0.9, 0.3, val_leak=0))
+    assert ranking.places[0].flagged
+    assert "on the test rows its leak is over the budget" in answer(ranking)
+
+
+def test_overlapping_intervals_tie_and_undefended_is_never_ranked():
+    records = [made(name, kept, 0) for name, kept in zip("abc", (0.9, 0.87, 0.84), strict=True)]
+    ranked = places(*records, made("none", 1, 0))
+    assert ranked == [(1, "a", 0.9), (1, "b", 0.87), (3, "c", 0.84)]
+    assert "a keeps the most utility: 90%, in a tie with b" in answer(*rankings(*records))
+
+
+def test_seeds_are_averaged_and_a_rerun_replaces_the_older_record():
+    records = [made("a", kept, 0) for kept in (0.1, 0.9, 0.5)]
+    records[0].created, records[2].seed = "2000", 1
+    assert places(*records) == [(1, "a", 0.7)]
+
+
+def test_the_worst_secret_counts_unless_it_has_nothing_to_defend():
+    record = made("a", 0.9, 0)
+    record.leakage["age"] = made("a", 0.9, 0.8).leakage["student"]
+    assert places(record) == [(None, "a", 0.9)]
+    record.leakage["age"].undefended.low = 0.1
+    assert places(record) == [(1, "a", 0.9)]
+    assert "No leak of age is found even undefended" in rankings(record)[0].board.notes[0]
+
+
+def test_too_little_data_gives_the_smallest_budget_that_can_be_ranked():
+    record = made("a", 0.9, 0, margin=0.245)
+    assert "the smallest that can be ranked is 25%" in answer(*rankings(record))
+    assert places(record, budget=0.25) == [(1, "a", 0.9)]
+
+
+def test_more_than_eight_settings_buy_nothing():
+    records = [made("a", 0.99 if s == 1 else 0.5, 0, s=s) for s in range(30)]
+    assert places(*records) == [(1, "a", 0.5)]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda r: setattr(r.dataset, "sha256", "other"),
+        lambda r: setattr(r.encoder, "settings", {"units": 8}),
+        lambda r: setattr(r, "protocol", "paper"),
+        lambda r: setattr(r, "folds", 4),
+        lambda r: r.leakage["student"].undefended.by_model.update(knn=0.3),
+    ],
+)
+def test_records_that_differ_never_rank_together(change):
+    change(other := made("b", 0.5, 0))
+    assert [len(each.places) for each in rankings(made("a", 0.5, 0), other)] == [1, 1]
+
+
+def test_the_overall_rank_skips_no_dataset():
+    first = [made("a", 0.8, 0), made("b", 0.9, 0), made("c", 1, 0)]
+    second = [made("a", 0.6, 0, dataset="other"), made("b", 1, 0.9, dataset="other")]
+    (found,) = overall(rankings(*first, *second))
+    assert found.kept == pytest.approx({"a": 0.7, "b": 0.45})
+    assert found.lacking == {"c": ["other"]}
