@@ -12,7 +12,7 @@ import numpy as np
 from veilbench.leaderboard.boards import Board
 from veilbench.leaderboard.points import Point, share
 from veilbench.leaderboard.ranking import Ranking
-from veilbench.leaderboard.terminal import metric_name
+from veilbench.leaderboard.terminal import metric_name, plain
 
 Spec = dict[str, Any]
 Shown = Mapping[Point, Sequence[float]]
@@ -56,7 +56,16 @@ def figures(board: Board, rankings: Iterable[Ranking], budget: float) -> dict[st
         "attention": _attention(board, shown),
     }
     frame = {"params": [{"name": "budget", "value": budget}], "width": 560, "height": 340}
-    return {name: frame | {"layer": layers} for name, layers in drawn.items() if layers}
+    return {name: frame | {"layer": _printable(own)} for name, own in drawn.items() if own}
+
+
+def _printable(part: Any) -> Any:
+    """SVG cannot hold the control characters that a user's name might."""
+    if isinstance(part, dict):
+        return {key: _printable(each) for key, each in part.items()}
+    if isinstance(part, list):
+        return [_printable(each) for each in part]
+    return plain(part).plain if isinstance(part, str) and not part.isprintable() else part
 
 
 def _axis(field: str, title: str | None, **more: Any) -> Spec:
@@ -237,10 +246,10 @@ def _attention(board: Board, shown: Shown) -> list[Spec]:
         if point.first.attention
         for at, weight in enumerate(point.first.attention.by_position, 1)
     ]
-    plain = [r.attention for r, _ in board.records if r.defense.name == "none" and r.attention]
+    undefended = [r.attention for r, _ in board.records if r.defense.name == "none" and r.attention]
     baselines = [
         {"baseline": "undefended", "position": at, "weight": weight}
-        for each in plain[:1]
+        for each in undefended[:1]
         for at, weight in enumerate(each.by_position, 1)
     ]
     place = {"x": _axis("position", "Position"), "y": _axis("weight", "Mean attention")}
@@ -251,7 +260,7 @@ def _attention(board: Board, shown: Shown) -> list[Spec]:
 def saved_as(spec: Spec, suffix: str, title: str) -> bytes:
     import vl_convert
 
-    titled = spec | {"title": {"text": title, "anchor": "start"}, "background": "white"}
+    titled = spec | {"title": {"text": _printable(title), "anchor": "start"}, "background": "white"}
     if suffix == ".svg":
         return vl_convert.vegalite_to_svg(titled).encode()
     if suffix == ".png":
