@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic_core import ErrorDetails
 
 from veilbench.bench.errors import InputError, unknown
+from veilbench.bench.hashes import AS_DEFINED, PACKAGE, source_sha256
 
 
 def _split_widths(value: object) -> object:
@@ -46,6 +47,11 @@ class Plugin(BaseModel):
     name: ClassVar[str]
     # Other defaults, by the kind of input or the family of encoder that they suit.
     defaults_for: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not cls.__module__.startswith(f"{PACKAGE}.bench."):
+            setattr(cls, AS_DEFINED, source_sha256(cls))
 
     def outside_input(self) -> str:
         """Anything beyond the settings that shapes its work, such as a file's content."""

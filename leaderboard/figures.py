@@ -154,7 +154,7 @@ def _trade_off(board: Board, shown: Shown) -> list[Spec]:
         {"y": y | {"field": "kept_low"}, "y2": {"field": "kept_high"}, "x": x},
     )
     leak = board.first.leakage[board.labels.secrets[0]]
-    floors = {"chance": share(leak, of=leak.baselines.get("chance")).value}
+    floors = {"chance": share([leak], of=leak.chance).value}
     floors = floors | {"label only": 0} if floors["chance"] < 0 else {"chance, label only": 0}
     return [
         *({"data": {"values": rows}, "mark": "rule", "encoding": s | look} for s in spans),

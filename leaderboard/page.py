@@ -11,7 +11,7 @@ from veilbench.bench.files import write_atomically
 from veilbench.leaderboard.boards import Board
 from veilbench.leaderboard.figures import figures
 from veilbench.leaderboard.pages import rendered
-from veilbench.leaderboard.points import Span, share
+from veilbench.leaderboard.points import share
 from veilbench.leaderboard.ranking import Ranking, overall, percent, rank
 from veilbench.leaderboard.sheets import overall_sheet, sheet
 
@@ -50,10 +50,7 @@ def _grid(ranking: Ranking) -> dict[str, Any]:
             name: fmean(leak.by_attack[name] for leak in leaks if name in leak.by_attack)
             for name in leaks[0].by_attack
         }
-        depths = {
-            name: share(leaks[0], of=Span(value, value, value)).value
-            for name, value in scores.items()
-        }
+        depths = {name: share(leaks, of=value).value for name, value in scores.items()}
         rows.append({"point": place.point, "scores": scores, "depths": depths})
     return {"attackers": list(names), "rows": rows}
 

@@ -1,12 +1,13 @@
 """One setting of one defense, as shares of the undefended scores and averaged over its seeds."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
-from veilbench.bench.records.record import Estimate, Leakage, Record, Utility
+from veilbench.bench.records.record import Estimate, Leakage, Measured, Record, Utility
 
 Score = Leakage | Utility
 
@@ -22,17 +23,21 @@ class Span(NamedTuple):
         return cls(*map(fmean, zip(*((s.value, s.low, s.high) for s in spans), strict=True)))
 
 
-def share(score: Score, validation: bool = False, of: Estimate | Span | None = None) -> Span:
+def share(seeds: Sequence[Score], validation: bool = False, of: float | None = None) -> Span:
     """0 at the floor and 1 undefended: a secret's leak share, or a task's utility kept."""
 
-    def part(measured: Estimate | Span) -> Estimate | Span:
-        return (validation and getattr(measured, "validation", None)) or measured
+    def part(measured: Measured | Score) -> Estimate:
+        return (validation and measured.validation) or measured
 
-    floors = (score.baselines.get(key) for key in ("chance", "context", "label_only"))
-    floor = max((part(each).value for each in floors if each), default=score.floor)
-    floor = floor if validation else score.floor
-    own, room = part(of or score), max(part(score.undefended).value - floor, 1e-9)
-    return Span(*((end - floor) / room for end in (own.value, own.low, own.high)))
+    def floor_of(score: Score) -> float:
+        floors = (score.baselines.get(key) for key in ("chance", "context", "label_only"))
+        found = max((part(each).value for each in floors if each), default=score.floor)
+        return found if validation else score.floor
+
+    floor = fmean(map(floor_of, seeds))
+    room = max(fmean(part(score.undefended).value for score in seeds) - floor, 1e-9)
+    own = Span.mean(map(part, seeds)) if of is None else Span(of, of, of)
+    return Span(*((end - floor) / room for end in own))
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Point:
 
     def _leaks(self, validation: bool) -> dict[str, Span]:
         return {
-            name: Span.mean(share(record.leakage[name], validation) for record in self.records)
+            name: share([record.leakage[name] for record in self.records], validation)
             for name in self.labels.secrets
         }
 
@@ -83,10 +88,12 @@ class Point:
 
     @cached_property
     def leak_bound(self) -> float:
-        return max((leak.high for leak in self.validation_leaks.values()), default=0)
+        """An interval wider than the whole undefended leak bounds nothing, wherever it lies."""
+        leaks = self.validation_leaks.values()
+        return max((e.high if e.high - e.value <= 1 else math.inf for e in leaks), default=0)
 
     def _kept(self, tasks: Sequence[str], validation: bool = False) -> Span | None:
-        shares = [share(r.utility[task], validation) for r in self.records for task in tasks]
+        shares = [share([r.utility[task] for r in self.records], validation) for task in tasks]
         return Span.mean(shares) if shares else None
 
     @cached_property

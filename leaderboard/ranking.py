@@ -113,16 +113,16 @@ class Overall:
 
 
 def overall(rankings: Sequence[Ranking]) -> list[Overall]:
-    """One for each set of attackers and protocol that has several real datasets ranked."""
-    groups = defaultdict(list)
+    """One for each protocol, count of folds and set of attackers that has several real datasets ranked."""
+    groups: defaultdict[object, dict[str, Ranking]] = defaultdict(dict)
     for each in rankings:
         first = each.board.first
         if not each.obstacle and not first.dataset.simulated:
-            groups[first.protocol, general_attackers(first)].append(each)
+            # The fullest board of a dataset comes first.
+            how = first.protocol, first.folds, general_attackers(first)
+            groups[how].setdefault(first.dataset.name, each)
     found = []
-    for group in groups.values():
-        if len({each.board.first.dataset.name for each in group}) < 2:
-            continue
+    for group in (list(each.values()) for each in groups.values() if len(each) > 1):
         kept = [
             {p.point.defense: p.point.kept.value * p.within for p in each.places if p.point.kept}
             for each in group

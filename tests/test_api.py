@@ -85,3 +85,23 @@ def test_the_transformers_noise_is_never_seeded_and_its_mistakes_are_named():
         veilbench.Protector("leace").fit(frame)
     with pytest.raises(ValueError, match="needs 4 numbers"):
         veilbench.Protector("none").fit(np.eye(4)).transform(np.eye(3))
+
+
+def test_a_derived_label_hides_no_column_and_text_must_be_named():
+    frame = people()[["a", "b"]]
+    assert veilbench.audit(frame, frame.a > 1, **QUICK)["leakage"]["a (secret)"]["value"] > 0.99
+    with pytest.raises(ValueError, match="Name the column of text"):
+        veilbench.audit(people(), "gender", text=True)
+
+
+def test_whole_numbers_are_classes_to_the_transformer():
+    group = np.arange(600) % 20
+    values = np.random.default_rng(0).normal(size=(600, 30)) + 5 * np.eye(30)[group]
+    hidden = veilbench.Protector("leace").fit_transform(values, sensitive_features=group)
+    assert np.ptp([hidden[group == each].mean(axis=0) for each in range(20)], axis=0).max() < 1e-6
+
+
+def test_a_class_without_a_file_never_meets_old_records(small_course, home):
+    cell = type("Cell", (Halve,), {"__module__": "notebook", "name": "cell"})
+    first, second = (veilbench.sweep(cell, jobs=1, **QUICK)[0]["key"] for _ in range(2))
+    assert first != second

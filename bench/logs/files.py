@@ -36,7 +36,7 @@ def read_logs(paths: list[Path], log_format: str, ledger: Ledger, progress: Prog
                 if log_format == "events":
                     tables.read_events(_lines(stream, name), name, ledger)
                 else:
-                    _read_objects(_objects(stream, name, log_format), name, log_format, ledger)
+                    _read_objects(_objects(stream, name), name, log_format, ledger)
             except DAMAGE:
                 ledger.line += 1
                 ledger.skip("the rest of a file that is cut off or damaged")
@@ -53,10 +53,10 @@ def _too_long(name: str, line: int) -> InputError:
     return InputError(f"{name}, line {line}, is longer than the limit of 1 MB a line.")
 
 
-def _objects(stream: IO[str], name: str, log_format: str) -> Iterator[tuple[int, Any]]:
+def _objects(stream: IO[str], name: str) -> Iterator[tuple[int, Any]]:
     """Each line's number and its JSON, or None."""
     first = stream.readline(MOST_LINE_CHARACTERS + 1)
-    if log_format == "xapi" and first.strip() and _DOCUMENT.match(first):
+    if first.strip() and _DOCUMENT.match(first):
         yield from _statements(first + whole(stream, name), name)
         return
     if len(first) > MOST_LINE_CHARACTERS:

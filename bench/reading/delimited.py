@@ -27,11 +27,29 @@ _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 csv.field_size_limit(MOST_BYTES)
 
 
-def records(lines: Iterable[str], separator: str, name: object) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the number of the line that it ends on."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def records(
+    lines: Iterable[str], separator: str, name: object, whole: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, each with the number of the line that it ends on.
+
+    Unless `whole` is false, a stray quote may not swallow the rows after it.
+    """
+    pending: list[str] = []
+
+    def noted() -> Iterator[str]:
+        for line in lines:
+            pending.append(line)
+            yield line
+
+    reader = csv.reader(noted(), delimiter=separator, skipinitialspace=True)
     try:
         for raw in reader:
+            if whole and len(pending) > 1 and not _quotes_fit(pending, separator):
+                raise InputError(
+                    f"{name}, line {reader.line_num - len(pending) + 1}, opens a quote that is not "
+                    'closed. Put that value in quotes, and write each quote inside it as "".'
+                )
+            pending.clear()
             if any(row := [cell.strip() for cell in raw]):
                 yield reader.line_num, row
     except csv.Error as error:
@@ -84,7 +102,9 @@ def _find_header(
     missing = list(columns)
     for number, line in enumerate(start, 1):
         for separator in SEPARATORS:
-            header = [folded(cell) for _, row in records([line], separator, name) for cell in row]
+            header = [
+                folded(cell) for _, row in records([line], separator, name, False) for cell in row
+            ]
             absent = [column for column in columns if folded(column) not in header]
             if not absent:
                 if twice := [c for c in columns if header.count(folded(c)) > 1]:
@@ -99,20 +119,27 @@ def likely_separator(text: str, name: object, columns: Sequence[str] = ()) -> st
     start, wanted = text[: 2**21], {folded(each) for each in columns if not each.isdecimal()}
 
     def merit(separator: str) -> tuple[float, ...]:
-        rows = [r for _, r in itertools.islice(records(io.StringIO(start), separator, name), 200)]
+        rows = [
+            r for _, r in itertools.islice(records(io.StringIO(start), separator, name, False), 200)
+        ]
         named = (
             len(wanted & set(map(folded, row))) for row in rows[:HEADER_WITHIN_LINES] if wanted
         )
         widths = np.bincount([len(row) for row in rows], minlength=3)
         alike = round(widths[2:].max() / max(widths.sum(), 1), 1)
         # Decimal commas split the rows of a semicolon file alike too.
-        return max(named, default=0), alike, _quotes_fit(start, separator), separator != ","
+        return (
+            max(named, default=0),
+            alike,
+            _quotes_fit(io.StringIO(start), separator),
+            separator != ",",
+        )
 
     return max(SEPARATORS, key=merit)
 
 
-def _quotes_fit(text: str, separator: str) -> bool:
-    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+def _quotes_fit(lines: Iterable[str], separator: str) -> bool:
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         list(itertools.islice(rows, 20))
     except csv.Error:

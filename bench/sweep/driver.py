@@ -9,6 +9,7 @@ from typing import cast
 
 from veilbench.bench.data.dataset import Dataset
 from veilbench.bench.errors import InputError
+from veilbench.bench.hashes import code_sha256
 from veilbench.bench.protocol.baselines import Baselines
 from veilbench.bench.protocol.cell import Cell
 from veilbench.bench.protocol.outcomes import Failure, Outcome
@@ -27,7 +28,8 @@ DIED = "Its worker died each time: out of memory, or killed."
 
 def entry_for(cell: Cell, dataset: Dataset, number: int = 0) -> Entry:
     shared = cell.encoder, cell.general_attackers, cell.utility_models, cell.blend
-    identity = dataset.sha256(), shared, cell.encoder.outside_input(), cell.folds, cell.seed
+    code = code_sha256([cell.encoder, *cell.general_attackers, *cell.utility_models])
+    identity = dataset.sha256(), code, shared, cell.encoder.outside_input(), cell.folds, cell.seed
     return Entry(cell, dataset, hashlib.sha256(repr(identity).encode()).hexdigest(), number)
 
 

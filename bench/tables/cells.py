@@ -18,7 +18,9 @@ from veilbench.bench.tables.frame import Column, Frame, check_size
 NUMERIC_SHARE = 0.95
 LEAST_BARE_VECTOR = 4
 _DECORATION = re.compile(r"[\s%$€£']")
-_WRAPPING = re.compile(r"dtype=[\w.]+|device='[^']*'|(np\.\w+|array|tensor)\(|[\[\](){},;|]")
+_WRAPPING = re.compile(
+    r"dtype=[\w.]+|device='[^']*'|grad_fn=<\w+>|requires_grad=\w+|(np\.\w+|array|tensor)\(|[\[\](){},;|]"
+)
 
 
 def is_missing(cell: str) -> bool:

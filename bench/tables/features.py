@@ -1,6 +1,7 @@
 """How columns become a matrix of numbers. It is stored with a release, to treat new rows alike."""
 
 import hashlib
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +20,9 @@ MOST_CATEGORIES = 64
 LEAST_CATEGORY_ROWS = 5
 # Stands in for an infinite value, which keeps its order and overflows nothing.
 HUGE = 1e30
+RARE = ("other", "order")
+MOST_NUMBERS_IN_TEXT = 6
+_NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,9 @@ class Feature:
     @property
     def names(self) -> list[str]:
         if self.kind == "category":
-            return [f"{self.column}={each}" for each in (*self.categories, "other")][: self.width]
+            rare = (*RARE, *(f"number {at + 1}" for at in range(MOST_NUMBERS_IN_TEXT)))
+            names = [f"{self.column}={each}" for each in self.categories]
+            return [*names, *(f"{self.column} ({each})" for each in rare)][: self.width]
         if self.kind == "vector":
             return [f"{self.column}[{at}]" for at in range(self.width)]
         return [self.column]
@@ -55,7 +61,13 @@ def learn_features(
         else:
             counts = Counter(sorted(filter(None, keys := _keys(column))))
             common = [k for k, n in counts.most_common(MOST_CATEGORIES) if n >= LEAST_CATEGORY_ROWS]
-            width = len(common) + (len(counts) > len(common))
+            rare = counts.keys() - set(common)
+            width = len(common) + max((len(RARE) + len(_numbers_in(k)) for k in rare), default=0)
+            if sum(counts[key] for key in rare) > counts.total() / 2:
+                warnings.append(
+                    f"Most values of {column.name} are rare words, not numbers. Attackers see only "
+                    "their order and the numbers in them, and may miss what else they tell."
+                )
             feature = Feature(column.name, "category", width, tuple(sorted(common)))
             block = _categories(feature, keys)
         features.append(feature)
@@ -97,14 +109,21 @@ def label_key(text: str) -> str:
 
 
 def _categories(feature: Feature, keys: list[str]) -> Floats:
-    """A column for each common value. The rarer ones share a last column, where each has a number
-    of its own, so that trees can still tell them apart."""
-    block = np.zeros((len(keys), feature.width))
+    """A column for each common value. The rarer ones are described, lest their leak be lost: by
+    a number of their own, their place in the alphabet, and the numbers in them, as in 178 cm."""
     places = {category: at for at, category in enumerate(feature.categories)}
+    block = np.zeros((len(keys), feature.width))
+    block[:, len(places) + len(RARE) :] = np.nan
     for row, key in enumerate(keys):
         if key in places:
             block[row, places[key]] = 1
         elif key and feature.width > len(places):
-            digest = hashlib.sha256(key.encode(errors="replace")).digest()
-            block[row, -1] = 1 + int.from_bytes(digest[:3]) / 2**24
+            spelled = key.encode(errors="replace")
+            codes = (hashlib.sha256(spelled).digest()[:6], spelled[:6].ljust(6, b"\0"))
+            rare = [*(1 + int.from_bytes(code) / 2**48 for code in codes), *_numbers_in(key)]
+            block[row, len(places) : len(places) + len(rare)] = rare[: feature.width - len(places)]
     return block
+
+
+def _numbers_in(text: str) -> list[float]:
+    return [float(each) for each in _NUMBER.findall(text)[:MOST_NUMBERS_IN_TEXT]]

@@ -7,6 +7,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ def read_frame(source: str, wanted: Sequence[str] = (), labels: str | None = Non
     if labels:
         own, more = _read(source, ()), _read(labels, wanted)
         # The labels go first, so that a column's number is its number in their file.
-        return Frame(own.title, more.columns + own.columns)
+        return Frame(own.title, more.columns + own.columns, (), own.warnings + more.warnings)
     return _read(source, wanted)
 
 
@@ -109,7 +110,8 @@ def _zipped(path: Path, wanted: Sequence[str]) -> Frame:
             try:
                 frame = from_rows(path.name, _sheet_rows(sheet), wanted)
                 list(map(frame.find, wanted))
-                return frame
+                only = f"Of {len(book.worksheets)} sheets, only {sheet.title!r} was read."
+                return replace(frame, warnings=(only,) * (sheet is not book.worksheets[-1]))
             except InputError as error:
                 problems.append(error)
         raise problems[0]

@@ -60,6 +60,7 @@ class Frame:
     columns: list[Column]
     # The line or sheet row that each row came from, if it differs from its number.
     lines: Sequence[int] = field(default=(), repr=False)
+    warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.columns or not len(self):

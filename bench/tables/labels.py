@@ -17,7 +17,7 @@ MOST_UNBINNED_NUMBERS = 10
 LEAST_CLASS_ROWS = 5
 # These can be a gap or an answer, as in a column of disabilities.
 MAYBE_AN_ANSWER = ("none", "nil", "na", "-")
-LEAST_SHARE_OF_AN_ANSWER = 0.2
+LEAST_SHARE_OF_AN_ANSWER = 0.1
 
 
 @dataclass
@@ -39,8 +39,15 @@ def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes
     coded = any(text[:1] == "0" and text[1:2].isdigit() for text in texts)
     if not coded and (found := cells.numbers(frame, column)) is not None:
         made = _from_numbers(column.name, found[0], bins)
+        # Such as 90+ among ages.
+        for row in found[1]:
+            made.keys[row] = label_key(texts[row])
     else:
         made = _from_words(column.name, list(map(label_key, texts)))
+    if gaps := sorted(
+        {text for text, key in zip(texts, made.keys, strict=True) if text and not key}
+    ):
+        made.notes.append(f"In {column.name}, these count as missing: {', '.join(gaps[:9])}.")
     counts = Counter(filter(None, made.keys))
     rare = {key for key, rows in counts.items() if rows < least_rows}
     if len(counts) < 2:

@@ -1,6 +1,7 @@
 """Tables that a Python caller holds: NumPy, pandas, torch, or plain lists."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -22,37 +23,53 @@ def columns_of(values: Any, name: str) -> list[Column]:
 
 
 def framed(
-    data: Any, secret: Any, task: Any = None, person: Any = None, text: bool = False
+    data: Any, secret: Any, task: Any = None, person: Any = None, text: bool | str = False
 ) -> tuple[Frame, Roles]:
     """A label is given by its values or, if `data` has named columns, by its name."""
     if isinstance(data, str | PathLike):
         raise InputError("Pass the rows themselves. For a file, use `bench audit`.")
     columns = columns_of(data, "text" if text else "features")
-    text_column = columns[0].name if text else None
+    own = [column.name for column in columns]
 
     def names(given: Any, role: str) -> list[str]:
-        listed = [given] if isinstance(given, str) else given
-        known = {column.name for column in columns}
-        if isinstance(given, str) or (isinstance(given, list | tuple) and _all_in(given, known)):
-            return list(listed)
-        added = [] if given is None else columns_of(given, role)
-        for column in added:
-            if isinstance(column.cells, np.ndarray):
-                return names({f"{role}{n}": each for n, each in enumerate(column.cells.T, 1)}, role)
-            # The same column inside the data would otherwise be a feature.
-            columns[:] = [*(each for each in columns if each.name != column.name), column]
-        return [column.name for column in added]
+        if isinstance(given, str):
+            return [given]
+        if given is None or (isinstance(given, list | tuple) and _all_in(given, own)):
+            return list(given or ())
+        return [add(column, role) for column in flat_columns(given, role)]
 
-    people = names(person, "person")
-    secrets = people if secret is person else names(secret, "secret")
-    if len(people) == 1 and (same := [n for n in secrets if _equal(columns, n, people[0])]):
-        columns[:] = [each for each in columns if each.name != people[0] or each.name == same[0]]
+    def add(column: Column, role: str) -> str:
+        # A series keeps the name of the column that it was derived from.
+        if (twin := next((each for each in columns if each.name == column.name), None)) is None:
+            columns.append(column)
+        elif texts(twin) != texts(column):
+            return add(replace(column, name=f"{column.name} ({role})"), role)
+        return column.name
+
+    secrets, people = names(secret, "secret"), names(person, "person")
+    if len(people) > 1:
+        raise InputError("`person` takes one column.")
+    if people and (same := [name for name in secrets if _equal(columns, name, people[0])]):
+        columns[:] = [each for each in columns if each.name != people[0]]
         people = same
-    roles = Roles(secrets, names(task, "task"), people[0] if people else None, text=text_column)
-    return Frame(TITLE, columns), roles
+    roles = Roles(secrets, names(task, "task"), people[0] if people else None)
+    if text is True:
+        if len(left := [name for name in own if name not in roles.named]) != 1:
+            raise InputError('Name the column of text, as in text="review".')
+        text = left[0]
+    return Frame(TITLE, columns), replace(roles, text=text or None)
 
 
-def _all_in(given: list[Any] | tuple[Any, ...], names: set[str]) -> bool:
+def flat_columns(values: Any, name: str) -> Iterator[Column]:
+    for column in columns_of(values, name):
+        if isinstance(column.cells, np.ndarray):
+            numbered = enumerate(column.cells.T, 1)
+            yield from (Column.of(f"{column.name}{number}", each) for number, each in numbered)
+        else:
+            yield column
+
+
+def _all_in(given: list[Any] | tuple[Any, ...], names: list[str]) -> bool:
     return all(isinstance(each, str) and each in names for each in given)
 
 

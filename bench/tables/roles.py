@@ -29,6 +29,7 @@ class Roles:
     # Written beside a release, so not features unless named.
     kept: Sequence[str] = ()
     bins: int = labels.BINS
+    unbinned: Sequence[str] = ()
     least_class_rows: int = labels.LEAST_CLASS_ROWS
 
     @property
@@ -54,12 +55,7 @@ def cast(frame: Frame, roles: Roles) -> Cast:
     secrets, tasks = (_distinct(frame, names) for names in (roles.secrets, roles.tasks))
     for both in (task for task in tasks if any(task is secret for secret in secrets)):
         raise InputError(f"{both.name} cannot be both a task and a secret.")
-    found = [
-        labels.Classes(c.name, labels.ids(c))
-        if c is person
-        else labels.classes(frame, c, roles.bins, roles.least_class_rows)
-        for c in (*secrets, *tasks)
-    ]
+    found = [_classes(frame, each, roles, each is person) for each in (*secrets, *tasks)]
     people = labels.ids(person) if person else []
     needed = {each.name: each.keys for each in found} | ({person.name: people} if person else {})
     text = frame.find(roles.text) if roles.text else None
@@ -109,9 +105,16 @@ def cast(frame: Frame, roles: Roles) -> Cast:
         together=number_identical(inputs.values) if isinstance(inputs, Texts) else None,
         notes=(_used(text, features), *notes, *(note for each in found for note in each.notes)),
         dropped=dropped,
-        warnings=tuple(warnings),
+        warnings=(*frame.warnings, *warnings),
     )
     return Cast(dataset, rows, features, table)
+
+
+def _classes(frame: Frame, column: Column, roles: Roles, is_person: bool) -> labels.Classes:
+    if is_person:
+        return labels.Classes(column.name, labels.ids(column))
+    bins = 0 if column.name in roles.unbinned else roles.bins
+    return labels.classes(frame, column, bins, roles.least_class_rows)
 
 
 def _without(usable: Bools, passes: list[bool], reason: str, dropped: dict[str, int]) -> Bools:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -82,7 +83,8 @@ def audit(
     task: Any = None,
     person: Any = None,
     *,
-    text: bool = False,
+    text: bool | str = False,
+    bins: int = 4,
     encoder: str | None = None,
     attack: Names = "all",
     folds: int | None = None,
@@ -98,7 +100,8 @@ def audit(
     from veilbench.bench.tables.roles import cast
 
     check_device(device)
-    dataset = cast(*framed(data, secret, task, person, text)).dataset
+    frame, roles = framed(data, secret, task, person, text)
+    dataset = cast(frame, replace(roles, bins=bins)).dataset
     if not dataset.secrets:
         raise InputError("Name at least one secret.")
     record = audit_dataset(dataset, listed(_listed(attack), "attack"), encoder, folds, seed, device)

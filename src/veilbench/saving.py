@@ -14,7 +14,7 @@ from safetensors import numpy as safetensors
 from veilbench.bench import affine, gaps, ramps, ranks
 from veilbench.bench.defense import Defense, unchanged
 from veilbench.bench.errors import InputError
-from veilbench.bench.files import write_atomically
+from veilbench.bench.files import check_output, write_atomically
 from veilbench.bench.protection import Protection
 from veilbench.bench.reading.text_files import explained, read_text
 from veilbench.bench.tables.features import Feature
@@ -34,6 +34,8 @@ class Saved:
     # To notice when it is applied to the very rows that it learned from.
     fitted_on_sha256: str
     features: tuple[Feature, ...]
+    # Of the table that it was fitted on, labels included.
+    columns: int
     protection: Protection
 
 
@@ -70,6 +72,11 @@ def _parts_with(defense: type[Defense] | None) -> dict[str, type[Any]]:
 def check_folder(folder: Path) -> None:
     if folder.is_file():
         raise InputError(f"{folder} is a file. --save takes a folder.")
+    check_output(path := folder / DESCRIPTION, [])
+    if path.exists() and b'"weights_sha256"' not in path.read_bytes():
+        raise InputError(
+            f"{path} is not a saved release, and is left as it is. Use another folder."
+        )
 
 
 def packed(saved: Saved, defense: type[Defense]) -> dict[str, bytes]:

@@ -1,5 +1,6 @@
 """Any defense as a scikit-learn transformer."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -12,10 +13,11 @@ from veilbench.bench.arrays import Floats
 from veilbench.bench.defense import Defense
 from veilbench.bench.errors import InputError
 from veilbench.bench.protection import Protection
+from veilbench.bench.tables.cells import texts
 from veilbench.bench.tables.features import encode_features
-from veilbench.bench.tables.frame import Frame
-from veilbench.bench.tables.memory import TITLE, columns_of, framed
-from veilbench.bench.tables.roles import cast
+from veilbench.bench.tables.frame import Column, Frame
+from veilbench.bench.tables.memory import TITLE, columns_of, flat_columns
+from veilbench.bench.tables.roles import Roles, cast
 from veilbench.planning import Request
 
 
@@ -38,10 +40,18 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
         defense = Request(self.defense, ["linear"], settings=self.settings or {}).cell().defense
         given = columns_of(X, "features")
-        # Under names of their own, so that no column of X is taken for one of them.
-        frame, roles = framed(X, _renamed(sensitive_features, "sensitive"), _renamed(y, "y"))
-        named = replace(roles, features=[column.name for column in given], least_class_rows=1)
-        parts = cast(frame, named)
+        secrets, tasks = _labels(sensitive_features, "sensitive"), _labels(y, "y")
+        roles = Roles(
+            [column.name for column in secrets],
+            [column.name for column in tasks],
+            features=[column.name for column in given],
+            least_class_rows=1,
+            # As in scikit-learn, whole numbers are classes.
+            unbinned=[each.name for each in secrets + tasks if not _has_fractions(each)],
+        )
+        parts = cast(Frame(TITLE, given + secrets + tasks), roles)
+        for note in parts.dataset.notes[1:]:
+            warnings.warn(note, stacklevel=2)
         if parts.table is None:
             raise InputError("X has no columns.")
         rng = None if self.random_state is None else np.random.default_rng(self.random_state)
@@ -61,11 +71,11 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(self.columns_, object)
 
 
-def _renamed(values: Any, role: str) -> dict[str, Any] | None:
-    if values is None:
-        return None
-    cells = [column.cells for column in columns_of(values, role)]
-    split = [
-        part for each in cells for part in (each.T if isinstance(each, np.ndarray) else [each])
-    ]
-    return {f"{role}[{number}]": each for number, each in enumerate(split)}
+def _labels(values: Any, role: str) -> list[Column]:
+    """Under names of their own, so that no column of X is taken for one of them."""
+    columns = () if values is None else flat_columns(values, role)
+    return [replace(column, name=f"{role}[{number}]") for number, column in enumerate(columns)]
+
+
+def _has_fractions(column: Column) -> bool:
+    return any("." in text for text in texts(column))

@@ -66,8 +66,15 @@ def test_decorated_numbers_dates_and_categories_keep_their_meaning(saved):
         town=["Oslo", " oslo", "Bergen"] * 99 + ["Hell", "Voss", ""],
     )
     table = saved(frame).inputs
-    assert table.columns == ("price", "day", "town=bergen", "town=oslo", "town=other")
-    assert table.values[:2].tolist() == [[1234.5, 86_400, 0, 1, 0], [7, 172_800, 0, 1, 0]]
+    assert table.columns == (
+        "price",
+        "day",
+        "town=bergen",
+        "town=oslo",
+        "town (other)",
+        "town (order)",
+    )
+    assert table.values[:2, :5].tolist() == [[1234.5, 86_400, 0, 1, 0], [7, 172_800, 0, 1, 0]]
     assert len(set(table.values[-3:, -1])) == 3
 
 
@@ -157,3 +164,32 @@ def test_real_files_work_as_they_are(file, roles, rows):
     data = dataset(path, **roles)
     assert len(data) >= rows
     assert all(2 <= secret.classes <= 4 for secret in data.secrets)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda n, x: "unknown" if n % 9 == 0 else x,
+        lambda n, x: f"{x} cm",
+        lambda n, x: f"59.9,{x}",
+        lambda n, x: f"tensor([0.5, {x}], grad_fn=<AddBackward0>)",
+    ],
+)
+def test_numbers_among_words_are_not_lost(saved, spell):
+    frame = people()
+    spelled = [spell(n, f"{x:.5f}") for n, x in enumerate(frame.a)]
+    values = saved(frame[["gender"]].assign(a=spelled)).inputs.values
+    assert np.mean(values[:, -1] == frame.a) > 0.85
+
+
+def test_a_word_among_the_numbers_of_a_secret_is_a_class(saved):
+    ages = ["90+" if n < 12 else n for n in range(300)]
+    assert np.bincount(saved(people().assign(age=ages), ["age"]).secrets[0].values)[0] == 12
+
+
+@pytest.mark.parametrize("quoted", [[5], [5, 9]])
+def test_a_stray_quote_swallows_no_row(tmp_path, quoted):
+    rows = (f"{'xy'[n % 2]}\t{chr(34) * (n in quoted)}fine\n" for n in range(2, 40))
+    (tmp_path / "rows").write_text("gender\tsaid\n" + "".join(rows))
+    with pytest.raises(InputError, match="line 5, opens a quote"):
+        dataset(tmp_path / "rows")

@@ -116,7 +116,7 @@ def test_every_release_saves_and_loads(tmp_path, fixed_noise, name):
     data.inputs.values[::9, 0] = np.nan
     made = Protection.fit(cls(**{"epochs": 1} if cls.trains_encoder else {}), data)
     for _ in range(2):
-        saving.write(saving.packed(saving.Saved(name, "", None, "", (), made), cls), tmp_path)
+        saving.write(saving.packed(saving.Saved(name, "", None, "", (), 0, made), cls), tmp_path)
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors"]
     loaded = saving.load(tmp_path, catalog.defenses()).protection
     np.testing.assert_allclose(loaded(data.inputs).values, made(data.inputs).values, atol=1e-6)
@@ -146,3 +146,18 @@ def test_a_release_that_cannot_be_used_is_named(bench, home, file, old, new, cau
     path.write_bytes(path.read_bytes().replace(old, new))
     done = bench(f"protect {FIXTURES}/rows.csv --load release --output out.csv")
     assert (done.status, cause in done.err) == (2, True)
+
+
+def test_a_kept_task_is_attacked_too(bench, rows):
+    line = f"{FIT} --defense laplace --set epsilon=0.1 --task a --keep a --fail-above 0.75"
+    assert bench(line).status == 1
+
+
+def test_rows_without_a_header_line_up_when_their_labels_are_gone(bench, rows):
+    rows[["gender", "a", "b"]].to_csv("rows.csv", index=False, header=False)
+    quick = "--attack linear --folds 1 --output out.csv"
+    bench(f"protect rows.csv --secret 1 --defense none {quick} --save release")
+    for columns, status in ((list("abcd"), 2), (["a", "b"], 0)):
+        rows[columns].to_csv("new.csv", index=False, header=False)
+        assert bench("protect new.csv --load release --output more.csv").status == status
+    assert pd.read_csv("more.csv").equals(pd.read_csv("out.csv"))

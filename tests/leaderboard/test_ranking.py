@@ -86,3 +86,9 @@ def test_the_overall_rank_skips_no_dataset():
     (found,) = overall(rankings(*first, *second))
     assert found.kept == pytest.approx({"a": 0.7, "b": 0.45})
     assert found.lacking == {"c": ["other"]}
+
+
+def test_a_seed_whose_validation_rows_show_no_leak_qualifies_nothing():
+    odd = made("leaky", 1, 1, val_leak=-0.1)
+    odd.seed, odd.leakage["student"].undefended.validation.value = 1, 0.09
+    assert places(odd, made("a", 0.5, 0)) == [(1, "a", 0.5), (None, "leaky", 1)]

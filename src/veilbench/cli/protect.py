@@ -91,6 +91,7 @@ def fit_and_protect(
             chosen.guarantee(),
             _sha256(table),
             parts.features,
+            len(frame.columns),
             protection,
         )
         to_save = saving.packed(saved, type(chosen)) if save else {}
@@ -120,12 +121,11 @@ def _sha256(table: Table) -> str:
 
 
 def _as_written(frame: Frame, parts: Cast, released: Table, kept: Sequence[Column]) -> Dataset:
-    """Kept columns are released too, so attackers get them. A kept task is the floor anyway."""
-    beside = [c for c in kept if c.name not in {task.name for task in parts.dataset.tasks}]
+    """Kept columns are released too, so attackers get them."""
     values = released.values
-    if beside:
-        values = np.hstack([values, learn_features(frame, beside)[1].values])
-    notes = tuple(f"The attackers also see the kept column {column.name}." for column in beside)
+    if kept:
+        values = np.hstack([values, learn_features(frame, kept)[1].values])
+    notes = tuple(f"The attackers also see the kept column {column.name}." for column in kept)
     inputs = Table(values[parts.rows])
     return replace(parts.dataset, inputs=inputs, notes=notes, warnings=(), dropped={})
 
@@ -162,6 +162,20 @@ def _report(unseen: Record, fitted: Record, as_json: bool) -> None:
         show("", audit_summary(fitted, FITTED_ROWS, advise=False))
 
 
+def _lined_up(frame: Frame, saved: saving.Saved) -> Frame:
+    """Without a header, columns go by number, and leaving out the labels shifts them."""
+    if any(column.named for column in frame.columns) or len(frame.columns) == saved.columns:
+        return frame
+    numbers = [feature.column for feature in saved.features]
+    if len(frame.columns) != len(numbers) or not all(map(str.isdecimal, numbers)):
+        raise InputError(
+            f"{frame.title} has no header, and not the {saved.columns} columns that the release was "
+            "fitted on. Give it those, or a header."
+        )
+    pairs = zip(sorted(numbers, key=int), frame.columns, strict=True)
+    return replace(frame, columns=[replace(column, name=name) for name, column in pairs])
+
+
 def load_and_protect(files: Files, folder: Path, defense: str | None) -> None:
     files.check()
     own = [find(defense, catalog.defenses(), Defense)] if defense else []
@@ -171,12 +185,14 @@ def load_and_protect(files: Files, folder: Path, defense: str | None) -> None:
     wanted = [*(feature.column for feature in saved.features), *files.kept]
     frame = read_frame(files.source, wanted, files.labels)
     kept = [frame.find(name) for name in dict.fromkeys(files.kept)]
-    table = encode_features(frame, saved.features)
+    table = encode_features(_lined_up(frame, saved), saved.features)
     with progress():
         released = attempt(lambda: saved.protection(table))
     if isinstance(released, Failure):
         raise InputError(f"The release in {folder} cannot be applied. {released.reason}")
     files.write(kept, released)
+    for warning in frame.warnings:
+        notice(f"Warning: {warning}")
     notice(f"Defense: {saved.defense} {saved.settings}".rstrip())
     notice(f"Guarantee: {saved.guarantee or 'None. `bench audit` measures what still leaks.'}")
     if saved.guarantee and "ε" in saved.guarantee:
