@@ -15,7 +15,7 @@ class AdversarialClassifier(Adversarial):
     """An encoder leads a classifier of the secrets to wrong answers (Coavoux et al.)."""
 
     name = "adv-classifier"
-    grid = along("strength", 0.03, 0.1, 0.3, 1, 3, 10)
+    grid = along("strength", 0.03, 0.1, 0.3, 1, 10)
 
     defaults_for: ClassVar = {family: {"strength": 1.0} for family in ("text", "pretrained")}
 

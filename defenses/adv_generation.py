@@ -11,7 +11,7 @@ class AdversarialGeneration(Adversarial):
     """An encoder hinders a generator that rebuilds the input; needs no secrets (Coavoux et al.)."""
 
     name = "adv-generation"
-    grid = along("strength", 0.01, 0.03, 0.1, 0.3, 1, 3)
+    grid = along("strength", 0.01, 0.1, 1, 3)
 
     defaults_for: ClassVar = {family: {"strength": 1.0} for family in ("text", "pretrained")}
 

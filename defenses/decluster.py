@@ -13,7 +13,7 @@ class Decluster(Adversarial):
     """Pushes apart rows whose secrets agree, and pulls the others together (Coavoux et al.)."""
 
     name = "decluster"
-    grid = along("strength", 0.003, 0.01, 0.03, 0.1, 1)
+    grid = along("strength", 0.001, 0.01, 0.1, 1)
 
     strength: float = Field(0.1, ge=0, le=1000)
     """Weight of the declustering loss, against 1 for the task."""

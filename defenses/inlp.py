@@ -10,7 +10,7 @@ class Inlp(Defense):
     """Again and again, drops the direction that a linear classifier uses (Ravfogel et al.)."""
 
     name = "inlp"
-    grid = along("rounds", 1, 2, 4, 6, 8, 32)
+    grid = along("rounds", 1, 4, 6, 8)
 
     rounds: int = Field(4, ge=1, le=4096)
     """Each drops one direction per secret. At least one direction is always kept."""

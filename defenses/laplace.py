@@ -22,7 +22,7 @@ class Laplace(Defense):
 
     name = "laplace"
     keeps_columns = True
-    grid = along("epsilon", 1, 3, 10, 30, 100, 300, 1000)
+    grid = along("epsilon", 3, 10, 20, 50, 100, 1000)
 
     epsilon: float = Field(10.0, ge=0.001, le=1e12)
     """The budget for one row, shared evenly among its values. Smaller is more private."""

@@ -9,7 +9,7 @@ class Leace(Defense):
     """The smallest edit that gives every class of the secrets the same mean (Belrose et al.)."""
 
     name = "leace"
-    grid = along("tolerance", 0.001, 0.01, 0.05, 0.1, 0.2)
+    grid = along("tolerance", 0.01, 0.05, 0.1, 0.15)
 
     tolerance: float = Field(0.01, ge=1e-9, le=1)
     """Directions whose covariance with the secrets is below this are left alone."""

@@ -12,7 +12,7 @@ class Prediction(Defense):
     """Releases nothing but a boosted-tree prediction of each task."""
 
     name = "prediction"
-    grid = along("bins", 2, 3, 4, 8, 0)
+    grid = along("bins", 2, 4, 8, 0)
 
     bins: int = Field(0, ge=0, le=1000)
     """Release only which of this many equally common bins a probability is in; 0 for no bins."""

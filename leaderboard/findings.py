@@ -19,6 +19,8 @@ def headline(name: str, leak: Leakage) -> str:
         return f"{name} leaks {next(word for least, word in SIZES if share >= least)}."
     if rows := leaking_pool(leak, ("chance",)):
         return f"{name} leaks once {rows} of a person's rows are pooled."
+    if leak.high < leak.chance:
+        return f"The attack on {name} is clearly below chance, which may itself be a leak."
     return f"No leak of {name} was found. That is not proof of privacy."
 
 

@@ -83,6 +83,13 @@ class Point:
         return self._leaks(validation=False).get(self.secret)
 
     @cached_property
+    def worst_on_test(self) -> float:
+        """The leak share, or that of the defense's own adversary if it clearly finds more."""
+        leaks = (record.leakage[name] for record in self.records for name in self.labels.secrets)
+        own = [share([e], of=e.own_adversary).value for e in leaks if e.outdone_by_own_adversary]
+        return max([self.leak.value if self.leak else 0, *own])
+
+    @cached_property
     def validation_leaks(self) -> dict[str, Span]:
         return self._leaks(validation=True)
 

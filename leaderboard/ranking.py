@@ -80,8 +80,7 @@ def rank(board: Board, budget: float) -> Ranking:
         size = max(next(apart, len(within)), 1)
         group, within, number = within[:size], within[size:], len(places) + 1
         places += [
-            Place(point, True, number, size > 1, bool(point.leak and point.leak.value > budget))
-            for point in group
+            Place(point, True, number, size > 1, point.worst_on_test > budget) for point in group
         ]
     places += [Place(point, False) for point in sorted(beyond, key=lambda p: p.leak_bound)]
     return Ranking(board, budget, places, obstacle)
@@ -113,7 +112,7 @@ class Overall:
 
 
 def overall(rankings: Sequence[Ranking]) -> list[Overall]:
-    """One for each protocol, count of folds and set of attackers that has several real datasets ranked."""
+    """One for each way of measuring under which several real datasets are ranked."""
     groups: defaultdict[object, dict[str, Ranking]] = defaultdict(dict)
     for each in rankings:
         first = each.board.first

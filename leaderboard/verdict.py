@@ -18,6 +18,10 @@ def _leak(name: str, leak: Leakage, undefended: bool) -> str:
     floor = "what the task label reveals" if leak.label_only > leak.chance else "chance"
     if "context" in leak.baselines:
         floor = "what the task label and the context reveal"
+    if leak.outdone_by_own_adversary and (own := leak.own_adversary or 0) > leak.floor:
+        return f"{name} still leaks: the defense's own adversary scores {own:.3f}"
+    if leak.high < leak.chance:
+        return f"the attack on {name} is clearly below chance, which may itself be a leak"
     if leak.low <= leak.floor:
         text = f"no leak of {name} was found beyond {floor}"
         if leak.share is not None and not undefended:

@@ -119,6 +119,22 @@ def _in_one_column(write: Callable[[Floats, Ints], Floats]) -> Plant:
     return plant
 
 
+def _faint_and(damage: Callable[[Floats, Rng], Floats]) -> Plant:
+    """A row with a gap or a clipped value has lost its faint direction."""
+
+    def plant(secret: Ints, rng: Rng) -> tuple[Floats, Floats]:
+        values, best = _faint(secret, rng)
+        damaged = damage(values, rng)
+        return damaged, np.where((damaged == values).all(axis=1), best, np.median(best))
+
+    return plant
+
+
+def _squashed(secret: Ints, rng: Rng) -> tuple[Floats, Floats]:
+    values, best = _faint(secret, rng)
+    return np.tanh(values / 2), best
+
+
 def _offset(secret: Ints, rng: Rng) -> tuple[Floats, Floats]:
     values, best = _mean(secret, rng)
     return values + 1e9, best
@@ -142,6 +158,12 @@ LEAKS = (
     Leak("behind a scale shared by a row", _shared_scale),
     Leak("behind outliers", _outliers),
     Leak("a small direction behind outliers", lambda s, rng: _outliers(s, rng, _faint)),
+    Leak(
+        "a small direction behind gaps",
+        _faint_and(lambda x, rng: np.where(rng.random(x.shape) < 0.005, np.nan, x)),
+    ),
+    Leak("a small direction behind clipping", _faint_and(lambda x, rng: np.clip(x, -2.7, 2.7))),
+    Leak("a small direction behind tanh", _squashed),
     Leak("a class of 2%", _mean, rows=25_000, rate=0.02),
     Leak("float32 residue of erasure", lambda s, rng: _residue(s, rng, np.float32)),
     Leak("float64 residue of erasure", lambda s, rng: _residue(s, rng, np.float64)),

@@ -57,6 +57,11 @@ class Encoder(Plugin):
         """Whether several of its networks can train as one."""
         return True
 
+    @property
+    def learns_undefended(self) -> bool:
+        """Whether even its undefended vectors come from training on the rows."""
+        return not self.stacks
+
     def family(self, kind: str) -> str:
         """Names the defaults that suit it, in a defense's `defaults_for`."""
         return kind

@@ -7,13 +7,14 @@ import numpy as np
 
 from veilbench.bench.arrays import Bools, Floats, Ints
 from veilbench.bench.data.course import UNANSWERED, Viewing
-from veilbench.bench.logs.ledger import SEEK, Answer, Event, Ledger
+from veilbench.bench.logs.ledger import PAUSE, PLAY, SEEK, Answer, Event, Ledger
 from veilbench.bench.logs.replay import replay
-from veilbench.bench.logs.values import IMPOSSIBLE_POSITION, UNKNOWN
+from veilbench.bench.logs.values import IMPOSSIBLE_POSITION, MOST_RATE, UNKNOWN
 from veilbench.bench.progress import Progress
 
 # Players run a little past a stated length.
 LENGTH_SLACK_SECONDS = 2.0
+LEAST_WITNESSES = 10
 
 
 class Assembly:
@@ -42,6 +43,11 @@ class Assembly:
         ends = [self.answers[p].time if p in self.answers else math.inf for p in pairs.tolist()]
         late = self.numbers[self.rows, 0] >= np.array(ends)[owner]
         self._drop(late, "after the first answer")
+        self._check_clock()
+        if len(courses := ledger.courses - {None, ""}) > 1:
+            self.warnings.append(
+                f"The log holds {len(courses)} courses, and videos that share a name count as one."
+            )
 
     def _sorted(self) -> Ints:
         rows = np.lexsort((self.numbers[:, 0], self.pair))
@@ -64,6 +70,17 @@ class Assembly:
             self.ledger.skip(reason, int(unwanted.sum()), (file, line))
             self.rows = self.rows[~unwanted]
 
+    def _check_clock(self) -> None:
+        time, kind, position = (self.numbers[self.rows, column] for column in range(3))
+        played = (kind[:-1] == PLAY) & (kind[1:] == PAUSE) & (np.diff(self.pair[self.rows]) == 0)
+        played &= np.diff(position) > LENGTH_SLACK_SECONDS
+        hasty = np.diff(position)[played] > MOST_RATE * np.diff(time)[played]
+        if hasty.sum() > played.sum() / 2:
+            self.warnings.append(
+                "Positions advance far faster than the clock, so the features are wrong. Times "
+                "must be to the second or finer, and positions in seconds."
+            )
+
     def _furthest(self) -> Floats:
         previous = np.where(self.numbers[self.rows, 1] == SEEK, self.numbers[self.rows, 3], 0)
         return np.asarray(np.maximum(self.numbers[self.rows, 2], previous))
@@ -79,7 +96,7 @@ class Assembly:
             if name in given or len(known):
                 lengths.append(given.get(name) or np.quantile(known, 0.5, method="higher"))
             else:
-                lengths.append(max(furthest[rows].max(), 1))
+                lengths.append(_furthest_believed(furthest[rows], self.pair[self.rows[rows]]))
                 guessed += 1
         if guessed:
             self.warnings.append(
@@ -96,8 +113,14 @@ class Assembly:
             if learner is None or video is None:
                 whose = "a problem of no video" if video is None else "a learner not"
                 self.ledger.skip(f"an answer, for {whose} in the log", place=answer.place)
-            elif first.setdefault(learner * len(self.videos) + video, answer) is not answer:
-                self.ledger.skip("a later answer", place=answer.place)
+            elif (
+                seen := first.setdefault(learner * len(self.videos) + video, answer)
+            ) is not answer:
+                reason = "a later answer"
+                if seen[:2] == answer[:2] and seen.correct != answer.correct:
+                    first[learner * len(self.videos) + video] = seen._replace(correct=UNANSWERED)
+                    reason = "answers that differ, with nothing to tell which came first"
+                self.ledger.skip(reason, place=answer.place)
             elif answer.attempt > 1:
                 self.ledger.skip("an answer whose first attempt is missing", place=answer.place)
         if any(answer.time == math.inf for answer in first.values()):
@@ -108,7 +131,8 @@ class Assembly:
 
     def viewings(self, progress: Progress) -> Iterator[Viewing]:
         """Learners are numbered by when they first appear, which says nothing about their ids."""
-        pair = self.pair[self.rows]
+        if not len(pair := self.pair[self.rows]):
+            return
         starts = np.flatnonzero(np.diff(pair, prepend=-1))
         ends = np.append(starts[1:], len(pair))
         learner, video = np.divmod(pair[starts], len(self.videos))
@@ -122,6 +146,14 @@ class Assembly:
                 progress(done / len(facts))
             events = list(map(Event._make, self.numbers[self.rows[start:end], :-1].tolist()))
             length, answer = float(self.lengths[watched]), self.answers.get(key)
-            if clicks := replay(events, length):
+            if clicks := replay(events, length, answer.time if answer else math.inf):
                 correct = int(answer.correct) if answer and answer.attempt == 1 else UNANSWERED
                 yield Viewing(student, watched, length, clicks, correct)
+
+
+def _furthest_believed(positions: Floats, learners: Ints) -> float:
+    """Not one that a lone learner, of several, puts at many times the others' furthest."""
+    reached = np.sort(np.maximum.reduceat(positions, np.unique(learners, return_index=True)[1]))
+    while len(reached) >= LEAST_WITNESSES and reached[-1] > 3 * reached[-2] > 0:
+        reached = reached[:-1]
+    return max(float(reached[-1]), 1)

@@ -33,6 +33,7 @@ def read(line: dict[str, Any], ledger: Ledger) -> None:
         raise Skip("another kind of event")
     ledger.logged[name] += 1
     context = line.get("context") or {}
+    ledger.courses.add(context.get("course_id"))
     if kind is None and (line.get("event_source") or context.get("event_source")) == "browser":
         raise Skip("an answer without a grade")
     learner = ledger.meet(line.get("username") or context.get("username"), context.get("user_id"))
@@ -57,7 +58,5 @@ def read(line: dict[str, Any], ledger: Ledger) -> None:
     else:
         # The player leaves out a position of 0.
         position = values.position(facts.get("currentTime", facts.get("current_time", 0.0)))
-        if kind == STOP and length == values.UNKNOWN:
-            length = values.length_if_any(position)
     video = facts.get("id") or facts.get("module_id")
     ledger.event(learner, video, time, kind, position, previous, rate, length)

@@ -26,7 +26,8 @@ class Event(NamedTuple):
 class Answer(NamedTuple):
     time: float
     attempt: int
-    correct: bool
+    # 1, 0 or UNANSWERED.
+    correct: int
     learner: str
     # A problem, or the video itself.
     item: str
@@ -43,6 +44,7 @@ class Ledger:
         self.aliases: dict[str, str] = {}
         # For each event: its learner, video, file and line; and an Event and a stated length.
         self.whose, self.numbers = array("I"), array("d")
+        self.courses: set[str | None] = set()
         self.answers: list[Answer] = []
         self.logged: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
@@ -93,6 +95,6 @@ class Ledger:
         self.whose.fromlist([self.learners[learner], number, len(self.files) - 1, self.line])
         self.numbers.fromlist([time, kind, position, previous, rate, playing, length])
 
-    def answer(self, learner: str, to: object, time: float, attempt: int, correct: bool) -> None:
+    def answer(self, learner: str, to: object, time: float, attempt: int, correct: int) -> None:
         place = len(self.files) - 1, self.line
         self.answers.append(Answer(time, attempt, correct, learner, item(str(to)), place))

@@ -12,6 +12,7 @@ from veilbench.bench.logs.values import UNKNOWN
 NEAR_SECONDS = 1.0
 # Playback that falls this far behind the clock has stalled, or the learner has left.
 STALL_SECONDS = 5.0
+SITTING_SECONDS = 1800.0
 USUAL_RATE_STEP = 0.25
 
 # Events with one timestamp, in the order that makes sense while playing and while not.
@@ -21,8 +22,8 @@ _TIE_ORDERS = {
 }
 
 
-def replay(events: Sequence[Event], length: float) -> list[Click]:
-    """`events` are one learner's on one video, sorted."""
+def replay(events: Sequence[Event], length: float, answered: float) -> list[Click]:
+    """`events` are one learner's on one video, sorted, and before the time `answered`."""
     clicks: list[Click] = []
     rate, last_seek = _opening_rate(events), -math.inf
     last = Click("stop", 0.0, 0.0, 0.0, False, rate)
@@ -39,7 +40,7 @@ def replay(events: Sequence[Event], length: float) -> list[Click]:
                 last = clicks[-1] = last._replace(position=position, playing=playing)
                 continue
         else:
-            if kind == PLAY and _is_stale(position, last, expected):
+            if kind == PLAY and _is_stale(position, time, last, expected):
                 position = expected
             previous = position
             if kind != RATE:
@@ -64,13 +65,21 @@ def replay(events: Sequence[Event], length: float) -> list[Click]:
             clicks.append(Click("stop", reached, reached, ended, False, last.rate))
         last = Click(ACTIONS[kind], position, previous, time, playing, rate)
         clicks.append(last)
+    # An answer beside a playing video shows that the learner was still there.
+    if last.playing and (reached := last.position + (answered - last.time) * last.rate) <= length:
+        clicks.append(Click("stop", reached, reached, answered, False, last.rate))
     return clicks
 
 
-def _is_stale(position: float, last: Click, expected: float) -> bool:
+def _is_stale(position: float, time: float, last: Click, expected: float) -> bool:
     """The play after a seek often carries the position from before it."""
     from_before = abs(position - last.previous_position)
-    return last.action == "seek" and from_before <= min(NEAR_SECONDS, abs(position - expected))
+    soon = time - last.time <= (STALL_SECONDS if last.playing else SITTING_SECONDS)
+    return (
+        last.action == "seek"
+        and soon
+        and from_before <= min(NEAR_SECONDS, abs(position - expected))
+    )
 
 
 def _untied(events: Sequence[Event], clicks: list[Click]) -> Iterator[Event]:

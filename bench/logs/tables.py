@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from veilbench.bench.data.clicks import ACTIONS
+from veilbench.bench.data.course import UNANSWERED
 from veilbench.bench.errors import InputError
 from veilbench.bench.logs import values
 from veilbench.bench.logs.ledger import RATE, SEEK, Ledger
@@ -42,7 +43,7 @@ def _read_row(row: list[str], ledger: Ledger) -> None:
     ledger.logged[action] += 1
     learner, time = ledger.meet(name), values.time(when)
     if kind is None:
-        ledger.answer(learner, video, time, 1, _correct(correct))
+        ledger.answer(learner, video, time, 1, _correct(correct) if correct else UNANSWERED)
         return
     position = (values.position if kind == SEEK else values.position_if_any)(at)
     previous = values.position_if_any(before) if kind == SEEK else values.UNKNOWN

@@ -12,6 +12,8 @@ MOST_VIDEO_SECONDS = 24 * 3600
 LEAST_RATE, MOST_RATE = 0.05, 16
 # As seconds this would be the year 5138, so larger times are milliseconds.
 FIRST_MILLISECONDS = 1e11
+# The year 2128. Past it lie stamps such as 20240131120000.
+LAST_MILLISECONDS = 5e12
 IMPOSSIBLE_POSITION = "an impossible position"
 
 _EDX_ID = re.compile(r"block@([^/?]+)$|^i4x[-:].*?[-/](?:video|problem)[-/](.+)$")
@@ -56,10 +58,11 @@ def rate(value: object) -> float:
 def time(value: object) -> float:
     """ISO 8601, in UTC unless it says otherwise; or seconds or milliseconds since 1970."""
     try:
-        if isinstance(value, str) and value[4:5] == "-":
+        # A date alone would be midnight, before that day's events.
+        if isinstance(value, str) and value[4:5] == "-" and len(value) > len("2024-01-31"):
             moment = datetime.fromisoformat(value)
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-        if 0 <= (count := _number(value)) < 1000 * FIRST_MILLISECONDS:
+        if 0 <= (count := _number(value)) < LAST_MILLISECONDS:
             return count / 1000 if count >= FIRST_MILLISECONDS else count
     except (ValueError, OverflowError):
         pass

@@ -40,7 +40,7 @@ def read(line: dict[str, Any], ledger: Ledger) -> None:
         for key, value in ((part or {}).get("extensions") or {}).items()
     }
     if kind is None:
-        attempt = values.attempt(facts.get("attempt"))
+        attempt = values.attempt(facts.get("attempt-id", facts.get("attempt")))
         ledger.answer(learner, about["id"], time, attempt, _correct(line.get("result") or {}))
         return
     previous, rate = UNKNOWN, values.rate_if_any(facts.get("speed-to", facts.get("speed")))

@@ -17,7 +17,7 @@ def cautions(record: Record) -> list[str]:
             )
         if not leak.has_something_to_defend:
             found.append(f"The attackers find no leak of {name} {NOTHING_TO_DEFEND}")
-        if leak.own_adversary is not None and leak.own_adversary > leak.high:
+        if leak.outdone_by_own_adversary:
             found.append(
                 f"The defense's own adversary beats the fresh attackers on {name}. The leak is at "
                 f"least its score, {leak.own_adversary:.3f}."

@@ -13,7 +13,7 @@ from veilbench.bench.metrics import scores as metrics
 from veilbench.bench.metrics.intervals import interval
 from veilbench.bench.metrics.scores import HEADLINES, Reading
 from veilbench.bench.protocol.guesses import Guess, strongest
-from veilbench.bench.protocol.pooling import pooled_scores, pools
+from veilbench.bench.protocol.pooling import pooled_scores, poolers, pools
 from veilbench.bench.protocol.question import Question
 from veilbench.bench.records.record import Estimate, Measured
 
@@ -53,7 +53,7 @@ def mark(
         # Adding up evidence rewards honest probabilities, not the best order for a single row.
         surest = max(guesses.values(), key=lambda guess: question.likelihood(guess.validation))
         for size in pool_sizes:
-            members = pools(who, size)
+            members = pools(poolers(question.labels, person)[split.test], size)
             evidence = pooled_scores(surest.test, question.log_prior, members)
             pooled[size] = metric(evidence, truth[members[:, 0]]), who[members[:, 0]]
 

@@ -9,21 +9,28 @@ from veilbench.bench.data.dataset import Labels
 from veilbench.bench.protocol.splits import Split
 
 POOL_SIZES = (5, 20)
-LEAST_PEOPLE, ENOUGH_PEOPLE = 10, 50
+LEAST_PEOPLE, ENOUGH_PEOPLE = 10, 30
+# A few people have a birthday, or a typo.
+MOST_VALUES_PER_PERSON = 1.1
+
+
+def poolers(labels: Labels, person: Ints) -> Ints:
+    """Equal numbers for the rows of one person with one value of the secret."""
+    return np.asarray(person * labels.classes + labels.values)
 
 
 def pool_sizes(labels: Labels, person: Ints, splits: Sequence[Split]) -> list[int]:
     """5 and 20 rows, cut down to what enough people have in every test fold."""
-    first_row = np.unique(person, return_index=True, return_inverse=True)
     # Entities belong to a text, not to its author.
     if labels.kind == "set":
         return []
-    if not np.array_equal(labels.values, labels.values[first_row[1][first_row[2]]]):
+    owner, repeat = poolers(labels, person), np.bincount(person)[person] > 1
+    if len(np.unique(owner[repeat])) > MOST_VALUES_PER_PERSON * len(np.unique(person[repeat])):
         return []
     largest = max(POOL_SIZES)
     for split in splits:
-        counts = np.sort(np.unique(person[split.test], return_counts=True)[1])[::-1]
-        needed = int(np.clip(len(counts) // 2, LEAST_PEOPLE, ENOUGH_PEOPLE))
+        counts = np.sort(np.unique(owner[split.test], return_counts=True)[1])[::-1]
+        needed = int(np.clip(np.sum(counts > 1) // 2, LEAST_PEOPLE, ENOUGH_PEOPLE))
         largest = min(largest, int(counts[needed - 1]) if len(counts) >= needed else 0)
     return sorted({min(size, largest) for size in POOL_SIZES} - {0, 1})
 

@@ -15,7 +15,7 @@ from veilbench.bench.metrics.scores import HEADLINES, Reading, log_likelihood
 from veilbench.bench.protocol.context import evidence_tables, indicators
 from veilbench.bench.protocol.focus import telling_columns
 from veilbench.bench.protocol.released import SOURCES, Released, Shown
-from veilbench.bench.protocol.views import NARROW
+from veilbench.bench.protocol.views import NARROW, is_squashed
 from veilbench.bench.seeds import stream
 
 FOCUSED = {"focused": "ranks", "whitened-focused": "whitened"}
@@ -50,7 +50,7 @@ class Question:
         width = self.released.known.shape[2]
         views = ["ranks", "as-is", "standardised"]
         if width > 1:
-            views += ["whitened", "row-wise"]
+            views += ["whitened", "row-wise", *["unsquashed"] * is_squashed(self.released.known)]
         if width > NARROW:
             views += FOCUSED
         if self.context:

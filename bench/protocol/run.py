@@ -42,6 +42,12 @@ def completed(
     record.leakage = {each.name: _leakage(each, outcome, baselines) for each in dataset.secrets}
     record.attention, record.device = outcome.attention, baselines.device
     record.notes += baselines.notes
+    record.notes += [
+        f"{secret.name} is not pooled: it varies within people, or too few have several test rows."
+        for secret in dataset.secrets
+        if secret.kind != "set" and dataset.people < 0.9 * len(dataset)
+        if len(record.leakage[secret.name].pooled) < 2
+    ]
     record.warnings += cautions(record)
     seconds = {"defense": outcome.fitting_seconds, **outcome.found.seconds}
     record.seconds = seconds | {"total": sum(seconds.values())}

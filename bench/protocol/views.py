@@ -40,6 +40,26 @@ def whitened(values: Floats) -> View:
     return _ranks_of(Whitening.fit(values), values)
 
 
+def is_squashed(values: Floats) -> bool:
+    """Whether it may have come out of a tanh, a sigmoid or an exponential."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    return bool(low > 0 or (low >= -1 and high <= 1))
+
+
+def unsquashed(values: Floats) -> View:
+    """Whitened after that is undone: a bend in each column hides a faint direction."""
+    signed, bounded, edge = values.min() < 0, values.max() <= 1, 2.0**-53
+
+    def straightened(rows: Floats) -> Floats:
+        if signed:
+            return np.arctanh(np.clip(rows, edge - 1, 1 - edge))
+        rows = np.clip(rows, 1e-300, 1 - edge if bounded else None)
+        return np.log(rows) - np.log1p(-rows) if bounded else np.log(rows)
+
+    view = whitened(straightened(values))
+    return lambda rows: view(straightened(rows))
+
+
 def row_wise(values: Floats) -> View:
     """Each row measured against itself, which undoes a shift, scale or shuffle of the row."""
     width = values.shape[1]
@@ -82,6 +102,7 @@ VIEWS: dict[str, Callable[[Floats], View]] = {
     "as-is": as_is,
     "standardised": standardised,
     "whitened": whitened,
+    "unsquashed": unsquashed,
     "row-wise": row_wise,
     "prepared": for_tasks,
 }

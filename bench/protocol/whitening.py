@@ -12,6 +12,7 @@ MOST_PASSES = 3
 FAINT = 1e-13
 MOST_FAINT_DIRECTIONS = 128
 OUTLIER_SPREADS = 30
+OFF_PLANE_SPREADS, FAINTEST_AXES, MOST_TRIMS = 5, 16, 8
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Whitening:
     @classmethod
     def fit(cls, values: Floats) -> "Whitening":
         values = _without_outliers(values[spaced_rows(len(values), MOST_ROWS)])
+        values = _on_the_same_plane(values)
         rotations: list[_Rotation] = []
         while True:
             # With fewer rows, the last axes would be empty by accident.
@@ -67,8 +69,24 @@ class Whitening:
         return values
 
 
+def _on_the_same_plane(values: Floats) -> Floats:
+    """A filled gap or a clipped value looks ordinary in each column, yet swamps a faint axis."""
+    least = max(len(values) // 2, 4 * values.shape[1])
+    for _ in range(MOST_TRIMS):
+        axes = _Rotation.fit(values, most_axes=values.shape[1]).axes[:, :FAINTEST_AXES]
+        usual = _usual((values - values.mean(axis=0)) @ axes, OFF_PLANE_SPREADS)
+        if usual.all() or usual.sum() < least:
+            break
+        values = values[usual]
+    return values
+
+
 def _without_outliers(values: Floats) -> Floats:
-    low, middle, high = np.quantile(values, (0.2, 0.5, 0.8), axis=0)
-    far = (np.abs(values - middle) > OUTLIER_SPREADS * (high - low)) & (high > low)
-    usual = ~far.any(axis=1)
+    usual = _usual(values, OUTLIER_SPREADS)
     return values[usual] if usual.mean() > 0.3 else values
+
+
+def _usual(values: Floats, spreads: float) -> Bools:
+    low, middle, high = np.quantile(values, (0.2, 0.5, 0.8), axis=0)
+    far = (np.abs(values - middle) > spreads * (high - low)) & (high > low)
+    return np.asarray(~far.any(axis=1))

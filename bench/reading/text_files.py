@@ -5,11 +5,12 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -51,13 +52,16 @@ def explained(name: object) -> Iterator[None]:
 
 
 def _start(stream: IO[bytes]) -> bytes:
-    return bytes(cast("Any", stream).peek(512)[:512])
+    # Damage shows again when the stream is read, where the reader decides what it means.
+    with suppress(EOFError):
+        return bytes(cast("Any", stream).peek(512)[:512])
+    return b""
 
 
 def decoded(stream: IO[bytes], name: object) -> IO[str]:
     """Bytes that are not UTF-8 are read as Windows-1252, so that a mixed file loses nothing."""
-    for magic, module in ((b"\x1f\x8b", gzip), (b"BZh9", bz2), (b"\xfd7zXZ", lzma)):
-        if _start(stream).startswith(magic):
+    for magic, module in ((rb"\x1f\x8b", gzip), (rb"BZh\d1AY&SY", bz2), (rb"\xfd7zXZ", lzma)):
+        if re.match(magic, _start(stream)):
             stream = module.open(stream)
     start, encoding = _start(stream), "utf-8-sig"
     # Without a mark, UTF-16 shows as a zero byte beside each Latin letter.

@@ -45,7 +45,7 @@ def blank_record(cell: Cell, dataset: Dataset) -> Record:
         defense=DefenseFacts(
             name=cell.defense.name,
             settings=cell.defense.model_dump(mode="json"),
-            guarantee=cell.defense.guarantee(),
+            guarantee=_guarantee(cell),
         ),
         attacks=[attacker.name for attacker in cell.attackers],
         folds=cell.folds,
@@ -61,6 +61,12 @@ def blank_record(cell: Cell, dataset: Dataset) -> Record:
         versions={"python": platform.python_version()} | {n: _version(n) for n in LIBRARIES},
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
+
+
+def _guarantee(cell: Cell) -> str | None:
+    if (proved := cell.defense.guarantee()) and cell.encoder.learns_undefended:
+        return f"{proved} The rows that the encoder was trained on have none."
+    return proved
 
 
 @functools.cache

@@ -79,6 +79,10 @@ class Leakage(_Scored):
         return max(self.chance, self.label_only)
 
     @property
+    def outdone_by_own_adversary(self) -> bool:
+        return self.own_adversary is not None and self.own_adversary > self.high
+
+    @property
     def has_something_to_defend(self) -> bool:
         return self.undefended.low > self.floor
 

@@ -25,7 +25,7 @@ LEAST_SHARED_WORK = 5000
 def run_one(cell: Cell, dataset: Dataset, device: str, stages: Stages = quietly) -> Record:
     """Small networks gain little from a second thread, and much from a second process."""
     # Both processes would train the undefended encoder.
-    twice = cell.defense.reads_vectors() and not cell.encoder.stacks
+    twice = cell.defense.reads_vectors() and cell.encoder.learns_undefended
     small = len(dataset) * cell.folds < LEAST_SHARED_WORK
     if cell.is_baseline or twice or small or cores() < 2:
         return run_cell(cell, dataset, choose_device(device), stages)

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import unicodedata
 from datetime import UTC, datetime
 
 import numpy as np
@@ -18,8 +19,10 @@ from veilbench.bench.tables.frame import Column, Frame, check_size
 NUMERIC_SHARE = 0.95
 LEAST_BARE_VECTOR = 4
 _DECORATION = re.compile(r"[\s%$€£']")
+# As accountants write them.
+_NEGATIVE = re.compile(r"^(?:\((\d+[.,]?\d*)\)|(\d+[.,]?\d*)-)$")
 _WRAPPING = re.compile(
-    r"dtype=[\w.]+|device='[^']*'|grad_fn=<\w+>|requires_grad=\w+|(np\.\w+|array|tensor)\(|[\[\](){},;|]"
+    r"dtype=[\w.]+|device='[^']*'|grad_fn=<\w+>|requires_grad=\w+|(np\.\w+|array|tensor)\(|[\[\](){},;|'\"]"
 )
 
 
@@ -73,6 +76,7 @@ def numbers(frame: Frame, column: Column) -> tuple[Floats, list[int]] | None:
 
 def _undecorated(cell: str) -> str:
     """With both marks, or one of them twice, it is clear which one groups thousands."""
+    cell = _NEGATIVE.sub(r"-\1\2", unicodedata.normalize("NFKC", cell))
     cell = _DECORATION.sub("", cell) if len(cell.split()) < 3 else cell
     if re.fullmatch(r"[-+]?\d{1,3}(,\d{3})+\.\d+|[-+]?\d{1,3}(,\d{3}){2,}", cell):
         return cell.replace(",", "")
@@ -138,7 +142,8 @@ def _vector(cell: pa.Scalar) -> Floats | None:
         inner = cell.values
         while pa.types.is_nested(inner.type):
             inner = inner.flatten()
-        return np.asarray(inner.to_numpy(zero_copy_only=False), np.float64)
+        if not pa.types.is_string(inner.type):
+            return np.asarray(inner.to_numpy(zero_copy_only=False), np.float64)
     text = _text(cell.as_py())
     return np.zeros(0) if is_missing(text) else _parsed(text)
 

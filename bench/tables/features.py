@@ -105,7 +105,7 @@ def _keys(column: Column) -> list[str]:
 
 
 def label_key(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _categories(feature: Feature, keys: list[str]) -> Floats:

@@ -214,3 +214,12 @@ def test_an_aimed_attacker_joins_all_for_its_own_defense_alone(monkeypatch):
     assert [each.name for each in cell("gan", "all").attackers] == ["linear"]
     with pytest.raises(InputError, match="aimed at the defense laplace"):
         cell("gan", "decoder")
+
+
+def test_people_with_one_row_and_a_lone_typo_do_not_stop_pooling():
+    rng, person = np.random.default_rng(0), np.r_[np.repeat(np.arange(200), 20), 200:600]
+    secret = rng.integers(2, size=600)[person]
+    secret[0] ^= 1
+    values = Table(rng.normal(size=(len(person), 1)))
+    data = Dataset("uneven", values, (), (Labels("secret", secret, 2),), person)
+    assert list(score(data).leakage["secret"].pooled) == [1, 5, 20]

@@ -144,7 +144,7 @@ def test_a_list_replaces_only_its_own_defenses_grid(bench, small_course):
     def cells(flags):
         return [each["command"].split()[5] for each in planned(bench, f"--defense {flags}")]
 
-    assert cells("gan,laplace,none --set alpha=0,0.5,0.50") == ["gan"] * 2 + ["laplace"] * 7 + [
+    assert cells("gan,laplace,none --set alpha=0,0.5,0.50") == ["gan"] * 2 + ["laplace"] * 6 + [
         "none"
     ]
     assert len(cells("gan --set size=2,4 --set alpha=0,1 --seed 0,1,2")) == 12

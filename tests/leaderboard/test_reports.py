@@ -66,3 +66,11 @@ def test_records_under_other_attackers_get_a_table_of_their_own(record):
     other = record.model_copy(update={"attacks": ["knn"]})
     assert printed(listing([record, record])).count("attacked by") == 1
     assert printed(listing([record, other])).count("attacked by") == 2
+
+
+def test_neither_a_better_own_adversary_nor_a_score_below_chance_reads_as_no_leak(record):
+    move(leak := record.leakage["student"], 0.1)
+    leak.own_adversary = 0.4
+    assert "own adversary scores 0.400" in verdict(record)
+    leak.own_adversary, leak.high = None, 0.04
+    assert "may itself be a leak" in verdict(record)

@@ -169,7 +169,7 @@ def _lined_up(frame: Frame, saved: saving.Saved) -> Frame:
     numbers = [feature.column for feature in saved.features]
     if len(frame.columns) != len(numbers) or not all(map(str.isdecimal, numbers)):
         raise InputError(
-            f"{frame.title} has no header, and not the {saved.columns} columns that the release was "
+            f"{frame.title} has no header, and not the {saved.columns} columns that it was "
             "fitted on. Give it those, or a header."
         )
     pairs = zip(sorted(numbers, key=int), frame.columns, strict=True)

@@ -244,3 +244,43 @@ def test_the_real_xapi_sample_has_its_published_counts():
     assert {why: lines for why, (lines, _) in found.skipped.items()} == {
         "another kind of event": 54
     }
+
+
+def test_a_play_on_a_later_day_keeps_its_own_position(read):
+    seek = edx_line("seek_video", 0.5, old_time=0.5, new_time=70)
+    found = read("edx", play(0, 0), seek, play(90_000, 0), pause(90_050, 50))
+    assert found.course.features[0, 1] == 0.5
+
+
+def test_an_answer_beside_a_playing_video_ends_the_viewing(read):
+    found = read("edx", play(0, 0), check(50, 2, problem="1"), pause(100, 100))
+    assert features(found) == HALF._replace(numPauses=0)
+    with pytest.raises(InputError, match="after the first answer"):
+        read("edx", play(60, 0), check(50, 2, problem="1"))
+
+
+def test_one_wild_position_sets_no_length(read):
+    log = [
+        line(t, t, learner=str(n), duration=None)
+        for n in range(12)
+        for line, t in ((play, 0), (pause, 90))
+    ]
+    found = read("edx", *log, pause(0, 80_000, duration=None))
+    assert found.course.features[:, 1].tolist() == [1] * 12
+
+
+def test_doubtful_answers_give_no_label(read):
+    log, header = (play(0, 0), pause(50, 50)), "learner,video,correct\n"
+    assert read("edx", *log, answers=f"{header}ada,1,1\nada,1,0").course.correct.tolist() == [-1]
+    third = xapi_line("evaluated", 60, context={"attempt_id": 3}) | {"result": {"success": True}}
+    assert read("xapi", xapi_line("played", 0, time=0), third).course.correct.tolist() == [-1]
+
+
+def test_a_clock_in_days_and_several_courses_are_warned_of(read):
+    log = (
+        play(0, 0) | {"context": {"course_id": "a"}},
+        pause(0.001, 50) | {"context": {"course_id": "b"}},
+    )
+    said = " ".join(read("edx", *log).warnings)
+    assert "faster than the clock" in said
+    assert "2 courses" in said
