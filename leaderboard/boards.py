@@ -68,14 +68,13 @@ class Board:
 
     @cached_property
     def _all_points(self) -> dict[str, list[Point]]:
-        newest: defaultdict[Hashable, dict[int, Record]] = defaultdict(dict)
-        owners: dict[Hashable, bool] = {}
+        newest: defaultdict[tuple[str, bool, str], dict[int, Record]] = defaultdict(dict)
         for record, yours in sorted(self.records, key=lambda pair: pair[0].created):
             key = record.defense.name, yours, json.dumps(record.defense.settings, sort_keys=True)
-            newest[key][record.seed], owners[key] = record, yours
+            newest[key][record.seed] = record
         found = defaultdict(list)
-        for key, by_seed in newest.items():
-            point = Point([by_seed[seed] for seed in sorted(by_seed)], self.labels, owners[key])
+        for (_, yours, _), by_seed in newest.items():
+            point = Point([by_seed[seed] for seed in sorted(by_seed)], self.labels, yours)
             if point.first.defense.name != UNDEFENDED:
                 found[point.defense].append(point)
         return {name: sorted(found[name], key=_in_order) for name in sorted(found)}

@@ -95,7 +95,7 @@ def _curves(board: Board, rows: list[Spec], place: Spec, chosen_only: bool) -> l
 
 def _guides(channel: str, places: Mapping[str, Any]) -> list[Spec]:
     """Named lines across the plot. The names of upright ones are stepped, so that none collide."""
-    layers = []
+    layers: list[Spec] = []
     for step, (name, at) in enumerate(places.items()):
         line = {channel: {"datum": at, "type": "quantitative"}}
         text = {"type": "text", "color": GREY, "text": name, "fontSize": 11}

@@ -62,7 +62,7 @@ def _vega() -> str:
         return path.read_text(encoding="utf-8")
     import vl_convert
 
-    script = vl_convert.javascript_bundle().replace("</script", r"<\/script")
+    script = vl_convert.javascript_bundle(None).replace("</script", r"<\/script")
     with suppress(OSError):
         write_atomically(path, script.encode())
     return script

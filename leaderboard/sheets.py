@@ -83,7 +83,7 @@ def _share(span: Span | None) -> str:
 def sheet(ranking: Ranking) -> Sheet:
     board, first = ranking.board, ranking.board.first
     scores = first.utility | first.leakage
-    pools = {name: rows for name in first.leakage if (rows := pool_of(board, name)) > 1}
+    pools = {name: size for name in first.leakage if (size := pool_of(board, name)) > 1}
     headers = ["Rank", "Defense", "Setting", "Utility kept", "Leak share"]
     headers += [f"{'Unseen ' * s.unseen}{n} {metric_name(s.metric)}" for n, s in scores.items()]
     headers += [f"{name}, {rows} rows pooled" for name, rows in pools.items()]
@@ -103,7 +103,8 @@ def sheet(ranking: Ranking) -> Sheet:
         found = [board.baseline(name, key) for name in scores]
         shown = [first.leakage[name].baselines.get(key) for name in pools]
         found += [
-            own and _pooled(own, size) for own, size in zip(shown, pools.values(), strict=True)
+            _pooled(own, size) if own else None
+            for own, size in zip(shown, pools.values(), strict=True)
         ]
         if any(value is not None for value in found):
             cells = ["" if value is None else f"{value:.3f}" for value in found]

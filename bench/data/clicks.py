@@ -1,8 +1,8 @@
 """A learner's clicks on one video, and the nine features of Yang et al. that sum them up."""
 
-import itertools
 import math
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Literal, NamedTuple, get_args
 
 # A stop is the video's end, or the learner leaving.
@@ -38,18 +38,6 @@ class Features(NamedTuple):
     numFFs: float = 0.0
 
 
-class _Stretch(NamedTuple):
-    """Playback between two clicks."""
-
-    start: float
-    end: float
-    rate: float
-
-    @property
-    def seconds(self) -> float:
-        return (self.end - self.start) / self.rate
-
-
 def summarise(clicks: Iterable[Click], length: float, submitted: float = math.inf) -> Features:
     """The features of the clicks made before the first submission, at time `submitted`.
 
@@ -57,31 +45,39 @@ def summarise(clicks: Iterable[Click], length: float, submitted: float = math.in
     """
     if not 0 < length < math.inf:
         raise ValueError(f"A video's length must be positive, not {length}.")
-    ordered = sorted((c for c in clicks if c.time < submitted), key=lambda click: click.time)
-    stretches, paused, left = [], 0.0, False
-    for click, following in itertools.pairwise(ordered):
-        elapsed = following.time - click.time
-        left = click.action == "stop" or (left and not click.playing)
-        if click.playing and click.rate > 0:
-            start = min(max(click.position, 0.0), length)
-            stretches.append(_Stretch(start, min(start + elapsed * click.rate, length), click.rate))
-        elif not (left or at_end(click.position, length)):
-            paused += elapsed
-    playing = sum(stretch.seconds for stretch in stretches)
-    played = sum(stretch.end - stretch.start for stretch in stretches)
+    ordered = sorted([click for click in clicks if click.time < submitted], key=attrgetter("time"))
+    # Of playback between two clicks: where it began and ended, and its seconds and rate.
+    stretches, paces = list[tuple[float, float]](), list[tuple[float, float]]()
+    playing = played = paused = 0.0
+    pauses = rewinds = skips = 0
+    left = False
+    for click, following in zip(ordered, ordered[1:] + ordered[-1:], strict=True):
+        action, position, previous, time, plays, rate = click
+        ended, left = at_end(position, length), action == "stop" or (left and not plays)
+        if action == "pause":
+            pauses += not ended
+        elif action == "seek":
+            rewinds, skips = rewinds + (position < previous), skips + (position > previous)
+        if plays and rate > 0:
+            start = min(max(position, 0.0), length)
+            end = min(start + (following.time - time) * rate, length)
+            stretches.append((start, end))
+            paces.append((seconds := (end - start) / rate, rate))
+            played, playing = played + (end - start), playing + seconds
+        elif not (left or ended):
+            paused += following.time - time
     mean_rate = played / playing if playing else 0.0
-    spread = sum(stretch.seconds * (stretch.rate - mean_rate) ** 2 for stretch in stretches)
-    jumps = [c.position - c.previous_position for c in ordered if c.action == "seek"]
+    spread = sum([seconds * (rate - mean_rate) ** 2 for seconds, rate in paces])
     return Features(
         fracSpent=(playing + paused) / length,
         fracComp=min(_covered(stretches) / length, 1.0),
         fracPlayed=played / length,
         fracPaused=paused / length,
-        numPauses=sum(c.action == "pause" and not at_end(c.position, length) for c in ordered),
+        numPauses=pauses,
         avgPBR=mean_rate,
         stdPBR=math.sqrt(spread / playing) if playing else 0.0,
-        numRWs=sum(jump < 0 for jump in jumps),
-        numFFs=sum(jump > 0 for jump in jumps),
+        numRWs=rewinds,
+        numFFs=skips,
     )
 
 
@@ -90,9 +86,9 @@ def at_end(position: float, length: float) -> bool:
     return position >= length - END_TOLERANCE_SECONDS
 
 
-def _covered(stretches: list[_Stretch]) -> float:
+def _covered(stretches: list[tuple[float, float]]) -> float:
     total = reached = 0.0
-    for stretch in sorted(stretches):
-        total += max(stretch.end - max(stretch.start, reached), 0.0)
-        reached = max(reached, stretch.end)
+    for start, end in sorted(stretches):
+        if end > reached:
+            total, reached = total + (end - max(start, reached)), end
     return total

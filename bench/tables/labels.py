@@ -63,8 +63,8 @@ def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes
     if rare:
         made.keys = ["" if key in rare else key for key in made.keys]
         made.notes.append(
-            f"{len(rare):,} values of {column.name} have fewer than {LEAST_CLASS_ROWS} rows each. "
-            "They cannot be scored, and their rows are left out."
+            f"Values of {column.name} with fewer than {LEAST_CLASS_ROWS} rows cannot be scored, "
+            f"and are left out ({len(rare):,} of {len(counts):,})."
         )
     return made
 

@@ -120,7 +120,7 @@ def _classes(frame: Frame, column: Column, roles: Roles, is_person: bool) -> lab
 def _without(usable: Bools, passes: list[bool], reason: str, dropped: dict[str, int]) -> Bools:
     if lost := int(np.sum(usable & ~np.array(passes))):
         dropped[reason] = lost
-    return usable & np.array(passes, bool)
+    return np.asarray(usable & np.array(passes))
 
 
 def _distinct(frame: Frame, names: Sequence[str]) -> list[Column]:
