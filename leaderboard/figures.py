@@ -75,8 +75,7 @@ def _axis(field: str, title: str | None, **more: Any) -> Spec:
 def _by_defense(board: Board, channel: str, looks: Sequence[Any]) -> Spec:
     names = list(board.curves)
     scale = {"domain": names, "range": [looks[at % len(looks)] for at in range(len(names))]}
-    legend = {"legend": None} if channel == "strokeDash" else {"title": None}
-    return {channel: {"field": "defense", "type": "nominal", "scale": scale, **legend}}
+    return {channel: {"field": "defense", "type": "nominal", "scale": scale, "title": None}}
 
 
 def _curves(board: Board, rows: list[Spec], place: Spec, chosen_only: bool) -> list[Spec]:
@@ -108,7 +107,7 @@ def _guides(channel: str, places: Mapping[str, Any]) -> list[Spec]:
             }
             text |= {"y": 0, "dy": -2}
         else:
-            text |= {"align": "right", "baseline": "bottom", "x": "width", "dy": -2, "dx": -16}
+            text |= {"align": "right", "baseline": "bottom", "x": "width", "dy": -2, "dx": -32}
         rule = {"type": "rule", "color": GREY, "strokeDash": [3, 3] if name != "budget" else [1, 0]}
         layers += [{"data": {"values": [{}]}, "mark": m, "encoding": line} for m in (rule, text)]
     return layers

@@ -43,6 +43,7 @@ def terminal(rankings: Sequence[Ranking]) -> Group:
     parts: list[RenderableType] = []
     for each in sheets(rankings):
         grid = table(each.headers, [*each.rows, *each.baselines])
+        grid.columns[1].min_width = min(max(len(row[1]) for row in each.rows + each.baselines), 20)
         parts += [plain(each.title, "bold"), plain(each.lead), "", grid, ""]
         parts += [*(plain(note, "dim") for note in each.notes), *[""] * bool(each.notes)]
     return Group(*parts)
@@ -81,7 +82,7 @@ def latex(rankings: Sequence[Ranking]) -> str:
             r"\begin{table*}\centering",
             rf"\caption{{{escaped(' '.join([f'{each.title}.', each.lead, *each.notes]))}}}",
             r"\resizebox{\linewidth}{!}{%",
-            rf"\begin{{tabular}}{{lll{'r' * (len(each.headers) - 3)}}}",
+            rf"\begin{{tabular}}{{{'l' * len(each.headers)}}}",
             *(r"\toprule", *lines([each.headers]), r"\midrule", *lines(each.rows)),
             *((r"\midrule", *lines(each.baselines)) if each.baselines else ()),
             *(r"\bottomrule", r"\end{tabular}}", r"\end{table*}"),

@@ -12,14 +12,12 @@ from veilbench.leaderboard.boards import Board
 from veilbench.leaderboard.figures import figures
 from veilbench.leaderboard.pages import rendered
 from veilbench.leaderboard.points import share
-from veilbench.leaderboard.ranking import Ranking, overall, percent, rank
+from veilbench.leaderboard.ranking import USUAL_BUDGETS, Ranking, overall, percent, rank
 from veilbench.leaderboard.sheets import overall_sheet, sheet
-
-BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 
 
 def page(boards: Sequence[Board], budget: float) -> str:
-    budgets = sorted({*BUDGETS, budget})
+    budgets = sorted({*USUAL_BUDGETS, budget})
     rankings = [[rank(board, each) for each in budgets] for board in boards]
     views = [[(each.budget, sheet(each), _grid(each)) for each in own] for own in rankings]
     means = [

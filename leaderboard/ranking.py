@@ -10,6 +10,7 @@ from veilbench.leaderboard.boards import Board, general_attackers
 from veilbench.leaderboard.points import Point
 
 BUDGET = 0.1
+USUAL_BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Ranking:
     places: list[Place]
     # Why nothing is ranked, if so.
     obstacle: str | None
+    # When the budget is too narrow: the ranking at the next usual one that is not.
+    wider: "Ranking | None" = None
 
 
 def percent(share: float) -> str:
@@ -66,6 +69,11 @@ def _obstacle(board: Board, budget: float) -> str | None:
 
 def rank(board: Board, budget: float) -> Ranking:
     obstacle, within, beyond = _obstacle(board, budget), [], []
+    for usual in (each for each in USUAL_BUDGETS if obstacle and each > budget):
+        if not _obstacle(board, usual):
+            wider = rank(board, usual)
+            unranked = [Place(place.point, False) for place in wider.places]
+            return Ranking(board, budget, unranked, obstacle, wider)
     for points in board.curves.values():
         if not obstacle and (allowed := [p for p in points if p.leak_bound <= budget]):
             within.append(max(allowed, key=lambda point: point.validation_kept))
@@ -89,7 +97,7 @@ def rank(board: Board, budget: float) -> Ranking:
 def answer(ranking: Ranking) -> str:
     opening = f"On {ranking.board.title}, within a leak budget of {percent(ranking.budget)},"
     if ranking.obstacle:
-        return ranking.obstacle
+        return f"{ranking.obstacle} {answer(ranking.wider)}" if ranking.wider else ranking.obstacle
     if not (first := [place for place in ranking.places if place.rank == 1]):
         return f"{opening} no defense has a setting that qualifies."
     best = first[0].point

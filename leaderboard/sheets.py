@@ -84,7 +84,7 @@ def sheet(ranking: Ranking) -> Sheet:
     board, first = ranking.board, ranking.board.first
     scores = first.utility | first.leakage
     pools = {name: size for name in first.leakage if (size := pool_of(board, name)) > 1}
-    headers = ["Rank", "Defense", "Setting", "Utility kept", "Leak share"]
+    headers = ["Rank", "Defense", "Utility kept", "Leak share", "Setting"]
     headers += [f"{'Unseen ' * s.unseen}{n} {metric_name(s.metric)}" for n, s in scores.items()]
     headers += [f"{name}, {rows} rows pooled" for name, rows in pools.items()]
     rows = []
@@ -96,7 +96,7 @@ def sheet(ranking: Ranking) -> Sheet:
         number = f"{place.rank}{'=' * place.tied}" if place.rank else "–"
         shares = _share(point.kept), _share(point.leak) + " !" * place.flagged
         rows.append(
-            [number, point.defense, board.setting(point), *shares, *(f"{v:.3f}" for v in values)]
+            [number, point.defense, *shares, board.setting(point), *(f"{v:.3f}" for v in values)]
         )
     baselines = []
     for key, title in BASELINES.items():
@@ -109,7 +109,7 @@ def sheet(ranking: Ranking) -> Sheet:
         if any(value is not None for value in found):
             cells = ["" if value is None else f"{value:.3f}" for value in found]
             whole = "100%" * (key == "undefended")
-            baselines.append(["", f"({title})", "baseline", whole, whole, *cells])
+            baselines.append(["", f"({title})", whole, whole, "baseline", *cells])
     commands = [place.point.first.command for place in ranking.places]
     title = f"{board.title}: {board.method}"
     return Sheet(title, answer(ranking), headers, rows, baselines, _notes(ranking), commands)
@@ -125,7 +125,10 @@ def _notes(ranking: Ranking) -> list[str]:
         notes.append("= marks a tie: the 95% interval overlaps that of the best in its group.")
     if any(place.flagged for place in places):
         notes.append("! marks a setting that qualified on validation rows, but not on test rows.")
-    if beyond := [place.point.defense for place in places if not place.within]:
+    if ranking.wider:
+        wider = percent(ranking.wider.budget)
+        notes.append(f"Not ranked. The settings and their order are those of a budget of {wider}.")
+    elif beyond := [place.point.defense for place in places if not place.within]:
         reason = "Not ranked" if ranking.obstacle else OVER_BUDGET.capitalize()
         notes.append(f"{reason}: {', '.join(beyond)}. Each shows its least leaky setting.")
     for place in places:

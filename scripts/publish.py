@@ -43,7 +43,10 @@ def renewed_pages(ranking: Ranking) -> dict[Path, str]:
     shown = sheet(ranking)
     whole = markdown_table(shown.headers, shown.rows + shown.baselines)
     top = markdown_table(shown.headers, shown.rows[:TOP] + shown.baselines)
-    tables = {"board": [f"{shown.title}.", whole, *shown.notes], "top": [shown.lead, top]}
+    tables = {
+        "board": [f"{shown.title}. {shown.lead}", whole, *shown.notes],
+        "top": [shown.lead, top],
+    }
 
     def filled(found: re.Match[str]) -> str:
         return "\n\n".join([f"<!-- table: {found[1]} -->", *tables[found[1]], "<!-- end -->"])
@@ -62,13 +65,14 @@ def main() -> None:
     records = (each for each in store.load_all(PUBLISHED)[0] if each.dataset.name == "mooc")
     (board,) = boards_of((record, False) for record in records)
     ranking = rank(board, BUDGET)
+    ranking = ranking.wider or ranking
     for path, text in renewed_pages(ranking).items():
         if checking and text != path.read_text("utf-8"):
             sys.exit(f"{path.name} is stale. Run scripts/publish.py leaderboard/results.")
         if not checking:
             path.write_text(text, "utf-8")
     if not checking:
-        spec = figures(board, [ranking], BUDGET)["trade-off"]
+        spec = figures(board, [ranking], ranking.budget)["trade-off"]
         (ROOT / "docs/trade-off.svg").write_bytes(saved_as(spec, ".svg", board.title))
 
 

@@ -197,8 +197,8 @@ def _independent(rng: Rng) -> tuple[Floats, Ints, Labels]:
 
 
 def _wide(rng: Rng) -> tuple[Floats, Ints, Labels]:
-    secret = Labels("secret", rng.integers(2, size=200), 2)
-    return rng.normal(size=(200, 256)), np.arange(200), secret
+    secret = Labels("secret", rng.integers(2, size=150), 2)
+    return rng.normal(size=(150, 160)), np.arange(150), secret
 
 
 def _repeated_people(rng: Rng) -> tuple[Floats, Ints, Labels]:

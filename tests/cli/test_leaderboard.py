@@ -40,7 +40,11 @@ def test_names_stay_text_in_every_format(bench, results):
 
 def test_the_table_says_who_is_over_budget_and_marks_baselines(bench, results):
     said = " ".join(bench(OWN).out.split())
-    for part in ("No setting within the budget: plain.", "(undefended) baseline", "pooled"):
+    for part in (
+        "No setting within the budget: plain.",
+        "(undefended) 100% 100% baseline",
+        "pooled",
+    ):
         assert part in said
     assert "No setting" not in bench(f"{OWN} --budget 60%").out
 

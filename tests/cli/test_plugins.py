@@ -125,4 +125,4 @@ def test_the_example_in_contributing_reaches_the_leaderboard(
     for line in re.findall(r"^bench (.*?)(?: +#.*)?$", text, re.MULTILINE)[:3]:
         done = bench(f"{line} {QUICK} --jobs 1" if line.startswith("sweep") else line)
         assert done.status == 0, done.err
-    assert re.search(r"coarse \* +levels=", done.out)
+    assert re.search(r"coarse \* .*levels=", done.out)

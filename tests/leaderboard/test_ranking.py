@@ -57,6 +57,8 @@ def test_the_worst_secret_counts_unless_it_has_nothing_to_defend():
 def test_too_little_data_gives_the_smallest_budget_that_can_be_ranked():
     record = made("a", 0.9, 0, margin=0.245)
     assert "the smallest that can be ranked is 25%" in answer(*rankings(record))
+    assert "budget of 50%, a keeps the most" in answer(*rankings(record))
+    assert places(record) == [(None, "a", 0.9)]
     assert places(record, budget=0.25) == [(1, "a", 0.9)]
 
 
