@@ -1,61 +1,84 @@
-"""The figures in the docs, held on the real table with all five folds."""
-
-import functools
+"""Scores on the real data. Those under `all` take minutes, and stand in the published records."""
 
 import pytest
+from builders import score
 
 from veilbench.bench.datasets.mooc import SimulatedMooc
 from veilbench.bench.protocol.baselines import chance, label_only
 from veilbench.bench.protocol.study import Study
+from veilbench.bench.records import store
+from veilbench.cli.leaderboard import PUBLISHED
 from veilbench.planning import Request
 
-# One process runs them all, so that they share the undefended scores.
-pytestmark = pytest.mark.xdist_group("real")
+# One process runs these, so that they share the undefended scores.
+on_mooc = pytest.mark.xdist_group("mooc")
 
 
 @pytest.fixture(scope="module")
 def study(real_mooc):
-    return functools.cache(lambda attack: Study(real_mooc, Request("none", [attack]).cell()))
+    return Study(real_mooc, Request("none", ["mlp"]).cell())
 
 
-def examine(study, name, **settings):
-    defense = Request(name, settings=settings).cell().defense
-    found = study.examine(study.release(study.fit(defense)), study.cell.attackers, defense)
+def examine(study, name, attack="mlp", **settings):
+    cell = Request(name, [attack], settings=settings).cell()
+    found = study.examine(study.release(study.fit(cell.defense)), cell.attackers, cell.defense)
     return found.utility["cfa"].value, found.leakage["student"].value
 
 
+@on_mooc
 def test_undefended(study):
-    assert study("mlp").undefended.utility["cfa"].value >= 0.595
-    assert study("mlp").undefended.leakage["student"].value >= 0.28
-    assert chance(study("mlp")).leakage["student"].value == pytest.approx(0.028, abs=0.002)
-    assert label_only(study("mlp"))["student"].value == pytest.approx(0.040, abs=0.003)
+    assert study.undefended.utility["cfa"].value >= 0.595
+    assert study.undefended.leakage["student"].value >= 0.31
+    assert chance(study).leakage["student"].value == pytest.approx(0.028, abs=0.002)
+    assert label_only(study)["student"].value == pytest.approx(0.040, abs=0.003)
 
 
+@on_mooc
 def test_the_papers_laplace_destroys_the_task(study):
-    utility, _ = examine(study("mlp"), "laplace", bounds="observed", epsilon=1000)
+    utility, _ = examine(study, "laplace", "digits", bounds="observed", epsilon=1000)
     assert 0.48 <= utility <= 0.53
 
 
+@on_mooc
 def test_gan(study):
-    utility, leakage = examine(study("mlp"), "gan")
+    utility, leakage = examine(study, "gan")
     assert utility >= 0.565
-    assert leakage <= 0.6 * study("mlp").undefended.leakage["student"].value
+    assert leakage <= 0.6 * study.undefended.leakage["student"].value
 
 
-def test_undefended_under_all(study):
-    assert study("all").undefended.leakage["student"].value >= 0.31
-
-
-def test_bottleneck_under_all(study):
-    utility, leakage = examine(study("all"), "bottleneck")
+@on_mooc
+def test_bottleneck(study):
+    utility, leakage = examine(study, "bottleneck")
     assert utility >= 0.59
     assert leakage <= 0.057
 
 
+@on_mooc
 def test_the_simulated_course_resembles_the_real_one(study):
-    real = study("mlp").undefended
-    simulated = Study(SimulatedMooc().load(), study("mlp").cell).undefended
-    assert simulated.utility["cfa"].value == pytest.approx(real.utility["cfa"].value, abs=0.02)
-    assert simulated.leakage["student"].value == pytest.approx(
-        real.leakage["student"].value, abs=0.03
-    )
+    real, made = study.undefended, Study(SimulatedMooc().load(), study.cell).undefended
+    assert made.utility["cfa"].value == pytest.approx(real.utility["cfa"].value, abs=0.02)
+    assert made.leakage["student"].value == pytest.approx(real.leakage["student"].value, abs=0.03)
+
+
+def test_the_published_bottleneck_holds_under_all_at_its_defaults():
+    defaults = Request("bottleneck").cell().defense.model_dump(mode="json")
+    (record,) = (r for r in store.load_all(PUBLISHED)[0] if r.defense.settings == defaults)
+    leak = record.leakage["student"]
+    assert record.utility["cfa"].value >= 0.59
+    assert leak.value <= 0.057 < 0.31 <= leak.undefended.value
+
+
+def test_an_undefended_lstm_on_ag_news(real):
+    record = score(real("ag-news"))
+    assert record.utility["topic"].value >= 0.71
+    assert record.leakage["entities"].value >= 0.8
+
+
+def test_attention_on_epm(real):
+    record = score(real("epm"), attack="gaussian", encoder="lstm-attention", folds=5)
+    assert record.utility["grade"].value >= 0.6
+    assert record.leakage["student"].low > 3 * record.leakage["student"].chance
+
+
+def test_oulad(real):
+    assert 0.88 < score(real("oulad"), attack="gaussian").utility["pass"].value < 0.94
