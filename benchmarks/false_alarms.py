@@ -14,9 +14,10 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--folds", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("kinds", nargs="*", default=NO_LEAKS)
     options = parser.parse_args()
     cell = Request("none", folds=options.folds).cell()
-    for kind in NO_LEAKS:
+    for kind in options.kinds:
         trials = (delayed(covers_chance)(kind, cell, seed) for seed in range(options.trials))
         print(f"{kind}: {sum(Parallel(options.jobs)(trials))} of {options.trials}", flush=True)
 

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Protocol
@@ -57,6 +58,8 @@ class Processes:
     """A pool of one for each job, so that a worker's death costs its own task and no other."""
 
     def __init__(self, jobs: int, threads: int) -> None:
+        # loky renews a worker whose memory has grown, between tasks, and nothing is lost.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         self.jobs, self.threads = jobs, threads
         self.idle: list[Any] = []
         self.busy: dict[Future[Results], tuple[Task, Any]] = {}
