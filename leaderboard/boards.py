@@ -88,12 +88,13 @@ class Board:
         }
 
     def setting(self, point: Point) -> str:
-        """Those that were typed, or that tell it from its neighbours."""
+        """Those that were typed, or that most of its neighbours do not share."""
         others = [each.first.defense.settings for each in self.curves[point.defense]]
         shown = {
             key: value
             for key, value in point.first.defense.settings.items()
-            if f" {key}=" in point.first.command or any(each.get(key) != value for each in others)
+            if f" {key}=" in point.first.command
+            or sum(each.get(key) == value for each in others) <= len(others) / 2
         }
         seeds = f" (mean of {len(point.records)} seeds)" * (len(point.records) > 1)
         return (spell_settings(shown) or "default") + seeds

@@ -145,7 +145,10 @@ def _trade_off(board: Board, shown: Shown) -> list[Spec]:
     ticks = {"format": ".0%", "values": [0, 0.05, 0.1, 0.2, 0.5, 1], "grid": False}
     stretched = {"type": "symlog", "constant": 0.1, "nice": False, "padding": 14}
     x = _axis("leak", "Leak share (lower is better)", scale=stretched, axis=ticks)
-    y = _axis("kept", "Utility kept", axis={"format": ".0%", "grid": False})
+    # One vast interval must not flatten the rest.
+    kept = [row["kept"] for row in rows]
+    bounded = {"domain": [min(0, *kept) - 0.1, max(1, *kept) + 0.25], "clamp": True, "nice": False}
+    y = _axis("kept", "Utility kept", scale=bounded, axis={"format": ".0%", "grid": False})
     faint = {"condition": {"test": AT_BUDGET, "value": 0.8}, "value": 0.15}
     look = _by_defense(board, "color", COLOURS) | {"opacity": faint}
     spans = (

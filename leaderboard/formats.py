@@ -16,6 +16,7 @@ from veilbench.leaderboard.ranking import Ranking, answer, overall
 from veilbench.leaderboard.sheets import Sheet, baseline_facts, facts, overall_sheet, sheet
 from veilbench.leaderboard.terminal import plain, table
 
+WIDE_COLUMNS = 125
 _LATEX = {char: rf"\{char}" for char in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -39,10 +40,16 @@ def _one_line(text: str) -> str:
     return plain(text.replace("\n", " ")).plain
 
 
-def terminal(rankings: Sequence[Ranking]) -> Group:
+def terminal(rankings: Sequence[Ranking], width: int) -> Group:
     parts: list[RenderableType] = []
     for each in sheets(rankings):
-        grid = table(each.headers, [*each.rows, *each.baselines])
+        # Where they do not fit, the scores behind the two shares give way.
+        spare = each.repeated_columns if width < WIDE_COLUMNS else []
+        headers, *rows = (
+            [cell for at, cell in enumerate(row) if at not in spare]
+            for row in (each.headers, *each.rows, *each.baselines)
+        )
+        grid = table(headers, rows)
         grid.columns[1].min_width = min(max(len(row[1]) for row in each.rows + each.baselines), 20)
         parts += [plain(each.title, "bold"), plain(each.lead), "", grid, ""]
         parts += [*(plain(note, "dim") for note in each.notes), *[""] * bool(each.notes)]
@@ -51,7 +58,7 @@ def terminal(rankings: Sequence[Ranking]) -> Group:
 
 def _markdown_text(text: str) -> str:
     # Also what would make a link of an address, and a list or a heading of a line's start.
-    marks = r"[\\`*_\[\]<>|&#~$@]|:(?=\S)|(?<=www)\.|^[-+=]"
+    marks = r"[\\`*_\[\]<>|&#~$]|@(?!\d)|:(?=\S)|(?<=www)\.|^[-+](?!\d)"
     return re.sub(marks, r"\\\g<0>", _one_line(text))
 
 

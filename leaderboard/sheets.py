@@ -17,6 +17,7 @@ BASELINES = {
     "context": "context only",
     "chance": "chance",
 }
+FIRST_HEADERS = ("Rank", "Defense", "Utility kept", "Leak share", "Setting")
 OVER_BUDGET = "no setting within the budget"
 
 
@@ -29,6 +30,7 @@ class Sheet:
     baselines: list[list[str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)
+    repeated_columns: list[int] = field(default_factory=list)
 
 
 def pool_of(board: Board, name: str) -> int:
@@ -84,7 +86,7 @@ def sheet(ranking: Ranking) -> Sheet:
     board, first = ranking.board, ranking.board.first
     scores = first.utility | first.leakage
     pools = {name: size for name in first.leakage if (size := pool_of(board, name)) > 1}
-    headers = ["Rank", "Defense", "Utility kept", "Leak share", "Setting"]
+    headers = list(FIRST_HEADERS)
     headers += [f"{'Unseen ' * s.unseen}{n} {metric_name(s.metric)}" for n, s in scores.items()]
     headers += [f"{name}, {rows} rows pooled" for name, rows in pools.items()]
     rows = []
@@ -112,7 +114,10 @@ def sheet(ranking: Ranking) -> Sheet:
             baselines.append(["", f"({title})", whole, whole, "baseline", *cells])
     commands = [place.point.first.command for place in ranking.places]
     title = f"{board.title}: {board.method}"
-    return Sheet(title, answer(ranking), headers, rows, baselines, _notes(ranking), commands)
+    in_shares = (*board.labels.tasks, *board.labels.secrets) if rows else ()
+    repeated = [at for at, name in enumerate(scores, len(FIRST_HEADERS)) if name in in_shares]
+    notes = _notes(ranking)
+    return Sheet(title, answer(ranking), headers, rows, baselines, notes, commands, repeated)
 
 
 def _pooled(measured: Any, rows: int) -> float:

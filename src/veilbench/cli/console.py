@@ -11,11 +11,15 @@ from veilbench.bench.progress import Stages
 from veilbench.leaderboard.terminal import plain
 
 # A file or a pipe has no edge, and a figure split over two lines is hard to search for.
-REDIRECTED_WIDTH = 120
+REDIRECTED_WIDTH = 132
+
+
+def width() -> int:
+    return Console().width if sys.stdout.isatty() else REDIRECTED_WIDTH
 
 
 def show(*parts: RenderableType) -> None:
-    console = Console(width=None if sys.stdout.isatty() else REDIRECTED_WIDTH)
+    console = Console(width=width())
     for part in parts:
         console.print(part)
 

@@ -12,7 +12,7 @@ from veilbench.bench.files import check_output, write_atomically, writing
 from veilbench.bench.reading.delimited import number
 from veilbench.bench.records import store
 from veilbench.bench.records.record import Record
-from veilbench.cli.console import REDIRECTED_WIDTH, notice, show
+from veilbench.cli.console import REDIRECTED_WIDTH, notice, show, width
 from veilbench.leaderboard import formats
 from veilbench.leaderboard.boards import Board, boards_of
 from veilbench.leaderboard.figures import figures, saved_as
@@ -57,7 +57,7 @@ def show_leaderboard(
     if figures_folder:
         _save_figures(rankings, figures_folder)
     if style == "table" and not output:
-        show(formats.terminal(rankings))
+        show(formats.terminal(rankings, width()))
     elif not output:
         print(_text(boards, rankings, style).removesuffix("\n"))
     else:
@@ -106,7 +106,8 @@ def _text(boards: list[Board], rankings: list[Ranking], style: str) -> str:
         return page(boards, rankings[0].budget)
     if style in WRITERS:
         return WRITERS[style](rankings)
-    Console(file=(text := io.StringIO()), width=REDIRECTED_WIDTH).print(formats.terminal(rankings))
+    console = Console(file=(text := io.StringIO()), width=REDIRECTED_WIDTH)
+    console.print(formats.terminal(rankings, REDIRECTED_WIDTH))
     return text.getvalue()
 
 
