@@ -16,7 +16,7 @@ from veilbench.leaderboard.ranking import Ranking, answer, overall
 from veilbench.leaderboard.sheets import Sheet, baseline_facts, facts, overall_sheet, sheet
 from veilbench.leaderboard.terminal import plain, table
 
-WIDE_COLUMNS = 125
+WIDE_COLUMNS, MOST_UNWRAPPED = 125, 20
 _LATEX = {char: rf"\{char}" for char in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -50,7 +50,7 @@ def terminal(rankings: Sequence[Ranking], width: int) -> Group:
             for row in (each.headers, *each.rows, *each.baselines)
         )
         grid = table(headers, rows)
-        grid.columns[1].min_width = min(max(len(row[1]) for row in each.rows + each.baselines), 20)
+        grid.columns[1].no_wrap = all(len(row[1]) <= MOST_UNWRAPPED for row in rows)
         parts += [plain(each.title, "bold"), plain(each.lead), "", grid, ""]
         parts += [*(plain(note, "dim") for note in each.notes), *[""] * bool(each.notes)]
     return Group(*parts)
