@@ -60,7 +60,9 @@ def _vega() -> str:
         return path.read_text(encoding="utf-8")
     import vl_convert
 
-    script = vl_convert.javascript_bundle(None).replace("</script", r"<\/script")
+    # Its type stub lacks the default.
+    bundle: Any = vl_convert.javascript_bundle
+    script: str = bundle().replace("</script", r"<\/script")
     with suppress(OSError):
         write_atomically(path, script.encode())
     return script
