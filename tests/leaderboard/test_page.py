@@ -84,7 +84,7 @@ def test_the_keyboard_picks_the_budget_and_the_dataset_and_sorts(browser):
     press(Keys.TAB, Keys.TAB, Keys.ARROW_DOWN)
     assert "budget of 20%, leaky keeps" in visible(browser, ".answer")[0].text
     assert defenses(browser) == ["leaky", "noisy", NASTY]
-    press(*[Keys.TAB] * 5, Keys.ENTER)
+    press(*[Keys.TAB] * 4, Keys.ENTER)
     assert defenses(browser) == [NASTY, "noisy", "leaky"]
     visible(browser, "summary")[1].send_keys(Keys.ENTER)
     assert [each.text for each in visible(browser, "code")] == ["bench run --defense noisy"]
