@@ -11,6 +11,8 @@ import time
 import psutil
 import pytest
 
+# Seconds, so that a hang fails instead of lasting.
+PATIENCE = 180
 # Each cell has its own batch, since `number` is a whole number.
 PLUGIN = """
 import os, pathlib, time
@@ -45,6 +47,8 @@ def start(small_course, home, monkeypatch):
 
     def call(line, module="veilbench", **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        # A shell's background job ignores Ctrl-C, and so would its children.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         command = [sys.executable, "-m", module, *line.split()]
         children.append(subprocess.Popen(command, text=True, start_new_session=True, **options))
         return children[-1]
@@ -53,13 +57,13 @@ def start(small_course, home, monkeypatch):
     for child in children:
         if child.poll() is None:
             os.killpg(child.pid, signal.SIGKILL)
-        child.communicate()
+        child.communicate(timeout=PATIENCE)
     for name in ("slow", "helper"):
         sys.modules.pop(name, None)
 
 
 def until(condition):
-    deadline = time.monotonic() + 180
+    deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -86,7 +90,7 @@ def test_a_stopped_sweep_leaves_no_worker_and_resumes_to_the_same_results(start,
     child = start(f"{THREE} --jobs 2")
     worker, before = held_worker(home), saved(home)
     (os.killpg if how == signal.SIGINT else os.kill)(child.pid, how)
-    _, messages = child.communicate()
+    _, messages = child.communicate(timeout=PATIENCE)
     until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
     if how == signal.SIGINT:
         assert (child.returncode, "Traceback" in messages) == (130, False)
@@ -102,21 +106,21 @@ def test_a_killed_workers_cell_runs_again(start, bench, home):
     child = start(f"{THREE} --jobs 2")
     held_worker(home).kill()
     (home / "hold").unlink()
-    printed, messages = child.communicate()
+    printed, messages = child.communicate(timeout=PATIENCE)
     assert (child.returncode, "A worker died" in messages) == (0, True)
     assert scores(printed) == scores(bench(f"{THREE} --jobs 1 --results fresh").out)
 
 
 def test_a_cell_that_always_kills_its_worker_fails_alone(start):
     child = start(f"{SWEEP} --set number=9,0 --jobs 2")
-    deadly, fine = json.loads(child.communicate()[0])
+    deadly, fine = json.loads(child.communicate(timeout=PATIENCE)[0])
     assert (child.returncode, deadly["status"], fine["status"]) == (1, "failed", "ok")
     assert "worker died" in deadly["error"]
 
 
 def test_two_sweeps_share_a_folder(start, home):
     children = [start(f"{SWEEP} --set number={each} --jobs 1") for each in ("0,1", "1,0,3")]
-    first, second = (scores(child.communicate()[0]) for child in children)
+    first, second = (scores(child.communicate(timeout=PATIENCE)[0]) for child in children)
     assert [child.returncode for child in children] == [0, 0]
     assert first == second[1::-1]
     assert len(list((home / "results").iterdir())) == 3
@@ -135,10 +139,10 @@ def test_a_cluster_without_the_users_files_survives_a_killed_worker(start, bench
         start(f"worker {address} {local} --nthreads 1 --no-nanny", "dask", **quiet)
     child = start(f"{THREE} --scheduler {address}")
     until(lambda: list(home.glob("2.*.started")) or child.poll() is not None)
-    assert child.poll() is None, child.communicate()
+    assert child.poll() is None, child.communicate(timeout=PATIENCE)
     psutil.Process(int(next(home.glob("2.*.started")).name.split(".")[1])).kill()
     (home / "hold").unlink()
-    printed, messages = child.communicate()
+    printed, messages = child.communicate(timeout=PATIENCE)
     assert child.returncode == 0, messages
     assert not list(elsewhere.rglob("*.json"))
     assert scores(printed) == scores(bench(f"{THREE} --jobs 1 --results fresh").out)
