@@ -85,11 +85,11 @@ def test_whatever_can_change_a_score_misses_the_cache(bench, small_course, home)
 def test_the_code_hash_covers_the_harness_but_no_command_or_leaderboard():
     code = """
 import pathlib
-read, seen = pathlib.Path.read_bytes, []
-pathlib.Path.read_bytes = lambda path: seen.append(path) or read(path)
 from veilbench.bench.hashes import code_sha256
 from veilbench.planning import Request
-code_sha256(Request("gan", ["mlp"]).cell().plugins)
+plugins, read, seen = Request("gan", ["mlp"]).cell().plugins, pathlib.Path.read_bytes, []
+pathlib.Path.read_bytes = lambda path: seen.append(path) or read(path)
+code_sha256(plugins)
 print(*(f"{path.parent.name}/{path.name}" for path in seen))"""
     hashed = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"defenses/gan.py", "attacks/mlp.py", "training/loop.py"} <= set(hashed)
