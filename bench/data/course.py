@@ -43,11 +43,11 @@ class Course:
     def of(cls, viewings: Iterable[Viewing]) -> "Course":
         facts, features, actions, values = array("q"), array("d"), array("b"), array("d")
         for student, video, length, clicks, correct in viewings:
-            facts.extend((student, video, correct, len(clicks)))
-            features.extend(summarise(clicks, length))
+            facts.fromlist([student, video, correct, len(clicks)])
+            features.fromlist([*summarise(clicks, length)])
             for action, position, previous, time, playing, rate in clicks:
                 actions.append(_ACTION_NUMBERS[action])
-                values.extend((time, position / length, previous / length, playing, rate))
+                values.fromlist([time, position / length, previous / length, playing, rate])
         students, videos, results, lengths = np.asarray(facts).reshape(-1, 4).T.copy()
         steps = Steps(
             np.asarray(actions), np.asarray(values).reshape(-1, len(CLICK_COLUMNS)), lengths

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from veilbench.bench.progress import Progress
 # Players run a little past a stated length.
 LENGTH_SLACK_SECONDS = 2.0
 LEAST_WITNESSES = 10
+
+# Event._make, without a call into Python for each of millions.
+_as_event = partial(tuple.__new__, Event)
 
 
 class Assembly:
@@ -144,7 +148,7 @@ class Assembly:
             student, watched, start, end, key = row.tolist()
             if not done % 1000:
                 progress(done / len(facts))
-            events = list(map(Event._make, self.numbers[self.rows[start:end], :-1].tolist()))
+            events = list(map(_as_event, self.numbers[self.rows[start:end], :-1].tolist()))
             length, answer = float(self.lengths[watched]), self.answers.get(key)
             if clicks := replay(events, length, answer.time if answer else math.inf):
                 correct = int(answer.correct) if answer and answer.attempt == 1 else UNANSWERED

@@ -40,7 +40,7 @@ def read(line: dict[str, Any], ledger: Ledger) -> None:
     time = values.time(line.get("time") or line.get("timestamp"))
     facts = line.get("event") or line["data"]
     if isinstance(facts, str):
-        facts = from_json(facts)
+        facts = from_json(facts, cache_strings="keys")
     if kind is None:
         correct = values.full_marks(facts.get("grade"), facts.get("max_grade"))
         attempt = values.attempt(facts.get("attempts"))

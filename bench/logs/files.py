@@ -64,7 +64,7 @@ def _objects(stream: IO[str], name: str) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(itertools.chain([first], _lines(stream, name, 2)), 1):
         try:
             # A logger may put its own prefix first.
-            yield number, from_json(line[line.index("{") :])
+            yield number, from_json(line[line.index("{") :], cache_strings="keys")
         except ValueError:
             if line.strip():
                 yield number, None
