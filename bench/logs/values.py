@@ -31,11 +31,7 @@ def _number(value: object) -> float:
 
 
 def position(value: object) -> float:
-    if (
-        not 0
-        <= (seconds := value if type(value) is float else _number(value))
-        <= MOST_VIDEO_SECONDS
-    ):
+    if not 0 <= (seconds := _number(value)) <= MOST_VIDEO_SECONDS:
         raise Skip(IMPOSSIBLE_POSITION)
     return seconds
 

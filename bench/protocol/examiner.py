@@ -58,6 +58,11 @@ class Examiner:
         marks: list[dict[str, list[list[Marks]]]] = [
             {t.name: [[] for _ in each.folds] for t in targets} for each in exhibits
         ]
+        person, splits = self.dataset.person, [[f.split for f in each.folds] for each in exhibits]
+        sizes = [
+            {t.name: pool_sizes(t, person, own) if secret else [] for t in targets}
+            for own in splits
+        ]
         done, total = 0, sum(len(each.folds) for each in exhibits)
         for group in self._groups(exhibits, targets) if targets else ():
             asked = [(*at, t, labels) for at in group for t in targets for labels in t.questions()]
@@ -71,9 +76,8 @@ class Examiner:
 
             solved = zip(asked, questions, solve(questions, report), strict=True)
             for (number, fold, target, _), question, guesses in solved:
-                person, splits = self.dataset.person, [f.split for f in exhibits[number].folds]
-                sizes = pool_sizes(target, person, splits) if secret else []
-                found = mark(question, guesses, person, sizes, target.kind == "set")
+                pools = sizes[number][target.name]
+                found = mark(question, guesses, person, pools, target.kind == "set")
                 marks[number][target.name][fold].append(found)
             del solved, questions, question, guesses
             for number, fold in group:

@@ -8,7 +8,6 @@ from typing import Literal
 
 from veilbench.bench.data.dataset import Dataset
 from veilbench.bench.hashes import PACKAGE, code_sha256
-from veilbench.bench.progress import Stages, quietly
 from veilbench.bench.protocol.baselines import Baselines, find_baselines
 from veilbench.bench.protocol.cell import Cell
 from veilbench.bench.protocol.outcomes import Failure, Outcome, attempt, find_outcomes
@@ -55,8 +54,8 @@ class Task:
 class Worker:
     """Keeps the studies that it last used, since one can hold a trained encoder."""
 
-    def __init__(self, stages: Stages = quietly) -> None:
-        self.stages, self.studies = stages, dict[str, Study]()
+    def __init__(self) -> None:
+        self.studies: dict[str, Study] = {}
 
     def __call__(self, task: Task) -> Results:
         found = attempt(lambda: self._perform(task))
@@ -65,7 +64,7 @@ class Worker:
     def _perform(self, task: Task) -> Results:
         device = choose_device(task.device)
         self.studies = {
-            e.study: self.studies.get(e.study) or Study(e.dataset, e.cell, device, self.stages)
+            e.study: self.studies.get(e.study) or Study(e.dataset, e.cell, device)
             for e in task.entries
         }
         cells = [(self.studies[entry.study], entry.cell) for entry in task.entries]

@@ -44,6 +44,15 @@ def _text(cell: object) -> str:
     return "" if cell is None else str(cell).strip()
 
 
+def label_key(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def ids(column: Column) -> list[str]:
+    """As text, so that 007 and 7 stay two people."""
+    return ["" if is_missing(text) else label_key(text) for text in texts(column)]
+
+
 def numbers(frame: Frame, column: Column) -> tuple[Floats, list[int]] | None:
     """The values, with NaN for gaps, and the rows that hold something else. None for text."""
     if isinstance(column.cells, np.ndarray):

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,7 +58,7 @@ def learn_features(
         elif (many := cells.vectors(frame, column)) is not None:
             feature, block = Feature(column.name, "vector", many.shape[1]), many
         else:
-            counts = Counter(sorted(filter(None, keys := _keys(column))))
+            counts = Counter(sorted(filter(None, keys := cells.ids(column))))
             common = [k for k, n in counts.most_common(MOST_CATEGORIES) if n >= LEAST_CATEGORY_ROWS]
             rare = counts.keys() - set(common)
             width = len(common) + max((len(RARE) + len(_numbers_in(k)) for k in rare), default=0)
@@ -80,7 +79,7 @@ def encode_features(frame: Frame, features: Sequence[Feature]) -> Table:
     for feature in features:
         column = frame.find(feature.column)
         if feature.kind == "category":
-            block: Floats | None = _categories(feature, _keys(column))
+            block: Floats | None = _categories(feature, cells.ids(column))
         elif feature.kind == "vector":
             block = cells.vectors(frame, column)
         else:
@@ -98,14 +97,6 @@ def _table(frame: Frame, features: Sequence[Feature], blocks: list[Floats]) -> T
     values = np.hstack(blocks)
     values[np.isposinf(values)], values[np.isneginf(values)] = HUGE, -HUGE
     return Table(values, names)
-
-
-def _keys(column: Column) -> list[str]:
-    return ["" if cells.is_missing(text) else label_key(text) for text in cells.texts(column)]
-
-
-def label_key(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _categories(feature: Feature, keys: list[str]) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from veilbench.bench.arrays import Floats
 from veilbench.bench.errors import InputError
 from veilbench.bench.tables import cells
-from veilbench.bench.tables.features import label_key
+from veilbench.bench.tables.cells import label_key
 from veilbench.bench.tables.frame import Column, Frame
 
 BINS = 4
@@ -27,11 +27,6 @@ class Classes:
     name: str
     keys: list[str]
     notes: list[str] = field(default_factory=list)
-
-
-def ids(column: Column) -> list[str]:
-    """As text, so that 007 and 7 stay two people."""
-    return ["" if cells.is_missing(text) else label_key(text) for text in cells.texts(column)]
 
 
 def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes:

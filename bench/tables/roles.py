@@ -56,7 +56,7 @@ def cast(frame: Frame, roles: Roles) -> Cast:
     for both in (task for task in tasks if any(task is secret for secret in secrets)):
         raise InputError(f"{both.name} cannot be both a task and a secret.")
     found = [_classes(frame, each, roles, each is person) for each in (*secrets, *tasks)]
-    people = labels.ids(person) if person else []
+    people = cells.ids(person) if person else []
     needed = {each.name: each.keys for each in found} | ({person.name: people} if person else {})
     text = frame.find(roles.text) if roles.text else None
     texts = [cleaned(cell) for cell in cells.texts(text)] if text else []
@@ -112,7 +112,7 @@ def cast(frame: Frame, roles: Roles) -> Cast:
 
 def _classes(frame: Frame, column: Column, roles: Roles, is_person: bool) -> labels.Classes:
     if is_person:
-        return labels.Classes(column.name, labels.ids(column))
+        return labels.Classes(column.name, cells.ids(column))
     bins = 0 if column.name in roles.unbinned else roles.bins
     return labels.classes(frame, column, bins, roles.least_class_rows)
 

@@ -12,7 +12,6 @@ from veilbench.bench.data.dataset import Labels
 from veilbench.bench.reading.delimited import folded
 from veilbench.bench.tables import cells
 from veilbench.bench.tables.frame import Column
-from veilbench.bench.tables.labels import ids
 
 LEAST_PEOPLE = 20
 NEARLY_ALL = 0.98
@@ -55,7 +54,7 @@ def suspicions(
     """`rows` are those of the table that the secrets belong to."""
     used = set(map(id, features))
     for column in filter(_worth_a_look, columns):
-        keys = np.array(ids(column), object)[rows].tolist()
+        keys = np.array(cells.ids(column), object)[rows].tolist()
         groups, filled = len(set(keys) - {""}), sum(map(bool, keys))
         if groups < 2:
             continue

@@ -90,7 +90,9 @@ def _expanded(grid: Grid) -> Iterator[Request]:
         raise InputError("Name the defenses, as in --defense gan,laplace or --defense all.")
     grid = merged({"attack": ALL, "folds": FOLDS, "seed": 0}, grid)
     defenses = [
-        each for name in _names(grid, "defense") for each in (_every() if name == ALL else [name])
+        each
+        for name in _names(grid, "defense")
+        for each in (catalog.defenses() if name == ALL else [name])
     ]
     lists = {key: listed(value, key) for key, value in grid["set"].items()}
     attacks, folds = _names(grid, "attack"), _whole(grid["folds"], "folds")
@@ -117,10 +119,6 @@ def _expanded(grid: Grid) -> Iterator[Request]:
         for point, seed, *values in itertools.product(curve, seeds, *own.values()):
             settings = {**point, **dict(zip(own, values, strict=True))}
             yield Request(defense, attacks, dataset, encoder, settings, folds, seed)
-
-
-def _every() -> list[str]:
-    return list(catalog.defenses())
 
 
 def _default_grid(defense: type[Defense], given: Mapping[str, list[Any]]) -> Sequence[Grid]:
