@@ -73,6 +73,8 @@ class Fitted:
     encode: Encode | None = None
     # The adversaries that it trained against, by the name of the question they answer.
     adversaries: Mapping[str, Scorer] = field(default_factory=dict)
+    # Figures for the record, which must describe no single person.
+    found: Mapping[str, float] = field(default_factory=dict)
 
 
 def unchanged(values: Floats, rng: Rng) -> Floats:

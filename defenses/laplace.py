@@ -1,12 +1,14 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from pydantic import Field, PrivateAttr
 
 from veilbench.bench.arrays import Floats, Rng
 from veilbench.bench.data.dataset import Table
-from veilbench.bench.defense import Defense, Release, Rows, along
+from veilbench.bench.defense import Defense, Fitted, Release, Rows, Workshop, along
 from veilbench.bench.errors import unknown
 from veilbench.bench.gaps import Gaps
 from veilbench.bench.noise import with_discrete_laplace, with_laplace
@@ -70,6 +72,19 @@ class Laplace(Defense):
         flat = low == high
         low, high = np.where(flat, filled.min(0), low), np.where(flat, filled.max(0), high)
         return ClippedNoise(low, high, self.epsilon)
+
+    @classmethod
+    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], workshop: Workshop) -> list[Fitted]:
+        releases = [(defense, defense.fit(rows)) for defense, rows in jobs]
+        return [
+            Fitted(release, found=defense._sensitivity(release)) for defense, release in releases
+        ]
+
+    def _sensitivity(self, release: Release) -> dict[str, float]:
+        """To two digits, since it is the distance between two people's rows."""
+        if not isinstance(release, PlainNoise):
+            return {}
+        return {"sensitivity": float(f"{release.scale * self.epsilon:.2g}")}
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,22 @@ def confusion(scores: Floats, truth: Ints) -> tuple[Floats, Floats, Floats]:
     return right.astype(float), guesses.sum(axis=0), actual.astype(float)
 
 
+def detections(scores: Floats, truth: Ints) -> Floats:
+    """For a yes-or-no question, by row: a right yes, any yes, and whether it is true."""
+    said = (np.sign(scores[:, 1] - scores[:, 0], dtype=np.float64) + 1) / 2
+    return np.stack([said * truth, said, truth])
+
+
+def micro_f1(counts: Floats) -> Reading:
+    """`counts` are the `detections` of several questions, summed."""
+    right, said, true = counts
+    if not true.any():
+        return Reading(np.nan, np.zeros(len(true)), true > 0)
+    total = said.sum() + true.sum()
+    value = float(2 * right.sum() / total)
+    return Reading(value, (2 * right - value * (said + true)) / total, true > 0)
+
+
 def balanced_accuracy(scores: Floats, truth: Ints) -> float:
     right, _, actual = confusion(scores, truth)
     return float(np.mean(right[actual > 0] / actual[actual > 0]))

@@ -6,6 +6,7 @@ from veilbench.bench.attacker import Attacker
 from veilbench.bench.defense import Defense
 from veilbench.bench.encoders.base import Encoder
 from veilbench.bench.plugins import Plugin
+from veilbench.bench.records.record import Protocol
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Cell:
     blend: bool = False
     folds: int = 5
     seed: int = 0
+    protocol: Protocol = "strict"
     command: str = ""
     warnings: tuple[str, ...] = ()
 

@@ -31,8 +31,9 @@ class Marks:
     by_model: dict[str, float]
     pooled: dict[int, Marked]
     also: dict[str, float] = field(default_factory=dict)
-    # For a set: right guesses of the entity, all guesses of it, and rows that have it.
-    entity_counts: tuple[float, ...] | None = None
+    accuracy: Reading | None = None
+    # For an entity of a set.
+    detections: Floats | None = None
     top_k: Floats | None = None
 
 
@@ -57,14 +58,15 @@ def mark(
             evidence = pooled_scores(surest.test, question.log_prior, members)
             pooled[size] = metric(evidence, truth[members[:, 0]]), who[members[:, 0]]
 
-    also, entity_counts, top_k = {}, None, None
+    also, accuracy, detections, top_k = {}, None, None, None
     if of_a_set:
-        entity_counts = tuple(float(part[1]) for part in metrics.confusion(scores, truth))
+        detections = metrics.detections(scores, truth)
     elif question.metric == "map@5":
         top_k = metrics.top_k_curve(scores, truth)
         also = {"top-1": float(top_k[0]), "top-5": float(top_k[:5][-1])}
     else:
-        also["accuracy"] = metrics.accuracy(scores, truth).value
+        accuracy = metrics.accuracy(scores, truth)
+        also["accuracy"] = accuracy.value
         also["balanced_accuracy"] = metrics.balanced_accuracy(scores - question.log_prior, truth)
         if question.metric == "auc":
             also["tpr@1%fpr"] = metrics.tpr_at_1_percent_fpr(scores, truth)
@@ -78,7 +80,8 @@ def mark(
         by_model={name: metric(guess.test, truth).value for name, guess in guesses.items()},
         pooled=pooled,
         also=also,
-        entity_counts=entity_counts,
+        accuracy=accuracy,
+        detections=detections,
         top_k=top_k,
     )
 
@@ -96,11 +99,11 @@ def average(name: str, by_fold: Sequence[Sequence[Marks]], secret: bool) -> Meas
             f"{name} cannot be scored: no test fold holds more than one of its values."
         )
     also = {key: _mean([each.also[key] for each in marks]) for key in marks[0].also}
-    if marks[0].entity_counts:
-        totals = [np.sum([each.entity_counts or () for each in fold], axis=0) for fold in by_fold]
-        also["micro_f1"] = _mean([2 * hit / (said + had) for hit, said, had in totals if had])
-    if secret and (guessed := also.get("micro_f1", also.get("accuracy"))) is not None:
-        also["privacy"] = 100 * (1 - guessed)
+    guessed = estimate([each for fold in by_fold if (each := _share_guessed(fold))])
+    if guessed and marks[0].detections is not None:
+        also["micro_f1"] = guessed.value
+    if guessed and secret:
+        also["privacy"] = 100 * (1 - guessed.value)
     pooled = {size: estimate([each.pooled[size] for each in marks]) for size in marks[0].pooled}
     curves = [each.top_k for each in marks if each.top_k is not None]
     return Measured(
@@ -110,11 +113,19 @@ def average(name: str, by_fold: Sequence[Sequence[Marks]], secret: bool) -> Meas
         by_model={key: _mean([each.by_model[key] for each in marks]) for key in marks[0].by_model},
         chosen=[f"{each.winner} ({each.how})" for each in marks],
         also=also,
+        guessed=guessed if secret else None,
         pooled={1: test} | {size: found for size, found in pooled.items() if found}
         if secret
         else {},
         top_k=np.mean(curves, axis=0).round(4).tolist() if curves else [],
     )
+
+
+def _share_guessed(fold: Sequence[Marks]) -> Marked | None:
+    """Accuracy or, for a set, micro F1."""
+    counts = [each.detections for each in fold if each.detections is not None]
+    reading = metrics.micro_f1(np.sum(counts, axis=0)) if counts else fold[0].accuracy
+    return (reading, fold[0].test[1]) if reading else None
 
 
 def _mean(values: Sequence[float]) -> float:

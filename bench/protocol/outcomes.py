@@ -3,8 +3,9 @@
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import TypeVar
 
 from veilbench.bench.defense import Fitted
@@ -23,6 +24,7 @@ class Outcome:
     own_adversaries: dict[str, Measured]
     attention: Attention | None
     fitting_seconds: float
+    found_by_defense: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ def find_outcomes(cells: Sequence[tuple[Study, Cell]]) -> list[Outcome | Failure
         for number, findings in zip(numbers, found, strict=True):
             study, (fitted, exhibit, seconds) = cells[number][0], frozen[number]
             own = study.own_adversaries(fitted, list(exhibit.folds))
-            outcomes.append(Outcome(findings, own, study.attention(fitted), seconds))
+            figures = {key: fmean(each.found[key] for each in fitted) for key in fitted[0].found}
+            outcomes.append(Outcome(findings, own, study.attention(fitted), seconds, figures))
         return outcomes
 
     first = cells[0][0]

@@ -63,10 +63,13 @@ class Released:
 
 
 def release_rows(release: Release, vectors: Floats, split: Split, rng: Rng) -> Released:
-    """Release the known rows several times if the release is random, and every other row once."""
+    """Release the known rows several times if the release is random, and every other row once.
+
+    The papers draw each row once.
+    """
     first, second = (checked_release(release, vectors[split.known], rng) for _ in range(2))
     draws = 1
-    if not np.array_equal(first, second, equal_nan=True):
+    if not split.paper and not np.array_equal(first, second, equal_nan=True):
         draws = int(np.clip(DRAWN_VALUES // first.size, LEAST_DRAWS, MOST_DRAWS))
     # One shuffled call: the release cannot tell the parts apart, and whatever it draws once per
     # call is shared by all of them, as it would be across a released file.

@@ -41,6 +41,7 @@ def completed(
     record.utility = {task.name: _utility(task, outcome, baselines) for task in dataset.tasks}
     record.leakage = {each.name: _leakage(each, outcome, baselines) for each in dataset.secrets}
     record.attention, record.device = outcome.attention, baselines.device
+    record.defense.found = outcome.found_by_defense
     record.notes += baselines.notes
     record.notes += [
         f"{secret.name} is not pooled: it varies within people, or too few have several test rows."

@@ -1,6 +1,6 @@
 """Which rows fit the defense, which are held out from it, and which are the test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +24,13 @@ class Split:
     held_out: Ints
     validation: Ints
     test: Ints
+    # The papers' protocol holds nothing but the test rows out from the defense.
+    paper: bool = False
+
+    @property
+    def fitting(self) -> Ints:
+        """The rows that the defense and the encoder are fitted on."""
+        return np.concatenate([self.known, self.validation]) if self.paper else self.defense
 
     @property
     def known(self) -> Ints:
@@ -48,7 +55,7 @@ def units(dataset: Dataset) -> Ints:
     return np.unique(connected_components(links)[1][codes[0]], return_inverse=True)[1]
 
 
-def make_splits(dataset: Dataset, seed: int) -> list[Split]:
+def make_splits(dataset: Dataset, seed: int, paper: bool = False) -> list[Split]:
     """The five folds. They depend on the seed and on which rows belong together alone."""
     if len(dataset) < LEAST_ROWS:
         raise InputError(f"{len(dataset)} rows are too few to score; the least is {LEAST_ROWS}.")
@@ -66,7 +73,8 @@ def make_splits(dataset: Dataset, seed: int) -> list[Split]:
         parts = (~held & (fifth != fold), held & (half == 0), held & (half == 1), fifth == fold)
         if not all(part.any() for part in parts):
             raise InputError("Too many rows belong together, or to one person, to fill five folds.")
-        splits.append(Split(*(rng.permutation(np.flatnonzero(part)) for part in parts)))
+        rows = (rng.permutation(np.flatnonzero(part)) for part in parts)
+        splits.append(replace(Split(*rows), paper=paper))
     return splits
 
 

@@ -18,6 +18,7 @@ from veilbench.bench.protocol.attention import averaged
 from veilbench.bench.protocol.cell import Cell
 from veilbench.bench.protocol.examiner import Examiner, Exhibit, Solver, by_contest, by_rule
 from veilbench.bench.protocol.guesses import Guess, as_logits
+from veilbench.bench.protocol.paper import AS_IN_THE_PAPERS
 from veilbench.bench.protocol.question import IN_CONTEXT, Candidate, Question
 from veilbench.bench.protocol.released import Released, release_rows
 from veilbench.bench.protocol.splits import make_splits, units
@@ -50,14 +51,15 @@ class Study:
     ) -> None:
         check_scorable(dataset)
         self.dataset, self.cell, self.device, self.stages = dataset, cell, device, stages
-        self.splits, self._units = make_splits(dataset, cell.seed)[: cell.folds], units(dataset)
+        self.splits = make_splits(dataset, cell.seed, cell.protocol == "paper")[: cell.folds]
+        self._units = units(dataset)
         self.examiner = Examiner(dataset, device)
 
     def _sample(self, fold: int, purpose: str) -> Sample:
         data, rng = self.dataset, stream(self.cell.seed, fold, purpose)
         tasks, secrets = (tuple(e for e in g if not e.unseen) for g in (data.tasks, data.secrets))
         everything = Sample(data.inputs, tasks, secrets, data.person, rng, unit=self._units)
-        return everything.take(self.splits[fold].defense)
+        return everything.take(self.splits[fold].fitting)
 
     def workshop(self, title: str) -> Workshop:
         return Workshop(self.cell.encoder, self.device, self.stages(title))
@@ -95,9 +97,9 @@ class Study:
         """For `fit_many`: the defense with each fold's rows."""
         jobs = []
         for fold, split in enumerate(self.splits):
-            values: Floats = np.zeros((len(split.defense), 0))
+            values: Floats = np.zeros((len(split.fitting), 0))
             if defense.reads_vectors():
-                values = self._undefended_vectors[fold][split.defense]
+                values = self._undefended_vectors[fold][split.fitting]
             jobs.append((defense, Rows(**vars(self._sample(fold, "defense")), values=values)))
         return jobs
 
@@ -124,11 +126,12 @@ class Study:
         what = exhibits[0].defense.name if exhibits[0].defense else "the undefended data"
         started = time.perf_counter()
         readers = {"words": self.words.guess} if self.cell.encoder.shares_the_text else {}
-        solve = by_contest(attackers, self.cell.blend, rules=readers)
+        only = AS_IN_THE_PAPERS if self.cell.protocol == "paper" else ()
+        solve = by_contest(attackers, self.cell.blend, only, readers)
         progress = self.stages(f"Attacking {what}")
         leakage = self.examiner.measure(exhibits, self.dataset.secrets, solve, True, progress)
         attacked = time.perf_counter()
-        views = FOR_TASKS[: 2 if self.dataset.context else 1]
+        views = only or FOR_TASKS[: 2 if self.dataset.context else 1]
         solve = by_contest(self.cell.utility_models, blend=True, only=views, rules=readers)
         progress = self.stages(f"Learning the tasks from {what}")
         utility = self.examiner.measure(exhibits, self.dataset.tasks, solve, False, progress)

@@ -25,10 +25,11 @@ def blank_record(cell: Cell, dataset: Dataset) -> Record:
         cell.blend,
         cell.folds,
         cell.seed,
+        cell.protocol,
     )
     return Record(
         status="ok",
-        protocol="strict",
+        protocol=cell.protocol,
         command=cell.command,
         dataset=DatasetFacts(
             name=dataset.name,

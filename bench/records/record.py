@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 FORMAT = 1
 
+Protocol = Literal["strict", "paper"]
+
 
 class _Part(BaseModel):
     # Keys added by a later release are kept, so that adding one needs no new format.
@@ -26,6 +28,8 @@ class _Detailed(Estimate):
     validation: Estimate | None = None
     chosen: list[str] = []
     also: dict[str, float] = {}
+    # The attacker's accuracy or micro F1, from which Coavoux et al. take their privacy.
+    guessed: Estimate | None = None
     pooled: dict[int, Estimate] = {}
     top_k: list[float] = []
 
@@ -122,13 +126,15 @@ class Configured(_Part):
 
 class DefenseFacts(Configured):
     guarantee: str | None = None
+    # What it found in its rows, as a mean over the folds.
+    found: dict[str, float] = {}
 
 
 class Record(_Part):
     format: int = FORMAT
     status: Literal["ok", "failed"]
     error: str | None = None
-    protocol: Literal["strict", "paper"]
+    protocol: Protocol
     command: str
     dataset: DatasetFacts
     encoder: Configured

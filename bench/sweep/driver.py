@@ -27,7 +27,7 @@ DIED = "Its worker died each time: out of memory, or killed."
 
 
 def entry_for(cell: Cell, dataset: Dataset, number: int = 0) -> Entry:
-    shared = cell.encoder, cell.general_attackers, cell.utility_models, cell.blend
+    shared = cell.encoder, cell.general_attackers, cell.utility_models, cell.blend, cell.protocol
     code = code_sha256([cell.encoder, *cell.general_attackers, *cell.utility_models])
     identity = dataset.sha256(), code, shared, cell.encoder.outside_input(), cell.folds, cell.seed
     return Entry(cell, dataset, hashlib.sha256(repr(identity).encode()).hexdigest(), number)

@@ -95,7 +95,7 @@ def _shape(entry: Entry) -> Hashable:
     cell = entry.cell
     shaping = [pair for pair in cell.defense if not isinstance(pair[1], float)]
     shared = (cell.encoder, cell.attackers, cell.utility_models, cell.blend, cell.folds)
-    return id(entry.dataset), type(cell.defense), repr((shaping, shared))
+    return id(entry.dataset), type(cell.defense), repr((shaping, shared)), cell.protocol
 
 
 def _most_together(entry: Entry, device: str) -> int:

@@ -17,7 +17,7 @@ from veilbench.bench.protocol.splits import FOLDS
 from veilbench.bench.reading.text_files import read_text
 from veilbench.planning import ALL, Request, default_dataset
 
-KEYS = ("dataset", "encoder", "defense", "attack", "set", "folds", "seed")
+KEYS = ("dataset", "encoder", "defense", "attack", "set", "folds", "seed", "protocol")
 SPELLINGS = {f"{key}s": key for key in KEYS} | {"settings": "set"}
 MOST_CELLS = 10_000
 
@@ -88,7 +88,7 @@ def _whole(value: object, key: str) -> int:
 def _expanded(grid: Grid) -> Iterator[Request]:
     if "defense" not in grid:
         raise InputError("Name the defenses, as in --defense gan,laplace or --defense all.")
-    grid = merged({"attack": ALL, "folds": FOLDS, "seed": 0}, grid)
+    grid = merged({"attack": ALL, "folds": FOLDS, "seed": 0, "protocol": "strict"}, grid)
     defenses = [
         each
         for name in _names(grid, "defense")
@@ -118,7 +118,16 @@ def _expanded(grid: Grid) -> Iterator[Request]:
         curve = _default_grid(find(defense, catalog.defenses(), Defense), own)
         for point, seed, *values in itertools.product(curve, seeds, *own.values()):
             settings = {**point, **dict(zip(own, values, strict=True))}
-            yield Request(defense, attacks, dataset, encoder, settings, folds, seed)
+            yield Request(
+                defense,
+                attacks,
+                dataset,
+                encoder,
+                settings,
+                folds,
+                seed,
+                protocol=str(grid["protocol"]),
+            )
 
 
 def _default_grid(defense: type[Defense], given: Mapping[str, list[Any]]) -> Sequence[Grid]:

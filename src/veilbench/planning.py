@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 from veilbench import catalog
 from veilbench.bench.attacker import Attacker
@@ -13,7 +13,9 @@ from veilbench.bench.encoders.base import Encoder
 from veilbench.bench.errors import InputError, unknown
 from veilbench.bench.plugins import P, Plugin, find, spell
 from veilbench.bench.protocol.cell import Cell
+from veilbench.bench.protocol.paper import under_the_papers_protocol
 from veilbench.bench.protocol.splits import FOLDS
+from veilbench.bench.records.record import Protocol
 
 ALL = "all"
 UTILITY_MODELS = ("linear", "mlp", "trees")
@@ -33,6 +35,7 @@ class Request:
     folds: int = FOLDS
     seed: int = 0
     kind: str = "table"
+    protocol: str = "strict"
 
     def loader(self) -> Loader:
         cls = find(self.dataset or "", catalog.datasets(), Loader, "dataset")
@@ -71,7 +74,7 @@ class Request:
         suggested = encoder.suggested(kind) if cls.trains_encoder else {}
         suited = suggested | dict(cls.defaults_for.get(encoder.family(kind), {}))
         defense = _configure(cls, suited | dict(self.settings))
-        return Cell(
+        cell = Cell(
             encoder=encoder,
             defense=defense,
             attackers=_choose_attackers(self.attacks, defense.name),
@@ -82,6 +85,16 @@ class Request:
             command=self._command([defense, encoder, *loaders]),
             warnings=_missing_attackers() if ALL in self.attacks else (),
         )
+        return self._under_protocol(cell)
+
+    def _under_protocol(self, cell: Cell) -> Cell:
+        if self.protocol not in get_args(Protocol):
+            raise unknown("protocol", self.protocol, get_args(Protocol))
+        if self.protocol == "strict":
+            return cell
+        if list(self.attacks) != ["mlp"]:
+            raise InputError("The papers' protocol has one attacker. Give --attack mlp.")
+        return under_the_papers_protocol(cell)
 
     def _encoder_class(self, kind: str) -> type[Encoder]:
         name = self.encoder or DEFAULT_ENCODERS[kind]
@@ -114,6 +127,8 @@ class Request:
             words += ["--set", f"{key}={spell(getattr(owner, key))}"]
         if self.folds != FOLDS:
             words += ["--folds", str(self.folds)]
+        if self.protocol != "strict":
+            words += ["--protocol", self.protocol]
         if self.seed:
             words += ["--seed", str(self.seed)]
         return shlex.join(words)

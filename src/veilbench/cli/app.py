@@ -8,7 +8,7 @@ import typer
 
 from veilbench.bench.errors import InputError
 from veilbench.cli import own_data
-from veilbench.cli.options import Attacks, Device, Json, Names, Results, Seed, Settings
+from veilbench.cli.options import Attacks, Device, Json, Names, Protocol, Results, Seed, Settings
 
 BAD_INPUT = 2
 
@@ -43,6 +43,7 @@ def run(
     settings: Settings = None,
     folds: Annotated[int, typer.Option(metavar="N", help="Run the first N of the five folds.")] = 5,
     seed: Seed = 0,
+    protocol: Protocol = None,
     device: Device = "auto",
     results: Results = Path("results"),
     as_json: Json = False,
@@ -50,9 +51,8 @@ def run(
     """Score one defense against fresh attackers."""
     from veilbench.cli.run import run_and_report
 
-    if not run_and_report(
-        defense, attack, dataset, encoder, settings or [], folds, seed, device, results, as_json
-    ):
+    how = folds, seed, protocol or "strict", device, results, as_json
+    if not run_and_report(defense, attack, dataset, encoder, settings or [], *how):
         raise typer.Exit(1)
 
 
@@ -72,6 +72,7 @@ def sweep(
     ] = None,
     folds: Annotated[int | None, typer.Option(metavar="N", help="The first N of five.")] = None,
     seed: Annotated[list[str] | None, typer.Option(metavar="N[,N...]")] = None,
+    protocol: Protocol = None,
     grid: Annotated[
         Path | None, typer.Option(metavar="FILE.toml", help="The same lists; flags replace them.")
     ] = None,
@@ -94,7 +95,8 @@ def sweep(
     lists = {"defense": defense, "attack": attack, "dataset": dataset, "encoder": encoder}
     flags = {key: ",".join(each) for key, each in {**lists, "seed": seed}.items() if each}
     how = device, jobs, scheduler, results, dry_run, as_json
-    raise typer.Exit(sweep_and_report({**flags, "folds": folds}, settings or [], grid, *how))
+    whole = {"folds": folds, "protocol": protocol}
+    raise typer.Exit(sweep_and_report({**flags, **whole}, settings or [], grid, *how))
 
 
 @app.command()

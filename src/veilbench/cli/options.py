@@ -8,6 +8,10 @@ from typer import Argument, Option
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of records.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to train.")]
 Seed = Annotated[int, Option(metavar="N", help="For splits, weights and a benchmark's noise.")]
+Protocol = Annotated[
+    str | None,
+    Option(metavar="strict|paper", help="By default strict. The papers' understates leaks."),
+]
 Json = Annotated[bool, Option("--json", help="Print the record, not a table.")]
 Names = Annotated[list[str] | None, Option(metavar="NAME[,NAME...]")]
 Attacks = Annotated[list[str] | None, Option(metavar="NAME[,NAME...]|all", help="By default all.")]

@@ -20,6 +20,7 @@ def run_and_report(
     settings: Sequence[str],
     folds: int,
     seed: int,
+    protocol: str,
     device: str,
     results: Path,
     as_json: bool,
@@ -28,7 +29,16 @@ def run_and_report(
     with progress() as stages:
         names = split_lists(attacks)
         chosen = default_dataset() if dataset is None else dataset
-        request = Request(defense, names, chosen, encoder, parse_settings(settings), folds, seed)
+        request = Request(
+            defense,
+            names,
+            chosen,
+            encoder,
+            parse_settings(settings),
+            folds,
+            seed,
+            protocol=protocol,
+        )
         cell = request.cell()
         if dataset is None:
             notice_if_simulated()
