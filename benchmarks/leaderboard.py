@@ -7,13 +7,13 @@ from pathlib import Path
 from commands import measure
 
 from veilbench.bench.records import store
-from veilbench.cli.leaderboard import PUBLISHED
+from veilbench.leaderboard.published import BOARDS
 
 RECORDS, DATASETS = 10_000, 20
 
 
 def main() -> None:
-    published, _ = store.load_all(PUBLISHED)
+    published, _ = store.load_all(BOARDS)
     with tempfile.TemporaryDirectory() as folder:
         for number, record in zip(range(RECORDS), itertools.cycle(published), strict=False):
             record.seed, dataset = divmod(number // len(published), DATASETS)

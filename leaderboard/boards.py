@@ -47,7 +47,7 @@ class Board:
     def method(self) -> str:
         first = self.first
         attackers = ", ".join(general_attackers(first))
-        protocol = ", the paper's protocol" * (first.protocol == "paper")
+        protocol = ", the papers' protocol" * (first.protocol == "paper")
         rows = f"{first.dataset.rows:,} rows, {count(first.folds, 'fold')}"
         return f"{rows}{protocol}, attacked by {attackers}"
 
@@ -134,4 +134,6 @@ def boards_of(records: Iterable[tuple[Record, bool]]) -> list[Board]:
         if record.status == "ok" and record.leakage:
             groups[comparable(record)].append((record, yours))
     boards = map(Board, groups.values())
-    return sorted(boards, key=lambda b: (b.first.dataset.simulated, -len(b.curves), b.title))
+    return sorted(
+        boards, key=lambda b: (b.first.dataset.simulated, -len(b.curves), -b.first.folds, b.title)
+    )

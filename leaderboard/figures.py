@@ -37,6 +37,7 @@ SHAPES = [
     "triangle-left",
 ]
 DASHES = [[1, 0], [6, 3], [2, 2], [8, 2, 2, 2], [10, 5]]
+PICTURES = ("svg", "png", "pdf")
 GREY = "#868e99"
 AT_BUDGET = "indexof(datum.budgets, budget) >= 0"
 MOST_CURVE_POINTS = 24
@@ -68,7 +69,7 @@ def _printable(part: Any) -> Any:
     return plain(part).plain if isinstance(part, str) and not part.isprintable() else part
 
 
-def _axis(field: str, title: str | None, **more: Any) -> Spec:
+def axis(field: str, title: str | None, **more: Any) -> Spec:
     return {"field": field, "type": "quantitative", "title": title, **more}
 
 
@@ -144,11 +145,11 @@ def _trade_off(board: Board, shown: Shown) -> list[Spec]:
         return []
     ticks = {"format": ".0%", "values": [0, 0.05, 0.1, 0.2, 0.5, 1], "grid": False}
     stretched = {"type": "symlog", "constant": 0.1, "nice": False, "padding": 14}
-    x = _axis("leak", "Leak share (lower is better)", scale=stretched, axis=ticks)
+    x = axis("leak", "Leak share (lower is better)", scale=stretched, axis=ticks)
     # One vast interval must not flatten the rest.
     kept = [row["kept"] for row in rows]
     bounded = {"domain": [min(0, *kept) - 0.1, max(1, *kept) + 0.25], "clamp": True, "nice": False}
-    y = _axis("kept", "Utility kept", scale=bounded, axis={"format": ".0%", "grid": False})
+    y = axis("kept", "Utility kept", scale=bounded, axis={"format": ".0%", "grid": False})
     faint = {"condition": {"test": AT_BUDGET, "value": 0.8}, "value": 0.15}
     look = _by_defense(board, "color", COLOURS) | {"opacity": faint}
     spans = (
@@ -190,8 +191,8 @@ def _top_k(board: Board, shown: Shown) -> list[Spec]:
         if key in leak.baselines and leak.baselines[key].top_k
     ]
     place = {
-        "x": _axis("k", "Guesses allowed (K)", scale={"type": "log", "nice": False}),
-        "y": _axis("found", f"Right {name} among them", axis={"format": ".0%"}),
+        "x": axis("k", "Guesses allowed (K)", scale={"type": "log", "nice": False}),
+        "y": axis("found", f"Right {name} among them", axis={"format": ".0%"}),
     }
     return rows and _reference(baselines, place) + _curves(board, rows, place, chosen_only=True)
 
@@ -210,8 +211,8 @@ def _adversary(board: Board) -> list[Spec]:
     equal = [{"baseline": "equal", "own": end, "fresh": end} for end in ends]
     metric, scale = metric_name(leak.metric), {"zero": False}
     place = {
-        "x": _axis("own", f"Its own adversary, {metric}", scale=scale),
-        "y": _axis("fresh", f"Fresh attackers, {metric}", scale=scale),
+        "x": axis("own", f"Its own adversary, {metric}", scale=scale),
+        "y": axis("fresh", f"Fresh attackers, {metric}", scale=scale),
     }
     return _reference(equal, place) + _curves(board, rows, place, chosen_only=False)[1:]
 
@@ -235,8 +236,8 @@ def _pooling(board: Board, shown: Shown) -> list[Spec]:
         for size, estimate in leak.baselines[key].pooled.items()
     ]
     place = {
-        "x": _axis("rows", "Rows of one person", axis={"values": list(leak.pooled)}),
-        "y": _axis("leakage", f"{name} {metric_name(leak.metric)}", scale={"zero": False}),
+        "x": axis("rows", "Rows of one person", axis={"values": list(leak.pooled)}),
+        "y": axis("leakage", f"{name} {metric_name(leak.metric)}", scale={"zero": False}),
     }
     return _reference(baselines, place) + _curves(board, rows, place, chosen_only=True)
 
@@ -254,7 +255,7 @@ def _attention(board: Board, shown: Shown) -> list[Spec]:
         for each in undefended[:1]
         for at, weight in enumerate(each.by_position, 1)
     ]
-    place = {"x": _axis("position", "Position"), "y": _axis("weight", "Mean attention")}
+    place = {"x": axis("position", "Position"), "y": axis("weight", "Mean attention")}
     references = _reference(baselines, place) if baselines else []
     return references + (_curves(board, rows, place, chosen_only=True) if rows else [])
 

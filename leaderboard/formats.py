@@ -50,7 +50,8 @@ def terminal(rankings: Sequence[Ranking], width: int) -> Group:
             for row in (each.headers, *each.rows, *each.baselines)
         )
         grid = table(headers, rows)
-        grid.columns[1].no_wrap = all(len(row[1]) <= MOST_UNWRAPPED for row in rows)
+        for at in (at for at, header in enumerate(headers) if header in ("Defense", "Setting")):
+            grid.columns[at].no_wrap = all(len(row[at]) <= MOST_UNWRAPPED for row in rows)
         parts += [plain(each.title, "bold"), plain(each.lead), "", grid, ""]
         parts += [*(plain(note, "dim") for note in each.notes), *[""] * bool(each.notes)]
     return Group(*parts)

@@ -52,6 +52,8 @@ def smallest_budget(board: Board) -> float:
 
 
 def _obstacle(board: Board, budget: float) -> str | None:
+    if board.first.protocol == "paper":
+        return "Nothing is ranked: the papers' protocol understates leaks."
     if not board.curves:
         return "There is no defense to rank yet, only the baselines."
     if not board.labels.secrets:
@@ -126,7 +128,7 @@ def overall(rankings: Sequence[Ranking]) -> list[Overall]:
         first = each.board.first
         if not each.obstacle and not first.dataset.simulated:
             # The fullest board of a dataset comes first.
-            how = first.protocol, first.folds, general_attackers(first)
+            how = first.folds, general_attackers(first)
             groups[how].setdefault(first.dataset.name, each)
     found = []
     for group in (list(each.values()) for each in groups.values() if len(each) > 1):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+from veilbench.bench.protocol.paper import UNDERSTATES
 from veilbench.leaderboard.boards import Board
 from veilbench.leaderboard.points import Span
 from veilbench.leaderboard.ranking import Overall, Place, Ranking, answer, percent
@@ -137,7 +138,9 @@ def _notes(ranking: Ranking) -> list[str]:
         reason = "Not ranked" if ranking.obstacle else OVER_BUDGET.capitalize()
         notes.append(f"{reason}: {', '.join(beyond)}. Each shows its least leaky setting.")
     for place in places:
-        doubts = (w for w in place.point.first.warnings if "may be useless" not in w)
+        doubts = (
+            w for w in place.point.first.warnings if "may be useless" not in w and w != UNDERSTATES
+        )
         notes += [f"{place.point.defense}: {w}" for w in doubts if "undefended data" not in w]
     return notes + ranking.board.notes
 

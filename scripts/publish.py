@@ -1,79 +1,68 @@
-"""Copy a sweep's records into leaderboard/results, rounded, and renew the docs from them.
+"""Publish the records under a folder that a board's grid or a reproduction asks for.
 
 python scripts/publish.py FOLDER
-python scripts/publish.py --check   fails if a table in the docs is stale
 """
 
 import json
-import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
+from renew_docs import renew
+
 from veilbench.bench.records import store
-from veilbench.cli.leaderboard import PUBLISHED
-from veilbench.leaderboard.boards import boards_of
-from veilbench.leaderboard.figures import figures, saved_as
-from veilbench.leaderboard.formats import markdown_table
-from veilbench.leaderboard.ranking import BUDGET, Ranking, rank
-from veilbench.leaderboard.sheets import sheet
+from veilbench.bench.records.record import Record
+from veilbench.grids import read_grids, requests
+from veilbench.leaderboard.published import BOARDS, REPRODUCTION
+from veilbench.planning import Request
+from veilbench.reproduction.experiments import Evidence
+from veilbench.reproduction.papers import PAPERS
 
-ROOT = Path(__file__).resolve().parent.parent
 PLACES = 5
-TOP = 3
 
 
-def copy_records(folder: Path) -> None:
-    records, skipped = store.load_all(folder)
-    if skipped or any(record.status != "ok" for record in records):
-        sys.exit("\n".join([*skipped, "Publish only whole, scored records."]))
-    commands = {record.command for record in records}
-    for old in store.load_all(PUBLISHED)[0]:
-        if old.command in commands:
-            store.path_of(old, PUBLISHED).unlink()
-    for record in records:
-        content = record.model_dump(mode="json", exclude_none=True)
-        for part in ("utility", "leakage", "seconds"):
-            text = json.dumps(content[part])
-            content[part] = json.loads(text, parse_float=lambda each: round(float(each), PLACES))
-        compact = json.dumps(content, separators=(",", ":"))
-        store.path_of(record, PUBLISHED).write_text(f"{compact}\n")
+def compact(record: Record) -> str:
+    content = record.model_dump(mode="json", exclude_none=True)
+    for part in ("utility", "leakage", "seconds"):
+        text = json.dumps(content[part])
+        content[part] = json.loads(text, parse_float=lambda each: round(float(each), PLACES))
+    return json.dumps(content, separators=(",", ":")) + "\n"
 
 
-def renewed_pages(ranking: Ranking) -> dict[Path, str]:
-    shown = sheet(ranking)
-    whole = markdown_table(shown.headers, shown.rows + shown.baselines)
-    top = markdown_table(shown.headers, shown.rows[:TOP] + shown.baselines)
-    tables = {
-        "board": [f"{shown.title}. {shown.lead}", whole, *shown.notes],
-        "top": [shown.lead, top],
-    }
-
-    def filled(found: re.Match[str]) -> str:
-        return "\n\n".join([f"<!-- table: {found[1]} -->", *tables[found[1]], "<!-- end -->"])
-
-    return {
-        path: re.sub(r"(?s)<!-- table: (\w+) -->.*?<!-- end -->", filled, path.read_text("utf-8"))
-        for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
-    }
+def fill(folder: Path, wanted: Sequence[Request], fresh: Evidence) -> None:
+    """Afterwards it holds the newest record of each wanted cell, and no other."""
+    old = store.load_all(folder)[0]
+    kept, earlier = set(), Evidence(old)
+    for request in wanted:
+        if record := fresh.find(request):
+            record.command = request.cell().command
+            store.path_of(record, folder).write_text(compact(record))
+        if record := record or earlier.find(request):
+            kept.add(record.key)
+        else:
+            print(f"Still lacking: {request.cell().command}")
+    for record in old:
+        if record.key not in kept:
+            store.path_of(record, folder).unlink()
 
 
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    if not (checking := sys.argv[1] == "--check"):
-        copy_records(Path(sys.argv[1]))
-    records = (each for each in store.load_all(PUBLISHED)[0] if each.dataset.name == "mooc")
-    (board,) = boards_of((record, False) for record in records)
-    ranking = rank(board, BUDGET)
-    ranking = ranking.wider or ranking
-    for path, text in renewed_pages(ranking).items():
-        if checking and text != path.read_text("utf-8"):
-            sys.exit(f"{path.name} is stale. Run scripts/publish.py leaderboard/results.")
-        if not checking:
-            path.write_text(text, "utf-8")
-    if not checking:
-        spec = figures(board, [ranking], ranking.budget)["trade-off"]
-        (ROOT / "docs/trade-off.svg").write_bytes(saved_as(spec, ".svg", board.title))
+    records, skipped = store.load_all(Path(sys.argv[1]))
+    if skipped or any(record.status != "ok" for record in records):
+        sys.exit("\n".join([*skipped, "Publish only whole, scored records."]))
+    fresh = Evidence(records)
+    grids = [grid for path in sorted(BOARDS.glob("*.toml")) for grid in read_grids(path)]
+    fill(BOARDS, requests(grids), fresh)
+    on_boards = store.load_all(BOARDS)[0]
+    run = {each.dataset.name for each in (*records, *on_boards, *store.load_all(REPRODUCTION)[0])}
+    experiments = [
+        each for paper in PAPERS.values() for each in paper.experiments(run.__contains__)
+    ]
+    covered = Evidence(on_boards)
+    fill(REPRODUCTION, [r for e in experiments for r in e.requests() if not covered.find(r)], fresh)
+    renew()
 
 
 if __name__ == "__main__":

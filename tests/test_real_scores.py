@@ -7,7 +7,7 @@ from veilbench.bench.datasets.mooc import SimulatedMooc
 from veilbench.bench.protocol.baselines import chance, label_only
 from veilbench.bench.protocol.study import Study
 from veilbench.bench.records import store
-from veilbench.cli.leaderboard import PUBLISHED
+from veilbench.leaderboard.published import BOARDS
 from veilbench.planning import Request
 
 # One process runs these, so that they share the undefended scores.
@@ -62,7 +62,11 @@ def test_the_simulated_course_resembles_the_real_one(study):
 
 def test_the_published_bottleneck_holds_under_all_at_its_defaults():
     defaults = Request("bottleneck").cell().defense.model_dump(mode="json")
-    (record,) = (r for r in store.load_all(PUBLISHED)[0] if r.defense.settings == defaults)
+    (record,) = (
+        r
+        for r in store.load_all(BOARDS)[0]
+        if (r.dataset.name, r.defense.settings) == ("mooc", defaults)
+    )
     leak = record.leakage["student"]
     assert record.utility["cfa"].value >= 0.59
     assert leak.value <= 0.057 < 0.31 <= leak.undefended.value

@@ -1,6 +1,6 @@
 """Which rows fit the defense, which are held out from it, and which are the test."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +25,7 @@ class Split:
     validation: Ints
     test: Ints
     # The papers' protocol holds nothing but the test rows out from the defense.
-    paper: bool = False
+    paper: bool = field(default=False, kw_only=True)
 
     @property
     def fitting(self) -> Ints:
@@ -73,8 +73,7 @@ def make_splits(dataset: Dataset, seed: int, paper: bool = False) -> list[Split]
         parts = (~held & (fifth != fold), held & (half == 0), held & (half == 1), fifth == fold)
         if not all(part.any() for part in parts):
             raise InputError("Too many rows belong together, or to one person, to fill five folds.")
-        rows = (rng.permutation(np.flatnonzero(part)) for part in parts)
-        splits.append(replace(Split(*rows), paper=paper))
+        splits.append(Split(*(rng.permutation(np.flatnonzero(p)) for p in parts), paper=paper))
     return splits
 
 

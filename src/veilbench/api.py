@@ -12,7 +12,7 @@ from veilbench.bench.defense import Defense
 from veilbench.bench.errors import InputError
 from veilbench.bench.records import store
 from veilbench.bench.training.device import check_device
-from veilbench.grids import listed, merged, read_grids
+from veilbench.grids import listed, merged, read_grids, requests
 from veilbench.planning import Request, default_dataset
 from veilbench.sweeping import carry_out, check_workers, prepare
 
@@ -71,7 +71,7 @@ def sweep(
     given = {key: _listed(each) for key, each in {**lists, "seed": seed}.items()}
     given |= {"folds": folds, "set": settings}
     grids = [merged(each, given) for each in (read_grids(Path(grid)) if grid else [{}])]
-    work = prepare(grids, Path(results), Tools(device), warnings.warn)
+    work = prepare(requests(grids), Path(results), Tools(device), warnings.warn)
     for _ in carry_out(work, device, jobs, scheduler):
         pass
     return [record.model_dump(mode="json") for record in work.records]

@@ -14,14 +14,14 @@ from veilbench.bench.sweep.crews import MOST_DEFAULT_JOBS, Alone, Crew, Processe
 from veilbench.bench.sweep.driver import Sweep
 from veilbench.bench.threads import cores
 from veilbench.bench.training.device import check_device, choose_device
-from veilbench.grids import Grid, requests
+from veilbench.planning import Request
 
 
 def prepare(
-    grids: Sequence[Grid], folder: Path, tools: Tools, notice: Callable[[str], None]
+    requests: Sequence[Request], folder: Path, tools: Tools, notice: Callable[[str], None]
 ) -> Sweep:
     """Every cell is checked before any dataset loads, and each dataset loads once."""
-    planned = [(request.cell(), request.loader()) for request in requests(grids)]
+    planned = [(request.cell(), request.loader()) for request in requests]
     loaded: dict[tuple[str, str], Dataset] = {}
     cells = []
     for cell, loader in planned:

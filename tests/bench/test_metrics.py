@@ -88,3 +88,17 @@ def test_several_folds_widen_the_interval_by_root_two():
     readings = [(metrics.accuracy(rng.random((2000, 2)), np.zeros(2000, int)), np.arange(2000))]
     alone, folded = (np.ptp(interval(readings, folds)) for folds in (1, 5))
     assert folded / alone == pytest.approx(2**0.5, rel=0.01)
+
+
+def test_micro_f1_and_its_spread_agree_with_scikit_learn_and_a_bootstrap():
+    rng = np.random.default_rng(0)
+    truth = rng.random((3, 2000)) < 0.2
+    margins = truth + rng.normal(size=truth.shape) - 0.7
+    counts = sum(
+        metrics.detections(np.column_stack([0 * margin, margin]), has.astype(int))
+        for margin, has in zip(margins, truth, strict=True)
+    )
+    found = metrics.micro_f1(counts)
+    assert found.value == pytest.approx(reference.f1_score(truth.T, margins.T > 0, average="micro"))
+    again = [metrics.micro_f1(counts[:, rng.integers(2000, size=2000)]).value for _ in range(400)]
+    assert np.linalg.norm(found.influence) == pytest.approx(np.std(again), rel=0.1)

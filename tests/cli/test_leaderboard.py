@@ -8,8 +8,9 @@ from markdown_it import MarkdownIt
 
 from veilbench import catalog
 from veilbench.bench.records import store
-from veilbench.cli.leaderboard import PUBLISHED
 from veilbench.grids import read_grids, requests
+from veilbench.leaderboard.boards import boards_of
+from veilbench.leaderboard.published import BOARDS
 
 NASTY = "=<b>[x](http://e.org)|\\input{y}_%&\x1b[2J\n`z`"
 OWN = "leaderboard --results results"
@@ -50,7 +51,7 @@ def test_the_table_says_who_is_over_budget_and_marks_baselines(bench, results):
 
 
 def test_own_records_are_marked_among_the_published(bench, home):
-    published, _ = store.load_all(PUBLISHED)
+    published, _ = store.load_all(BOARDS)
     save_all(home / "results", next(r for r in published if r.defense.name == "gan"))
     flags = ("", "--published", "--results results")
     both, theirs, own = (
@@ -60,14 +61,17 @@ def test_own_records_are_marked_among_the_published(bench, home):
     assert (set(both) - set(theirs), own) == ({("gan", True)}, [("gan", False)])
 
 
-def test_the_published_board_is_its_grid_with_every_defense():
-    records, skipped = store.load_all(PUBLISHED)
-    grids = [grid for path in PUBLISHED.glob("*.toml") for grid in read_grids(path)]
+def test_the_published_boards_are_their_grids():
+    records, skipped = store.load_all(BOARDS)
+    grids = [grid for path in BOARDS.glob("*.toml") for grid in read_grids(path)]
     assert not skipped
     assert sorted(r.command for r in records) == sorted(r.cell().command for r in requests(grids))
-    mooc = [r for r in records if r.dataset.name == "mooc"]
-    assert {r.defense.name for r in mooc} == set(catalog.defenses())
-    assert {(r.status, r.folds, len(r.attacks)) for r in mooc} == {("ok", 5, 6)}
+    assert {(r.status, r.protocol, len(r.attacks)) for r in records} == {("ok", "strict", 6)}
+    assert {r.folds for r in records if r.dataset.inputs == "table"} == {5}
+    boards = boards_of((record, False) for record in records)
+    assert len(boards) == len(list(BOARDS.glob("*.toml")))
+    for board in boards[:3]:
+        assert {"none", *board.curves} == set(catalog.defenses())
 
 
 def test_damaged_and_newer_records_are_named_and_skipped(bench, results):

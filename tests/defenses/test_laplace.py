@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 import pytest
-from builders import rows_of, toy
+from builders import rows_of, score, toy
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -122,3 +122,9 @@ def test_a_star_covers_the_other_columns(declared):
 def test_bad_bounds_are_refused_with_the_cause(declared, ranges, message):
     with pytest.raises(InputError, match=message):
         declared(ranges)
+
+
+def test_the_record_has_the_sensitivity_to_two_digits():
+    data = toy(200)
+    data.inputs.values[::2, 2] += 18_234
+    assert score(data, "laplace", bounds="observed").defense.found == {"sensitivity": 18_000}

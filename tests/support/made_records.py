@@ -9,7 +9,7 @@ FIXTURE = Path(__file__).parent.parent / "fixtures/record-format-1.json"
 
 
 def _set(score, test, validation, margin):
-    score.value, score.low, score.high = test, test - margin, test + margin
+    with_score(score, test, margin)
     score.validation = Estimate(value=validation, low=validation - margin, high=validation + margin)
 
 
@@ -38,3 +38,24 @@ def save_all(folder, *records):
     folder.mkdir(exist_ok=True)
     for number, record in enumerate(records):
         (folder / f"{number}.json").write_text(record.to_json())
+
+
+def with_score(score, value, margin):
+    score.value, score.low, score.high = value, value - margin, value + margin
+    if hasattr(score, "validation"):
+        score.validation = Estimate(value=value, low=score.low, high=score.high)
+    return score
+
+
+def answering(request):
+    """A record of that cell, with the fixture's scores."""
+    record, cell, loader = store.load(FIXTURE), request.cell(), request.loader()
+    record.dataset.name = loader.name
+    record.dataset.settings = loader.model_dump(exclude_defaults=True)
+    record.encoder.name, record.defense.name = cell.encoder.title, cell.defense.name
+    record.encoder.settings = cell.encoder.model_dump(mode="json")
+    record.defense.settings = cell.defense.model_dump(mode="json")
+    record.attacks = [attacker.name for attacker in cell.attackers]
+    record.protocol, record.command = cell.protocol, cell.command
+    record.folds, record.seed = cell.folds, cell.seed
+    return record

@@ -8,7 +8,19 @@ import typer
 
 from veilbench.bench.errors import InputError
 from veilbench.cli import own_data
-from veilbench.cli.options import Attacks, Device, Json, Names, Protocol, Results, Seed, Settings
+from veilbench.cli.options import (
+    Attacks,
+    Device,
+    DryRun,
+    Jobs,
+    Json,
+    Names,
+    Protocol,
+    Results,
+    Scheduler,
+    Seed,
+    Settings,
+)
 
 BAD_INPUT = 2
 
@@ -76,27 +88,21 @@ def sweep(
     grid: Annotated[
         Path | None, typer.Option(metavar="FILE.toml", help="The same lists; flags replace them.")
     ] = None,
-    jobs: Annotated[
-        int | None, typer.Option(metavar="N", help="Processes. By default one a core, up to 4.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     device: Device = "auto",
     results: Results = Path("results"),
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the cells, and which are done.")
-    ] = False,
+    dry_run: DryRun = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the records.")] = False,
 ) -> None:
     """Run a grid of cells. Finished ones are never computed again."""
-    from veilbench.cli.sweep import sweep_and_report
+    from veilbench.cli.sweep import Running, sweep_and_report
 
     lists = {"defense": defense, "attack": attack, "dataset": dataset, "encoder": encoder}
     flags = {key: ",".join(each) for key, each in {**lists, "seed": seed}.items() if each}
-    how = device, jobs, scheduler, results, dry_run, as_json
+    how = Running(device, jobs, scheduler, results, dry_run)
     whole = {"folds": folds, "protocol": protocol}
-    raise typer.Exit(sweep_and_report({**flags, **whole}, settings or [], grid, *how))
+    raise typer.Exit(sweep_and_report({**flags, **whole}, settings or [], grid, how, as_json))
 
 
 @app.command()
@@ -129,6 +135,35 @@ def leaderboard(
     from veilbench.cli.leaderboard import show_leaderboard
 
     show_leaderboard(results, published, dataset, budget, style, output, figures)
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[
+        str, typer.Argument(metavar="mooc|text", help="Yang et al., or Coavoux et al.")
+    ],
+    results: Results = Path("results"),
+    output: Annotated[
+        Path, typer.Option(metavar="DIR", help="For the report, its tables and its figures.")
+    ] = Path("reproduction"),
+    published: Annotated[
+        bool, typer.Option("--published", help="Run nothing: judge the published records.")
+    ] = False,
+    folds: Annotated[
+        int | None, typer.Option(metavar="N", help="By default five on mooc, and one elsewhere.")
+    ] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    device: Device = "auto",
+    dry_run: DryRun = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the verdicts as JSON.")] = False,
+) -> None:
+    """Rerun a paper's experiments, and give a verdict on each of its claims."""
+    from veilbench.cli.reproduce import reproduce_and_report
+    from veilbench.cli.sweep import Running
+
+    how = Running(device, jobs, scheduler, results, dry_run)
+    raise typer.Exit(reproduce_and_report(paper, published, folds, how, output, as_json))
 
 
 for command in (own_data.audit, own_data.protect, own_data.new, own_data.check):

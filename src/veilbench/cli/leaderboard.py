@@ -6,7 +6,6 @@ from pathlib import Path
 
 from rich.console import Console
 
-from veilbench import leaderboard
 from veilbench.bench.errors import InputError, unknown
 from veilbench.bench.files import check_output, write_atomically, writing
 from veilbench.bench.reading.delimited import number
@@ -15,10 +14,10 @@ from veilbench.bench.records.record import Record
 from veilbench.cli.console import REDIRECTED_WIDTH, notice, show, width
 from veilbench.leaderboard import formats
 from veilbench.leaderboard.boards import Board, boards_of
-from veilbench.leaderboard.figures import figures, saved_as
+from veilbench.leaderboard.figures import PICTURES, figures, saved_as
+from veilbench.leaderboard.published import BOARDS
 from veilbench.leaderboard.ranking import Ranking, rank
 
-PUBLISHED = Path(leaderboard.__file__).parent / "results"
 OWN = Path("results")
 WRITERS = {
     "markdown": formats.markdown,
@@ -26,7 +25,6 @@ WRITERS = {
     "json": formats.as_json,
     "latex": formats.latex,
 }
-PICTURES = ("svg", "png", "pdf")
 FORMATS = ("table", *WRITERS, "html", *PICTURES)
 BY_SUFFIX = {"md": "markdown", "tex": "latex", "htm": "html"} | {each: each for each in FORMATS}
 
@@ -81,8 +79,8 @@ def _records(
 ) -> list[tuple[Record, bool]]:
     if results and published:
         raise InputError("--results and --published each show one set alone. Give one of them.")
-    folders = {results: False} if results else {PUBLISHED: False}
-    if not results and not published and OWN.is_dir() and not OWN.samefile(PUBLISHED):
+    folders = {results: False} if results else {BOARDS: False}
+    if not results and not published and OWN.is_dir() and not OWN.samefile(BOARDS):
         folders[OWN] = True
     found = []
     for folder, yours in folders.items():

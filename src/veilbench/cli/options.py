@@ -12,6 +12,9 @@ Protocol = Annotated[
     str | None,
     Option(metavar="strict|paper", help="By default strict. The papers' understates leaks."),
 ]
+Jobs = Annotated[int | None, Option(metavar="N", help="Processes. By default one a core, up to 4.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+DryRun = Annotated[bool, Option("--dry-run", help="List the cells, and which are done.")]
 Json = Annotated[bool, Option("--json", help="Print the record, not a table.")]
 Names = Annotated[list[str] | None, Option(metavar="NAME[,NAME...]")]
 Attacks = Annotated[list[str] | None, Option(metavar="NAME[,NAME...]|all", help="By default all.")]

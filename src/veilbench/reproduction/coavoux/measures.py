@@ -1,0 +1,34 @@
+"""A record in the paper's terms, in points."""
+
+from collections.abc import Iterable
+
+from veilbench.bench.records.record import Estimate, Leakage, Measured, Record
+from veilbench.leaderboard.points import Span
+from veilbench.reproduction.experiments import NoEvidenceError
+
+
+def _points(estimates: Iterable[Estimate | Span]) -> Span:
+    return Span(*(100 * end for end in Span.mean(estimates)))
+
+
+def accuracy(record: Record) -> Span:
+    task = next(each for each in record.utility.values() if not each.unseen)
+    # A task of two classes has its interval on AUC. Only the simulated reviews have one.
+    shift = task.also["accuracy"] - task.value
+    return _points([Span(task.value + shift, task.low + shift, task.high + shift)])
+
+
+def guessed(attack: Leakage | Measured) -> Span:
+    """The attacker's accuracy or, for entities, its F1."""
+    if attack.guessed is None:
+        raise NoEvidenceError("A record lacks the interval of the attacker's accuracy")
+    return _points([attack.guessed])
+
+
+def privacy(record: Record) -> Span:
+    found = Span.mean(map(guessed, record.leakage.values()))
+    return Span(100 - found.value, 100 - found.high, 100 - found.low)
+
+
+def attack_auc(record: Record) -> Span:
+    return Span.mean(record.leakage.values())

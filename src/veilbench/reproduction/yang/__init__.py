@@ -1,0 +1,1 @@
+"""Yang et al.: Learning Informative and Private Representations via GANs."""

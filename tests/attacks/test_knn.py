@@ -1,0 +1,27 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from builders import lesson
+from sklearn.neighbors import NearestNeighbors
+
+from veilbench.attacks.knn import Knn, nearest
+
+
+@pytest.mark.parametrize(("rows", "count"), [(900, 32), (5, 5)])
+def test_its_search_agrees_with_scikit_learn(rows, count):
+    known, asked = np.split(np.random.default_rng(0).normal(size=(rows + 200, 6)), [rows])
+    known, asked = (np.round(each * 2**16).astype(np.float32) for each in (known, asked))
+    expected = NearestNeighbors(n_neighbors=count, metric="manhattan").fit(known).kneighbors(asked)
+    distances = np.abs(known[nearest(known, asked, count)] - asked[:, None]).sum(axis=2)
+    assert np.array_equal(distances, expected[0])
+
+
+def test_lessons_that_share_a_search_score_as_they_would_alone():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(400, 3))
+    lessons = [lesson(values, (values[:, column] > 0).astype(int), 2) for column in range(2)]
+    lessons += [lesson(values[::-1], lessons[0].rng.integers(2, size=400), 2)]
+    lessons += [replace(lessons[0], effort=0.1)]
+    for each, scorer in zip(lessons, Knn().fit_many(lessons), strict=True):
+        assert np.array_equal(scorer(values[:50]), Knn().fit(each)(values[:50]))
