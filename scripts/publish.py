@@ -5,6 +5,7 @@ python scripts/publish.py FOLDER
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,10 +30,10 @@ def compact(record: Record) -> str:
     return json.dumps(content, separators=(",", ":")) + "\n"
 
 
-def fill(folder: Path, wanted: Sequence[Request], fresh: Evidence) -> None:
-    """Afterwards it holds the newest record of each wanted cell, and no other."""
+def fill(folder: Path, wanted: Sequence[Request], fresh: Evidence) -> list[str]:
+    """Leaves the newest record of each wanted cell there, and no other. Gives those it lacks."""
     old = store.load_all(folder)[0]
-    kept, earlier = set(), Evidence(old)
+    kept, lacking, earlier = set(), [], Evidence(old)
     for request in wanted:
         if record := fresh.find(request):
             record.command = request.cell().command
@@ -40,10 +41,18 @@ def fill(folder: Path, wanted: Sequence[Request], fresh: Evidence) -> None:
         if record := record or earlier.find(request):
             kept.add(record.key)
         else:
-            print(f"Still lacking: {request.cell().command}")
+            lacking.append(request.cell().command)
     for record in old:
         if record.key not in kept:
             store.path_of(record, folder).unlink()
+    return lacking
+
+
+def check_same_data(records: Sequence[Record]) -> None:
+    copies = {(r.dataset.name, json.dumps(r.dataset.settings), r.dataset.sha256) for r in records}
+    for (name, _), count in Counter(copy[:2] for copy in copies).items():
+        if count > 1:
+            sys.exit(f"These records and the published ones are of different copies of {name}.")
 
 
 def main() -> None:
@@ -52,17 +61,18 @@ def main() -> None:
     records, skipped = store.load_all(Path(sys.argv[1]))
     if skipped or any(record.status != "ok" for record in records):
         sys.exit("\n".join([*skipped, "Publish only whole, scored records."]))
-    fresh = Evidence(records)
+    everything = [*records, *store.load_all(BOARDS)[0], *store.load_all(REPRODUCTION)[0]]
+    check_same_data(everything)
+    fresh, run = Evidence(records), {record.dataset.name for record in everything}
     grids = [grid for path in sorted(BOARDS.glob("*.toml")) for grid in read_grids(path)]
-    fill(BOARDS, requests(grids), fresh)
-    on_boards = store.load_all(BOARDS)[0]
-    run = {each.dataset.name for each in (*records, *on_boards, *store.load_all(REPRODUCTION)[0])}
-    experiments = [
-        each for paper in PAPERS.values() for each in paper.experiments(run.__contains__)
-    ]
-    covered = Evidence(on_boards)
-    fill(REPRODUCTION, [r for e in experiments for r in e.requests() if not covered.find(r)], fresh)
+    lacking = fill(BOARDS, requests(grids), fresh)
+    experiments = [e for paper in PAPERS.values() for e in paper.experiments(run.__contains__)]
+    on_boards = Evidence(store.load_all(BOARDS)[0])
+    others = [r for each in experiments for r in each.requests() if not on_boards.find(r)]
+    lacking += fill(REPRODUCTION, others, fresh)
     renew()
+    if lacking:
+        sys.exit("\n".join(["These cells still lack a record:", *lacking]))
 
 
 if __name__ == "__main__":

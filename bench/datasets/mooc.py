@@ -35,9 +35,9 @@ TABLE = Download(
     ),
     most_bytes=10_000_000,
 )
-BOARDS_ROWS = 29_304
+PUBLISHED_ROWS = 29_304
 # Of the parsed numbers, so that the same table saved another way still matches.
-BOARDS_CONTENT = "4eb347052b6bb677fc1188e8b17f6f7b87fda3d255a46d466d5b966fbe1eda3f"
+PUBLISHED_CONTENT = "4eb347052b6bb677fc1188e8b17f6f7b87fda3d255a46d466d5b966fbe1eda3f"
 
 
 class Mooc(Viewings, FromFiles):
@@ -57,10 +57,10 @@ class Mooc(Viewings, FromFiles):
 
     def read(self, path: Path, tools: Tools) -> Dataset:
         course = _read_table(path)
-        if course.dataset().sha256() == BOARDS_CONTENT:
+        if course.dataset().sha256() == PUBLISHED_CONTENT:
             return self.chosen(course)
         warning = (
-            f"This is not the published table ({len(course):,} rows here, {BOARDS_ROWS:,} "
+            f"This is not the published table ({len(course):,} rows here, {PUBLISHED_ROWS:,} "
             "there). Cut, rounded and re-sorted copies circulate, and their scores differ."
         )
         return replace(self.chosen(course), warnings=(warning,))

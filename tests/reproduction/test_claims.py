@@ -35,6 +35,7 @@ def course_report(has=lambda name: True, change=lambda records: records):
             auc += (settings.get("size", 9) - 9) / 100 * (request.protocol == "paper")
         with_score(record.utility["cfa"], auc, 0.004)
         with_score(record.leakage["student"], leak, 0.004)
+        record.leakage["student"].own_adversary = None
         record.defense.found = {"sensitivity": 18_000}
         record.attention = Attention(by_position=[1], rows=[30], by_tenth=[0.05] * 5 + [0.15] * 5)
         records.append(record)
@@ -98,25 +99,66 @@ def test_a_failed_or_absent_cell_is_named():
     assert verdicts(report, "The GAN predicts quiz")[1] == DIRECTION
 
 
-def text_report(present, cost=0.0, gain=0.1):
+def test_under_our_protocol_a_stronger_own_adversary_counts_and_warnings_are_shown():
+    def outdone(records):
+        for record in records:
+            record.leakage["student"].own_adversary = 0.3 if record.defense.name == "gan" else None
+            record.warnings = ["An odd copy."] * (record.dataset.name == "mooc-all")
+        return records
+
+    report = course_report(change=outdone)
+    assert verdicts(report, "The GAN hides") == (HOLDS, FAILS)
+    assert "An odd copy. (6 records)" in report.markdown()
+
+
+def text_report(present, cost=0.0, gain=0.1, auc=0.6, only=lambda request: True, majority=0.6):
+    """Undefended, the attack has an AUC of 0.75 and an accuracy of 0.7."""
     experiments, records = PAPERS["text"].experiments(present.__contains__), []
     for request in (each for experiment in experiments for each in experiment.requests()):
-        record, defended = answering(request), request.defense != "none"
+        record, defended = answering(request), request.defense != "none" and only(request)
         task, leak = record.utility["cfa"], record.leakage["student"]
+        task.chance, leak.own_adversary = 0.25, None
         task.also["accuracy"] = with_score(task, 0.8 - cost * defended, 0.004).value
         leak.guessed = with_score(leak.validation.model_copy(), 0.7 - gain * defended, 0.004)
-        leak.baselines["chance"].guessed = with_score(leak.guessed.model_copy(), 0.6, 0.004)
-        record.leakage = dict.fromkeys(("gender", "age"), with_score(leak, 0.75, 0.01))
+        leak.baselines["chance"].guessed = with_score(leak.guessed.model_copy(), majority, 0.004)
+        with_score(leak, auc if defended else 0.75, 0.01)
+        record.leakage = dict.fromkeys(("gender", "age"), leak)
         records.append(record)
     return PAPERS["text"].report(experiments, records)
 
 
 @pytest.mark.parametrize(
     ("cost", "gain", "verdict"),
-    [(0.145, 0.145, HOLDS), (0.3, 0.145, DIRECTION), (0, 0.05, DIRECTION), (0.145, 0, FAILS)],
+    [
+        (0.145, 0.145, HOLDS),
+        (0.3, 0.35, DIRECTION),
+        (0, 0.05, DIRECTION),
+        (0.145, 0, FAILS),
+        (0.3, 0.145, FAILS),
+        (0.55, 0.6, FAILS),
+    ],
 )
 def test_privacy_is_weighed_against_its_cost(cost, gain, verdict):
     assert verdicts(text_report({"ag-news"}, cost, gain), "On AG news") == (verdict, verdict)
+
+
+@pytest.mark.parametrize(("auc", "verdict"), [(0.8, FAILS), (0.745, UNTESTED)])
+def test_under_our_protocol_the_auc_must_fall_too(auc, verdict):
+    assert verdicts(text_report({"ag-news"}, gain=0.2, auc=auc), "On AG news") == (HOLDS, verdict)
+
+
+def test_one_gain_does_not_carry_the_general_claim():
+    def one(request):
+        return (request.dataset, request.defense) == ("ag-news", "adv-classifier")
+
+    both, claim = {"ag-news", "blog"}, "The defenses improve"
+    assert verdicts(text_report(both, gain=0.5, only=one), claim) == (FAILS, FAILS)
+    assert verdicts(text_report(both, cost=-0.02), claim) == (HOLDS, HOLDS)
+
+
+def test_a_leak_that_accuracy_hides_is_still_a_leak():
+    report = text_report({"trustpilot-fr"}, majority=0.7)
+    assert verdicts(report, "An undefended representation of a review reveals age")[1] == DIRECTION
 
 
 def test_only_the_papers_corpora_give_verdicts():
@@ -125,7 +167,7 @@ def test_only_the_papers_corpora_give_verdicts():
     assert verdicts(real, claim) == (HOLDS, HOLDS)
     assert {e.verdict for _, found in stand_in.findings for e in found.values()} == {UNTESTED}
     assert findings(stand_in, claim)["strict"].measured.startswith("+10.0 (")
-    assert "blog is not here" in findings(real, "On the blogs generation")["paper"].reason
+    assert "blog is not here" in findings(real, "On the blogs adv-generation")["paper"].reason
 
 
 def test_the_slides_tables_have_our_rows_under_the_published():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from veilbench.leaderboard.points import Span
-from veilbench.reproduction.uncertainty import Sampler, on_curve, span
+from veilbench.reproduction.uncertainty import Sampler, best_within, span
 from veilbench.reproduction.verdicts import judge
 
 
@@ -49,6 +49,6 @@ def test_a_difference_adds_variances_and_a_mean_of_alike_scores_is_no_surer():
     assert span(mean) == pytest.approx((1, 0, 2), abs=0.01)
 
 
-def test_a_curve_is_read_between_its_points_and_is_level_past_them():
-    at, along, heights = (np.array(e)[:, None] for e in ([-1, 1, 9], [2, 0], [30.0, 10.0]))
-    assert on_curve(at, along, heights).ravel().tolist() == [10, 20, 30]
+def test_a_curve_is_read_at_its_best_between_its_points_and_is_level_past_them():
+    limits, costs, gains = (np.array(e)[:, None] for e in ([-1, 1, 3, 9], [2, 0, 4], [30.0, 10, 5]))
+    assert best_within(limits, costs, gains).ravel().tolist() == [10, 20, 30, 30]

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from veilbench import catalog
 from veilbench.bench.records.record import Protocol, Record
+from veilbench.leaderboard.points import Span
 from veilbench.planning import ALL, Request
 
 PROTOCOLS: tuple[Protocol, ...] = tuple(sorted(get_args(Protocol)))
@@ -68,6 +69,23 @@ class Evidence:
         if record.status != "ok":
             raise NoEvidenceError(f"A cell failed: {record.command}")
         return record
+
+    def warnings(self, experiments: Iterable[Experiment]) -> dict[str, list[str]]:
+        """Each warning on the paper's own data, with the commands of the records that carry it."""
+        found: dict[str, list[str]] = {}
+        requests = (r for each in experiments if not each.stand_in for r in each.requests())
+        for record in filter(None, map(self.find, requests)):
+            for warning in record.warnings:
+                found.setdefault(warning, []).append(record.command)
+        return found
+
+
+def leak_of(record: Record, secret: str) -> Span:
+    """Under our protocol the defense's own adversary counts, if it clearly finds more."""
+    leak = record.leakage[secret]
+    outdone = record.protocol == "strict" and leak.outdone_by_own_adversary
+    shift = (leak.own_adversary or 0) - leak.value if outdone else 0
+    return Span(leak.value + shift, leak.low + shift, leak.high + shift)
 
 
 def _of_record(record: Record) -> Hashable:

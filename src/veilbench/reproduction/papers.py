@@ -42,6 +42,7 @@ def _mooc(experiments: Sequence[Experiment], evidence: Evidence) -> Report:
         mooc_claims.claims(experiments, evidence),
         mooc_exhibits.tables(experiments, evidence),
         mooc_exhibits.figures(experiments, evidence),
+        evidence.warnings(experiments),
     )
 
 
@@ -52,6 +53,7 @@ def _text(experiments: Sequence[Experiment], evidence: Evidence) -> Report:
         text_claims.claims(experiments, evidence),
         text_exhibits.tables(experiments, evidence),
         figures={},
+        warnings=evidence.warnings(experiments),
     )
 
 

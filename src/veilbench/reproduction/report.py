@@ -18,6 +18,10 @@ from veilbench.leaderboard.terminal import count, plain
 from veilbench.reproduction.experiments import PROTOCOL_TITLES, PROTOCOLS, Experiment
 from veilbench.reproduction.verdicts import Claim, Finding, Verdict
 
+READING = (
+    "Brackets hold 95% intervals, and percentages are relative. A claim holds when the interval "
+    "reaches the published figure. Comparisons are unpaired, which widens their intervals."
+)
 STYLES = {Verdict.HOLDS: "green", Verdict.IN_DIRECTION: "yellow", Verdict.FAILS: "red"}
 
 
@@ -35,6 +39,8 @@ class Report:
     # By the names of their files.
     tables: Mapping[str, Sheet]
     figures: Mapping[str, Figure]
+    # With the commands of the records that carry each.
+    warnings: Mapping[str, Sequence[str]]
 
     @cached_property
     def findings(self) -> list[tuple[Claim, dict[str, Finding]]]:
@@ -43,7 +49,10 @@ class Report:
     @property
     def method(self) -> str:
         runs = "; ".join(f"{each.title}, {count(each.folds, 'fold')}" for each in self.experiments)
-        return f"Run on {runs}. Brackets hold 95% intervals."
+        return f"Run on {runs}."
+
+    def _cautions(self) -> list[str]:
+        return [f"{text} ({count(len(cells), 'record')})" for text, cells in self.warnings.items()]
 
     def verdict_table(self) -> str:
         def cell(found: Finding) -> str:
@@ -57,7 +66,10 @@ class Report:
         return markdown_table(("Claim", "Published", *PROTOCOL_TITLES.values()), rows)
 
     def terminal(self) -> Group:
-        parts: list[RenderableType] = [plain(self.paper, "bold"), plain(self.method, "dim")]
+        parts: list[RenderableType] = [
+            plain(self.paper, "bold"),
+            plain(f"{self.method} {READING}", "dim"),
+        ]
         for claim, findings in self.findings:
             parts += ["", plain(f"{claim.text} ({claim.where})", "bold")]
             lines = [plain(f"Published: {claim.published}")]
@@ -67,10 +79,14 @@ class Report:
                 line.append(plain(f". {found.measured}" * bool(found.measured) + ". "))
                 lines.append(line.append(plain(f"{found.reason}.", "dim")))
             parts += [Padding(line, (0, 0, 0, 2), expand=False) for line in lines]
-        return Group(*parts)
+        return Group(
+            *parts, "", *(plain(f"Warning: {each}", "yellow") for each in self._cautions())
+        )
 
     def markdown(self) -> str:
-        parts = [f"# {self.paper}", self.method, self.verdict_table()]
+        parts = [f"# {self.paper}", f"{self.method} {READING}", self.verdict_table()]
+        if self.warnings:
+            parts.append(markdown_table(["Warnings"], [[each] for each in self._cautions()]))
         for table in self.tables.values():
             parts += [f"## {table.title}", table.lead, markdown_table(table.headers, table.rows)]
         for name, figure in self.figures.items():
@@ -94,7 +110,8 @@ class Report:
             | {"stand_in": e.stand_in or None}
             for e in self.experiments
         ]
-        return json.dumps({"paper": self.paper, "experiments": runs, "claims": claims}, indent=1)
+        about = {"paper": self.paper, "reading": READING, "experiments": runs}
+        return json.dumps(about | {"claims": claims, "warnings": self.warnings}, indent=1)
 
     def files(self, stem: str) -> Iterator[tuple[str, bytes]]:
         yield f"{stem}.md", self.markdown().encode()

@@ -44,7 +44,12 @@ def span(draws: Floats) -> Span:
     return Span(value, min(float(low), value), max(float(high), value))
 
 
-def on_curve(at: Floats, along: Floats, heights: Floats) -> Floats:
-    """A rising curve's height at each place, and level past its ends. All are points × draws."""
-    along, heights = np.sort(along, axis=0), np.sort(heights, axis=0)
-    return np.array([np.interp(*draw) for draw in zip(at.T, along.T, heights.T, strict=True)]).T
+def best_within(limits: Floats, costs: Floats, gains: Floats) -> Floats:
+    """The most that a curve gains for each limit on its cost. All are points × draws.
+
+    It is read between its points, and is level past its ends.
+    """
+    order = np.argsort(costs, axis=0)
+    costs, gains = (np.take_along_axis(each, order, axis=0) for each in (costs, gains))
+    draws = zip(limits.T, costs.T, np.maximum.accumulate(gains).T, strict=True)
+    return np.array([np.interp(*draw) for draw in draws]).T

@@ -61,7 +61,8 @@ def judge(found: Span, measured: str, published: float | None, none: float | Non
         return finding(Verdict.UNTESTED, "Too little data: the interval lies on both sides")
     reached = best >= sign * published
     if reached and confirmed:
-        return finding(Verdict.HOLDS, "The interval reaches the published figure")
+        short = ", though the estimate is short of it" * (sign * found.value < sign * published)
+        return finding(Verdict.HOLDS, f"The interval reaches the published figure{short}")
     if reached:
         # Or the less data there was, the more claims would hold.
         reason = "Too little data: the interval covers both the published figure and no effect"
@@ -72,5 +73,5 @@ def judge(found: Span, measured: str, published: float | None, none: float | Non
 
 
 def spelled(found: Span, style: str) -> str:
-    value, low, high = (format(end, f"z{style}".replace("z+", "+z")) for end in found)
+    value, low, high = (format(end, style) for end in found)
     return f"{value} ({low} to {high})"

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterable
 
-from veilbench.bench.records.record import Estimate, Leakage, Measured, Record
+from veilbench.bench.records.record import Estimate, Leakage, Measured, Record, Utility
 from veilbench.leaderboard.points import Span
-from veilbench.reproduction.experiments import NoEvidenceError
+from veilbench.reproduction.experiments import NoEvidenceError, leak_of
 
 
 def _points(estimates: Iterable[Estimate | Span]) -> Span:
     return Span(*(100 * end for end in Span.mean(estimates)))
 
 
+def task_of(record: Record) -> Utility:
+    return next(each for each in record.utility.values() if not each.unseen)
+
+
 def accuracy(record: Record) -> Span:
-    task = next(each for each in record.utility.values() if not each.unseen)
+    task = task_of(record)
     # A task of two classes has its interval on AUC. Only the simulated reviews have one.
     shift = task.also["accuracy"] - task.value
     return _points([Span(task.value + shift, task.low + shift, task.high + shift)])
@@ -31,4 +35,4 @@ def privacy(record: Record) -> Span:
 
 
 def attack_auc(record: Record) -> Span:
-    return Span.mean(record.leakage.values())
+    return Span.mean(leak_of(record, secret) for secret in record.leakage)

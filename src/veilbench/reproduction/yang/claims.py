@@ -14,13 +14,14 @@ from veilbench.reproduction.experiments import (
     Experiment,
     NoEvidenceError,
     Trial,
+    leak_of,
 )
-from veilbench.reproduction.uncertainty import Sampler, on_curve, span
+from veilbench.reproduction.uncertainty import Sampler, best_within, span
 from veilbench.reproduction.verdicts import Claim, Finding, Verdict, judge, spelled
 from veilbench.reproduction.yang import plan
 from veilbench.reproduction.yang.plan import ALPHAS, NAMED_GAN, SECRET, SIZES, STRONGEST_NOISE, TASK
 
-PERCENT, SCORE = "+.0%", ".3f"
+PERCENT, SCORE = "+z.0%", ".3f"
 
 
 class Scores:
@@ -36,7 +37,7 @@ class Scores:
         return self._sampler.together(self.record(trial).utility[TASK] for trial in trials)
 
     def leak(self, trials: Iterable[Trial]) -> Floats:
-        return self._sampler.together(self.record(trial).leakage[SECRET] for trial in trials)
+        return self._sampler.together(leak_of(self.record(trial), SECRET) for trial in trials)
 
 
 def claims(experiments: Sequence[Experiment], evidence: Evidence) -> list[Claim]:
@@ -158,7 +159,7 @@ def _hides(scores: Scores) -> Finding:
 def _auc_at_equal_leak(
     scores: Scores, own: Sequence[Trial], rival: Sequence[Trial], published: float | None
 ) -> Finding:
-    theirs = on_curve(scores.leak(own), scores.leak(rival), scores.auc(rival))
+    theirs = best_within(scores.leak(own), scores.leak(rival), scores.auc(rival))
     return _change("AUC", scores.auc(own), theirs, published)
 
 
@@ -169,7 +170,7 @@ def _at_equal_privacy(scores: Scores) -> Finding:
 
 def _at_equal_utility(scores: Scores) -> Finding:
     noise = plan.NOISE_CURVE
-    theirs = on_curve(scores.auc([NAMED_GAN]), scores.auc(noise), scores.leak(noise))
+    theirs = -best_within(-scores.auc([NAMED_GAN]), -scores.auc(noise), -scores.leak(noise))
     return _change("MAP@5", scores.leak([NAMED_GAN]), theirs, -0.3)
 
 
@@ -196,7 +197,9 @@ def _by_size(
 
 def _events_over_features(scores: Scores) -> Finding:
     events = plan.events_curve(plan.LAST_STATE)
-    return _auc_at_equal_leak(scores, events, plan.GAN_ON_FEATURES, None)
+    measured = _auc_at_equal_leak(scores, events, plan.GAN_ON_FEATURES, None).measured
+    video = scores.record(events[0]).utility[TASK].floor
+    return _only_shown(f"{measured}. Both sides have the video, which alone gives {video:{SCORE}}")
 
 
 def _attention(alphas: Sequence[float], scores: Scores) -> Finding:
@@ -204,12 +207,15 @@ def _attention(alphas: Sequence[float], scores: Scores) -> Finding:
         scores.auc(plan.gan_on_events(alpha, encoder) for alpha in alphas)
         for encoder in (plan.ATTENTION, plan.LAST_STATE)
     )
-    return _change("AUC", with_it, without, None)
+    return _only_shown(_change("AUC", with_it, without, None).measured)
 
 
 def _later_events(scores: Scores) -> Finding:
     weights = [scores.record(trial).attention for trial in plan.events_curve(plan.ATTENTION)]
     if not (later := [sum(each.by_tenth[5:]) for each in weights if each]):
         raise NoEvidenceError("There are too few rows to average their attention")
-    measured = f"The later half of a viewing gets {fmean(later):.0%} of the weight"
-    return Finding(Verdict.UNTESTED, "The weights have no interval", measured)
+    return _only_shown(f"The later half of a viewing gets {fmean(later):.0%} of the weight")
+
+
+def _only_shown(measured: str) -> Finding:
+    return Finding(Verdict.UNTESTED, "It needs the paper's events", measured)

@@ -16,6 +16,7 @@ from veilbench.reproduction.experiments import (
     Experiment,
     NoEvidenceError,
     Trial,
+    leak_of,
 )
 from veilbench.reproduction.report import Figure
 from veilbench.reproduction.yang import plan
@@ -41,9 +42,9 @@ def figures(experiments: Sequence[Experiment], evidence: Evidence) -> dict[str, 
     }
     readers = {
         title: {
-            "GAN on events, by α": plan.events_curve(encoder),
+            "GAN on events and video, by α": plan.events_curve(encoder),
             "Laplace on features, by ε": plan.NOISE_ON_FEATURES,
-            "GAN on features, by α": plan.GAN_ON_FEATURES,
+            "GAN on features and video, by α": plan.GAN_ON_FEATURES,
         }
         for title, encoder in (("Last state", plan.LAST_STATE), ("Attention", plan.ATTENTION))
     }
@@ -124,11 +125,12 @@ def _trade_offs(experiment: Experiment, evidence: Evidence, panels: Panels) -> S
     for panel, curves in panels.items():
         for name, trials in curves.items():
             for protocol, trial, record in _scored(experiment, evidence, trials):
-                auc, leak = record.utility[TASK], record.leakage[SECRET]
+                auc, leak = record.utility[TASK], leak_of(record, SECRET)
                 rows.append(
                     {"protocol": PROTOCOL_TITLES[protocol], "panel": panel, "curve": name}
                     | {"order": trials.index(trial), "alpha": str(trial.settings.get("alpha", ""))}
                     | {"auc": auc.value, "low": auc.low, "high": auc.high, "leak": leak.value}
+                    | {"video": auc.floor if record.dataset.context else None}
                 )
     names = list(next(iter(panels.values())))
     x = axis("leak", "Student MAP@5 (lower is better)", axis={"grid": False})
@@ -146,6 +148,11 @@ def _trade_offs(experiment: Experiment, evidence: Evidence, panels: Panels) -> S
         {"mark": point, "encoding": place | _by_curve("shape", names, SHAPES)},
         {"mark": label, "encoding": place | {"text": {"field": "alpha"}}},
     ]
+    if any(row["video"] for row in rows):
+        level = {"y": y | {"field": "video", "aggregate": "mean"}}
+        name = {"type": "text", "text": "video alone", "align": "right", "x": "width", "dy": -6}
+        marks = ({"type": "rule", "strokeDash": [3, 3]}, name)
+        layers += [{"mark": mark | {"color": GREY}, "encoding": level} for mark in marks]
     return {
         "data": {"values": rows},
         "facet": {"row": _PROTOCOLS, "column": _facet("panel", list(panels))},

@@ -17,8 +17,8 @@ def laplace(epsilon: float, encoder: str | None = None) -> Trial:
     return Trial("laplace", {"bounds": "observed", "epsilon": epsilon}, encoder)
 
 
-def gan(alpha: float, size: int = NAMED_SIZE, encoder: str | None = None) -> Trial:
-    return Trial("gan", {"size": size, "alpha": alpha}, encoder)
+def gan(alpha: float, size: int = NAMED_SIZE) -> Trial:
+    return Trial("gan", {"size": size, "alpha": alpha})
 
 
 def gan_on_events(alpha: float, encoder: str) -> Trial:
@@ -29,7 +29,8 @@ NAMED_GAN, STRONGEST_NOISE = gan(NAMED_ALPHA), laplace(EPSILONS[0])
 NOISE_CURVE = tuple(map(laplace, EPSILONS))
 # For a course of events, the encoder `mlp` reads its nine features.
 NOISE_ON_FEATURES = tuple(laplace(epsilon, "mlp") for epsilon in EPSILONS)
-GAN_ON_FEATURES = tuple(gan(alpha, encoder="mlp") for alpha in ALPHAS)
+# The paper gives the video to its LSTM alone. These get it too, so that only the inputs differ.
+GAN_ON_FEATURES = tuple(Trial("gan", {**gan(a).settings, "context": True}, "mlp") for a in ALPHAS)
 
 
 def events_curve(encoder: str) -> tuple[Trial, ...]:
