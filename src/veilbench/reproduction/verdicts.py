@@ -61,7 +61,7 @@ def judge(found: Span, measured: str, published: float | None, none: float | Non
         return finding(Verdict.UNTESTED, "Too little data: the interval lies on both sides")
     reached = best >= sign * published
     if reached and confirmed:
-        short = ", though the estimate is short of it" * (sign * found.value < sign * published)
+        short = ", though the estimate does not" * (sign * found.value < sign * published)
         return finding(Verdict.HOLDS, f"The interval reaches the published figure{short}")
     if reached:
         # Or the less data there was, the more claims would hold.

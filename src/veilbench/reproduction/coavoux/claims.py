@@ -141,7 +141,7 @@ def _mostly_improve(corpora: Corpora, protocol: Protocol) -> Finding:
     else:
         verdict = Verdict.FAILS if 2 * votes[Verdict.FAILS] >= len(cells) else Verdict.UNTESTED
     tally = "; ".join(f"{each}: {votes[each]}" for each in Verdict if votes[each])
-    return Finding(verdict, f"By the majority of these {len(cells)} ({tally})", measured)
+    return Finding(verdict, f"It takes a majority of these {len(cells)} ({tally})", measured)
 
 
 def _improves(corpora: Corpora, corpus: Experiment, defense: str, protocol: Protocol) -> Finding:

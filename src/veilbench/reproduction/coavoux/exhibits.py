@@ -64,7 +64,7 @@ def tables(experiments: Sequence[Experiment], evidence: Evidence) -> dict[str, S
             "In points. Privacy is 100 minus the attacker's accuracy or, for entities, its F1. "
             "It can rise while the leak stays, so read the AUC too. The slides' Trustpilot rows "
             "here and in their first table disagree, and they do not say which had "
-            "+demo. Ours have none.",
+            "+demo. Ours have none. A corpus with no row of ours was not at hand.",
             ["Corpus", "From", *compared],
             list(rows(experiments, results, _compared, len(compared))),
         ),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
@@ -138,7 +139,7 @@ def _noise_alone(scores: Scores) -> Finding:
 def _sensitivity(scores: Scores) -> Finding:
     found = scores.record(STRONGEST_NOISE).defense.found["sensitivity"]
     alike = found > 0 and math.floor(math.log10(found)) == 4
-    verdict, reason = (Verdict.HOLDS, "That") if alike else (Verdict.FAILS, "Another")
+    verdict, reason = (Verdict.HOLDS, "The same") if alike else (Verdict.FAILS, "Another")
     return Finding(
         verdict, f"{reason} order of magnitude", f"{found:,.0f}", Span(found, found, found)
     )
@@ -153,7 +154,9 @@ def _over_raw(scores: Scores) -> Finding:
 
 
 def _hides(scores: Scores) -> Finding:
-    return _change("MAP@5", scores.leak([NAMED_GAN]), scores.leak([UNDEFENDED]), -0.4)
+    found = _change("MAP@5", scores.leak([NAMED_GAN]), scores.leak([UNDEFENDED]), -0.4)
+    kept = scores.record(NAMED_GAN).utility[TASK].value
+    return replace(found, measured=f"{found.measured}, at a quiz AUC of {kept:{SCORE}}")
 
 
 def _auc_at_equal_leak(

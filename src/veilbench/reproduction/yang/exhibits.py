@@ -34,8 +34,8 @@ def figures(experiments: Sequence[Experiment], evidence: Evidence) -> dict[str, 
     everyone, regulars, even, mixed = experiments
     sizes = {
         f"Size {size}": {
-            "GAN, by α": [plan.gan(alpha, size) for alpha in ALPHAS],
-            "Laplace, by ε": plan.NOISE_CURVE,
+            "GAN, α from 0 to 1": [plan.gan(alpha, size) for alpha in ALPHAS],
+            "Laplace, ε from 1e3 to 1e7": plan.NOISE_CURVE,
             RAW: [UNDEFENDED],
         }
         for size in SIZES
@@ -78,7 +78,7 @@ def _facet(field: str, order: Sequence[str]) -> Spec:
 
 def _by_curve(channel: str, names: Sequence[str], looks: Sequence[object]) -> Spec:
     scale = {"domain": list(names), "range": list(looks[: len(names)])}
-    legend = {"orient": "bottom", "labelLimit": 0}
+    legend = {"orient": "bottom", "labelLimit": 0, "symbolOpacity": 1}
     return {channel: {"field": "curve", "scale": scale, "title": None, "legend": legend}}
 
 
@@ -105,7 +105,9 @@ def _top_k(experiment: Experiment, evidence: Evidence) -> Spec:
     def panels(scale: str) -> Spec:
         scaled = {"type": scale, "nice": False}
         place = {
-            "x": axis("k", "Guesses allowed (K)", scale=scaled, axis={"grid": False}),
+            "x": axis(
+                "k", "Guesses allowed (K)", scale=scaled, axis={"grid": False, "labelSeparation": 6}
+            ),
             "y": axis(
                 "found",
                 "Right student among them",
@@ -139,14 +141,15 @@ def _trade_offs(experiment: Experiment, evidence: Evidence, panels: Panels) -> S
     interval = {"y": y | {"field": "low"}, "y2": {"field": "high"}}
     point = {"type": "point", "filled": True, "opacity": 1, "size": 50}
     label = {"type": "text", "align": "left", "dx": 5, "dy": -5, "fontSize": 9}
-    layers = [
+    ends = [{"filter": {"field": "alpha", "oneOf": ["0", "1"]}}]
+    layers: list[Spec] = [
         {"mark": {"type": "rule", "opacity": 0.25}, "encoding": place | interval},
         {
             "mark": {"type": "line", "strokeWidth": 1.2},
             "encoding": place | {"order": {"field": "order"}},
         },
         {"mark": point, "encoding": place | _by_curve("shape", names, SHAPES)},
-        {"mark": label, "encoding": place | {"text": {"field": "alpha"}}},
+        {"transform": ends, "mark": label, "encoding": place | {"text": {"field": "alpha"}}},
     ]
     if any(row["video"] for row in rows):
         level = {"y": y | {"field": "video", "aggregate": "mean"}}

@@ -58,5 +58,5 @@ def _events(least: int, most: int) -> Experiment:
         "clicks-sim",
         (*NOISE_ON_FEATURES, *GAN_ON_FEATURES, *events_curve(LAST_STATE), *events_curve(ATTENTION)),
         settings={"least_events": least, "most_events": most},
-        stand_in="simulated events, as the real ones are not public",
+        stand_in="simulated events (the real ones are not public)",
     )
