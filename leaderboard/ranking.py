@@ -107,6 +107,8 @@ def answer(ranking: Ranking) -> str:
     text = f"{opening} {best.defense} keeps the most utility: {kept:.0%}"
     if len(first) > 1:
         text += f", in a tie with {', '.join(place.point.defense for place in first[1:])}"
+    if best.kept and best.kept.low <= 0:
+        text += "; but that cannot be told from no utility at all"
     if first[0].flagged:
         text += "; but on the test rows its leak is over the budget"
     return f"{text}."

@@ -94,3 +94,8 @@ def test_a_seed_whose_validation_rows_show_no_leak_qualifies_nothing():
     odd = made("leaky", 1, 1, val_leak=-0.1)
     odd.seed, odd.leakage["student"].undefended.validation.value = 1, 0.09
     assert places(odd, made("a", 0.5, 0)) == [(1, "a", 0.5), (None, "leaky", 1)]
+
+
+def test_a_winner_that_keeps_nothing_is_said_to():
+    useless, useful = (answer(*rankings(made("a", kept, 0))) for kept in (0.01, 0.1))
+    assert ("no utility at all" in useless, "no utility at all" in useful) == (True, False)
