@@ -108,7 +108,8 @@ class Board:
     @cached_property
     def notes(self) -> list[str]:
         notes = [
-            f"No leak of {name} is found even undefended, so it is left out."
+            f"{name} is left out: even undefended, no leak of it is clear beyond what the task's "
+            "label gives. That is not proof of privacy."
             for name in self.first.leakage
             if name not in self.labels.secrets
         ]

@@ -57,7 +57,7 @@ def _obstacle(board: Board, budget: float) -> str | None:
     if not board.curves:
         return "There is no defense to rank yet, only the baselines."
     if not board.labels.secrets:
-        return "Nothing is ranked: no leak is found even in the undefended data."
+        return "Nothing is ranked: even undefended, no leak is clear beyond the task's label."
     if not board.labels.tasks:
         return "Nothing is ranked: no task is predicted clearly even from the undefended data."
     if budget < (least := smallest_budget(board)):

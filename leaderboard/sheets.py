@@ -125,6 +125,10 @@ def _pooled(measured: Any, rows: int) -> float:
     return float(measured.pooled.get(rows, measured).value)
 
 
+def _within_on_test_alone(place: Place, budget: float) -> bool:
+    return not place.within and place.point.worst_on_test <= budget
+
+
 def _notes(ranking: Ranking) -> list[str]:
     places, notes = ranking.places, []
     if any(place.tied for place in places):
@@ -137,6 +141,8 @@ def _notes(ranking: Ranking) -> list[str]:
     elif beyond := [place.point.defense for place in places if not place.within]:
         reason = "Not ranked" if ranking.obstacle else OVER_BUDGET.capitalize()
         notes.append(f"{reason}: {', '.join(beyond)}. Each shows its least leaky setting.")
+        if not ranking.obstacle and any(_within_on_test_alone(p, ranking.budget) for p in places):
+            notes.append("A setting qualifies by its leak's upper bound on validation rows.")
     for place in places:
         doubts = (
             w for w in place.point.first.warnings if "may be useless" not in w and w != UNDERSTATES

@@ -45,9 +45,9 @@ def leaders(boards: Sequence[Board]) -> str:
         best = [
             f"{p.point.defense} {p.point.kept.value:.0%}{' (over it on test rows)' * p.flagged}"
             for p in ranking.places
-            if p.rank == 1 and p.point.kept
+            if p.rank == 1 and p.point.kept and p.point.kept.low > 0
         ]
-        found = (percent(ranking.budget), ", ".join(best) or "No setting qualifies")
+        found = (percent(ranking.budget), ", ".join(best) or "No useful setting qualifies")
         first = ranking.board.first
         name = re.sub(r"hf:.*/", "frozen ", ranking.board.title)
         own = ("", "Too little data to rank") if ranking.obstacle else found

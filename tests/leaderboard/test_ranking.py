@@ -3,6 +3,7 @@ from made_records import made
 
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.ranking import answer, overall, rank
+from veilbench.leaderboard.sheets import sheet
 
 
 def rankings(*records, budget=0.1):
@@ -24,6 +25,12 @@ def test_the_upper_bound_must_be_within_the_budget():
     assert places(*records) == [(1, "a", 0.5), (None, "b", 1)]
     assert places(*records, budget=0.12)[0] == (1, "a", 0.9)
     assert "no defense has a setting that qualifies" in answer(*rankings(records[2]))
+
+
+@pytest.mark.parametrize(("leak", "explained"), [(0.09, True), (0.5, False)])
+def test_a_low_test_leak_that_does_not_qualify_is_explained(leak, explained):
+    notes = sheet(*rankings(made("a", 0.9, leak), made("b", 0.5, 0))).notes
+    assert any("upper bound on validation rows" in note for note in notes) == explained
 
 
 def test_a_leak_over_the_budget_on_test_rows_is_flagged():
@@ -51,7 +58,9 @@ def test_the_worst_secret_counts_unless_it_has_nothing_to_defend():
     assert places(record) == [(None, "a", 0.9)]
     record.leakage["age"].undefended.low = 0.1
     assert places(record) == [(1, "a", 0.9)]
-    assert "No leak of age is found even undefended" in rankings(record)[0].board.notes[0]
+    (note,) = rankings(record)[0].board.notes
+    assert note.startswith("age is left out")
+    assert "not proof of privacy" in note
 
 
 def test_too_little_data_gives_the_smallest_budget_that_can_be_ranked():
