@@ -30,7 +30,7 @@ from veilbench.cli.console import notice, progress, show
 from veilbench.cli.run import parse_settings
 from veilbench.leaderboard.audit_report import audit_summary
 from veilbench.leaderboard.summary import summary
-from veilbench.leaderboard.terminal import plain, spell_settings
+from veilbench.leaderboard.terminal import count, plain, spell_settings
 from veilbench.planning import Request
 
 FITTED_ROWS = "The rows as written, which the defense was fitted on"
@@ -50,7 +50,8 @@ class Files:
     def write(self, kept: Sequence[Column], released: Table) -> None:
         with writing(self.output), replacing(self.output) as partial:
             write_rows(partial, self.output.suffix.lower(), kept, released)
-        notice(f"Wrote {len(released):,} rows of {len(released.columns)} values to {self.output}.")
+        rows, values = count(len(released), "row"), count(len(released.columns), "value")
+        notice(f"Wrote {rows} of {values} to {self.output}.")
 
 
 def fit_and_protect(
