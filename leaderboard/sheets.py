@@ -117,12 +117,22 @@ def sheet(ranking: Ranking) -> Sheet:
     title = f"{board.title}: {board.method}"
     in_shares = (*board.labels.tasks, *board.labels.secrets) if rows else ()
     repeated = [at for at, name in enumerate(scores, len(FIRST_HEADERS)) if name in in_shares]
-    notes = _notes(ranking)
+    notes = _notes(ranking) + _pooling_notes(board, pools)
     return Sheet(title, answer(ranking), headers, rows, baselines, notes, commands, repeated)
 
 
 def _pooled(measured: Any, rows: int) -> float:
     return float(measured.pooled.get(rows, measured).value)
+
+
+def _pooling_notes(board: Board, pools: dict[str, int]) -> list[str]:
+    undefended = {name: board.first.leakage[name].undefended for name in pools}
+    if not (lower := [n for n, own in undefended.items() if _pooled(own, pools[n]) < own.value]):
+        return []
+    return [
+        f"Pooling covers only the people with that many rows. Even undefended, it scores below "
+        f"one row for {', '.join(lower)}, so a low pooled score says little there."
+    ]
 
 
 def _within_on_test_alone(place: Place, budget: float) -> bool:

@@ -16,43 +16,63 @@ from veilbench.leaderboard.boards import Board, boards_of
 from veilbench.leaderboard.figures import figures, saved_as
 from veilbench.leaderboard.formats import markdown_table
 from veilbench.leaderboard.published import BOARDS
-from veilbench.leaderboard.ranking import BUDGET, Ranking, answer, percent, rank
+from veilbench.leaderboard.ranking import (
+    BUDGET,
+    Place,
+    Ranking,
+    answer,
+    percent,
+    rank,
+)
 from veilbench.leaderboard.sheets import sheet
 from veilbench.reproduction.papers import PAPERS
 from veilbench.reproduction.report import Figure, Report
 
 ROOT = Path(__file__).resolve().parent.parent
 TOP = 3
+BUDGETS = (BUDGET, 0.2, 0.5)
 PICTURED = ("figure-2", "figure-3")
 
 
+def useful_winners(ranking: Ranking) -> list[Place]:
+    return [p for p in ranking.places if p.rank == 1 and p.point.kept and p.point.kept.low > 0]
+
+
 def rankable(board: Board) -> Ranking:
-    ranking = rank(board, BUDGET)
-    return ranking.wider or ranking
+    """At the narrowest budget that a useful setting meets, or else that can be ranked."""
+    rankings = [rank(board, budget) for budget in BUDGETS]
+    return next(filter(useful_winners, rankings), rankings[0].wider or rankings[0])
 
 
 def whole_board(board: Board) -> Iterator[str]:
-    shown = sheet(rankable(board))
+    shown, usual = sheet(rankable(board)), answer(rank(board, BUDGET))
     yield f"### {board.title}"
-    yield f"{board.method}. {answer(rank(board, BUDGET))}"
+    yield f"{board.method}. {usual}" + ("" if usual.endswith(shown.lead) else f" {shown.lead}")
     yield markdown_table(shown.headers, shown.rows + shown.baselines)
     yield " ".join(shown.notes)
 
 
+def leader(ranking: Ranking) -> str:
+    best = [
+        f"{p.point.defense} {p.point.kept.value:.0%}{' (over it on test rows)' * p.flagged}"
+        for p in useful_winners(ranking)
+        if p.point.kept
+    ]
+    return "Too little data" if ranking.obstacle else ", ".join(best) or "No useful setting"
+
+
 def leaders(boards: Sequence[Board]) -> str:
-    rows = []
-    for ranking in map(rankable, boards):
-        best = [
-            f"{p.point.defense} {p.point.kept.value:.0%}{' (over it on test rows)' * p.flagged}"
-            for p in ranking.places
-            if p.rank == 1 and p.point.kept and p.point.kept.low > 0
-        ]
-        found = (percent(ranking.budget), ", ".join(best) or "No useful setting qualifies")
-        first = ranking.board.first
-        name = re.sub(r"hf:.*/", "frozen ", ranking.board.title)
-        own = ("", "Too little data to rank") if ranking.obstacle else found
-        rows.append((name, ", ".join(first.leakage), str(first.folds), *own))
-    return markdown_table(("Data", "Secrets", "Folds", "Leak budget", "Most utility kept"), rows)
+    rows = [
+        (
+            re.sub(r"hf:.*/", "frozen ", board.title),
+            ", ".join(board.first.leakage),
+            str(board.first.folds),
+            *(leader(rank(board, budget)) for budget in BUDGETS),
+        )
+        for board in boards
+    ]
+    within = (f"Within {percent(budget)}" for budget in BUDGETS)
+    return markdown_table(("Data", "Secrets", "Folds", *within), rows)
 
 
 def general_use(mooc: Board) -> str:

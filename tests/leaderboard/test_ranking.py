@@ -1,6 +1,7 @@
 import pytest
 from made_records import made
 
+from veilbench.bench.records.record import Estimate
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.ranking import answer, overall, rank
 from veilbench.leaderboard.sheets import sheet
@@ -31,6 +32,15 @@ def test_the_upper_bound_must_be_within_the_budget():
 def test_a_low_test_leak_that_does_not_qualify_is_explained(leak, explained):
     notes = sheet(*rankings(made("a", 0.9, leak), made("b", 0.5, 0))).notes
     assert any("upper bound on validation rows" in note for note in notes) == explained
+
+
+@pytest.mark.parametrize(("pooled", "doubted"), [(0.2, True), (0.9, False)])
+def test_a_pooled_score_below_that_of_one_row_is_not_left_to_look_private(pooled, doubted):
+    record = made("a", 0.9, 0)
+    leak = record.leakage["student"]
+    leak.pooled = leak.undefended.pooled = {5: Estimate(value=pooled, low=0, high=1)}
+    notes = sheet(*rankings(record)).notes
+    assert any("a low pooled score says little" in note for note in notes) == doubted
 
 
 def test_a_leak_over_the_budget_on_test_rows_is_flagged():
