@@ -162,7 +162,8 @@ def _trade_off(board: Board, shown: Shown) -> list[Spec]:
     return [
         *({"data": {"values": rows}, "mark": "rule", "encoding": s | look} for s in spans),
         *_guides("x", floors | {"budget": {"expr": "budget"}, "undefended": 1}),
-        *_guides("y", {"chance": 0, "undefended": 1}),
+        # Both lines at 100% are the undefended data's, and two names would cross.
+        *_guides("y", {"chance": 0, "": 1}),
         *_curves(board, rows, {"x": x, "y": y}, chosen_only=False),
     ]
 
