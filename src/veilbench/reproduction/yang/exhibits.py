@@ -153,8 +153,8 @@ def _trade_offs(experiment: Experiment, evidence: Evidence, panels: Panels) -> S
     ]
     if any(row["video"] for row in rows):
         level = {"y": y | {"field": "video", "aggregate": "mean"}}
-        name = {"type": "text", "text": "video alone", "align": "right", "x": "width", "dy": -6}
-        marks = ({"type": "rule", "strokeDash": [3, 3]}, name)
+        caption = {"type": "text", "text": "video alone", "align": "right", "x": "width", "dy": -6}
+        marks = ({"type": "rule", "strokeDash": [3, 3]}, caption)
         layers += [{"mark": mark | {"color": GREY}, "encoding": level} for mark in marks]
     return {
         "data": {"values": rows},
