@@ -89,6 +89,15 @@ class Point:
         own = [share([e], of=e.own_adversary).value for e in leaks if e.outdone_by_own_adversary]
         return max([self.leak.value if self.leak else 0, *own])
 
+    def margin(self, secret: str) -> float:
+        """How far its leak share may lie above the estimate.
+
+        Validation rows that miss the likeliest people give a narrow interval by luck, and the
+        test rows, twice as many, then show how little is known.
+        """
+        leaks = self.validation_leaks[secret], self._leaks(validation=False)[secret]
+        return max(leak.high - leak.value for leak in leaks)
+
     @cached_property
     def validation_leaks(self) -> dict[str, Span]:
         return self._leaks(validation=True)

@@ -41,13 +41,7 @@ def percent(share: float) -> str:
 def smallest_budget(board: Board) -> float:
     """A release with no leak at all could not qualify for less than the narrowest interval."""
     points = [point for points in board.curves.values() for point in points]
-    margins = (
-        min(
-            point.validation_leaks[name].high - point.validation_leaks[name].value
-            for point in points
-        )
-        for name in board.labels.secrets
-    )
+    margins = (min(point.margin(name) for point in points) for name in board.labels.secrets)
     return math.ceil(100 * max(margins) - 1e-9) / 100
 
 

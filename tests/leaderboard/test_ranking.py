@@ -81,6 +81,13 @@ def test_too_little_data_gives_the_smallest_budget_that_can_be_ranked():
     assert places(record, budget=0.25) == [(1, "a", 0.9)]
 
 
+def test_a_luckily_narrow_validation_interval_does_not_make_a_budget_rankable():
+    record = made("a", 0.9, 0)
+    record.leakage["student"].high = made("a", 0.9, 0, margin=0.295).leakage["student"].high
+    assert "the smallest that can be ranked is 30%" in answer(*rankings(record))
+    assert places(record) == [(None, "a", 0.9)]
+
+
 def test_more_than_eight_settings_buy_nothing():
     records = [made("a", 0.99 if s == 1 else 0.5, 0, s=s) for s in range(30)]
     assert places(*records) == [(1, "a", 0.5)]
