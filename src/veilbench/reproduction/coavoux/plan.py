@@ -11,6 +11,8 @@ DEFENSES = {
     "generation": Trial("adv-generation", {"strength": 1}),
 }
 SECRETS = ("gender", "age")
+# A few authors write much of the blogs, so one fold of them says little.
+FOLDS = {"blog": 5}
 
 
 class Pair(NamedTuple):
@@ -51,7 +53,7 @@ STAND_INS = {
 
 def experiments(has: Callable[[str], bool]) -> list[Experiment]:
     trials = (UNDEFENDED, *DEFENSES.values())
-    found = [Experiment(name, name, trials) for name in RESULTS if has(name)]
+    found = [Experiment(name, name, trials, FOLDS.get(name, 1)) for name in RESULTS if has(name)]
     if not any(map(has, ATTACKS)):
         found += [
             Experiment(f"{name} (stand-in)", name, trials, stand_in=what)
