@@ -73,14 +73,18 @@ class Point:
         }
 
     @cached_property
+    def _test_leaks(self) -> dict[str, Span]:
+        return self._leaks(validation=False)
+
+    @cached_property
     def secret(self) -> str:
         """The one that leaks most."""
-        leaks = self._leaks(validation=False)
+        leaks = self._test_leaks
         return max(leaks, key=leaks.__getitem__, default=next(iter(self.first.leakage)))
 
     @cached_property
     def leak(self) -> Span | None:
-        return self._leaks(validation=False).get(self.secret)
+        return self._test_leaks.get(self.secret)
 
     @cached_property
     def worst_on_test(self) -> float:
@@ -95,7 +99,7 @@ class Point:
         Validation rows that miss the likeliest people give a narrow interval by luck, and the
         test rows, twice as many, then show how little is known.
         """
-        leaks = self.validation_leaks[secret], self._leaks(validation=False)[secret]
+        leaks = self.validation_leaks[secret], self._test_leaks[secret]
         return max(leak.high - leak.value for leak in leaks)
 
     @cached_property
