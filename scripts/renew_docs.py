@@ -8,14 +8,15 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from veilbench.bench.records import store
+from veilbench.bench.records.record import Record
 from veilbench.leaderboard.boards import Board, boards_of
 from veilbench.leaderboard.figures import figures, saved_as
 from veilbench.leaderboard.formats import markdown_table
-from veilbench.leaderboard.published import BOARDS
+from veilbench.leaderboard.published import BOARDS, REPRODUCTION
 from veilbench.leaderboard.ranking import (
     BUDGET,
     Place,
@@ -25,6 +26,7 @@ from veilbench.leaderboard.ranking import (
     rank,
 )
 from veilbench.leaderboard.sheets import sheet
+from veilbench.reproduction.experiments import Evidence
 from veilbench.reproduction.papers import PAPERS
 from veilbench.reproduction.report import Figure, Report
 
@@ -61,10 +63,14 @@ def leader(ranking: Ranking) -> str:
     return "Too little data" if ranking.obstacle else ", ".join(best) or "No useful setting"
 
 
+def short_title(board: Board) -> str:
+    return re.sub(r"hf:.*/", "frozen ", board.title)
+
+
 def leaders(boards: Sequence[Board]) -> str:
     rows = [
         (
-            re.sub(r"hf:.*/", "frozen ", board.title),
+            short_title(board),
             ", ".join(board.first.leakage),
             str(board.first.folds),
             *(leader(rank(board, budget)) for budget in BUDGETS),
@@ -87,6 +93,20 @@ def general_use(mooc: Board) -> str:
     return markdown_table(("Release", "Quiz AUC", "Unseen completed AUC", "MAP@5"), rows)
 
 
+def cost(work: str, records: Iterable[Record | None]) -> tuple[str, str, str]:
+    seconds = [record.seconds["total"] for record in records if record]
+    return work, str(len(seconds)), f"{sum(seconds) / 60:.0f}"
+
+
+def costs(boards: Sequence[Board], reports: dict[str, Report]) -> str:
+    rows = [cost(f"The board of {short_title(b)}", (r for r, _ in b.records)) for b in boards]
+    published = Evidence(r for folder in (BOARDS, REPRODUCTION) for r in store.load_all(folder)[0])
+    for paper, report in reports.items():
+        requests = (request for each in report.experiments for request in each.requests())
+        rows.append(cost(f"bench reproduce {paper}", map(published.find, requests)))
+    return markdown_table(("Work", "Cells", "Minutes of one core"), rows)
+
+
 def tables(
     boards: Sequence[Board], mooc: Board, reports: dict[str, Report]
 ) -> dict[str, list[str]]:
@@ -96,6 +116,7 @@ def tables(
         "leaders": [leaders(boards)],
         "boards": [part for board in boards for part in whole_board(board) if part],
         "general": [general_use(mooc)],
+        "costs": [costs(boards, reports)],
     }
     for paper, report in reports.items():
         found[paper] = [report.method, report.verdict_table()]
