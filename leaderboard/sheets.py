@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from veilbench.bench.protocol.paper import UNDERSTATES
+from veilbench.bench.records.record import UNDERSTATES
 from veilbench.leaderboard.boards import Board
 from veilbench.leaderboard.points import Span
 from veilbench.leaderboard.ranking import Overall, Place, Ranking, answer, percent

@@ -10,12 +10,9 @@ from veilbench.bench.attacker import Attacker, Lesson
 from veilbench.bench.defense import Scorer
 from veilbench.bench.protocol.cell import Cell
 from veilbench.bench.protocol.question import Candidate
+from veilbench.bench.records.record import UNDERSTATES
 
 AS_IN_THE_PAPERS = (Candidate("as-is", "known"),)
-UNDERSTATES = (
-    "The papers' protocol has one plain attacker, which misses a leak that is merely shrunk or "
-    "disguised. A low score here is no sign of privacy."
-)
 
 
 class PlainMlp(Attacker):

@@ -9,6 +9,10 @@ from pydantic import BaseModel, ConfigDict
 FORMAT = 1
 
 Protocol = Literal["strict", "paper"]
+UNDERSTATES = (
+    "The papers' protocol has one plain attacker, which misses a leak that is merely shrunk or "
+    "disguised. A low score here is no sign of privacy."
+)
 
 
 class _Part(BaseModel):

@@ -2,10 +2,11 @@ import numpy as np
 from builders import cell, toy
 
 from veilbench import Defense
-from veilbench.bench.protocol.paper import UNDERSTATES, under_the_papers_protocol
+from veilbench.bench.protocol.paper import under_the_papers_protocol
 from veilbench.bench.protocol.run import run_cell
 from veilbench.bench.protocol.study import Study
 from veilbench.bench.records.provenance import blank_record
+from veilbench.bench.records.record import UNDERSTATES
 
 
 class Shrink(Defense):

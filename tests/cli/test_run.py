@@ -122,3 +122,8 @@ def test_list_shows_plugins_with_their_settings(bench):
 def test_help_loads_no_heavy_library():
     code = "import sys, veilbench.cli.app; print({'torch', 'numpy', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_leaderboard_loads_no_library_for_training():
+    code = "import sys, veilbench.cli.leaderboard; print({'torch', 'scipy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
