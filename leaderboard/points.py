@@ -29,12 +29,11 @@ def share(seeds: Sequence[Score], validation: bool = False, of: float | None = N
     def part(measured: Measured | Score) -> Estimate:
         return (validation and measured.validation) or measured
 
-    def floor_of(score: Score) -> float:
+    def validation_floor(score: Score) -> float:
         floors = (score.baselines.get(key) for key in ("chance", "context", "label_only"))
-        found = max((part(each).value for each in floors if each), default=score.floor)
-        return found if validation else score.floor
+        return max((part(each).value for each in floors if each), default=score.floor)
 
-    floor = fmean(map(floor_of, seeds))
+    floor = fmean([validation_floor(score) if validation else score.floor for score in seeds])
     room = max(fmean(part(score.undefended).value for score in seeds) - floor, 1e-9)
     own = Span.mean(map(part, seeds)) if of is None else Span(of, of, of)
     return Span(*((end - floor) / room for end in own))
