@@ -64,15 +64,19 @@ def test_a_secret_apart_from_the_task_is_removed_and_the_task_kept(name, setting
 def test_bottleneck_hides_every_secret_that_the_task_would_draw_in():
     data = rich_toy(2500)
     gender, _, entities, _ = data.secrets
+    # A second entity, which the task does not draw in, would halve the set's measured leak.
+    entities = dataclasses.replace(entities, values=entities.values[:, :1], classes=1)
     drawn_in = (gender.values + entities.values[:, 0] + data.tasks[0].values >= 2).astype(int)
     data = dataclasses.replace(
         data,
         tasks=(dataclasses.replace(data.tasks[0], values=drawn_in),),
         secrets=(gender, entities),
     )
-    weak, strong = (score(data, "bottleneck", strength=s).leakage for s in (0, 5))
+    # Much stronger, and rounding decides whether it gives up the task, which hides anything.
+    weak, strong = (score(data, "bottleneck", strength=s, folds=3) for s in (0, 1))
+    assert strong.utility["pass"].value > 0.75
     for secret in ("gender", "entities"):
-        assert strong[secret].value < weak[secret].value - 0.03
+        assert strong.leakage[secret].value < weak.leakage[secret].value - 0.03
 
 
 def test_adv_generation_never_reads_the_secrets():
