@@ -150,7 +150,10 @@ def reproduce(
         bool, typer.Option("--published", help="Run nothing: judge the published records.")
     ] = False,
     folds: Annotated[
-        int | None, typer.Option(metavar="N", help="By default five on mooc and blog, else one.")
+        int | None,
+        typer.Option(
+            metavar="N", help="By default five on the real MOOC tables and blog, else one."
+        ),
     ] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,

@@ -42,7 +42,10 @@ def experiments(has: Callable[[str], bool]) -> list[Experiment]:
     overall = (UNDEFENDED, STRONGEST_NOISE, NAMED_GAN)
     grid = (UNDEFENDED, *NOISE_CURVE, *(gan(alpha, size) for size in SIZES for alpha in ALPHAS))
     if has("mooc"):
-        tables = [Experiment("mooc-all", "mooc-all", overall), Experiment("mooc", "mooc", grid, 5)]
+        tables = [
+            Experiment("mooc-all", "mooc-all", overall, 5),
+            Experiment("mooc", "mooc", grid, 5),
+        ]
     else:
         made_up, everyone = "a simulated course", {"least_videos": 2}
         tables = [
