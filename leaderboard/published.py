@@ -2,6 +2,14 @@
 
 from pathlib import Path
 
+from veilbench.bench.records import store
+from veilbench.bench.records.record import Record
+
 BOARDS = Path(__file__).parent / "results"
 # Apart, since these hold more settings than may enter a board, and the papers' weaker attacker.
 REPRODUCTION = Path(__file__).parent / "reproduction"
+
+
+def published_records() -> list[Record]:
+    """From both folders: a paper's cell that is also on a board is published once, there."""
+    return [record for folder in (BOARDS, REPRODUCTION) for record in store.load_all(folder)[0]]

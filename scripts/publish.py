@@ -14,7 +14,7 @@ from renew_docs import renew
 from veilbench.bench.records import store
 from veilbench.bench.records.record import Record
 from veilbench.grids import read_grids, requests
-from veilbench.leaderboard.published import BOARDS, REPRODUCTION
+from veilbench.leaderboard.published import BOARDS, REPRODUCTION, published_records
 from veilbench.planning import Request
 from veilbench.reproduction.experiments import Evidence
 from veilbench.reproduction.papers import PAPERS
@@ -61,7 +61,7 @@ def main() -> None:
     records, skipped = store.load_all(Path(sys.argv[1]))
     if skipped or any(record.status != "ok" for record in records):
         sys.exit("\n".join([*skipped, "Publish only whole, scored records."]))
-    everything = [*records, *store.load_all(BOARDS)[0], *store.load_all(REPRODUCTION)[0]]
+    everything = [*records, *published_records()]
     check_same_data(everything)
     fresh, run = Evidence(records), {record.dataset.name for record in everything}
     grids = [grid for path in sorted(BOARDS.glob("*.toml")) for grid in read_grids(path)]

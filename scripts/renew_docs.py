@@ -16,7 +16,7 @@ from veilbench.bench.records.record import Record
 from veilbench.leaderboard.boards import Board, boards_of
 from veilbench.leaderboard.figures import figures, saved_as
 from veilbench.leaderboard.formats import markdown_table
-from veilbench.leaderboard.published import BOARDS, REPRODUCTION
+from veilbench.leaderboard.published import BOARDS, published_records
 from veilbench.leaderboard.ranking import (
     BUDGET,
     Place,
@@ -100,7 +100,7 @@ def cost(work: str, records: Iterable[Record | None]) -> tuple[str, str, str]:
 
 def costs(boards: Sequence[Board], reports: dict[str, Report]) -> str:
     rows = [cost(f"The board of {short_title(b)}", (r for r, _ in b.records)) for b in boards]
-    published = Evidence(r for folder in (BOARDS, REPRODUCTION) for r in store.load_all(folder)[0])
+    published = Evidence(published_records())
     for paper, report in reports.items():
         requests = (request for each in report.experiments for request in each.requests())
         rows.append(cost(f"bench reproduce {paper}", map(published.find, requests)))

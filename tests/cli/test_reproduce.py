@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from veilbench.bench.records import store
-from veilbench.leaderboard.published import BOARDS, REPRODUCTION
+from veilbench.leaderboard.published import published_records
 from veilbench.reproduction import papers
 from veilbench.reproduction.experiments import Evidence
 
@@ -30,7 +30,7 @@ def test_the_published_records_answer_every_cell_and_give_every_exhibit(bench, h
     assert all(
         c[p]["measured"] for c in json.loads(done.out)["claims"] for p in ("paper", "strict")
     )
-    evidence = Evidence(store.load_all(BOARDS)[0] + store.load_all(REPRODUCTION)[0])
+    evidence = Evidence(published_records())
     for experiment in papers.PAPERS[paper].published().experiments:
         assert all(map(evidence.find, experiment.requests()))
 

@@ -119,11 +119,14 @@ def test_list_shows_plugins_with_their_settings(bench):
         assert part in out
 
 
+def loaded_with(module, *libraries):
+    code = f"import sys, {module}; print({set(libraries)} & set(sys.modules))"
+    return subprocess.check_output([sys.executable, "-c", code], text=True).strip()
+
+
 def test_help_loads_no_heavy_library():
-    code = "import sys, veilbench.cli.app; print({'torch', 'numpy', 'pydantic'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    assert loaded_with("veilbench.cli.app", "torch", "numpy", "pydantic") == "set()"
 
 
 def test_the_leaderboard_loads_no_library_for_training():
-    code = "import sys, veilbench.cli.leaderboard; print({'torch', 'scipy'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    assert loaded_with("veilbench.cli.leaderboard", "torch", "scipy") == "set()"

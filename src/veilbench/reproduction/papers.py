@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from veilbench.bench.errors import unknown
-from veilbench.bench.records import store
 from veilbench.bench.records.record import Record
-from veilbench.leaderboard.published import BOARDS, REPRODUCTION
+from veilbench.leaderboard.published import published_records
 from veilbench.reproduction.coavoux import claims as text_claims
 from veilbench.reproduction.coavoux import exhibits as text_exhibits
 from veilbench.reproduction.coavoux import plan as text_plan
@@ -27,10 +26,7 @@ class Paper:
         return self._report(experiments, Evidence(records))
 
     def published(self) -> Report:
-        """A cell that is also on a board is published once, there."""
-        records = [
-            record for folder in (BOARDS, REPRODUCTION) for record in store.load_all(folder)[0]
-        ]
+        records = published_records()
         datasets = {record.dataset.name for record in records}
         return self.report(self.experiments(datasets.__contains__), records)
 
