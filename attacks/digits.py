@@ -3,9 +3,9 @@ from functools import partial
 
 import numpy as np
 
-from veilbench.bench.arrays import Floats, Ints
-from veilbench.bench.attacker import Attacker, Lesson
-from veilbench.bench.defense import Scorer
+from veilbench.base.arrays import Floats, Ints
+from veilbench.plugins.attacker import Attacker, Lesson
+from veilbench.plugins.defense import Scorer
 
 # Two bins a decimal digit, so that 0.12299999 (a float's 0.123) is not read as 0.122.
 BINS = 20

@@ -3,9 +3,9 @@ from functools import partial
 
 import numpy as np
 
-from veilbench.bench.arrays import Floats, to_float32
-from veilbench.bench.attacker import Attacker, Lesson
-from veilbench.bench.defense import Scorer
+from veilbench.base.arrays import Floats, to_float32
+from veilbench.plugins.attacker import Attacker, Lesson
+from veilbench.plugins.defense import Scorer
 
 # How far the shared covariance is pulled toward independent columns.
 SHRINKAGES = (1.0, 0.5, 0.1, 0.001)

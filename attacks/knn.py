@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from veilbench.bench.arrays import Floats, Ints, to_float32
-from veilbench.bench.attacker import Attacker, Lesson
-from veilbench.bench.defense import Scorer
+from veilbench.base.arrays import Floats, Ints, to_float32
+from veilbench.plugins.attacker import Attacker, Lesson
+from veilbench.plugins.defense import Scorer
 
 # How many neighbours vote, and how fast a vote falls off with the neighbour's rank.
 VOTES = ((8, 1.0), (32, 1.0), (128, 1.0), (32, 0.5), (128, 0.5), (384, 0.5), (384, 0.0))

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
-from veilbench.bench.attacker import Attacker, Lesson
-from veilbench.bench.defense import Scorer
+from veilbench.plugins.attacker import Attacker, Lesson
+from veilbench.plugins.defense import Scorer
 
 
 class Linear(Attacker):
@@ -10,7 +10,7 @@ class Linear(Attacker):
     name = "linear"
 
     def fit_many(self, lessons: Sequence[Lesson]) -> list[Scorer]:
-        from veilbench.bench.training.classifier import Recipe, fit_classifiers
+        from veilbench.training.classifier import Recipe, fit_classifiers
 
         def recipe(lesson: Lesson) -> Recipe:
             # Adam moves every weight at once, so a wide input needs smaller steps.

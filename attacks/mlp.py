@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
-from veilbench.bench.attacker import Attacker, Lesson
-from veilbench.bench.defense import Scorer
+from veilbench.plugins.attacker import Attacker, Lesson
+from veilbench.plugins.defense import Scorer
 
 MOST_RAMPS = 160
 
@@ -12,7 +12,7 @@ class Mlp(Attacker):
     name = "mlp"
 
     def fit_many(self, lessons: Sequence[Lesson]) -> list[Scorer]:
-        from veilbench.bench.training.classifier import Recipe, fit_classifiers
+        from veilbench.training.classifier import Recipe, fit_classifiers
 
         def recipe(lesson: Lesson) -> Recipe:
             bins = min(16, MOST_RAMPS // lesson.values.shape[1])

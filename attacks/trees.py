@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from veilbench.bench.arrays import Floats, to_float32
-from veilbench.bench.attacker import Attacker, Lesson
-from veilbench.bench.defense import Scorer
-from veilbench.bench.threads import one_openmp_thread
-from veilbench.bench.training.boosting import class_shares
+from veilbench.base.arrays import Floats, to_float32
+from veilbench.base.threads import one_openmp_thread
+from veilbench.plugins.attacker import Attacker, Lesson
+from veilbench.plugins.defense import Scorer
+from veilbench.training.boosting import class_shares
 
 LEAF_SIZES = (1, 4, 16, 64, 256, 1024)
 BOOSTING_STAGES = (10, 25, 50, 100, 200)
@@ -23,7 +23,7 @@ class Trees(Attacker):
     name = "trees"
 
     def fit(self, lesson: Lesson) -> Scorer:
-        from veilbench.bench.training.forest import Forest
+        from veilbench.training.forest import Forest
 
         few_classes = lesson.classes <= MOST_BOOSTED_CLASSES
         trees = (64 if few_classes else 200) if lesson.effort == 1 else 12

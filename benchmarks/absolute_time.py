@@ -3,7 +3,7 @@
 import numpy as np
 
 import veilbench
-from veilbench import catalog
+from veilbench.running import catalog
 
 
 def main() -> None:

@@ -7,10 +7,10 @@ import time
 import numpy as np
 from sentence_transformers import SentenceTransformer
 
-from veilbench import catalog
-from veilbench.bench.data.texts import Texts
-from veilbench.bench.pretrained.embeddings import Embed
-from veilbench.bench.pretrained.hub import find_model
+from veilbench.data.texts import Texts
+from veilbench.encoders.pretrained.embeddings import Embed
+from veilbench.encoders.pretrained.hub import find_model
+from veilbench.running import catalog
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS, TURNS = 1500, 3

@@ -4,9 +4,9 @@ import argparse
 
 from joblib import Parallel, delayed
 
-from veilbench.bench.data.planted import NO_LEAKS
-from veilbench.bench.protocol.self_test import covers_chance
-from veilbench.planning import Request
+from veilbench.checks.planted import NO_LEAKS
+from veilbench.checks.self_test import covers_chance
+from veilbench.running.requests import Request
 
 
 def main() -> None:

@@ -4,8 +4,8 @@ import argparse
 import sys
 import time
 
-from veilbench.bench.protocol.self_test import CASES
-from veilbench.planning import Request
+from veilbench.checks.self_test import CASES
+from veilbench.running.requests import Request
 
 
 def main() -> None:

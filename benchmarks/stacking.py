@@ -13,13 +13,13 @@ from sklearn.neural_network import MLPClassifier
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from veilbench.bench.attacker import Lesson
-from veilbench.bench.protocol.study import Study
-from veilbench.bench.ranks import Ranks
-from veilbench.bench.threads import cores, threads_limited
-from veilbench.bench.training.classifier import Recipe, fit_classifiers
+from veilbench.base.threads import cores, threads_limited
 from veilbench.defenses.gan import Gan
-from veilbench.planning import Request, default_dataset
+from veilbench.numerics.ranks import Ranks
+from veilbench.plugins.attacker import Lesson
+from veilbench.protocol.study import Study
+from veilbench.running.requests import Request, default_dataset
+from veilbench.training.classifier import Recipe, fit_classifiers
 
 SIZES, ALPHAS, BATCH = (2, 4, 9, 15), (0, 0.25, 0.5, 0.75, 1), 128
 ATTACKER_LAYERS = (100, 50)
@@ -89,10 +89,10 @@ def gans(study, epochs, head_steps, device):
         made = (Gan(size=s, alpha=a, epochs=epochs, head_steps=head_steps) for s, a in grid)
         return [job for gan in made for job in study.jobs(gan)]
 
-    Gan.fit_many(jobs([2], 1), study.workshop(""))
+    Gan.fit_many(jobs([2], 1), study.setup(""))
     plain_gan(*jobs([2], 1)[0], device)
     every = jobs(SIZES, epochs)
-    stacked = timed(lambda: Gan.fit_many(every, study.workshop("")), device)
+    stacked = timed(lambda: Gan.fit_many(every, study.setup("")), device)
     plain = timed(lambda: [plain_gan(*job, device) for job in every], device)
     share = sum(gan_flops(*job) for job in every) / stacked / peak_flops(device)
     print(

@@ -7,9 +7,9 @@ import argparse
 
 import numpy as np
 
-from veilbench.bench.protocol.study import Study
-from veilbench.cli.run import parse_settings
-from veilbench.planning import Request
+from veilbench.protocol.study import Study
+from veilbench.running.requests import Request
+from veilbench.running.settings import parse_settings
 
 
 def main() -> None:
@@ -32,8 +32,7 @@ def main() -> None:
             )
             cell = request.cell()
             study = Study(request.loader().load(), cell, options.device)
-            folds = study.release(study.fit(cell.defense))
-            found = study.examine(folds, cell.attackers, cell.defense)
+            found = study.examine(cell.defense)
             for label, measured in (found.utility | found.leakage).items():
                 if measured.validation:
                     scores.setdefault(label, []).append(measured.validation.value)

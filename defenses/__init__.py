@@ -1,1 +1,7 @@
 """One file per defense. A new file is found without being listed."""
+
+# These carry a `version`. Any other file here is a user's, and is keyed by its source.
+BUILT_IN = (
+    *("adv_classifier", "adv_generation", "bottleneck", "decluster", "gan", "inlp", "laplace"),
+    *("leace", "none", "prediction"),
+)

@@ -2,19 +2,15 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from veilbench.bench.defense import along
-from veilbench.bench.training.adversarial import (
-    Adversarial,
-    AdversaryLayers,
-    Head,
-    HeadSteps,
-)
+from veilbench.plugins.defense import along
+from veilbench.training.adversarial import Adversarial, AdversaryLayers, Head, HeadSteps
 
 
 class AdversarialClassifier(Adversarial):
     """An encoder leads a classifier of the secrets to wrong answers (Coavoux et al.)."""
 
     name = "adv-classifier"
+    version: ClassVar = 1
     grid = along("strength", 0.03, 0.1, 0.3, 1, 10)
 
     defaults_for: ClassVar = {family: {"strength": 1.0} for family in ("text", "pretrained")}

@@ -2,15 +2,16 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from veilbench.bench.defense import along
-from veilbench.bench.plugins import Layers
-from veilbench.bench.training.adversarial import Adversarial, Head
+from veilbench.plugins.defense import along
+from veilbench.plugins.plugin import Layers
+from veilbench.training.adversarial import Adversarial, Head
 
 
 class AdversarialGeneration(Adversarial):
     """An encoder hinders a generator that rebuilds the input; needs no secrets (Coavoux et al.)."""
 
     name = "adv-generation"
+    version: ClassVar = 1
     grid = along("strength", 0.01, 0.1, 1, 3)
 
     defaults_for: ClassVar = {family: {"strength": 1.0} for family in ("text", "pretrained")}

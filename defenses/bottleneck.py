@@ -4,20 +4,20 @@ from typing import ClassVar, Self
 
 from pydantic import Field
 
-from veilbench.bench.data.dataset import Labels
-from veilbench.bench.defense import Fitted, Rows, Workshop, along
-from veilbench.bench.encoders.base import Shape
-from veilbench.bench.training.adversarial import (
+from veilbench.goals.goal import Goal
+from veilbench.plugins.defense import Fitted, Rows, TrainingSetup, along
+from veilbench.training.adversarial import (
     Adversarial,
     AdversaryLayers,
     Channel,
     EncoderLayers,
     Epochs,
-    Game,
     Head,
     HeadSteps,
+    TrainingPlan,
 )
-from veilbench.bench.training.boosting import Boosted
+from veilbench.training.boosting import Boosted
+from veilbench.training.trainable import Shape
 
 INPUT_BINS = 8
 MOST_VALUES_PER_TASK = 8
@@ -34,6 +34,7 @@ class Bottleneck(Adversarial):
     """
 
     name = "bottleneck"
+    version: ClassVar = 1
     grid = (*along("strength", 0, 0.015, 0.035, 0.06, 0.15, 0.5), *along("general", 0.02, 0.1))
     defaults_for: ClassVar = {
         family: {"size": 0, "teacher": False, "strength": 0.5}
@@ -63,26 +64,22 @@ class Bottleneck(Adversarial):
     def reads_vectors(self) -> bool:
         return self.teacher
 
-    def game(self, rows: Rows) -> Game:
-        needed = sum(_values_for(task) for task in rows.needed("tasks"))
+    def plan(self, rows: Rows) -> TrainingPlan:
+        needed = sum(min(task.classes - 1, MOST_VALUES_PER_TASK) for task in rows.needed("tasks"))
         size = self.size or needed + (VALUES_FOR_GENERAL_USE if self.general else 0)
         shape = Shape(size, self.encoder_layers, INPUT_BINS)
-        return replace(super().game(rows), shape=shape, channel=Channel(self.noise), settle=True)
+        return replace(super().plan(rows), shape=shape, channel=Channel(self.noise), settle=True)
 
     @classmethod
-    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], workshop: Workshop) -> list[Fitted]:
-        workshop.progress(0)
+    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Fitted]:
+        setup.progress(0)
         taught = [(each, _taught(rows) if each.teacher else rows) for each, rows in jobs]
-        return super().fit_many(taught, workshop)
-
-
-def _values_for(task: Labels) -> int:
-    return min(task.classes - (task.kind != "set"), MOST_VALUES_PER_TASK)
+        return super().fit_many(taught, setup)
 
 
 def _taught(rows: Rows) -> Rows:
-    def soften(task: Labels) -> Labels:
-        if task.kind == "set" or task.classes > MOST_TAUGHT_CLASSES:
+    def soften(task: Goal) -> Goal:
+        if task.classes > MOST_TAUGHT_CLASSES:
             return task
         return replace(task, soft=Boosted.fit(rows.values, task, rows.rng)(rows.values))
 

@@ -1,9 +1,9 @@
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
-from veilbench.bench.defense import along
-from veilbench.bench.training.adversarial import Adversarial, Head, Penalty
+from veilbench.plugins.defense import along
+from veilbench.training.adversarial import Adversarial, Head, Penalty
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -13,6 +13,7 @@ class Decluster(Adversarial):
     """Pushes apart rows whose secrets agree, and pulls the others together (Coavoux et al.)."""
 
     name = "decluster"
+    version: ClassVar = 1
     grid = along("strength", 0.001, 0.01, 0.1, 1)
 
     strength: float = Field(0.1, ge=0, le=1000)

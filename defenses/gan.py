@@ -1,18 +1,16 @@
+from typing import ClassVar
+
 from pydantic import Field
 
-from veilbench.bench.defense import along
-from veilbench.bench.training.adversarial import (
-    Adversarial,
-    AdversaryLayers,
-    Head,
-    HeadSteps,
-)
+from veilbench.plugins.defense import along
+from veilbench.training.adversarial import Adversarial, AdversaryLayers, Head, HeadSteps
 
 
 class Gan(Adversarial):
     """An encoder helps an ally with the task and hinders an adversary (Yang et al.)."""
 
     name = "gan"
+    version: ClassVar = 1
     grid = along("alpha", 0, 0.25, 0.5, 0.75, 0.9, 0.97, 1)
 
     alpha: float = Field(0.9, ge=0, le=1)

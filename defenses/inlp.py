@@ -1,15 +1,18 @@
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
-from veilbench.bench.affine import Projection, Standardiser
-from veilbench.bench.arrays import Floats, Ints
-from veilbench.bench.defense import Defense, Release, Rows, along
+from veilbench.base.arrays import Floats, Ints
+from veilbench.numerics.affine import Projection, Standardiser
+from veilbench.plugins.defense import Defense, Release, Rows, along
 
 
 class Inlp(Defense):
     """Again and again, drops the direction that a linear classifier uses (Ravfogel et al.)."""
 
     name = "inlp"
+    version: ClassVar = 1
     grid = along("rounds", 1, 4, 6, 8)
 
     rounds: int = Field(4, ge=1, le=4096)

@@ -1,18 +1,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field, PrivateAttr
 
-from veilbench.bench.arrays import Floats, Rng
-from veilbench.bench.data.dataset import Table
-from veilbench.bench.defense import Defense, Fitted, Release, Rows, Workshop, along
-from veilbench.bench.errors import unknown
-from veilbench.bench.gaps import Gaps
-from veilbench.bench.noise import with_discrete_laplace, with_laplace
-from veilbench.bench.reading.bounds import DeclaredBounds
+from veilbench.base.arrays import Floats, Rng
+from veilbench.base.errors import unknown
+from veilbench.data.dataset import Table
+from veilbench.files.bounds import DeclaredBounds
+from veilbench.numerics.gaps import Gaps
+from veilbench.numerics.noise import with_discrete_laplace, with_laplace
+from veilbench.plugins.defense import Defense, Fitted, Release, Rows, TrainingSetup, along
 
 # Tighter than the extremes, where a few outliers would set the noise for everyone.
 CLIP_QUANTILES = (0.05, 0.95)
@@ -23,6 +23,7 @@ class Laplace(Defense):
     """Independent Laplace noise on each value: local differential privacy for a row."""
 
     name = "laplace"
+    version: ClassVar = 1
     keeps_columns = True
     grid = along("epsilon", 3, 10, 20, 50, 100, 1000)
 
@@ -74,7 +75,7 @@ class Laplace(Defense):
         return ClippedNoise(low, high, self.epsilon)
 
     @classmethod
-    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], workshop: Workshop) -> list[Fitted]:
+    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Fitted]:
         releases = [(defense, defense.fit(rows)) for defense, rows in jobs]
         return [
             Fitted(release, found=defense._sensitivity(release)) for defense, release in releases
@@ -125,3 +126,7 @@ def largest_l1_distance(values: Floats) -> float:
             break
         largest = max(largest, float(np.abs(rivals - values[row]).sum(axis=1).max()))
     return largest
+
+
+# By their names in a saved release.
+SAVED_PARTS = {"clipped-noise": ClippedNoise, "plain-noise": PlainNoise}

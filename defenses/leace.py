@@ -1,14 +1,17 @@
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
-from veilbench.bench.affine import Projection, Standardiser
-from veilbench.bench.defense import Defense, Release, Rows, along
+from veilbench.numerics.affine import Projection, Standardiser
+from veilbench.plugins.defense import Defense, Release, Rows, along
 
 
 class Leace(Defense):
     """The smallest edit that gives every class of the secrets the same mean (Belrose et al.)."""
 
     name = "leace"
+    version: ClassVar = 1
     grid = along("tolerance", 0.01, 0.05, 0.1, 0.15)
 
     tolerance: float = Field(0.01, ge=1e-9, le=1)

@@ -1,17 +1,19 @@
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from veilbench.bench.arrays import Floats, Rng
-from veilbench.bench.defense import Defense, Release, Rows, along
-from veilbench.bench.training.boosting import Boosted
+from veilbench.base.arrays import Floats, Rng
+from veilbench.plugins.defense import Defense, Release, Rows, along
+from veilbench.training.boosting import Boosted
 
 
 class Prediction(Defense):
     """Releases nothing but a boosted-tree prediction of each task."""
 
     name = "prediction"
+    version: ClassVar = 1
     grid = along("bins", 2, 4, 8, 0)
 
     bins: int = Field(0, ge=0, le=1000)
@@ -42,3 +44,7 @@ class Binned:
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
         return np.asarray((self.exact(values, rng)[:, :, None] > self.edges).sum(axis=2), float)
+
+
+# By their names in a saved release.
+SAVED_PARTS = {"predictions": Predictions, "binned": Binned}

@@ -2,38 +2,29 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from veilbench.bench.arrays import spaced_rows
-from veilbench.bench.records.record import Record
-from veilbench.leaderboard.points import Labels, Point
-from veilbench.leaderboard.terminal import count, dataset_title, spell_settings
+from veilbench.base.arrays import spaced_rows
+from veilbench.base.spelling import count, spell_settings
+from veilbench.records.record import SCORING, Record
+from veilbench.report.terminal import dataset_title
+
+from .points import Point, RankedGoals
 
 # More tries would buy a defense a better rank by luck.
 MOST_SETTINGS = 8
 UNDEFENDED = "none"
 
 
-def general_attackers(record: Record) -> tuple[str, ...]:
-    """Without those aimed at one defense, which never meet the undefended data."""
-    met = {name for leak in record.leakage.values() for name in leak.undefended.by_model}
-    return tuple(sorted(met or record.attacks))
-
-
-def comparable(record: Record) -> Hashable:
-    data, encoder = record.dataset, json.dumps(dict(record.encoder), sort_keys=True)
-    labels = tuple(record.utility), tuple(record.leakage)
-    how = record.protocol, record.folds, general_attackers(record)
-    return data.name, data.sha256, encoder, *how, labels
-
-
 @dataclass(frozen=True, eq=False)
 class Board:
     # Each with whether it is the user's own, among published ones.
     records: Sequence[tuple[Record, bool]]
+    # What was left out for being made by other code, in sentences.
+    left_out: Sequence[str] = ()
 
     @property
     def first(self) -> Record:
@@ -46,13 +37,13 @@ class Board:
     @property
     def method(self) -> str:
         first = self.first
-        attackers = ", ".join(general_attackers(first))
+        attackers = ", ".join(first.general_attackers)
         protocol = ", the papers' protocol" * (first.protocol == "paper")
         rows = f"{first.dataset.rows:,} rows, {count(first.folds, 'fold')}"
         return f"{rows}{protocol}, attacked by {attackers}"
 
     @cached_property
-    def labels(self) -> Labels:
+    def labels(self) -> RankedGoals:
         """A secret that leaks under any seed is defended under all."""
         records = [record for record, _ in self.records]
         secrets = (
@@ -64,7 +55,9 @@ class Board:
             n for n in self.first.utility if any(r.utility[n].kept is not None for r in records)
         ]
         unseen = tuple(name for name in tasks if self.first.utility[name].unseen)
-        return Labels(tuple(secrets), tuple(name for name in tasks if name not in unseen), unseen)
+        return RankedGoals(
+            tuple(secrets), tuple(name for name in tasks if name not in unseen), unseen
+        )
 
     @cached_property
     def _all_points(self) -> dict[str, list[Point]]:
@@ -93,7 +86,7 @@ class Board:
         shown = {
             key: value
             for key, value in point.first.defense.settings.items()
-            if f" {key}=" in point.first.command
+            if point.first.was_set(key)
             or sum(each.get(key) == value for each in others) <= len(others) / 2
         }
         seeds = f" (mean of {len(point.records)} seeds)" * (len(point.records) > 1)
@@ -120,7 +113,7 @@ class Board:
         ]
         if any(point.yours for points in self.curves.values() for point in points):
             notes.append("* marks your own records.")
-        return notes
+        return [*notes, *self.left_out]
 
 
 def _in_order(point: Point) -> list[tuple[str, float, str]]:
@@ -128,13 +121,38 @@ def _in_order(point: Point) -> list[tuple[str, float, str]]:
     return [(k, v, "") if isinstance(v, int | float) else (k, 0, str(v)) for k, v in settings]
 
 
+def _of_one_version(records: list[tuple[Record, bool]]) -> Board:
+    """The published records set the scoring version, or else today's does, or else the highest."""
+    leading = [record for record, yours in records if not yours] or [each for each, _ in records]
+    scoring = max((record.scoring for record in leading), key=lambda each: (each == SCORING, each))
+    versions: dict[tuple[str, bool], int] = {}
+    for record, yours in (pair for pair in records if pair[0].scoring == scoring):
+        key = record.defense.name, yours
+        versions[key] = max(versions.get(key, 0), record.defense.version)
+    kept, others = [], defaultdict(list)
+    for record, yours in records:
+        name, version = record.defense.name, record.defense.version
+        if record.scoring != scoring:
+            others[f"scoring version {record.scoring}", scoring].append(name + " *" * yours)
+        elif version != versions[name, yours]:
+            others[f"defense version {version}", versions[name, yours]].append(name + " *" * yours)
+        else:
+            kept.append((record, yours))
+    left_out = [
+        f"Left out: {count(len(names), 'record')} of {theirs} ({', '.join(sorted(set(names)))}), "
+        f"since this board ranks version {ours}."
+        for (theirs, ours), names in others.items()
+    ]
+    return Board(kept, left_out)
+
+
 def boards_of(records: Iterable[tuple[Record, bool]]) -> list[Board]:
     """Real data first, and the fullest board of each dataset before its others."""
     groups = defaultdict(list)
     for record, yours in records:
         if record.status == "ok" and record.leakage:
-            groups[comparable(record)].append((record, yours))
-    boards = map(Board, groups.values())
+            groups[record.conditions].append((record, yours))
+    boards = map(_of_one_version, groups.values())
     return sorted(
         boards, key=lambda b: (b.first.dataset.simulated, -len(b.curves), -b.first.folds, b.title)
     )

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from veilbench.leaderboard.boards import Board
-from veilbench.leaderboard.points import Point, share
-from veilbench.leaderboard.ranking import Ranking
-from veilbench.leaderboard.terminal import metric_name, plain
+from veilbench.report.terminal import metric_name, plain
+
+from .boards import Board
+from .points import Point, share
+from .ranking import Ranking
 
 Spec = dict[str, Any]
 Shown = Mapping[Point, Sequence[float]]

@@ -10,11 +10,11 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from veilbench.bench.reading.delimited import inert
-from veilbench.leaderboard.boards import general_attackers
-from veilbench.leaderboard.ranking import Ranking, answer, overall
-from veilbench.leaderboard.sheets import Sheet, baseline_facts, facts, overall_sheet, sheet
-from veilbench.leaderboard.terminal import plain, table
+from veilbench.files.cells import inert
+from veilbench.report.terminal import plain, table
+
+from .ranking import Ranking, answer, overall
+from .tables import TextTable, baseline_facts, board_table, facts, overall_table
 
 WIDE_COLUMNS, MOST_UNWRAPPED = 125, 20
 _LATEX = {char: rf"\{char}" for char in "#$%&_{}"} | {
@@ -31,9 +31,9 @@ _LATEX = {char: rf"\{char}" for char in "#$%&_{}"} | {
 }
 
 
-def sheets(rankings: Sequence[Ranking]) -> list[Sheet]:
-    means = [overall_sheet(each, rankings[0].budget) for each in overall(rankings)]
-    return [*map(sheet, rankings), *means]
+def all_tables(rankings: Sequence[Ranking]) -> list[TextTable]:
+    means = [overall_table(each, rankings[0].budget) for each in overall(rankings)]
+    return [*map(board_table, rankings), *means]
 
 
 def _one_line(text: str) -> str:
@@ -42,7 +42,7 @@ def _one_line(text: str) -> str:
 
 def terminal(rankings: Sequence[Ranking], width: int) -> Group:
     parts: list[RenderableType] = []
-    for each in sheets(rankings):
+    for each in all_tables(rankings):
         # Where they do not fit, the scores behind the two shares give way.
         spare = each.repeated_columns if width < WIDE_COLUMNS else []
         headers, *rows = (
@@ -70,7 +70,7 @@ def markdown_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str
 
 def markdown(rankings: Sequence[Ranking]) -> str:
     parts = []
-    for each in sheets(rankings):
+    for each in all_tables(rankings):
         parts += [f"## {_markdown_text(each.title)}", _markdown_text(each.lead)]
         parts.append(markdown_table(each.headers, [*each.rows, *each.baselines]))
         parts += map(_markdown_text, each.notes)
@@ -85,7 +85,7 @@ def latex(rankings: Sequence[Ranking]) -> str:
         return [" & ".join(map(escaped, row)) + r" \\" for row in rows]
 
     parts = [r"% Needs \usepackage{booktabs,graphicx}"]
-    for each in sheets(rankings):
+    for each in all_tables(rankings):
         parts += [
             r"\begin{table*}\centering",
             rf"\caption{{{escaped(' '.join([f'{each.title}.', each.lead, *each.notes]))}}}",
@@ -107,7 +107,7 @@ def _about(ranking: Ranking) -> dict[str, Any]:
         "encoder": first.encoder.name,
         "protocol": first.protocol,
         "folds": first.folds,
-        "attackers": " ".join(general_attackers(first)),
+        "attackers": " ".join(first.general_attackers),
         "budget": ranking.budget,
     }
 
@@ -119,7 +119,13 @@ def _rows(ranking: Ranking) -> Iterator[dict[str, Any]]:
 
 def as_json(rankings: Sequence[Ranking]) -> str:
     boards = [
-        _about(each) | {"answer": answer(each), "notes": sheet(each).notes, "rows": [*_rows(each)]}
+        _about(each)
+        | {
+            "scoring": each.board.first.scoring,
+            "answer": answer(each),
+            "notes": board_table(each).notes,
+            "rows": [*_rows(each)],
+        }
         for each in rankings
     ]
     return json.dumps({"boards": boards, "overall": [*map(asdict, overall(rankings))]}, indent=1)

@@ -3,30 +3,32 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import metadata
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from veilbench.bench.data.sources import cache_folder
-from veilbench.bench.files import write_atomically
-from veilbench.leaderboard.boards import Board
-from veilbench.leaderboard.figures import figures
-from veilbench.leaderboard.pages import rendered
-from veilbench.leaderboard.points import share
-from veilbench.leaderboard.ranking import USUAL_BUDGETS, Ranking, overall, percent, rank
-from veilbench.leaderboard.sheets import overall_sheet, sheet
+from veilbench.files.folders import cache_folder
+from veilbench.files.writing import write_atomically
+from veilbench.report.pages import rendered
+
+from .boards import Board
+from .figures import figures
+from .points import share
+from .ranking import USUAL_BUDGETS, Ranking, overall, percent, rank
+from .tables import board_table, overall_table
 
 
 def page(boards: Sequence[Board], budget: float) -> str:
     budgets = sorted({*USUAL_BUDGETS, budget})
     rankings = [[rank(board, each) for each in budgets] for board in boards]
-    views = [[(each.budget, sheet(each), _grid(each)) for each in own] for own in rankings]
+    views = [[(each.budget, board_table(each), _grid(each)) for each in own] for own in rankings]
     means = [
-        (each, overall_sheet(found, each))
+        (each, overall_table(found, each))
         for at, each in enumerate(budgets)
         for found in overall([own[at] for own in rankings])
     ]
     return rendered(
-        "leaderboard.html",
+        Path(__file__).parent / "templates/leaderboard.html",
         boards=boards,
         titles=[board.title for board in boards],
         views=views,

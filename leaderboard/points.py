@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
-from veilbench.bench.records.record import Estimate, Leakage, Measured, Record, Utility
+from veilbench.records.record import Estimate, Leakage, Measured, Record, Utility
 
 Score = Leakage | Utility
 
@@ -40,7 +40,7 @@ def share(seeds: Sequence[Score], validation: bool = False, of: float | None = N
 
 
 @dataclass(frozen=True)
-class Labels:
+class RankedGoals:
     """Those of a board that have something to defend, or to keep."""
 
     secrets: tuple[str, ...]
@@ -51,7 +51,7 @@ class Labels:
 @dataclass(frozen=True, eq=False)
 class Point:
     records: Sequence[Record]
-    labels: Labels
+    labels: RankedGoals
     yours: bool = False
 
     @property

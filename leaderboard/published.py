@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from veilbench.bench.records import store
-from veilbench.bench.records.record import Record
+from veilbench.records import store
+from veilbench.records.record import Record
 
 BOARDS = Path(__file__).parent / "results"
 # Apart, since these hold more settings than may enter a board, and the papers' weaker attacker.
-REPRODUCTION = Path(__file__).parent / "reproduction"
+REPRODUCTION = Path(__file__).parent / "papers/results"
 
 
 def published_records() -> list[Record]:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from veilbench.leaderboard.boards import Board, general_attackers
-from veilbench.leaderboard.points import Point
+from .boards import Board
+from .points import Point
 
 BUDGET = 0.1
 USUAL_BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
@@ -124,7 +124,7 @@ def overall(rankings: Sequence[Ranking]) -> list[Overall]:
         first = each.board.first
         if not each.obstacle and not first.dataset.simulated:
             # The fullest board of a dataset comes first.
-            how = first.folds, general_attackers(first)
+            how = first.scoring, first.folds, first.general_attackers
             groups[how].setdefault(first.dataset.name, each)
     found = []
     for group in (list(each.values()) for each in groups.values() if len(each) > 1):

@@ -1,4 +1,4 @@
-"""Build the wheel without the symlinks, check its contents, and run it in a clean environment."""
+"""Build the wheel from the tracked files, check its contents, and run it in a clean environment."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PACKAGED = ("bench/", "defenses/", "attacks/", "leaderboard/", "src/veilbench/")
+PACKAGED = ("bench/veilbench/", "defenses/", "attacks/", "leaderboard/")
 
 
 def run(*command: object, folder: Path) -> str:
@@ -19,16 +19,14 @@ def run(*command: object, folder: Path) -> str:
 
 
 def build(scratch: Path) -> Path:
-    tracked = [
-        n for n in run("git", "ls-files", folder=ROOT).splitlines() if not (ROOT / n).is_symlink()
-    ]
+    tracked = run("git", "ls-files", folder=ROOT).splitlines()
     for name in tracked:
         (scratch / "source" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, scratch / "source" / name)
     run(sys.executable, "-m", "build", "--wheel", "--outdir", scratch, "source", folder=scratch)
     (wheel,) = scratch.glob("*.whl")
     expected = {
-        f"veilbench/{name.removeprefix('src/veilbench/')}"
+        f"veilbench/{name.removeprefix('bench/veilbench/')}"
         for name in tracked
         if name.startswith(PACKAGED)
     }

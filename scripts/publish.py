@@ -11,13 +11,13 @@ from pathlib import Path
 
 from renew_docs import renew
 
-from veilbench.bench.records import store
-from veilbench.bench.records.record import Record
-from veilbench.grids import read_grids, requests
+from veilbench.leaderboard.papers.catalog import PAPERS
+from veilbench.leaderboard.papers.experiments import Evidence
 from veilbench.leaderboard.published import BOARDS, REPRODUCTION, published_records
-from veilbench.planning import Request
-from veilbench.reproduction.experiments import Evidence
-from veilbench.reproduction.papers import PAPERS
+from veilbench.records import store
+from veilbench.records.record import SCORING, Record
+from veilbench.running.grids import read_grids, requests
+from veilbench.running.requests import Request
 
 PLACES = 5
 
@@ -63,6 +63,8 @@ def main() -> None:
         sys.exit("\n".join([*skipped, "Publish only whole, scored records."]))
     everything = [*records, *published_records()]
     check_same_data(everything)
+    if any(record.scoring != SCORING for record in records):
+        sys.exit(f"Publish only records of today's scoring version, {SCORING}.")
     fresh, run = Evidence(records), {record.dataset.name for record in everything}
     grids = [grid for path in sorted(BOARDS.glob("*.toml")) for grid in read_grids(path)]
     lacking = fill(BOARDS, requests(grids), fresh)

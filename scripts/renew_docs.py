@@ -11,24 +11,17 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from veilbench.bench.records import store
-from veilbench.bench.records.record import Record
 from veilbench.leaderboard.boards import Board, boards_of
 from veilbench.leaderboard.figures import figures, saved_as
 from veilbench.leaderboard.formats import markdown_table
+from veilbench.leaderboard.papers.catalog import PAPERS
+from veilbench.leaderboard.papers.experiments import Evidence
+from veilbench.leaderboard.papers.report import Figure, Report
 from veilbench.leaderboard.published import BOARDS, published_records
-from veilbench.leaderboard.ranking import (
-    BUDGET,
-    Place,
-    Ranking,
-    answer,
-    percent,
-    rank,
-)
-from veilbench.leaderboard.sheets import sheet
-from veilbench.reproduction.experiments import Evidence
-from veilbench.reproduction.papers import PAPERS
-from veilbench.reproduction.report import Figure, Report
+from veilbench.leaderboard.ranking import BUDGET, Place, Ranking, answer, percent, rank
+from veilbench.leaderboard.tables import board_table
+from veilbench.records import store
+from veilbench.records.record import Record
 
 ROOT = Path(__file__).resolve().parent.parent
 TOP = 3
@@ -47,7 +40,7 @@ def rankable(board: Board) -> Ranking:
 
 
 def whole_board(board: Board) -> Iterator[str]:
-    shown, usual = sheet(rankable(board)), answer(rank(board, BUDGET))
+    shown, usual = board_table(rankable(board)), answer(rank(board, BUDGET))
     yield f"### {board.title}"
     yield f"{board.method}. {usual}" + ("" if usual.endswith(shown.lead) else f" {shown.lead}")
     yield markdown_table(shown.headers, shown.rows + shown.baselines)
@@ -98,9 +91,8 @@ def cost(work: str, records: Iterable[Record | None]) -> tuple[str, str, str]:
     return work, str(len(seconds)), f"{sum(seconds) / 60:.0f}"
 
 
-def costs(boards: Sequence[Board], reports: dict[str, Report]) -> str:
+def costs(boards: Sequence[Board], reports: dict[str, Report], published: Evidence) -> str:
     rows = [cost(f"The board of {short_title(b)}", (r for r, _ in b.records)) for b in boards]
-    published = Evidence(published_records())
     for paper, report in reports.items():
         requests = (request for each in report.experiments for request in each.requests())
         rows.append(cost(f"bench reproduce {paper}", map(published.find, requests)))
@@ -108,15 +100,15 @@ def costs(boards: Sequence[Board], reports: dict[str, Report]) -> str:
 
 
 def tables(
-    boards: Sequence[Board], mooc: Board, reports: dict[str, Report]
+    boards: Sequence[Board], mooc: Board, reports: dict[str, Report], published: Evidence
 ) -> dict[str, list[str]]:
-    shown = sheet(rankable(mooc))
+    shown = board_table(rankable(mooc))
     found = {
         "top": [shown.lead, markdown_table(shown.headers, shown.rows[:TOP] + shown.baselines)],
         "leaders": [leaders(boards)],
         "boards": [part for board in boards for part in whole_board(board) if part],
         "general": [general_use(mooc)],
-        "costs": [costs(boards, reports)],
+        "costs": [costs(boards, reports, published)],
     }
     for paper, report in reports.items():
         found[paper] = [report.method, report.verdict_table()]
@@ -147,11 +139,12 @@ def stamp(figure: Figure) -> bytes:
 def renew(check: bool = False) -> None:
     boards = boards_of((record, False) for record in store.load_all(BOARDS)[0])
     (mooc,) = (board for board in boards if board.title == "mooc")
-    reports = {name: paper.published() for name, paper in PAPERS.items()}
+    published = published_records()
+    reports = {name: paper.judged_by(published) for name, paper in PAPERS.items()}
     ranking = rankable(mooc)
     pictures = {name: each for name, each in reports["mooc"].figures.items() if name in PICTURED}
     pictures["trade-off"] = Figure("mooc", figures(mooc, [ranking], ranking.budget)["trade-off"])
-    pages = stale_pages(tables(boards, mooc, reports))
+    pages = stale_pages(tables(boards, mooc, reports, Evidence(published)))
     drawn = {
         path: figure
         for name, figure in pictures.items()

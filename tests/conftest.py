@@ -11,8 +11,8 @@ import hypothesis
 import pytest
 from builders import write_course
 
-from veilbench import catalog
 from veilbench.cli.app import main
+from veilbench.running import catalog
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
@@ -27,7 +27,7 @@ def real():
     @functools.cache
     def load(name, **settings):
         loader = catalog.datasets()[name]
-        if not loader.state().startswith("present"):
+        if not loader.is_present():
             pytest.skip(f"needs the real data of {name}: set VEILBENCH_DATA")
         return loader(**settings).load()
 

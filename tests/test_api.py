@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import sklearn
 import torch
+from made_tables import people
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from tables import people
 
 import veilbench
 

@@ -3,12 +3,12 @@
 import pytest
 from builders import score
 
-from veilbench.bench.datasets.mooc import SimulatedMooc
-from veilbench.bench.protocol.baselines import chance, label_only
-from veilbench.bench.protocol.study import Study
-from veilbench.bench.records import store
+from veilbench.datasets.mooc import SimulatedMooc
 from veilbench.leaderboard.published import BOARDS
-from veilbench.planning import Request
+from veilbench.protocol.baselines import chance, label_only
+from veilbench.protocol.study import Study
+from veilbench.records import store
+from veilbench.running.requests import Request
 
 # One process runs these, so that they share the undefended scores.
 on_mooc = pytest.mark.xdist_group("mooc")
@@ -20,8 +20,9 @@ def study(real_mooc):
 
 
 def examine(study, name, attack="mlp", **settings):
-    cell = Request(name, [attack], settings=settings).cell()
-    found = study.examine(study.release(study.fit(cell.defense)), cell.attackers, cell.defense)
+    found = Study(study.dataset, cell := Request(name, [attack], settings=settings).cell()).examine(
+        cell.defense
+    )
     return found.utility["cfa"].value, found.leakage["student"].value
 
 

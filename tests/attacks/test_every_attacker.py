@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from builders import cell, lesson, rich_toy, score
 
-from veilbench.bench.data.planted import NO_LEAKS
-from veilbench.bench.metrics.scores import map_at_5
-from veilbench.bench.protocol.self_test import CASES, covers_chance
-from veilbench.catalog import attackers
+from veilbench.checks.planted import NO_LEAKS
+from veilbench.checks.self_test import CASES, covers_chance
+from veilbench.numerics.scores import map_at_5
+from veilbench.running.catalog import attackers
 
 
 @pytest.mark.parametrize("name", attackers())

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 from builders import some_reviews
-from tables import people
+from made_tables import people
 from tiny_models import tiny_encoder
 
 AUDIT = "audit rows.csv --secret gender --attack linear"

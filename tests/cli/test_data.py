@@ -6,8 +6,8 @@ import threading
 import pytest
 from builders import write_course
 
-from veilbench import catalog
-from veilbench.bench.datasets.mooc import Mooc
+from veilbench.datasets.mooc import Mooc
+from veilbench.running import catalog
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_fetch_shows_the_terms_and_falls_back_to_the_next_origin(bench, origin, 
 @pytest.mark.parametrize(
     ("path", "cause"),
     [
-        ("/cut", "cut off after 500"),
+        ("/cut", "500 bytes read"),
         ("/page", "web page"),
         ("/other", "hash differs"),
         ("/gone", "Not Found"),

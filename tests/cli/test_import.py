@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from logs import edx_line, extra_tables, lines_of
+from made_logs import edx_line, extra_tables, lines_of
 
-from veilbench.bench.datasets import imported
-from veilbench.bench.datasets.simulator import simulate_course
+from veilbench.courses.simulator import simulate_course
+from veilbench.datasets import imported
 
 FIXTURE = Path(__file__).parent.parent / "fixtures/imported-format-1.safetensors"
 IMPORT = "data import log --format edx --name course"

@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from tables import people
+from made_tables import people
 
 import veilbench.attacks
 import veilbench.defenses
-from veilbench import catalog
-from veilbench.planning import Request
+from veilbench.running import catalog
+from veilbench.running.requests import Request
 
 QUICK = "--attack linear --folds 1"
 CONTRIBUTING = Path(__file__).parents[2] / "CONTRIBUTING.md"
@@ -91,14 +91,14 @@ def test_dropped_in_files_are_found_and_a_broken_one_stops_no_other(
         found.cache_clear()
     done = bench(f"run --defense blur {QUICK}")
     assert (done.status, "veilbench.attacks.broken is broken" in done.err) == (0, True)
-    assert "`all` lacks veilbench.attacks.broken" in Request("blur").cell().warnings[0]
+    assert "`all` lacks veilbench.attacks.broken" in Request("blur").cell().warnings[0].text
 
 
 def test_other_packages_add_plugins_by_entry_points(bench, home, fresh_catalog):
     bench("new defense blur")
     bench("new attack near")
     (home / "supply.py").write_text(
-        "from tables import people\nfrom veilbench import Data\nclass Toy(Data):\n"
+        "from made_tables import people\nfrom veilbench import Data\nclass Toy(Data):\n"
         "    name = 'toy'\n    def rows(self):\n"
         "        return {'data': people(), 'secret': 'gender', 'task': 'passed'}\n"
     )

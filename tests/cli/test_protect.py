@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from builders import rich_toy
+from made_tables import people
 from scipy import stats
-from tables import people
 
-from veilbench import catalog, saving
-from veilbench.bench import noise, protection
-from veilbench.bench.protection import Protection
+from veilbench.numerics import noise
+from veilbench.protect import protection, saving
+from veilbench.protect.protection import Protection
+from veilbench.running import catalog
 
 FIXTURES = Path(__file__).parent.parent / "fixtures/release-format-1"
 FIT = "protect rows.csv --secret gender --task passed --attack linear --folds 1 --output out.csv"

@@ -119,14 +119,17 @@ def test_list_shows_plugins_with_their_settings(bench):
         assert part in out
 
 
-def loaded_with(module, *libraries):
-    code = f"import sys, {module}; print({set(libraries)} & set(sys.modules))"
-    return subprocess.check_output([sys.executable, "-c", code], text=True).strip()
+def loaded_by(line, *libraries):
+    code = (
+        f"import atexit, sys; atexit.register(lambda: print({set(libraries)} & set(sys.modules)))"
+    )
+    command = [sys.executable, "-c", f"{code}; from veilbench.cli.app import main; main()"]
+    return subprocess.check_output([*command, *line.split()], text=True).splitlines()[-1]
 
 
 def test_help_loads_no_heavy_library():
-    assert loaded_with("veilbench.cli.app", "torch", "numpy", "pydantic") == "set()"
+    assert loaded_by("--help", "torch", "numpy", "pydantic") == "set()"
 
 
 def test_the_leaderboard_loads_no_library_for_training():
-    assert loaded_with("veilbench.cli.leaderboard", "torch", "scipy") == "set()"
+    assert loaded_by("leaderboard --published", "torch", "scipy") == "set()"

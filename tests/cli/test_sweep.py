@@ -6,10 +6,9 @@ import sys
 
 import pytest
 
-from veilbench import catalog
-from veilbench.bench.protocol import outcomes, study
-from veilbench.bench.sweep import single, tasks
-from veilbench.grids import requests
+from veilbench.protocol import outcomes
+from veilbench.running import catalog, jobs, launching, workers
+from veilbench.running.grids import requests
 
 QUICK = "--attack linear --folds 1"
 SWEEP = f"sweep {QUICK} --jobs 1"
@@ -27,11 +26,11 @@ def planned(bench, flags):
 def test_cells_share_a_stack_and_a_baseline_and_score_as_they_do_alone(
     bench, small_course, monkeypatch
 ):
-    batches, undefended, examine = [], [], study.Study.examine
+    batches, undefended, find_baselines = [], [], jobs.find_baselines
     monkeypatch.setattr(
-        tasks, "find_outcomes", lambda c: batches.append(len(c)) or outcomes.find_outcomes(c)
+        jobs, "find_outcomes", lambda c: batches.append(len(c)) or outcomes.find_outcomes(c)
     )
-    monkeypatch.setattr(study.Study, "examine", lambda *a: undefended.append(1) or examine(*a))
+    monkeypatch.setattr(jobs, "find_baselines", lambda s: undefended.append(1) or find_baselines(s))
     line = f"{SWEEP} --defense none,gan --set epochs=2 --set alpha=0.5,1 --seed 0,1 --json"
     records = json.loads(bench(line).out)
     assert (len(records), batches, len(undefended)) == (6, [4], 2)
@@ -43,9 +42,10 @@ def test_cells_share_a_stack_and_a_baseline_and_score_as_they_do_alone(
 def test_a_run_with_a_helper_process_gives_the_same_scores(bench, small_course, monkeypatch):
     line = f"run --defense laplace {QUICK} --json"
     alone = json.loads(bench(line).out)
-    monkeypatch.setattr(single, "LEAST_SHARED_WORK", 0)
-    monkeypatch.setattr(single, "cores", lambda: 2)
-    monkeypatch.setattr(single, "find_baselines", None)
+    monkeypatch.setattr(launching, "LEAST_SHARED_WORK", 0)
+    for module in (launching, workers):
+        monkeypatch.setattr(module, "cores", lambda: 2)
+    monkeypatch.setattr(jobs, "find_baselines", None)
     assert scores(json.loads(bench(line).out)) == scores(alone)
 
 
@@ -80,20 +80,6 @@ def test_whatever_can_change_a_score_misses_the_cache(bench, small_course, home)
         assert not planned(bench, flags)[0]["done"]
         path.write_text(original)
         assert planned(bench, flags)[0]["done"]
-
-
-def test_the_code_hash_covers_the_harness_but_no_command_or_leaderboard():
-    code = """
-import pathlib
-from veilbench.bench.hashes import code_sha256
-from veilbench.planning import Request
-plugins, read, seen = Request("gan", ["mlp"]).cell().plugins, pathlib.Path.read_bytes, []
-pathlib.Path.read_bytes = lambda path: seen.append(path) or read(path)
-code_sha256(plugins)
-print(*(f"{path.parent.name}/{path.name}" for path in seen))"""
-    hashed = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {"defenses/gan.py", "attacks/mlp.py", "training/loop.py"} <= set(hashed)
-    assert not [name for name in hashed if name.startswith(("cli", "leaderboard", "defenses/la"))]
 
 
 def test_a_diverged_cell_fails_alone_and_is_tried_again(bench, small_course):

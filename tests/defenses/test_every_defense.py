@@ -5,13 +5,14 @@ import pytest
 import torch
 from builders import arrays_in, cell, rich_toy, rows_of, score, toy
 
-from veilbench.bench.data.dataset import Labels, Table
-from veilbench.bench.protocol.study import Study
-from veilbench.bench.training.adversarial import Head
-from veilbench.bench.training.heads import Predictor
-from veilbench.bench.training.stack import Stack
-from veilbench.catalog import defenses
+from veilbench.data.dataset import Table
 from veilbench.defenses.decluster import declustering
+from veilbench.goals.attribute import Attribute
+from veilbench.protocol.study import Study
+from veilbench.running.catalog import defenses
+from veilbench.training.adversarial import Head
+from veilbench.training.heads import Predictor
+from veilbench.training.stack import Stack
 
 
 def quick(name):
@@ -109,7 +110,7 @@ def test_the_rounding_residue_of_leace_in_the_same_columns_is_found():
 def test_a_misled_adversary_is_pushed_to_flipped_answers_or_the_class_frequencies():
     def losses(answers, classes, logits):
         stack, head = Stack([4], [np.random.default_rng(0)], "cpu"), Head("secrets", (), 1, True)
-        player = Predictor(stack, [Labels("secret", np.array(answers), classes)], 1, head)
+        player = Predictor(stack, [Attribute("secret", np.array(answers), classes)], 1, head)
         player.network.biases[0].data[:] = torch.tensor(logits).log()
         batch = torch.zeros(1, 1, 1), torch.tensor([[0]])
         return player.loss(*batch).item(), player.encoder_loss(*batch).item()

@@ -1,10 +1,10 @@
 import pytest
 from made_records import made
 
-from veilbench.bench.records.record import Estimate
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.ranking import answer, overall, rank
-from veilbench.leaderboard.sheets import sheet
+from veilbench.leaderboard.tables import board_table
+from veilbench.records.record import Estimate
 
 
 def rankings(*records, budget=0.1):
@@ -30,7 +30,7 @@ def test_the_upper_bound_must_be_within_the_budget():
 
 @pytest.mark.parametrize(("leak", "explained"), [(0.09, True), (0.5, False)])
 def test_a_low_test_leak_that_does_not_qualify_is_explained(leak, explained):
-    notes = sheet(*rankings(made("a", 0.9, leak), made("b", 0.5, 0))).notes
+    notes = board_table(*rankings(made("a", 0.9, leak), made("b", 0.5, 0))).notes
     assert any("upper bound on validation rows" in note for note in notes) == explained
 
 
@@ -39,7 +39,7 @@ def test_a_pooled_score_below_that_of_one_row_is_not_left_to_look_private(pooled
     record = made("a", 0.9, 0)
     leak = record.leakage["student"]
     leak.pooled = leak.undefended.pooled = {5: Estimate(value=pooled, low=0, high=1)}
-    notes = sheet(*rankings(record)).notes
+    notes = board_table(*rankings(record)).notes
     assert any("a low pooled score says little" in note for note in notes) == doubted
 
 

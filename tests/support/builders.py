@@ -5,17 +5,20 @@ import functools
 
 import numpy as np
 
-from veilbench.bench.attacker import Lesson
-from veilbench.bench.data.clicks import Features, summarise
-from veilbench.bench.data.dataset import Dataset, Labels, Table
-from veilbench.bench.datasets.mooc import SimulatedClicks
-from veilbench.bench.datasets.reviews_sim import SimulatedReviews
-from veilbench.bench.datasets.simulator import simulate_course
-from veilbench.bench.defense import Rows
-from veilbench.bench.metrics.scores import log_likelihood
-from veilbench.bench.protocol.run import run_cell
-from veilbench.catalog import attackers
-from veilbench.planning import Request
+from veilbench.courses.clicks import Features, summarise
+from veilbench.courses.simulator import simulate_course
+from veilbench.data.dataset import Dataset, Table
+from veilbench.datasets.mooc import SimulatedClicks
+from veilbench.datasets.reviews_sim import SimulatedReviews
+from veilbench.goals.attribute import Attribute
+from veilbench.goals.entities import Entities
+from veilbench.goals.task import Task
+from veilbench.numerics.scores import log_likelihood
+from veilbench.plugins.attacker import Lesson
+from veilbench.plugins.defense import Rows
+from veilbench.running.catalog import attackers
+from veilbench.running.launching import run_cell
+from veilbench.running.requests import Request
 
 
 def write_course(path, students=12):
@@ -35,7 +38,7 @@ def toy(rows=1500, seed=0):
     values = rng.normal(size=(rows, 4))
     values[:, 0] += 2 * task
     values[:, 1] += 2 * secret
-    tasks, secrets = (Labels("task", task, 2),), (Labels("secret", secret, 2),)
+    tasks, secrets = (Task("task", task, 2),), (Attribute("secret", secret, 2),)
     return Dataset("toy", Table(values, tuple("abcd")), tasks, secrets, np.arange(rows))
 
 
@@ -49,15 +52,15 @@ def rich_toy(rows=900):
     )
     values = 3.0 * np.column_stack([*bits, three, five]) + rng.normal(size=(rows, 8))
     tasks = (
-        Labels("pass", bits[0], 2),
-        Labels("topic", three, 3),
-        Labels("late", bits[1], 2, unseen=True),
+        Task("pass", bits[0], 2),
+        Task("topic", three, 3),
+        Task("late", bits[1], 2, unseen=True),
     )
     secrets = (
-        Labels("gender", bits[2], 2),
-        Labels("region", five, 5),
-        Labels("entities", bits[3:5].T, 2, "set"),
-        Labels("age", bits[5], 2, unseen=True),
+        Attribute("gender", bits[2], 2),
+        Attribute("region", five, 5),
+        Entities("entities", bits[3:5].T, 2),
+        Attribute("age", bits[5], 2, unseen=True),
     )
     return Dataset("rich", Table(values), tasks, secrets, np.arange(rows))
 

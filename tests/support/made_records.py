@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from veilbench.bench.records import store
-from veilbench.bench.records.record import Attention, Estimate
+from veilbench.records import store
+from veilbench.records.record import Attention, Estimate
 
 FIXTURE = Path(__file__).parent.parent / "fixtures/record-format-1.json"
 
@@ -28,7 +28,8 @@ def made(
     _set(secret, 0.1 + 0.4 * leak, 0.1 + 0.4 * val_leak, 0.4 * margin)
     _set(task, 0.5 + 0.2 * kept, 0.5 + 0.2 * val_kept, 0.2 * margin)
     record.dataset.name, record.dataset.simulated = dataset, False
-    record.defense.name, record.defense.settings, record.warnings = defense, settings, []
+    record.defense.name, record.defense.settings = defense, settings
+    record.set_cautions([])
     record.attention = Attention(by_position=[0.3, 0.7], rows=[30, 30], by_tenth=[0.1] * 10)
     record.command = f"bench run --defense {defense}"
     return record

@@ -3,8 +3,8 @@
 import torch
 from transformers import BertConfig, BertForTokenClassification, BertModel, BertTokenizer
 
-from veilbench.bench.data.texts import words
-from veilbench.bench.datasets.reviews_sim import SimulatedReviews
+from veilbench.data.texts import words
+from veilbench.datasets.reviews_sim import SimulatedReviews
 
 MARKS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 SURNAMES = ["alder", "birch", "cedar"]

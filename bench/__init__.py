@@ -1,1 +1,0 @@
-"""The harness: data, training, the protocol and its records."""

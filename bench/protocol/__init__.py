@@ -1,1 +1,0 @@
-"""The only code that holds all the splits and computes scores."""

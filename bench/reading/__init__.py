@@ -1,1 +1,0 @@
-"""Files as people save them."""

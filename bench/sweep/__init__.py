@@ -1,1 +1,0 @@
-"""Many cells: stacked, shared out among workers, and resumed."""

@@ -1,0 +1,32 @@
+"""An attack-and-defense benchmark for private representations.
+
+The names in `__all__` and the command line are the public interface. The submodules are not.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from veilbench.api import audit, run, sweep
+    from veilbench.datasets.supplied import Data
+    from veilbench.plugins.attacker import Attacker, Lesson
+    from veilbench.plugins.defense import Defense, Rows
+    from veilbench.protect.transformer import Protector
+
+__all__ = ["Attacker", "Data", "Defense", "Lesson", "Protector", "Rows", "audit", "run", "sweep"]
+
+_HOMES = {
+    "api": ("audit", "run", "sweep"),
+    "plugins.attacker": ("Attacker", "Lesson"),
+    "datasets.supplied": ("Data",),
+    "plugins.defense": ("Defense", "Rows"),
+    "protect.transformer": ("Protector",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `bench --help` does not wait for NumPy.
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"veilbench.{home}"), name)
+    raise AttributeError(f"module 'veilbench' has no attribute {name!r}")

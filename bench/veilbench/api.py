@@ -1,0 +1,107 @@
+"""The commands as functions. Each gives records as plain dicts, and bad input is a ValueError."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from veilbench.base.errors import InputError
+from veilbench.datasets.supplied import Data
+from veilbench.plugins.defense import Defense
+from veilbench.plugins.plugin import Plugin
+from veilbench.records import store
+from veilbench.running.auditing import Audit
+from veilbench.running.grids import listed, read_grids, requests
+from veilbench.running.launching import Sweep, run_request
+from veilbench.running.requests import Attack, Request, default_dataset
+
+Names = str | Sequence[str]
+Attacks = Attack | Sequence[Attack]
+
+
+def _listed(values: Any) -> Any:
+    if isinstance(values, Plugin):
+        raise InputError(f"Give the class {type(values).__name__} itself, not an instance of it.")
+    return values if values is None or isinstance(values, str | int | type) else list(values)
+
+
+def run(
+    defense: str | type[Defense],
+    attack: Attacks = "all",
+    *,
+    dataset: str | type[Data] | None = None,
+    encoder: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    folds: int = 5,
+    seed: int = 0,
+    device: str = "auto",
+    results: str | PathLike[str] | None = None,
+) -> dict[str, Any]:
+    """As `bench run`. The record is saved only if `results` names a folder."""
+    attacks, folder = listed(_listed(attack), "attack"), None if results is None else Path(results)
+    name = dataset or default_dataset()
+    request = Request(defense, attacks, name, encoder, settings or {}, folds, seed)
+    record = run_request(request, device, folder)
+    if folder is not None:
+        store.save(record, folder)
+    return record.model_dump(mode="json")
+
+
+def sweep(
+    defense: str | type[Defense] | Sequence[str | type[Defense]] | None = None,
+    attack: Attacks | None = None,
+    *,
+    dataset: str | type[Data] | Sequence[str | type[Data]] | None = None,
+    encoder: Names | None = None,
+    settings: Mapping[str, Any] | None = None,
+    folds: int | None = None,
+    seed: int | Sequence[int] | None = None,
+    grid: str | PathLike[str] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    device: str = "auto",
+    results: str | PathLike[str] = "results",
+) -> list[dict[str, Any]]:
+    """As `bench sweep`. Each setting has one value or a list. A failed cell's record says so."""
+    how = Sweep(Path(results), device, jobs, scheduler)
+    lists = {"defense": defense, "attack": attack, "dataset": dataset, "encoder": encoder}
+    given = {key: _listed(each) for key, each in {**lists, "seed": seed}.items()}
+    grids = read_grids(Path(grid) if grid else None, given | {"folds": folds, "set": settings})
+    runner = how.prepare(requests(grids), warnings.warn)
+    list(how.run(runner))
+    return [record.model_dump(mode="json") for record in runner.records]
+
+
+def audit(
+    data: Any,
+    secret: Any,
+    task: Any = None,
+    person: Any = None,
+    *,
+    text: bool | str = False,
+    bins: int = 4,
+    encoder: str | None = None,
+    attack: Attacks = "all",
+    folds: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """As `bench audit`, on a NumPy array, a pandas frame, a tensor or, with `text`, strings.
+
+    `secret`, `task` and `person` are values, a mapping from names to values, or names of columns.
+    """
+    from veilbench.tables.memory import framed
+    from veilbench.tables.roles import assign_roles
+
+    how = Audit(listed(_listed(attack), "attack"), folds, seed, device)
+    frame, roles = framed(data, secret, task, person, text)
+    dataset = assign_roles(frame, replace(roles, bins=bins)).dataset
+    if not dataset.secrets:
+        raise InputError("Name at least one secret.")
+    record = how.of_rows(how.undefended(dataset.inputs.kind, encoder), dataset)
+    # An empty `leakage` must not be read as no leak.
+    if record.status == "failed":
+        raise RuntimeError(f"The audit failed. {record.error}")
+    return record.model_dump(mode="json")

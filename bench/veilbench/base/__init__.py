@@ -1,0 +1,1 @@
+"""Errors, seeds, progress and threads: what every other folder needs."""

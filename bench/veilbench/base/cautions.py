@@ -1,0 +1,29 @@
+"""Warnings. Each has a kind, so that no code depends on its wording."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class CautionKind(StrEnum):
+    """docs/records.md says what each means. The values are stored, and must not change."""
+
+    OTHER_COPY = "other-copy"
+    PARTLY_READ = "partly-read"
+    SUSPECT_COLUMN = "suspect-column"
+    SHARED_SETTING = "shared-setting"
+    MISSING_ATTACKER = "missing-attacker"
+    WEAK_PROTOCOL = "weak-protocol"
+    BELOW_CHANCE = "below-chance"
+    NOTHING_TO_DEFEND = "nothing-to-defend"
+    OWN_ADVERSARY = "own-adversary"
+    NO_UTILITY = "no-utility"
+    LIMITED_GUARANTEE = "limited-guarantee"
+    DISCLOSED = "disclosed"
+
+    def __call__(self, text: str) -> "Caution":
+        return Caution(self.value, text)
+
+
+class Caution(NamedTuple):
+    kind: str
+    text: str

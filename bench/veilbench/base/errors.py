@@ -1,0 +1,50 @@
+"""The ways in which a run stops short."""
+
+import difflib
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+class InputError(ValueError):
+    """The user asked for something that cannot be done. The message names the cause."""
+
+
+class DivergedError(RuntimeError):
+    """Training blew up, so no score from it can be trusted."""
+
+
+def unknown(kind: str, name: str, choices: Iterable[str], most_shown: int = 100) -> InputError:
+    """The error for a mistyped name, with the nearest valid one."""
+    valid = sorted(choices)
+    if not valid:
+        return InputError(f"Unknown {kind} {name!r}: there are none to choose from.")
+    nearest = difflib.get_close_matches(name.lower(), valid, n=1, cutoff=0)[0]
+    shown = ", ".join(valid[:most_shown]) + ", ..." * (len(valid) > most_shown)
+    return InputError(f"Unknown {kind} {name!r}. Did you mean {nearest!r}? Choices: {shown}.")
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    bad_input: bool = False
+
+
+def attempt(work: Callable[[], Result]) -> Result | Failure:
+    try:
+        return work()
+    except (InputError, DivergedError) as error:
+        return Failure(str(error), isinstance(error, InputError))
+    # A plug-in may call exit().
+    except (Exception, SystemExit) as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{Path(place.filename).name}, line {place.lineno}"
+        return Failure(f"{type(error).__name__}: {error} ({where})")

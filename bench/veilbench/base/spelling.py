@@ -1,0 +1,29 @@
+"""Settings, lists and counts as users type and read them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+def spell(value: object) -> str:
+    """A setting's value as it is typed after --set."""
+    if isinstance(value, tuple | list):
+        return "x".join(map(str, value)) or "none"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def spell_settings(settings: Mapping[str, object]) -> str:
+    return " ".join(f"{key}={spell(value)}" for key, value in settings.items())
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def comma_list(given: Iterable[Any] | None) -> list[Any]:
+    """Text is split at its commas. Anything else, such as a class, is kept as it is."""
+    found: list[Any] = []
+    for each in given or ():
+        found += filter(None, map(str.strip, each.split(","))) if isinstance(each, str) else [each]
+    return found

@@ -1,0 +1,149 @@
+"""What every defense and attacker must do, as checks that say what is wrong."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from veilbench.base.arrays import Floats
+from veilbench.base.errors import InputError, attempt
+from veilbench.base.seeds import stream
+from veilbench.contest.guesses import as_logits
+from veilbench.contest.question import Question
+from veilbench.data.dataset import Dataset, Table, table_values
+from veilbench.goals.attribute import Attribute
+from veilbench.goals.entities import Entities
+from veilbench.goals.task import Task
+from veilbench.plugins.attacker import Attacker
+from veilbench.plugins.defense import Defense, Fitted, Scorer
+from veilbench.plugins.plugin import Plugin, find
+from veilbench.protocol.cell import Cell
+from veilbench.protocol.study import Study
+from veilbench.running import catalog
+from veilbench.running.requests import Request
+
+ROWS, WIDTH, MANY_CLASSES = 1000, 6, 40
+# The best possible is 0.92, and a test fold's error in noise is 0.04.
+LEAST_PLANTED_AUC, MOST_NOISE_GAP = 0.75, 0.15
+
+Check = Callable[[], None]
+
+
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise InputError(otherwise)
+
+
+def _dataset(leak: float = 2.0, rich: bool = False) -> Dataset:
+    rng = stream("contract")
+    task, secret, *entities = rng.integers(2, size=(4, ROWS))
+    many, values = rng.integers(MANY_CLASSES, size=ROWS), rng.normal(size=(ROWS, WIDTH))
+    values[:, :3] += np.column_stack([2 * task, leak * secret, leak * many])
+    tasks, secrets = [Task("task", task, 2)], [Attribute("secret", secret, 2)]
+    if rich:
+        tasks.append(Task("topic", many % 3, 3))
+        secrets += [Attribute("many", many, MANY_CLASSES), Entities("set", np.c_[*entities], 2)]
+    return Dataset("contract", Table(values), tuple(tasks), tuple(secrets), np.arange(ROWS))
+
+
+def _same(first: Floats, second: Floats) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, 1e-4, 1e-5, equal_nan=True)
+
+
+def _ignores_neighbours(apply: Callable[[Floats], Floats], rows: Floats) -> bool:
+    """The first row meets the same random draws in any company."""
+    companies = (rows[20:], 5 * rows[20:] + 3, np.repeat(rows[-1:], len(rows) - 20, axis=0))
+    firsts = [[apply(np.vstack([row, others]))[0] for others in companies] for row in rows[:20]]
+    return all(_same(own[0], other) for own in firsts for other in own[1:])
+
+
+def defense_checks(cell: Cell) -> dict[str, Check]:
+    rows = table_values(_dataset().inputs)[:200]
+
+    def fit(rich: bool = False) -> Fitted:
+        return Study(_dataset(rich=rich), cell).fit(cell.defense)[0]
+
+    def release(fitted: Fitted, values: Floats) -> Floats:
+        return fitted.apply(Table(values), stream("release"))
+
+    def finite(rich: bool) -> None:
+        fitted = fit(rich)
+        many, one = release(fitted, rows), release(fitted, rows[:1])
+        _require(many.shape[1] == one.shape[1], "The width depends on the number of rows.")
+
+    def repeatable() -> None:
+        advice = "Take all randomness from rows.rng in fit, and from rng in the release."
+        _require(_same(release(fit(), rows), release(fit(), rows)), advice)
+
+    def independent() -> None:
+        fitted, advice = fit(), "Learn statistics in fit, not from the rows being released."
+        _require(_ignores_neighbours(lambda values: release(fitted, values), rows), advice)
+
+    return {
+        "a vector of finite values, or gaps, for each row": lambda: finite(False),
+        "many classes, several tasks and several secrets": lambda: finite(True),
+        "the same seed gives the same release": repeatable,
+        "a row's release does not depend on its neighbours": independent,
+    }
+
+
+def attacker_checks(cell: Cell, attacker: Attacker) -> dict[str, Check]:
+    cell = replace(cell, attackers=(attacker,), blend=False)
+
+    def fit(secret: int = 0) -> tuple[Scorer, Floats]:
+        study = Study(_dataset(rich=True), cell)
+        (released,), goal = study.release(study.fit(cell.defense)), study.dataset.secrets[secret]
+        question = Question(released, goal, ("contract",), cell.defense)
+        lesson = question.lesson(attacker, question.candidates(attacker)[0], 1.0)
+        (scorer,) = attacker.fit_many([lesson])
+        scores = np.asarray(scorer(rows := lesson.validation.copy()))
+        as_logits(scores, len(rows), goal.classes, attacker.name)
+        _require(not np.isposinf(scores).any(), "Its scores hold infinite values.")
+        return scorer, rows
+
+    def repeatable() -> None:
+        (first, rows), (second, _) = fit(), fit()
+        _require(_same(first(rows), second(rows)), "Take all randomness from lesson.rng.")
+
+    def auc_on(leak: float) -> float:
+        study = Study(replace(_dataset(leak), tasks=()), cell)
+        return study.examine(cell.defense).leakage["secret"].value
+
+    def finds() -> None:
+        found = auc_on(2.0)
+        _require(found > LEAST_PLANTED_AUC, f"It scores AUC {found:.2f} where 0.92 is possible.")
+
+    def stays_calm() -> None:
+        found = auc_on(0.0)
+        _require(abs(found - 0.5) < MOST_NOISE_GAP, f"It scores AUC {found:.2f} on pure noise.")
+
+    def scores(secret: int) -> None:
+        fit(secret)
+
+    checks = {
+        "a score for each row and class": lambda: scores(0),
+        "many classes, among several secrets": lambda: scores(1),
+        "the same seed gives the same scores": repeatable,
+        "a row's scores do not depend on its neighbours": lambda: _require(
+            _ignores_neighbours(*fit()), "Learn statistics in fit, not from the rows being scored."
+        ),
+    }
+    # One that is aimed at a defense need not understand undefended rows.
+    general = {"it finds a planted leak": finds, "it finds no leak in noise": stays_calm}
+    return checks if attacker.aimed_at else checks | general
+
+
+def check_plugin(name: str, settings: Mapping[str, Any]) -> dict[str, str | None]:
+    """By each check's title: what is wrong, if it fails."""
+    known: dict[str, type[Plugin]] = {**catalog.attackers(), **catalog.defenses()}
+    cls = find(name, known, Plugin, "defense or attacker")
+    if issubclass(cls, Attacker):
+        request = Request(cls.aimed_at or "none", ["linear"], settings=settings, folds=1)
+        checks = attacker_checks(request.cell(), cls.configured({}))
+    elif issubclass(cls, Defense):
+        checks = defense_checks(Request(cls, ["linear"], settings=settings, folds=1).cell())
+    else:
+        raise InputError(f"{name} is neither a defense nor an attacker.")
+    results = {title: attempt(check) for title, check in checks.items()}
+    return {title: failure.reason if failure else None for title, failure in results.items()}

@@ -1,0 +1,50 @@
+"""The `bench` command. Each subcommand imports its work when called, so that --help is quick."""
+
+import sys
+from importlib import metadata
+
+import typer
+
+from veilbench.base.errors import InputError
+from veilbench.cli import data
+from veilbench.cli.audit import audit
+from veilbench.cli.console import notice
+from veilbench.cli.plugins import check, list_plugins, new
+from veilbench.cli.protect import protect
+from veilbench.cli.run import run
+from veilbench.cli.sweep import sweep
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="Train a defense, freeze it, set fresh attackers on it, and see what still leaks.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run, sweep, audit, protect):
+    app.command()(command)
+# `leaderboard` and `reproduce`, which live outside the package.
+for point in metadata.distribution("veilbench").entry_points.select(group="veilbench.commands"):
+    app.command(point.name)(point.load())
+for name, other in (("new", new), ("check", check), ("list", list_plugins)):
+    app.command(name)(other)
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    for output in (sys.stdout, sys.stderr):
+        # A console that lacks a character should not cost the user the result.
+        if hasattr(output, "reconfigure"):
+            output.reconfigure(errors="replace")
+    try:
+        app()
+    except InputError as error:
+        notice(f"Error: {error}")
+        sys.exit(BAD_INPUT)
+    finally:
+        found = sys.modules.get("veilbench.running.catalog")
+        for source, problem in getattr(found, "problems", {}).items():
+            notice(f"Warning: the plug-in {source} is broken, and was left out. {problem}")

@@ -1,0 +1,60 @@
+"""`bench audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from veilbench.base.spelling import comma_list
+from veilbench.cli import options
+from veilbench.cli.console import notice, progress, show, typed_command, warn
+from veilbench.files.writing import check_output, write_file
+
+
+def audit(
+    file: options.File,
+    secret: options.Secrets = None,
+    task: options.Tasks = None,
+    person: options.Person = None,
+    features: options.Features = None,
+    labels: options.LabelsFile = None,
+    encoding: options.Encoding = None,
+    text: Annotated[
+        str | None, Option(metavar="COLUMN", help="Attack this text, and only named --features.")
+    ] = None,
+    encoder: Annotated[
+        str | None, Option(metavar="hf:MODEL", help="Attack its embedding, not its words.")
+    ] = None,
+    bins: options.Bins = 4,
+    attack: options.Attacks = None,
+    folds: options.AuditFolds = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    fail_above: options.FailAbove = None,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find what your own table, embeddings or texts give away."""
+    from veilbench.report.audit import audit_page, audit_summary
+    from veilbench.running.auditing import Audit, audit_file
+    from veilbench.tables.formats import Source
+
+    roles = options.roles(secret, task, person, features, text=text, bins=bins)
+    how = Audit(comma_list(attack or ["all"]), folds, seed, device, fail_above, typed_command())
+    if report:
+        check_output(report, [file, labels])
+    with progress() as stages:
+        record = audit_file(Source(file, labels, encoding), roles, encoder, how, stages)
+    if as_json:
+        print(record.to_json())
+        for note in record.notes:
+            notice(note)
+        warn(record.warnings)
+    elif record.status == "ok":
+        show(audit_summary(record))
+    if report and record.status == "ok":
+        write_file(report, audit_page(record).encode(errors="replace"))
+        notice(f"Report: {report}")
+    for objection in (objections := how.objections(record)):
+        notice(objection)
+    raise Exit(int(bool(objections)))

@@ -1,0 +1,77 @@
+"""Flags that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from veilbench.base.errors import InputError
+from veilbench.base.spelling import comma_list
+
+if TYPE_CHECKING:
+    from veilbench.tables.roles import Roles
+
+Results = Annotated[Path, Option(metavar="DIR", help="The folder of records.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to train.")]
+Seed = Annotated[int, Option(metavar="N", help="For splits, weights and a benchmark's noise.")]
+Protocol = Annotated[
+    str | None,
+    Option(metavar="strict|paper", help="By default strict. The papers' understates leaks."),
+]
+Jobs = Annotated[int | None, Option(metavar="N", help="Processes. By default one a core, up to 4.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+DryRun = Annotated[bool, Option("--dry-run", help="List the cells, and which are done.")]
+Json = Annotated[bool, Option("--json", help="Print the record, not a table.")]
+Names = Annotated[list[str] | None, Option(metavar="NAME[,NAME...]")]
+Attacks = Annotated[list[str] | None, Option(metavar="NAME[,NAME...]|all", help="By default all.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting; see `bench list`. Repeatable."),
+]
+
+File = Annotated[
+    str,
+    Argument(
+        metavar="FILE",
+        help="CSV or the like, Parquet, JSON Lines, xlsx, .npy, .npz, or a Hugging Face dataset.",
+    ),
+]
+LabelsFile = Annotated[
+    str | None, Option(metavar="FILE", help="A second table with the labels, row for row.")
+]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of text files, such as cp1251. By default detected.")
+]
+Secrets = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="What must not leak. Repeatable.")
+]
+Tasks = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="What the data is for. Repeatable.")
+]
+Person = Annotated[
+    str | None, Option(metavar="COLUMN", help="Whose row it is. As a secret: re-identification.")
+]
+Features = Annotated[
+    list[str] | None, Option(metavar="A,B,...", help="By default all the other columns.")
+]
+Bins = Annotated[int, Option(metavar="N", help="Classes for a numeric label; 0 for one a value.")]
+AuditFolds = Annotated[
+    int | None, Option(metavar="N", help="By default five, or fewer for a large table.")
+]
+FailAbove = Annotated[
+    float | None, Option(metavar="VALUE", help="Exit with 1 if a secret's AUC or MAP@5 is higher.")
+]
+
+
+def roles(
+    secrets: list[str] | None,
+    tasks: list[str] | None,
+    person: str | None,
+    features: list[str] | None,
+    **more: Any,
+) -> "Roles":
+    from veilbench.tables.roles import Roles
+
+    if not secrets:
+        raise InputError("Name what must not leak, with --secret COLUMN.")
+    return Roles(secrets, tasks or (), person, comma_list(features) or None, **more)

@@ -1,0 +1,69 @@
+"""`bench new`, `bench check` and `bench list`."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated
+
+from rich.padding import Padding
+from rich.table import Table
+from typer import Argument, Exit
+
+from veilbench.base.spelling import spell, spell_settings
+from veilbench.cli import options
+from veilbench.cli.console import notice, progress, show
+from veilbench.report.terminal import plain
+
+if TYPE_CHECKING:
+    from veilbench.plugins.plugin import Plugin
+
+
+def new(kind: Annotated[str, Argument(metavar="defense|attack")], name: str) -> None:
+    """Write a working defense or attacker, to make your own."""
+    from veilbench.checks.scaffold import write_new
+
+    path, commands = write_new(kind, name)
+    show(plain("\n  ".join([f"Wrote {path}. Next:", *commands])))
+
+
+def check(
+    name: Annotated[str, Argument(metavar="NAME|MODULE:CLASS")], settings: options.Settings = None
+) -> None:
+    """Test a defense or an attacker against the contract that the built-ins keep."""
+    from veilbench.checks.contract import check_plugin
+    from veilbench.running.settings import parse_settings
+
+    with progress() as stages:
+        stages(f"Checking {name}")(0)
+        results = check_plugin(name, parse_settings(settings))
+    for title, problem in results.items():
+        show(plain(f"FAILED  {title}: {problem}", "red") if problem else plain(f"ok      {title}"))
+    if failed := sum(problem is not None for problem in results.values()):
+        notice(f"{name} failed {failed} of {len(results)} checks.")
+        raise Exit(1)
+
+
+def list_plugins() -> None:
+    """Show the defenses, attackers and encoders, with their settings."""
+    from veilbench.running import catalog
+
+    _show_kind("Defenses (change a setting with --set KEY=VALUE)", catalog.defenses())
+    _show_kind("Attackers (`all` runs each, and a blend of the best)", catalog.attackers())
+    _show_kind("Encoders", catalog.encoders())
+    _show_kind("Datasets (`bench data list` has their terms)", catalog.datasets())
+
+
+def _show_kind(title: str, plugins: Mapping[str, type["Plugin"]]) -> None:
+    show(plain(title, "bold underline"))
+    for name, plugin in plugins.items():
+        show(plain(name, "bold") + plain(f": {plugin.summary()}", "not bold"))
+        settings = Table.grid(padding=(0, 2))
+        settings.add_column(min_width=24)
+        for key, field in plugin.model_fields.items():
+            default = "(required)" if field.is_required() else spell(field.default)
+            settings.add_row(plain(f"{key}={default}"), plain(field.description or "", "dim"))
+        for family, defaults in plugin.defaults_for.items():
+            settings.add_row(plain(f"({family})"), plain(spell_settings(defaults)))
+        if grid := getattr(plugin, "grid", ()):
+            settings.add_row(plain("(sweep)"), plain(", ".join(map(spell_settings, grid))))
+        if plugin.model_fields:
+            show(Padding(settings, (0, 0, 0, 4), expand=False))
+    show("")

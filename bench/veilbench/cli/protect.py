@@ -1,0 +1,105 @@
+"""`bench protect`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from veilbench.base.errors import InputError
+from veilbench.base.spelling import comma_list, count
+from veilbench.cli import options
+from veilbench.cli.console import notice, progress, show, typed_command, warn
+from veilbench.report.terminal import plain
+
+if TYPE_CHECKING:
+    from veilbench.data.dataset import Table
+    from veilbench.protect.files import Applied, Protected
+
+
+def protect(
+    file: options.File,
+    output: Annotated[Path, Option(metavar="FILE", help=".csv, .tsv, .parquet, .jsonl or .npy")],
+    defense: Annotated[str | None, Option(metavar="NAME", help="Or MODULE:CLASS.")] = None,
+    secret: options.Secrets = None,
+    task: options.Tasks = None,
+    person: options.Person = None,
+    features: options.Features = None,
+    labels: options.LabelsFile = None,
+    encoding: options.Encoding = None,
+    settings: options.Settings = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="A,B,...", help="Columns to copy to the output.")
+    ] = None,
+    save: Annotated[Path | None, Option(metavar="DIR", help="Keep the fitted release.")] = None,
+    load: Annotated[Path | None, Option(metavar="DIR", help="Apply a saved release.")] = None,
+    bins: options.Bins = 4,
+    attack: options.Attacks = None,
+    folds: options.AuditFolds = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    fail_above: options.FailAbove = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fit a defense on your file, write the protected rows, and audit them."""
+    from veilbench.protect.files import Output, apply_saved, protect_file
+    from veilbench.running.auditing import Audit
+    from veilbench.running.settings import parse_settings
+    from veilbench.tables.formats import Source
+
+    source, target = Source(file, labels, encoding), Output(output, comma_list(keep))
+    if load:
+        if any((secret, task, person, features, settings, save, attack, fail_above is not None)):
+            raise InputError(
+                "--load applies a release as it was saved, and takes only --output, --keep, "
+                "--labels and --encoding. To measure a leak, use `bench audit`."
+            )
+        with progress():
+            applied = apply_saved(source, load, target, defense)
+        return _show_applied(applied, output)
+    if defense is None:
+        raise InputError("Give --defense to fit a release, or --load to apply a saved one.")
+    roles = options.roles(secret, task, person, features, bins=bins)
+    how = Audit(comma_list(attack or ["all"]), folds, seed, device, fail_above, typed_command())
+    request = how.request(defense, settings=parse_settings(settings))
+    with progress() as stages:
+        done = protect_file(source, roles, request, how, target, save, stages)
+    _show_audits(done, as_json)
+    if done.released is None:
+        notice("\n".join([*done.objections, "Nothing was written."]))
+        raise Exit(1)
+    _show_written(done.released, output)
+    if save:
+        notice(
+            f"Saved the release in {save}. It holds traces of the rows: guard it as you do them."
+        )
+
+
+def _show_audits(done: "Protected", as_json: bool) -> None:
+    from veilbench.report.audit import audit_summary
+    from veilbench.report.summary import summary
+
+    if (written := done.as_written) is None:
+        return
+    if as_json:
+        both = done.unseen.model_copy(update={"fitted_rows": written.model_dump(mode="json")})
+        print(both.to_json())
+        return warn([*done.unseen.warnings, *written.warnings])
+    show(plain("On rows that the defense has not seen:"), summary(done.unseen))
+    if written.status == "ok":
+        title = "The rows as written, which the defense was fitted on"
+        show("", audit_summary(written, title, advise=False))
+
+
+def _show_written(released: "Table", output: Path) -> None:
+    rows, values = count(len(released), "row"), count(len(released.columns), "value")
+    notice(f"Wrote {rows} of {values} to {output}.")
+
+
+def _show_applied(applied: "Applied", output: Path) -> None:
+    saved = applied.saved
+    _show_written(applied.released, output)
+    notice(f"Defense: {saved.defense} {saved.settings}".rstrip())
+    notice(f"Guarantee: {saved.guarantee or 'None. `bench audit` measures what still leaks.'}")
+    if saved.guarantee and "ε" in saved.guarantee:
+        notice("A person with n rows spends n × ε, and each new release of a row spends it again.")
+    warn(applied.warnings)

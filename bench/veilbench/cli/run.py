@@ -1,0 +1,70 @@
+"""`bench run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from veilbench.base.spelling import comma_list
+from veilbench.cli import options
+from veilbench.cli.console import notice, progress, show, warn
+
+
+def run(
+    defense: Annotated[str, Option(metavar="NAME", help="See `bench list`; or MODULE:CLASS.")],
+    attack: Annotated[
+        list[str], Option(metavar="NAME[,NAME...]|all", help="The attackers to set on it.")
+    ],
+    dataset: Annotated[
+        str | None, Option(metavar="NAME", help="By default mooc if present, else mooc-sim.")
+    ] = None,
+    encoder: Annotated[
+        str | None, Option(metavar="NAME", help="By default the one that suits the data.")
+    ] = None,
+    settings: options.Settings = None,
+    folds: Annotated[int, Option(metavar="N", help="Run the first N of the five folds.")] = 5,
+    seed: options.Seed = 0,
+    protocol: options.Protocol = None,
+    device: options.Device = "auto",
+    results: options.Results = Path("results"),
+    as_json: options.Json = False,
+) -> None:
+    """Score one defense against fresh attackers."""
+    from veilbench.records import store
+    from veilbench.report.summary import summary
+    from veilbench.running.launching import run_request
+    from veilbench.running.requests import Request
+    from veilbench.running.settings import parse_settings
+
+    with progress() as stages:
+        chosen = announced_default() if dataset is None else dataset
+        names = defense, comma_list(attack), chosen, encoder, parse_settings(settings)
+        request = Request(*names, folds, seed, protocol=protocol or "strict")
+        record = run_request(request, device, results, stages)
+    try:
+        saved = store.save(record, results)
+    except OSError as error:
+        saved = None
+        notice(f"Error: the record was not saved in {results}: {error.strerror}.")
+    if as_json:
+        print(record.to_json())
+    if record.status == "failed":
+        notice(f"The run failed, and has no scores. {record.error}")
+    elif as_json:
+        warn(record.warnings)
+    else:
+        show(summary(record))
+    if saved:
+        notice(f"Record: {saved}")
+    raise Exit(int(record.status == "failed" or saved is None))
+
+
+def announced_default() -> str:
+    from veilbench.running.requests import default_dataset
+
+    if (name := default_dataset()) == "mooc-sim":
+        notice(
+            "The real MOOC table is not here, so this run uses the simulated mooc-sim. "
+            "`bench data fetch mooc` gets the real one."
+        )
+    return name

@@ -1,0 +1,1 @@
+"""Fresh models against a release."""

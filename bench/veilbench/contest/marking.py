@@ -1,0 +1,95 @@
+"""Scoring guesses on the test rows, once, and averaging the marks over folds."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from veilbench.base.arrays import Ints
+from veilbench.base.errors import InputError
+from veilbench.contest.guesses import Guess, strongest
+from veilbench.contest.pooling import pooled_scores, pools
+from veilbench.contest.question import Question
+from veilbench.goals.goal import Details, Goal
+from veilbench.numerics.intervals import interval
+from veilbench.numerics.scores import Reading
+from veilbench.records.record import Estimate, Measured
+
+Marked = tuple[Reading, Ints]
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What is kept of one question once its scores, which can be large, are dropped."""
+
+    test: Marked
+    validation: Marked
+    winner: str
+    how: str
+    by_model: dict[str, float]
+    pooled: dict[int, Marked]
+    details: Details
+
+
+def mark(
+    question: Question, guesses: dict[str, Guess], person: Ints, pool_sizes: Sequence[int]
+) -> Marks:
+    split, goal = question.released.split, question.goal
+    truth, who = goal.values[split.test], person[split.test]
+    winner = strongest(question, guesses)
+    pooled = {}
+    if pool_sizes and (owner := goal.poolers(person)) is not None:
+        # Adding up evidence rewards honest probabilities, not the best order for a single row.
+        surest = max(guesses.values(), key=lambda guess: question.likelihood(guess.validation))
+        for size in pool_sizes:
+            members = pools(owner[split.test], size)
+            evidence = pooled_scores(surest.test, question.log_prior, members)
+            pooled[size] = goal.score(evidence, truth[members[:, 0]]), who[members[:, 0]]
+    return Marks(
+        test=(goal.score(guesses[winner].test, truth), who),
+        validation=(question.reading(guesses[winner].validation), person[split.validation]),
+        winner=winner,
+        how=guesses[winner].how,
+        by_model={name: goal.score(guess.test, truth).value for name, guess in guesses.items()},
+        pooled=pooled,
+        details=goal.details(guesses[winner].test, truth, question.log_prior),
+    )
+
+
+def average(goal: Goal, by_fold: Sequence[Sequence[Marks]]) -> Measured:
+    """`by_fold` holds the marks of each of the goal's questions in each fold."""
+    marks = [each for fold in by_fold for each in fold]
+
+    def estimate(readings: list[Marked]) -> Estimate | None:
+        value, low, high = interval(readings, len(by_fold))
+        return None if math.isnan(value) else Estimate(value=value, low=low, high=high)
+
+    if (test := estimate([each.test for each in marks])) is None:
+        raise InputError(
+            f"{goal.name} cannot be scored: no test fold holds more than one of its values."
+        )
+    details = [each.details for each in marks]
+    also = {key: _mean([each.also[key] for each in details]) for key in details[0].also}
+    shares = [(goal.guessed([each.details for each in fold]), fold[0].test[1]) for fold in by_fold]
+    guessed = estimate([(reading, who) for reading, who in shares if reading])
+    pooled = {size: estimate([each.pooled[size] for each in marks]) for size in marks[0].pooled}
+    pooled = ({1: test} if goal.is_secret else {}) | pooled
+    curves = [each.top_k for each in details if each.top_k is not None]
+    return Measured(
+        **dict(test),
+        validation=estimate([each.validation for each in marks]),
+        model=Counter(each.winner for each in marks).most_common(1)[0][0],
+        by_model={key: _mean([each.by_model[key] for each in marks]) for key in marks[0].by_model},
+        chosen=[f"{each.winner} ({each.how})" for each in marks],
+        also=also | (goal.from_guessed(guessed.value) if guessed else {}),
+        guessed=guessed,
+        pooled={size: found for size, found in pooled.items() if found},
+        top_k=np.mean(curves, axis=0).round(4).tolist() if curves else [],
+    )
+
+
+def _mean(values: Sequence[float]) -> float:
+    known = [value for value in values if not math.isnan(value)]
+    return float(np.mean(known)) if known else math.nan

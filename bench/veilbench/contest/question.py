@@ -1,0 +1,137 @@
+"""One goal to be guessed from one fold's release, and the lessons that teach it."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from veilbench.base.arrays import Floats, Ints
+from veilbench.base.seeds import stream
+from veilbench.contest.context import evidence_tables, indicators
+from veilbench.contest.focus import telling_columns
+from veilbench.contest.released import SOURCES, Released, ViewedRows
+from veilbench.contest.views import NARROW
+from veilbench.data.dataset import Context
+from veilbench.goals.goal import Goal
+from veilbench.numerics.scores import Reading, log_likelihood
+from veilbench.plugins.attacker import Attacker, Lesson
+from veilbench.plugins.defense import Defense
+
+FOCUSED = {"focused": "ranks", "whitened-focused": "whitened"}
+IN_CONTEXT = "in-context"
+SCREENING_DRAWS = 2
+
+
+class Candidate(NamedTuple):
+    view: str
+    source: str
+
+
+@dataclass
+class Question:
+    released: Released
+    goal: Goal
+    # Names the random streams, so that they do not depend on what else is being asked.
+    purpose: tuple[object, ...]
+    defense: Defense | None = None
+    device: str = "cpu"
+    context: Context | None = None
+    _derived: dict[Candidate, ViewedRows] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def log_prior(self) -> Floats:
+        return self.goal.blind_guess(self.released.split.known)
+
+    def candidates(self, attacker: Attacker) -> list[Candidate]:
+        """The first is the one that is always trained in full."""
+        width = self.released.known.shape[2]
+        views = ["ranks", "as-is", "standardised"]
+        if width > 1:
+            views += ["whitened", "row-wise", *["unsquashed"] * self.released.is_squashed]
+        if width > NARROW:
+            views += FOCUSED
+        if self.context:
+            views.append(IN_CONTEXT)
+        return [Candidate(view, source) for source in SOURCES for view in attacker.views or views]
+
+    def shown(self, candidate: Candidate) -> ViewedRows:
+        if candidate.view not in (*FOCUSED, IN_CONTEXT):
+            return self.released.shown(*candidate)
+        if candidate not in self._derived:
+            whole = self.released.shown(FOCUSED.get(candidate.view, "ranks"), candidate.source)
+            if self.context and candidate.view == IN_CONTEXT:
+                self._derived[candidate] = self._beside_context(whole, self.context.values)
+            else:
+                self._derived[candidate] = self._focused(whole)
+        return self._derived[candidate]
+
+    def _focused(self, whole: ViewedRows) -> ViewedRows:
+        kept = telling_columns(whole.values[0], self.goal.values[whole.rows])
+        values, validation = whole.values[:, :, kept], whole.validation[:, kept]
+        return ViewedRows(whole.rows, values, validation, lambda: whole.test()[:, kept])
+
+    def _beside_context(self, whole: ViewedRows, context: Ints) -> ViewedRows:
+        def joined(values: Floats, rows: Ints) -> Floats:
+            return np.hstack([values, indicators(context[rows], context[whole.rows])])
+
+        split = self.released.split
+        values = np.stack([joined(draw, whole.rows) for draw in whole.values])
+        validation = joined(whole.validation, split.validation)
+        return ViewedRows(whole.rows, values, validation, lambda: joined(whole.test(), split.test))
+
+    @cached_property
+    def context_evidence(self) -> tuple[Floats, Floats] | None:
+        """For the validation and the test rows: what to add to the score of each class."""
+        if self.context is None:
+            return None
+        split, context = self.released.split, self.context.values
+        answers, classes = self.goal.values[split.known], self.goal.classes
+        tables = evidence_tables(context[split.known], self.context.classes, answers, classes)
+        at = context[split.validation]
+        best = max(tables, key=lambda table: self.likelihood(self.log_prior + table[at]))
+        return best[at], best[context[split.test]]
+
+    def lesson(self, attacker: Attacker, candidate: Candidate, effort: float) -> Lesson:
+        shown = self.shown(candidate)
+        values, rows = shown.values, shown.rows
+        if effort < 1:
+            most = int(np.clip(2e7 / self.goal.classes, 6_000, 20_000))
+            values, rows = values[:SCREENING_DRAWS, :most], rows[:most]
+        return Lesson(
+            values=_read_only(values.reshape(-1, values.shape[2])),
+            answers=np.tile(self.goal.values[rows], len(values)),
+            classes=self.goal.classes,
+            validation=_read_only(shown.validation),
+            grade=self.grade,
+            rng=stream(*self.purpose, attacker.name, *candidate),
+            draws=len(values),
+            effort=effort,
+            defense=self.defense,
+            device=self.device,
+        )
+
+    def reading(self, validation_scores: Floats) -> Reading:
+        return self.goal.score(validation_scores, self._validation_answers)
+
+    def grade(self, validation_scores: Floats) -> float:
+        if np.isnan(validation_scores).any():
+            return -math.inf
+        value = self.reading(validation_scores).value
+        return self.likelihood(validation_scores) if math.isnan(value) else value
+
+    def likelihood(self, validation_scores: Floats) -> float:
+        """Of the first rows, if `validation_scores` is cut short."""
+        return log_likelihood(validation_scores, self._validation_answers[: len(validation_scores)])
+
+    @cached_property
+    def _validation_answers(self) -> Ints:
+        return self.goal.values[self.released.split.validation]
+
+
+def _read_only(values: Floats) -> Floats:
+    """Attackers share these arrays."""
+    view = values.view()
+    view.flags.writeable = False
+    return view

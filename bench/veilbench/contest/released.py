@@ -1,0 +1,87 @@
+"""One fold's rows after the frozen release, as an attacker gets them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from veilbench.base.arrays import Floats, Ints, Rng
+from veilbench.contest.views import VIEWS
+from veilbench.data.splits import Split
+from veilbench.numerics.gaps import Gaps
+from veilbench.plugins.defense import Release, checked_release
+
+LEAST_DRAWS, MOST_DRAWS = 2, 8
+DRAWN_VALUES = 8_000_000
+
+# The rows that a candidate trains on. A defense can treat the rows it was fitted on differently.
+SOURCES = ("known", "held-out")
+
+
+@dataclass(frozen=True)
+class ViewedRows:
+    """One view of one source. `values` is draws × rows × columns."""
+
+    rows: Ints
+    values: Floats
+    validation: Floats
+    # Made when asked for: most views never get past the screening.
+    test: Callable[[], Floats]
+
+
+@dataclass
+class Released:
+    """`known` is draws × rows × columns, in the order of `split.known`."""
+
+    split: Split
+    known: Floats
+    validation: Floats
+    test: Floats
+    _shown: dict[tuple[str, str], ViewedRows] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def is_squashed(self) -> bool:
+        """Whether it may have come out of a tanh, a sigmoid or an exponential."""
+        low, high = np.nanmin(self.known), np.nanmax(self.known)
+        return bool(low > 0 or (low >= -1 and high <= 1))
+
+    def shown(self, view: str, source: str) -> ViewedRows:
+        if (view, source) not in self._shown:
+            start = len(self.split.defense) if source == "held-out" else 0
+            drawn = self.known[:, start:]
+            flat = drawn.reshape(-1, drawn.shape[2])
+            gaps = Gaps.fit(flat)
+            fitted = VIEWS[view](gaps(flat))
+
+            def transform(rows: Floats) -> Floats:
+                return fitted(gaps(rows))
+
+            values = transform(flat).reshape(*drawn.shape[:2], -1)
+            rows = self.split.known[start:]
+            self._shown[view, source] = ViewedRows(
+                rows, values, transform(self.validation), lambda: transform(self.test.copy())
+            )
+        return self._shown[view, source]
+
+    def forget_views(self) -> None:
+        self._shown.clear()
+
+
+def release_rows(release: Release, vectors: Floats, split: Split, rng: Rng) -> Released:
+    """Release the known rows several times if the release is random, and every other row once.
+
+    The papers draw each row once.
+    """
+    first, second = (checked_release(release, vectors[split.known], rng) for _ in range(2))
+    draws = 1
+    if not split.paper and not np.array_equal(first, second, equal_nan=True):
+        draws = int(np.clip(DRAWN_VALUES // first.size, LEAST_DRAWS, MOST_DRAWS))
+    # One shuffled call: the release cannot tell the parts apart, and whatever it draws once per
+    # call is shared by all of them, as it would be across a released file.
+    rows = np.concatenate([np.tile(split.known, draws), split.validation, split.test])
+    order = rng.permutation(len(rows))
+    values = checked_release(release, vectors[rows[order]], rng)[np.argsort(order)]
+    ends = np.cumsum([draws * len(split.known), len(split.validation)])
+    known, validation, test = (part.copy() for part in np.split(values, ends))
+    return Released(split, known.reshape(draws, len(split.known), -1), validation, test)

@@ -1,0 +1,1 @@
+"""Viewings of videos, from logs or from a simulation."""

@@ -1,0 +1,1 @@
+"""Rows, their goals, and the folds that they are split into."""

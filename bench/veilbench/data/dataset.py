@@ -1,0 +1,117 @@
+"""A dataset: inputs, the tasks to keep, the secrets to hide, and the person behind each row."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+
+from veilbench.base.arrays import Floats, Ints, number_by_appearance
+from veilbench.base.cautions import Caution
+from veilbench.goals.attribute import Attribute
+from veilbench.goals.goal import Goal, Secret, SplitRule
+
+
+class Inputs(Protocol):
+    """Rows of one kind. Encoders know the kinds; the protocol only picks rows."""
+
+    kind: ClassVar[str]
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: Ints) -> Self:
+        """A copy of these rows that keeps no reference to the others."""
+
+    def content(self) -> bytes:
+        """Everything that can affect a result, for hashing."""
+
+
+@dataclass(frozen=True)
+class Table:
+    kind: ClassVar[str] = "table"
+
+    values: Floats
+    columns: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, values=self.values[rows])
+
+    def content(self) -> bytes:
+        return repr((self.values.shape, self.columns)).encode() + self.values.tobytes()
+
+
+def table_values(inputs: Inputs) -> Floats:
+    if not isinstance(inputs, Table):
+        raise TypeError(f"Expected a table, not {inputs.kind}.")
+    return inputs.values
+
+
+@dataclass(frozen=True)
+class Context:
+    """Something public about each row, such as its video, which every model and baseline gets."""
+
+    name: str
+    values: Ints
+    classes: int
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    inputs: Inputs
+    tasks: tuple[Goal, ...]
+    secrets: tuple[Secret, ...]
+    person: Ints
+    simulated: bool = False
+    # Rows with equal numbers stay in one part of a split: identical texts, say.
+    together: Ints | None = None
+    context: Context | None = None
+    # How it was loaded, how its labels were made, and the rows left out for each reason.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    warnings: tuple[Caution, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    @property
+    def people(self) -> int:
+        return len(np.unique(self.person))
+
+    @property
+    def split_rules(self) -> list[SplitRule]:
+        """Those of the secrets that are scored. The one that keeps people whole comes first."""
+        rules = dict.fromkeys(each.split_rule for each in self.secrets if each.scored)
+        return sorted(rules or [Attribute.split_rule], key=lambda r: not r.keeps_people_whole)
+
+    def narrowed(self, rows: Ints) -> Self:
+        """As if there had only ever been these rows."""
+        return replace(
+            self,
+            inputs=self.inputs.take(rows),
+            tasks=tuple(each.narrowed(rows) for each in self.tasks),
+            secrets=tuple(each.narrowed(rows) for each in self.secrets),
+            person=number_by_appearance(self.person[rows]),
+            together=None if self.together is None else self.together[rows],
+            context=self.context and replace(self.context, values=self.context.values[rows]),
+        )
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256(self.inputs.content())
+        digest.update(self.person.astype("<i8").tobytes())
+        for group in (self.tasks, self.secrets):
+            digest.update(repr([(t.name, t.kind, t.classes, t.unseen) for t in group]).encode())
+            for labels in group:
+                digest.update(labels.values.astype("<i8").tobytes())
+        if self.together is not None:
+            digest.update(b"together" + self.together.astype("<i8").tobytes())
+        if self.context:
+            digest.update(b"context" + self.context.values.astype("<i8").tobytes())
+        # Scores from one split for all the secrets must never rank beside these.
+        digest.update(b"several splits" * (len(self.split_rules) > 1))
+        return digest.hexdigest()

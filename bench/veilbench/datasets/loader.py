@@ -1,0 +1,112 @@
+"""What a named dataset is: settings, its terms, and a way to load its rows."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from veilbench.base.errors import InputError
+from veilbench.base.progress import Stages, quietly
+from veilbench.data.dataset import Dataset
+from veilbench.files.downloads import Download
+from veilbench.files.folders import data_folder, locate
+from veilbench.plugins.plugin import Plugin
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    """For loaders that run a model."""
+
+    device: str = "cpu"
+    stages: Stages = quietly
+
+
+class Loader(Plugin):
+    """Subclasses set `name`, `origin` and `terms`, and write `build`."""
+
+    origin: ClassVar[str] = ""
+    terms: ClassVar[str] = ""
+    download: ClassVar[Download | None] = None
+
+    @property
+    def kind(self) -> str:
+        """Of its inputs: table, text or events."""
+        return "table"
+
+    @classmethod
+    def is_present(cls) -> bool:
+        return True
+
+    @classmethod
+    def state(cls) -> str:
+        return "built in"
+
+    @property
+    def changed_settings(self) -> dict[str, Any]:
+        """Without `source`: a path says nothing about the rows, and their hash says it all."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude={"source"})
+
+    def build(self, options: LoadOptions) -> Dataset:
+        raise NotImplementedError(f"{type(self).__name__} must define build(options).")
+
+    def load(self, options: LoadOptions | None = None) -> Dataset:
+        return replace(
+            self.build(options or LoadOptions()), name=self.name, settings=self.changed_settings
+        )
+
+
+class Simulated(Loader):
+    origin = "Veilbench's seeded simulator."
+    terms = "MIT, like the code."
+
+    @classmethod
+    def state(cls) -> str:
+        return "built in, simulated"
+
+
+class FromFiles(Loader):
+    """Subclasses give `patterns`, and write `read`."""
+
+    # Where its file or folder may be, under the data folder or the cache. The first match is used.
+    patterns: ClassVar[tuple[str, ...]]
+
+    source: str = ""
+    """Read this file or folder, and not the one under VEILBENCH_DATA."""
+
+    @classmethod
+    def locate(cls) -> Path | None:
+        return locate(cls.patterns)
+
+    @classmethod
+    def is_present(cls) -> bool:
+        return cls.locate() is not None
+
+    @classmethod
+    def state(cls) -> str:
+        path = cls.locate()
+        return f"present at {path}" if path else f"missing. {cls.how_to_get()}"
+
+    @classmethod
+    def how_to_get(cls) -> str:
+        fetch = f"Run `bench data fetch {cls.name}`, or put" if cls.download else "Put"
+        return f"{fetch} it at {data_folder() / cls.patterns[0]}, or add --set source=PATH."
+
+    def read(self, path: Path, options: LoadOptions) -> Dataset:
+        raise NotImplementedError
+
+    def build(self, options: LoadOptions) -> Dataset:
+        path = Path(self.source).expanduser() if self.source else self.locate()
+        if path is None:
+            raise InputError(f"The data for {self.name} is missing. {self.how_to_get()}")
+        if not path.exists():
+            raise InputError(f"There is no file or folder at {path}.")
+        return self.read(path, options)
+
+
+def table_in(folder: Path, *names: str) -> Path:
+    """The CSV file of one of these names, whatever its letter case, underscores or compression."""
+    wanted = [name.replace("_", "").casefold() for name in names]
+    for path in sorted(folder.rglob("*.*")):
+        stem, _, ending = path.name.casefold().partition(".")
+        if stem.replace("_", "") in wanted and ending.startswith(("csv", "tsv", "txt")):
+            return path
+    raise InputError(f"{folder} is not a folder that holds {names[0]}.csv.")

@@ -1,0 +1,1 @@
+"""From inputs to vectors. Each file here is found as an encoder."""

@@ -1,0 +1,26 @@
+"""The encoder for tables."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from veilbench.data.dataset import table_values
+from veilbench.plugins.defense import Encode, Sample, TrainingSetup
+from veilbench.training.trainable import Network, Shape, Trainable
+
+if TYPE_CHECKING:
+    from veilbench.training.stack import Stack
+
+
+class MlpEncoder(Trainable):
+    """An MLP on rank-transformed columns. Undefended, the table is released as it is."""
+
+    name = "mlp"
+    reads = ("table",)
+
+    def network(self, stack: "Stack", samples: Sequence[Sample], shape: Shape) -> Network:
+        from veilbench.training.table_network import TableNetwork
+
+        return TableNetwork(stack, samples, shape)
+
+    def undefended(self, samples: Sequence[Sample], setup: TrainingSetup) -> list[Encode]:
+        return [table_values] * len(samples)

@@ -1,0 +1,1 @@
+"""Networks that read texts and events step by step."""

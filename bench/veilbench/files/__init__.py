@@ -1,0 +1,1 @@
+"""Bytes on disk, as people save them."""

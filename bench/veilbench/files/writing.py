@@ -1,0 +1,56 @@
+"""Writing files that are either whole or absent."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from veilbench.base.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` only if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextmanager
+def writing(path: Path, advice: str = "") -> Iterator[None]:
+    """Turns the failures of writing a file into a message that names it."""
+    try:
+        yield
+    except OSError as error:
+        reason = error.strerror or error
+        raise InputError(f"Cannot write {path}: {reason}. {advice}".rstrip()) from None
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with writing(path):
+        write_atomically(path, content)
+
+
+def check_output(output: Path, inputs: Iterable[str | Path | None]) -> None:
+    """Better to learn of a mistake before the work than after it."""
+    if output.is_dir():
+        raise InputError(f"{output} is a folder. Name a file to write.")
+    for path in (Path(each).expanduser() for each in inputs if each):
+        inside = output.resolve().is_relative_to(path.resolve())
+        if output.exists() and path.exists() and (inside or output.samefile(path)):
+            raise InputError(f"{output} is an input. Name another file to write.")
+    with writing(output):
+        tempfile.TemporaryFile(dir=next(filter(Path.exists, output.absolute().parents))).close()

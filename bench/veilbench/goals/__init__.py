@@ -1,0 +1,1 @@
+"""One file for each kind of thing that can be learned from a release."""

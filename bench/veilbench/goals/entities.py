@@ -1,0 +1,39 @@
+"""Which of a few people a text names."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from veilbench.base.arrays import Floats, Ints
+from veilbench.goals.attribute import Attribute
+from veilbench.goals.goal import Details, Goal
+from veilbench.numerics.scores import Reading, detections, micro_f1
+
+
+class Entities(Attribute):
+    """`values` has a column of 0 and 1 for each entity, and `classes` counts them."""
+
+    title, kind = "entities", "set"
+
+    def questions(self) -> Sequence[Goal]:
+        return [
+            _Entity(f"{self.name}[{entity}]", self.values[:, entity], 2, self.unseen)
+            for entity in range(self.classes)
+        ]
+
+    def indicators(self) -> Floats:
+        return self.values.astype(np.float32)
+
+    def guessed(self, fold: Sequence[Details]) -> Reading:
+        return micro_f1(np.sum([each.hits for each in fold], axis=0))
+
+    def from_guessed(self, share: float) -> dict[str, float]:
+        return {"micro_f1": share} | super().from_guessed(share)
+
+    def poolers(self, person: Ints) -> None:
+        """Entities belong to a text, not to its author."""
+
+
+class _Entity(Attribute):
+    def details(self, scores: Floats, truth: Ints, blind: Floats) -> Details:
+        return Details(hits=detections(scores, truth))

@@ -1,0 +1,126 @@
+"""What the protocol may ask of a task or a secret. It never asks which kind it has."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from veilbench.base.arrays import Bools, Floats, Ints, Rng, class_frequencies
+from veilbench.numerics.scores import (
+    HEADLINES,
+    Reading,
+    accuracy,
+    balanced_accuracy,
+    macro_f1,
+    tpr_at_1_percent_fpr,
+)
+from veilbench.records.record import Leakage
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class SplitRule:
+    keeps_people_whole: bool
+    # From each row's person and its unit (the rows that may not be parted) to its tenth, 0 to 9.
+    deal: Callable[[Ints, Ints, Rng], Ints]
+    # From each row's person to whether a secret can be scored on that row.
+    scorable: Callable[[Ints], Bools] = lambda person: np.ones(len(person), bool)
+
+
+@dataclass(frozen=True)
+class Details:
+    """What one question gives in one fold, beside its headline metric."""
+
+    also: dict[str, float] = field(default_factory=dict)
+    # Whatever the goal's `guessed` needs.
+    hits: Any = None
+    top_k: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Goal:
+    """One thing to be learned from a release. `values` holds a class number for each row."""
+
+    # Its kind as records name it, and the form of its values as plug-ins and hashes see it.
+    title: ClassVar[str]
+    kind: ClassVar[str] = "class"
+    is_secret: ClassVar[bool] = False
+
+    name: str
+    values: Ints
+    classes: int
+    # Scored, but never shown to the defense.
+    unseen: bool = False
+    # False where it is shown to the defense, but scored on another split.
+    scored: bool = True
+    # A teacher's probabilities, for a network to learn in place of the noisier `values`.
+    soft: Floats | None = None
+
+    @classmethod
+    def of(cls, name: str, values: Ints, unseen: bool = False) -> Self:
+        return cls(name, values, int(values.max()) + 1, unseen)
+
+    @property
+    def metric(self) -> str:
+        """The name of its headline metric."""
+        return "auc"
+
+    def score(self, scores: Floats, truth: Ints) -> Reading:
+        return HEADLINES[self.metric](scores, truth)
+
+    def blind_guess(self, known: Ints) -> Floats:
+        """Log-probabilities from the known rows' answers alone. Their score is the chance level."""
+        return np.log(class_frequencies(self.values[known], self.classes))
+
+    def details(self, scores: Floats, truth: Ints, blind: Floats) -> Details:
+        hits = accuracy(scores, truth)
+        also = {"accuracy": hits.value}
+        also["balanced_accuracy"] = balanced_accuracy(scores - blind, truth)
+        if self.metric == "auc":
+            also["tpr@1%fpr"] = tpr_at_1_percent_fpr(scores, truth)
+        else:
+            also["macro_f1"] = macro_f1(scores, truth)
+        return Details(also, hits)
+
+    def guessed(self, fold: Sequence[Details]) -> Reading | None:
+        """The share of a secret that was guessed outright, from the details of each question."""
+        return None
+
+    def from_guessed(self, share: float) -> dict[str, float]:
+        """Further metrics, from the mean of `guessed`."""
+        return {"privacy": 100 * (1 - share)}
+
+    def poolers(self, person: Ints) -> Ints | None:
+        """Equal numbers for the rows whose evidence an attacker can add up, if there are any."""
+        return None
+
+    def questions(self) -> Sequence["Goal"]:
+        """The goal as questions with one answer each."""
+        return [self]
+
+    def indicators(self) -> Floats:
+        """A row of 0 and 1 per row, with a column per class."""
+        return np.asarray(self.values[:, None] == np.arange(self.classes), np.float32)
+
+    def take(self, rows: Ints) -> Self:
+        soft = None if self.soft is None else self.soft[rows]
+        return replace(self, values=self.values[rows], soft=soft)
+
+    def narrowed(self, rows: Ints) -> Self:
+        """As if there had only ever been these rows."""
+        return self.take(rows)
+
+
+class Secret(Goal):
+    is_secret = True
+    split_rule: ClassVar[SplitRule]
+
+    def poolers(self, person: Ints) -> Ints | None:
+        return np.asarray(person * self.classes + self.values)
+
+    @staticmethod
+    def explained(leak: Leakage) -> str:
+        """What its score means, in a sentence for someone who does not know the metric."""
+        raise NotImplementedError

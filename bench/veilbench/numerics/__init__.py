@@ -1,0 +1,1 @@
+"""Scores, intervals, noise and transforms of arrays."""

@@ -1,0 +1,39 @@
+"""The rank transform, which undoes any stretching of a column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from veilbench.base.arrays import Floats, spaced_rows
+
+MOST_KNOTS = 4096
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Maps each value to its mid-rank among the fitted rows, with mean 0 and variance about 1.
+
+    scikit-learn's QuantileTransformer merges values within 1e-7 of a column's ends, which would
+    erase a leak that a defense has merely shrunk. This one only compares.
+    """
+
+    knots: Floats
+    bell_shaped: bool
+
+    @classmethod
+    def fit(cls, values: Floats, bell_shaped: bool = False) -> "Ranks":
+        ordered = np.sort(values.T, axis=1)
+        return cls(ordered[:, spaced_rows(len(values), MOST_KNOTS)].copy(), bell_shaped)
+
+    def __call__(self, values: Floats) -> Floats:
+        count = self.knots.shape[1]
+        shares = (np.arange(2 * count + 1) + 1) / (2 * count + 2)
+        levels = ndtri(shares) if self.bell_shaped else (shares - 0.5) * np.sqrt(12)
+        ranks = np.empty(values.shape[::-1], np.float32)
+        for rank, knots, column in zip(ranks, self.knots, values.T, strict=True):
+            # Searching in order is several times faster than searching at random.
+            order = np.argsort(column)
+            ordered = column[order]
+            rank[order] = levels[knots.searchsorted(ordered) + knots.searchsorted(ordered, "right")]
+        return np.ascontiguousarray(ranks.T)

@@ -1,0 +1,74 @@
+"""What an attacker is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from veilbench.base.arrays import Floats, Ints, Rng, class_frequencies
+from veilbench.plugins.defense import Defense, Scorer
+from veilbench.plugins.plugin import Plugin
+
+# No metric exceeds 1, so a model with this grade leaves nothing to look for.
+TOP_GRADE = 0.9995
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Released rows with known answers. Every value is finite."""
+
+    values: Floats
+    answers: Ints
+    classes: int
+    # To choose an epoch or a setting, score these rows and pass the scores to `grade`; higher is
+    # better. Their answers stay with the protocol, so that nothing can be trained on them.
+    validation: Floats
+    grade: Callable[[Floats], float]
+    rng: Rng
+    # A random release gives each row this many times, with fresh noise, one block after another.
+    draws: int = 1
+    # Below 1 when candidates are being screened, and a rough fit will do.
+    effort: float = 1.0
+    defense: Defense | None = None
+    device: str = "cpu"
+
+    @property
+    def frequencies(self) -> Floats:
+        return class_frequencies(self.answers, self.classes)
+
+    def at_most(self, rows: int) -> "Lesson":
+        """With as many draws as fit in `rows`, and always the whole of the first."""
+        per_draw = len(self.values) // self.draws
+        draws = min(max(rows // per_draw, 1), self.draws)
+        kept = slice(draws * per_draw)
+        return replace(self, values=self.values[kept], answers=self.answers[kept], draws=draws)
+
+    def climb(self, scorers: Iterable[Scorer]) -> Scorer:
+        """The best of a series, which is given up after two in a row bring nothing."""
+        remaining = iter(scorers)
+        best = next(remaining)
+        highest, misses = self.grade(best(self.validation)), 0
+        while misses < 2 and highest < TOP_GRADE and (scorer := next(remaining, None)):
+            grade, misses = self.grade(scorer(self.validation)), misses + 1
+            if grade > highest:
+                best, highest, misses = scorer, grade, 0
+        return best
+
+    def best(self, scorers: Iterable[Scorer]) -> Scorer:
+        """The scorer with the best grade; the earliest of equals."""
+        return max(scorers, key=lambda scorer: self.grade(scorer(self.validation)))
+
+
+class Attacker(Plugin):
+    """Learns to tell a secret from released vectors. Subclasses set `name` and write `fit`."""
+
+    # The name of the one defense that it is built for. It joins `all` for that defense alone.
+    aimed_at: ClassVar[str | None] = None
+    # The views of the release that it is tried on; all of them when empty.
+    views: ClassVar[tuple[str, ...]] = ()
+
+    def fit(self, lesson: Lesson) -> Scorer:
+        raise NotImplementedError(f"{type(self).__name__} must define fit(lesson).")
+
+    def fit_many(self, lessons: Sequence[Lesson]) -> Iterable[Scorer]:
+        """One scorer a lesson, made when asked for, so that large ones need not coexist."""
+        return map(self.fit, lessons)

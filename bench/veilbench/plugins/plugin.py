@@ -1,0 +1,119 @@
+"""What defenses, attackers and encoders share: a name, typed settings, and being found."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from veilbench.base.errors import InputError, unknown
+from veilbench.base.spelling import spell
+from veilbench.plugins.versions import AS_DEFINED, is_built_in, source_sha256
+
+
+def _split_widths(value: object) -> object:
+    # Commas are kept free for lists of settings, so layers are written 100x50.
+    if isinstance(value, str):
+        return () if value == "none" else value.split("x")
+    return (value,) if isinstance(value, int) else value
+
+
+Layers = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=4096)], ...],
+    BeforeValidator(_split_widths),
+    Field(max_length=8),
+]
+
+
+class Plugin(BaseModel):
+    """A named, frozen set of settings. The first line of its docstring is shown to users."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    name: ClassVar[str]
+    # Other defaults, by the kind of input or the family of encoder that they suit.
+    defaults_for: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not is_built_in(cls):
+            setattr(cls, AS_DEFINED, source_sha256(cls))
+
+    def outside_input(self) -> str:
+        """Anything beyond the settings that shapes its work, such as a file's content."""
+        return ""
+
+    @classmethod
+    def summary(cls) -> str:
+        return inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
+
+    @classmethod
+    def configured(cls, settings: Mapping[str, Any]) -> Self:
+        try:
+            return cls(**settings)
+        except ValidationError as error:
+            raise InputError(_explain(cls.name, settings, error.errors()[0])) from None
+
+
+def _explain(plugin: str, settings: Mapping[str, Any], problem: ErrorDetails) -> str:
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not problem["loc"]:
+        return f"Bad settings for {plugin}: {reason}."
+    key = str(problem["loc"][0])
+    if key not in settings:
+        return f"{plugin} needs the setting {key}: add --set {key}=VALUE."
+    message = f"Bad value {spell(settings[key])!r} for {plugin} setting {key}: {reason}."
+    limits = problem.get("ctx", {})
+    if (nearest := limits.get("ge", limits.get("le"))) is not None:
+        message += f" The nearest valid value is {spell(nearest)}."
+    if isinstance(problem["loc"][-1], int) and problem["type"] == "int_parsing":
+        message += " Write layers as 100x50."
+    return message
+
+
+P = TypeVar("P", bound=Plugin)
+
+
+def find(
+    name: str | type[P], built_in: Mapping[str, type[P]], base: type[P], kind: str = ""
+) -> type[P]:
+    """A built-in by its name, or MODULE:CLASS from the working directory."""
+    kind = kind or base.__name__.lower()
+    if not isinstance(name, str):
+        if not (inspect.isclass(name) and issubclass(name, base) and hasattr(name, "name")):
+            raise InputError(f"Give a name, or a subclass of {base.__name__} with a `name`.")
+        return _unless_it_poses(name, built_in)
+    if name in built_in:
+        return built_in[name]
+    if ":" not in name:
+        raise unknown(kind, name, built_in)
+    module_name, _, class_name = name.partition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    importlib.invalidate_caches()
+    try:
+        module = importlib.import_module(module_name.removesuffix(".py"))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Cannot import {module_name!r}: {error!r}") from error
+    classes = {
+        key: cls
+        for key, cls in inspect.getmembers(module, inspect.isclass)
+        if issubclass(cls, base) and hasattr(cls, "name")
+    }
+    if not classes:
+        raise InputError(f"{module_name} has no subclass of {base.__name__} with a `name`.")
+    if class_name not in classes:
+        raise unknown(f"{kind} class", class_name, classes)
+    return _unless_it_poses(classes[class_name], built_in)
+
+
+def _unless_it_poses(found: type[P], built_in: Mapping[str, type[P]]) -> type[P]:
+    if built_in.get(found.name, found) is not found:
+        raise InputError(f"{found.__name__} is named {found.name!r}, as a built-in is. Rename it.")
+    return found

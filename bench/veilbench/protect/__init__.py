@@ -1,0 +1,1 @@
+"""Fitting, writing, saving and loading a real release."""

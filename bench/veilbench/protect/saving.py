@@ -1,0 +1,161 @@
+"""A fitted release on disk: versioned JSON, and arrays in safetensors. Loading runs no code."""
+
+import dataclasses
+import hashlib
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import numpy as safetensors
+
+from veilbench.base.errors import InputError
+from veilbench.files.text import explained, read_text
+from veilbench.files.writing import check_output, write_file
+from veilbench.numerics import affine, gaps, ramps, ranks
+from veilbench.plugins.defense import Defense, unchanged
+from veilbench.plugins.versions import is_built_in
+from veilbench.protect.protection import Protection
+from veilbench.running import catalog
+from veilbench.tables.features import Feature
+from veilbench.training import adversarial, boosting, layers, table_network, tree_sums
+
+FORMAT = 1
+DESCRIPTION = "release.json"
+UNCHANGED, OWN = "unchanged", "own:"
+
+
+@dataclasses.dataclass(frozen=True)
+class Saved:
+    defense: str
+    settings: str
+    guarantee: str | None
+    # To notice when it is applied to the very rows that it learned from.
+    fitted_on_sha256: str
+    features: tuple[Feature, ...]
+    # Of the table that it was fitted on, labels included.
+    columns: int
+    protection: Protection
+
+
+# These names and their classes' fields are the format: renaming one needs a migration.
+PARTS: dict[str, type[Any]] = {
+    "saved": Saved,
+    "feature": Feature,
+    "protection": Protection,
+    "gaps": gaps.Gaps,
+    "standardiser": affine.Standardiser,
+    "projection": affine.Projection,
+    "ranks": ranks.Ranks,
+    "ramps": ramps.Ramps,
+    "mlp": layers.FrozenMlp,
+    "table-inputs": table_network.TableInputs,
+    "table-encoder": table_network.FrozenTableEncoder,
+    "channel": adversarial.Channel,
+    "boosted": boosting.Boosted,
+    "tree-sum": tree_sums.TreeSum,
+}
+
+
+def _parts_with(defense: type[Defense] | None) -> dict[str, type[Any]]:
+    """A built-in's module names its parts. A plug-in may add any dataclass of its own module."""
+    own = vars(sys.modules[defense.__module__]).values() if defense else ()
+    classes = (each for each in own if isinstance(each, type) and dataclasses.is_dataclass(each))
+    parts = {f"{OWN}{each.__name__}": each for each in classes}
+    for built_in in filter(is_built_in, catalog.defenses().values()):
+        parts |= getattr(sys.modules[built_in.__module__], "SAVED_PARTS", {})
+    return parts | PARTS
+
+
+def check_folder(folder: Path) -> None:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. --save takes a folder.")
+    check_output(path := folder / DESCRIPTION, [])
+    if path.exists() and b'"weights_sha256"' not in path.read_bytes():
+        raise InputError(
+            f"{path} is not a saved release, and is left as it is. Use another folder."
+        )
+
+
+def packed(saved: Saved, defense: type[Defense]) -> dict[str, bytes]:
+    """The files of the folder, in the order to write them."""
+    names, arrays = {cls: name for name, cls in _parts_with(defense).items()}, dict[str, Any]()
+
+    def plain(thing: Any) -> Any:
+        if hasattr(thing, "_predictors"):
+            thing = tree_sums.TreeSum.of(thing)
+        if thing is unchanged:
+            return {"part": UNCHANGED}
+        if isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf":
+            arrays[key := str(len(arrays))] = np.array(thing, order="C")
+            return {"array": key}
+        if type(thing) in names:
+            fields = {f.name: plain(getattr(thing, f.name)) for f in dataclasses.fields(thing)}
+            return {"part": names[type(thing)], "fields": fields}
+        if isinstance(thing, tuple | list):
+            return [plain(each) for each in thing]
+        if thing is None or isinstance(thing, str | int | float | np.number | np.bool_):
+            return thing.item() if isinstance(thing, np.generic) else thing
+        raise InputError(
+            f"The release of {saved.defense} holds a {type(thing).__name__}, so cannot be saved. "
+            "Make it a dataclass of arrays and numbers, as `bench new defense` shows."
+        )
+
+    description = plain(saved)
+    weights = safetensors.save(arrays)
+    digest = hashlib.sha256(weights).hexdigest()
+    top = {"format": FORMAT, "weights_sha256": digest, "release": description}
+    return {_weights_name(digest): weights, DESCRIPTION: json.dumps(top, indent=1).encode()}
+
+
+def _weights_name(digest: str) -> str:
+    # Named by content, so that an earlier release stays whole until the description is replaced.
+    return f"weights-{int(digest[:12], 16):012x}.safetensors"
+
+
+def write(files: Mapping[str, bytes], folder: Path) -> None:
+    for name, content in files.items():
+        write_file(folder / name, content)
+    for old in folder.glob(_weights_name("0").replace("0", "?")):
+        if old.name not in files:
+            old.unlink()
+
+
+def load(folder: Path, defenses: Mapping[str, type[Defense]]) -> Saved:
+    path = folder / DESCRIPTION
+    if not path.is_file():
+        raise InputError(f"{folder} holds no saved release. `bench protect --save` makes one.")
+    try:
+        top = json.loads(read_text(path))
+        if top["format"] > FORMAT:
+            raise InputError(f"{path} has format {top['format']}; upgrade Veilbench to read it.")
+        with explained(file := folder / _weights_name(top["weights_sha256"])):
+            weights = file.read_bytes()
+        if hashlib.sha256(weights).hexdigest() != top["weights_sha256"]:
+            raise InputError(f"{file} is damaged: its hash is not the one in {DESCRIPTION}.")
+        parts = _parts_with(defenses.get(top["release"]["fields"]["defense"]))
+        saved = _rebuilt(top["release"], parts, safetensors.load(weights))
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error!r}.") from None
+    if not isinstance(saved, Saved):
+        raise InputError(f"{path} does not describe a release.")
+    return saved
+
+
+def _rebuilt(thing: Any, parts: Mapping[str, type[Any]], arrays: Mapping[str, Any]) -> Any:
+    if isinstance(thing, list):
+        return tuple(_rebuilt(each, parts, arrays) for each in thing)
+    if not isinstance(thing, dict):
+        return thing
+    if "array" in thing:
+        return arrays[thing["array"]]
+    if thing["part"] == UNCHANGED:
+        return unchanged
+    if thing["part"].startswith(OWN) and thing["part"] not in parts:
+        raise InputError("This release was made by a plug-in. Name it with --defense MODULE:CLASS.")
+    fields = {name: _rebuilt(each, parts, arrays) for name, each in thing["fields"].items()}
+    return parts[thing["part"]](**fields)

@@ -1,0 +1,30 @@
+"""Where an encoder's attention goes, averaged over test rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from veilbench.base.arrays import Floats
+from veilbench.records.record import Attention
+
+MOST_POSITIONS = 30
+# A mean over fewer rows would describe single people.
+LEAST_ROWS = 20
+PARTS = 10
+
+
+def averaged(weights: Sequence[Floats]) -> Attention | None:
+    if len(weights) < LEAST_ROWS:
+        return None
+    sums, rows, parts = np.zeros(MOST_POSITIONS), np.zeros(MOST_POSITIONS, int), np.zeros(PARTS)
+    for row in weights:
+        sums[: len(row)] += row[:MOST_POSITIONS]
+        rows[: len(row)] += 1
+        borders = np.linspace(0, len(row), PARTS + 1)
+        parts += np.diff(np.interp(borders, np.arange(len(row) + 1), np.cumsum([0, *row])))
+    enough = rows >= LEAST_ROWS
+    return Attention(
+        by_position=(sums[enough] / rows[enough]).round(4).tolist(),
+        rows=rows[enough].tolist(),
+        by_tenth=(parts / len(weights)).round(4).tolist(),
+    )

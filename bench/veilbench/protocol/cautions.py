@@ -1,0 +1,35 @@
+"""Signs that a score should not be taken at face value."""
+
+from collections.abc import Iterator
+
+from veilbench.base.cautions import Caution, CautionKind
+from veilbench.records.record import Record
+
+
+def cautions(record: Record) -> Iterator[Caution]:
+    for name, leak in record.leakage.items():
+        if leak.high < leak.chance:
+            yield CautionKind.BELOW_CHANCE(
+                f"The attack on {name} is clearly below chance. That is no sign of privacy: a "
+                "wiser attacker would invert it, or the split is flawed."
+            )
+        if not leak.has_something_to_defend:
+            yield CautionKind.NOTHING_TO_DEFEND(
+                f"The attackers find no leak of {name} even in the undefended data, so this run "
+                "says nothing about how well a defense hides it."
+            )
+        if leak.outdone_by_own_adversary:
+            yield CautionKind.OWN_ADVERSARY(
+                f"The defense's own adversary beats the fresh attackers on {name}. The leak is at "
+                f"least its score, {leak.own_adversary:.3f}."
+            )
+    for name, utility in record.utility.items():
+        if utility.high < utility.chance:
+            yield CautionKind.BELOW_CHANCE(
+                f"The score on {name} is clearly below chance; the split may be flawed."
+            )
+        elif utility.low <= utility.floor and not utility.unseen:
+            floor = "chance" if utility.floor == utility.chance else "that of the context alone"
+            yield CautionKind.NO_UTILITY(
+                f"Utility on {name} cannot be told from {floor}: the release may be useless."
+            )

@@ -1,0 +1,39 @@
+"""One unit of work, as plain data."""
+
+from dataclasses import dataclass
+
+from veilbench.base.cautions import Caution
+from veilbench.plugins.attacker import Attacker
+from veilbench.plugins.defense import Defense
+from veilbench.plugins.encoder import Encoder
+from veilbench.plugins.plugin import Plugin
+from veilbench.records.record import Protocol
+
+
+@dataclass(frozen=True)
+class Cell:
+    encoder: Encoder
+    defense: Defense
+    attackers: tuple[Attacker, ...]
+    # Fresh models for the tasks. They do not vary with the attackers, so utility is comparable.
+    utility_models: tuple[Attacker, ...]
+    # Whether the attackers may also join forces.
+    blend: bool = False
+    folds: int = 5
+    seed: int = 0
+    protocol: Protocol = "strict"
+    command: str = ""
+    warnings: tuple[Caution, ...] = ()
+
+    @property
+    def plugins(self) -> tuple[Plugin, ...]:
+        return self.encoder, self.defense, *self.attackers, *self.utility_models
+
+    @property
+    def general_attackers(self) -> tuple[Attacker, ...]:
+        """Those that are set on the undefended data."""
+        return tuple(each for each in self.attackers if not each.aimed_at) or self.utility_models
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.defense.changes_nothing and self.attackers == self.general_attackers

@@ -1,0 +1,81 @@
+"""From what was found on each split to the cell's record."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from veilbench.data.dataset import Dataset
+from veilbench.goals.goal import Goal
+from veilbench.protocol.baselines import Baselines
+from veilbench.protocol.cautions import cautions
+from veilbench.protocol.outcomes import Outcome
+from veilbench.records.record import Leakage, Record, Utility
+
+
+class Part(NamedTuple):
+    """What one split rule gave. With no outcome, the cell is the undefended baseline."""
+
+    dataset: Dataset
+    baselines: Baselines
+    outcome: Outcome | None
+
+
+def completed(blank: Record, parts: Sequence[Part]) -> Record:
+    """The first part has all the rows, and scores the tasks."""
+    record, (dataset, baselines, _) = blank.model_copy(deep=True), parts[0]
+    outcomes = [
+        own or Outcome(found.named["undefended"], {}, found.attention, 0) for _, found, own in parts
+    ]
+    record.utility = {task.name: _utility(task, outcomes[0], baselines) for task in dataset.tasks}
+    record.attention, record.device = outcomes[0].attention, baselines.device
+    record.defense.found = outcomes[0].found_by_defense
+    record.notes += baselines.notes
+    for secret in dataset.secrets:
+        at = next(at for at, each in enumerate(outcomes) if secret.name in each.found.leakage)
+        leak = record.leakage[secret.name] = _leakage(secret, outcomes[at], parts[at].baselines)
+        if at:
+            record.notes.append(
+                f"{secret.name} needs another split than the rest, and is scored on its own fit "
+                f"of the defense: {len(parts[at].dataset):,} rows of {parts[at].dataset.people:,} "
+                "people."
+            )
+        repeated = dataset.people < 0.9 * len(dataset)
+        if repeated and len(leak.pooled) < 2 and secret.poolers(dataset.person) is not None:
+            record.notes.append(
+                f"{secret.name} is not pooled: it varies within people, or too few have several "
+                "test rows."
+            )
+    record.set_cautions([*record.cautions, *cautions(record)])
+    spent = [{"defense": each.fitting_seconds, **each.found.seconds} for each in outcomes]
+    seconds = {stage: sum(each[stage] for each in spent) for stage in spent[0]}
+    record.seconds = seconds | {"total": sum(seconds.values())}
+    return record
+
+
+def _utility(task: Goal, outcome: Outcome, baselines: Baselines) -> Utility:
+    own = {key: each.utility[task.name] for key, each in baselines.named.items() if each.utility}
+    return Utility(
+        goal=task.title,
+        metric=task.metric,
+        unseen=task.unseen,
+        **dict(outcome.found.utility[task.name]),
+        chance=own["chance"].value,
+        baselines=own,
+    )
+
+
+def _leakage(secret: Goal, outcome: Outcome, baselines: Baselines) -> Leakage:
+    own = {key: each.leakage[secret.name] for key, each in baselines.named.items() if each.leakage}
+    measured = dict(outcome.found.leakage[secret.name])
+    adversary = outcome.own_adversaries.get(secret.name)
+    return Leakage(
+        goal=secret.title,
+        metric=secret.metric,
+        unseen=secret.unseen,
+        attack=measured.pop("model"),
+        by_attack=measured.pop("by_model"),
+        **measured,
+        chance=own["chance"].value,
+        label_only=own["label_only"].value,
+        own_adversary=adversary.value if adversary else None,
+        baselines=own,
+    )

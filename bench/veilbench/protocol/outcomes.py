@@ -1,0 +1,65 @@
+"""Cells of one defense, trained and examined side by side. One that fails takes no other along."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from veilbench.base.errors import Failure, Result, attempt
+from veilbench.contest.measuring import ReleasedFolds
+from veilbench.plugins.defense import Fitted
+from veilbench.protocol.cell import Cell
+from veilbench.protocol.study import Scores, Study
+from veilbench.records.record import Attention, Measured
+
+
+@dataclass(frozen=True)
+class Outcome:
+    found: Scores
+    own_adversaries: dict[str, Measured]
+    attention: Attention | None
+    fitting_seconds: float
+    found_by_defense: dict[str, float] = field(default_factory=dict)
+
+
+def find_outcomes(cells: Sequence[tuple[Study, Cell]]) -> list[Outcome | Failure]:
+    """The cells differ in nothing but their seeds and the defense's settings."""
+    results: dict[int, Outcome | Failure] = {}
+
+    def together(
+        work: Callable[[list[int]], list[Result]], numbers: list[int]
+    ) -> dict[int, Result]:
+        found = attempt(lambda: work(numbers)) if numbers else []
+        if not isinstance(found, Failure):
+            return dict(zip(numbers, found, strict=True))
+        if len(numbers) == 1:
+            results[numbers[0]] = found
+            return {}
+        middle = len(numbers) // 2
+        return together(work, numbers[:middle]) | together(work, numbers[middle:])
+
+    def fit(numbers: list[int]) -> list[tuple[list[Fitted], ReleasedFolds, float]]:
+        chosen, started = [cells[number] for number in numbers], time.perf_counter()
+        jobs = [job for study, cell in chosen for job in study.jobs(cell.defense)]
+        setup = first.setup(f"Fitting {jobs[0][0].name}")
+        fitted = iter(type(jobs[0][0]).fit_many(jobs, setup))
+        made = []
+        for study, cell in chosen:
+            own = [next(fitted) for _ in study.splits]
+            made.append((own, ReleasedFolds(study.release(own), cell.seed, cell.defense)))
+        return [(*each, (time.perf_counter() - started) / len(made)) for each in made]
+
+    def examine(numbers: list[int]) -> list[Outcome]:
+        found = first.examine_many([frozen[n][1] for n in numbers], cells[0][1].attackers)
+        outcomes = []
+        for number, findings in zip(numbers, found, strict=True):
+            study, (fitted, released, seconds) = cells[number][0], frozen[number]
+            own = study.own_adversaries(fitted, list(released.folds))
+            figures = {key: fmean(each.found[key] for each in fitted) for key in fitted[0].found}
+            outcomes.append(Outcome(findings, own, study.attention(fitted), seconds, figures))
+        return outcomes
+
+    first = cells[0][0]
+    frozen = together(fit, list(range(len(cells))))
+    results.update(together(examine, list(frozen)))
+    return [results[number] for number in range(len(cells))]

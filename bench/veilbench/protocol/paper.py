@@ -1,0 +1,41 @@
+"""The papers' own protocol: the defense and one plain MLP attacker train on the same 80%.
+
+It is here to test the papers' claims. It understates leaks, and its records are never ranked.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from veilbench.base.cautions import CautionKind
+from veilbench.contest.question import Candidate
+from veilbench.plugins.attacker import Attacker, Lesson
+from veilbench.plugins.defense import Scorer
+from veilbench.protocol.cell import Cell
+
+UNDERSTATES = CautionKind.WEAK_PROTOCOL(
+    "The papers' protocol has one plain attacker, which misses a leak that is merely shrunk or "
+    "disguised. A low score here is no sign of privacy."
+)
+AS_IN_THE_PAPERS = (Candidate("as-is", "known"),)
+
+
+class PlainMlp(Attacker):
+    """The adversary of Yang et al., trained afresh on the values as they are released."""
+
+    name = "plain-mlp"
+
+    def fit_many(self, lessons: Sequence[Lesson]) -> list[Scorer]:
+        from veilbench.training.classifier import Recipe, fit_classifiers
+
+        recipe = Recipe((100, 50), learning_rate=0.003, weight_decay=0, rounds=100, patience=10)
+        return fit_classifiers(lessons, lambda lesson: recipe)
+
+
+def under_the_papers_protocol(cell: Cell) -> Cell:
+    return replace(
+        cell,
+        protocol="paper",
+        attackers=(PlainMlp(),),
+        utility_models=(PlainMlp(),),
+        warnings=(*cell.warnings, UNDERSTATES),
+    )

@@ -1,0 +1,72 @@
+"""What a record needs for its run to be repeated."""
+
+import functools
+import hashlib
+import platform
+from datetime import UTC, datetime
+from importlib import metadata
+
+from veilbench.data.dataset import Dataset
+from veilbench.plugins.versions import code_sha256, version_of
+from veilbench.protocol.cell import Cell
+from veilbench.records.record import SCORING, Configured, DatasetFacts, DefenseFacts, Record
+
+LIBRARIES = ("veilbench", "torch", "numpy", "scipy", "scikit-learn", "transformers")
+
+
+def blank_record(cell: Cell, dataset: Dataset, data_sha256: str) -> Record:
+    code = code_sha256(cell.plugins)
+    plugins = [(plugin.name, plugin, plugin.outside_input()) for plugin in cell.plugins]
+    identity = code, data_sha256, plugins, cell.blend, cell.folds, cell.seed, cell.protocol
+    record = Record(
+        scoring=SCORING,
+        status="ok",
+        protocol=cell.protocol,
+        command=cell.command,
+        dataset=DatasetFacts(
+            name=dataset.name,
+            rows=len(dataset),
+            people=dataset.people,
+            simulated=dataset.simulated,
+            sha256=data_sha256,
+            inputs=dataset.inputs.kind,
+            settings=dict(dataset.settings),
+            context=dataset.context.name if dataset.context else None,
+            dropped=dict(dataset.dropped),
+        ),
+        encoder=Configured(name=cell.encoder.title, settings=cell.encoder.model_dump(mode="json")),
+        defense=DefenseFacts(
+            name=cell.defense.name,
+            settings=cell.defense.model_dump(mode="json"),
+            version=version_of(type(cell.defense)),
+            guarantee=_guarantee(cell),
+        ),
+        attacks=[attacker.name for attacker in cell.attackers],
+        folds=cell.folds,
+        seed=cell.seed,
+        utility={},
+        leakage={},
+        notes=list(dataset.notes),
+        seconds={"defense": 0, "attacks": 0},
+        key=hashlib.sha256(repr(identity).encode()).hexdigest()[:16],
+        code_sha256=code,
+        device="cpu",
+        versions={"python": platform.python_version()} | {n: _version(n) for n in LIBRARIES},
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+    record.set_cautions([*dataset.warnings, *cell.warnings])
+    return record
+
+
+def _guarantee(cell: Cell) -> str | None:
+    if (proved := cell.defense.guarantee()) and cell.encoder.learns_undefended:
+        return f"{proved} The rows that the encoder was trained on have none."
+    return proved
+
+
+@functools.cache
+def _version(library: str) -> str:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return "unknown"

@@ -1,0 +1,171 @@
+"""A dataset's folds under one encoder and seed: fit a defense, freeze it, and examine it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from veilbench.base.arrays import Floats
+from veilbench.base.progress import Stages, quietly
+from veilbench.base.seeds import stream
+from veilbench.contest.guesses import Guess, as_logits
+from veilbench.contest.measuring import ReleasedFolds, Solver, by_contest, by_rule, measure
+from veilbench.contest.question import IN_CONTEXT, Candidate, Question
+from veilbench.contest.released import Released, release_rows
+from veilbench.contest.words import WordCounts
+from veilbench.data.dataset import Dataset
+from veilbench.data.splits import make_splits, units
+from veilbench.data.texts import texts_of
+from veilbench.goals.goal import Goal
+from veilbench.plugins.attacker import Attacker
+from veilbench.plugins.defense import (
+    Defense,
+    Encode,
+    Fitted,
+    Rows,
+    Sample,
+    TrainingSetup,
+    unchanged,
+)
+from veilbench.protocol.attention import averaged
+from veilbench.protocol.cell import Cell
+from veilbench.protocol.paper import AS_IN_THE_PAPERS
+from veilbench.records.record import Attention, Measured
+
+FOR_TASKS = (Candidate("prepared", "known"), Candidate(IN_CONTEXT, "known"))
+
+
+@dataclass(frozen=True)
+class Scores:
+    utility: dict[str, Measured]
+    leakage: dict[str, Measured]
+    seconds: dict[str, float]
+
+
+class Study:
+    """It alone holds the splits. The cell gives it everything but the defense."""
+
+    def __init__(
+        self, dataset: Dataset, cell: Cell, device: str = "cpu", stages: Stages = quietly
+    ) -> None:
+        self.dataset, self.cell, self.device, self.stages = dataset, cell, device, stages
+        self.splits = make_splits(dataset, cell.seed, cell.protocol == "paper")[: cell.folds]
+        self._units = units(dataset)
+
+    def _sample(self, fold: int, purpose: str) -> Sample:
+        data, rng = self.dataset, stream(self.cell.seed, fold, purpose)
+        tasks, secrets = (tuple(e for e in g if not e.unseen) for g in (data.tasks, data.secrets))
+        everything = Sample(data.inputs, tasks, secrets, data.person, rng, unit=self._units)
+        return everything.take(self.splits[fold].fitting)
+
+    def setup(self, title: str) -> TrainingSetup:
+        return TrainingSetup(self.cell.encoder, self.device, self.stages(title))
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return self.cell.encoder.notes(self.dataset.inputs, self.setup("Embedding the texts"))
+
+    @cached_property
+    def _undefended_encoders(self) -> list[Encode]:
+        samples = [self._sample(fold, "undefended") for fold in range(len(self.splits))]
+        return self.cell.encoder.undefended(samples, self.setup("Training the encoder"))
+
+    @cached_property
+    def _undefended_vectors(self) -> list[Floats]:
+        # A frozen encoder is the same in every fold, and its vectors are held once.
+        distinct = {id(encode): encode for encode in self._undefended_encoders}
+        vectors = {key: encode(self.dataset.inputs) for key, encode in distinct.items()}
+        if (beside := getattr(self.dataset.inputs, "beside", None)) is not None:
+            vectors = {key: np.hstack([own, beside]) for key, own in vectors.items()}
+        return [vectors[id(encode)] for encode in self._undefended_encoders]
+
+    @cached_property
+    def words(self) -> WordCounts:
+        return WordCounts(texts_of(self.dataset.inputs))
+
+    def attention(self, fitted: list[Fitted]) -> Attention | None:
+        weights = []
+        for fold, (own, split) in enumerate(zip(fitted, self.splits, strict=True)):
+            if weigh := getattr(own.encode or self._undefended_encoders[fold], "attention", None):
+                weights += weigh(self.dataset.inputs.take(split.test))
+        return averaged(weights)
+
+    def jobs(self, defense: Defense) -> list[tuple[Defense, Rows]]:
+        """For `fit_many`: the defense with each fold's rows."""
+        jobs = []
+        for fold, split in enumerate(self.splits):
+            values: Floats = np.zeros((len(split.fitting), 0))
+            if defense.reads_vectors():
+                values = self._undefended_vectors[fold][split.fitting]
+            jobs.append((defense, Rows(**vars(self._sample(fold, "defense")), values=values)))
+        return jobs
+
+    def fit(self, defense: Defense) -> list[Fitted]:
+        return type(defense).fit_many(self.jobs(defense), self.setup(f"Fitting {defense.name}"))
+
+    def release(self, fitted: list[Fitted]) -> list[Released]:
+        folds, inputs = [], self.dataset.inputs
+        for fold, (frozen, split) in enumerate(zip(fitted, self.splits, strict=True)):
+            vectors = frozen.encode(inputs) if frozen.encode else self._undefended_vectors[fold]
+            rng = stream(self.cell.seed, fold, "release")
+            folds.append(release_rows(frozen.release, vectors, split, rng))
+        return folds
+
+    def examine(self, defense: Defense) -> Scores:
+        """From the fit to the scores, with no baseline."""
+        released = ReleasedFolds(self.release(self.fit(defense)), self.cell.seed, defense)
+        return self.examine_many([released], self.cell.attackers)[0]
+
+    def examine_many(
+        self, releases: Sequence[ReleasedFolds], attackers: tuple[Attacker, ...]
+    ) -> list[Scores]:
+        """The releases may be of other seeds. Each is charged an equal share of the time."""
+        what = releases[0].defense.name if releases[0].defense else "the undefended data"
+        started = time.perf_counter()
+        readers = {"words": self.words.guess} if self.cell.encoder.shares_the_text else {}
+        only = AS_IN_THE_PAPERS if self.cell.protocol == "paper" else ()
+        solve = by_contest(attackers, blend=self.cell.blend, only=only, rules=readers)
+        progress = self.stages(f"Attacking {what}")
+        leakage = measure(
+            self.dataset, releases, self.dataset.secrets, solve, self.device, progress
+        )
+        attacked = time.perf_counter()
+        views = only or FOR_TASKS[: 2 if self.dataset.context else 1]
+        solve = by_contest(self.cell.utility_models, blend=True, only=views, rules=readers)
+        progress = self.stages(f"Learning the tasks from {what}")
+        utility = measure(self.dataset, releases, self.dataset.tasks, solve, self.device, progress)
+        spent = {"attacks": attacked - started, "utility": time.perf_counter() - attacked}
+        seconds = {stage: each / len(releases) for stage, each in spent.items()}
+        return [Scores(*found, seconds) for found in zip(utility, leakage, strict=True)]
+
+    def measure(
+        self, folds: list[Released], goals: Sequence[Goal], solve: Solver
+    ) -> dict[str, Measured]:
+        released = ReleasedFolds(folds, self.cell.seed)
+        return measure(self.dataset, [released], goals, solve, self.device)[0]
+
+    @property
+    def no_defense(self) -> list[Fitted]:
+        return [Fitted(unchanged)] * len(self.splits)
+
+    @cached_property
+    def undefended(self) -> Scores:
+        released = ReleasedFolds(self.release(self.no_defense), self.cell.seed)
+        return self.examine_many([released], self.cell.general_attackers)[0]
+
+    def own_adversaries(self, fitted: list[Fitted], folds: list[Released]) -> dict[str, Measured]:
+        """How the adversaries that the defense trained against do on the test rows."""
+        scorers = {id(fold): each.adversaries for fold, each in zip(folds, fitted, strict=True)}
+
+        def ask(question: Question) -> Guess:
+            scorer = scorers[id(question.released)][question.goal.name]
+            validation, test = (
+                as_logits(scorer(rows), len(rows), question.goal.classes, "The adversary")
+                for rows in (question.released.validation, question.released.test)
+            )
+            return Guess(validation, test, 0, "as trained")
+
+        faced = [s for s in self.dataset.secrets if s.questions()[0].name in fitted[0].adversaries]
+        return self.measure(folds, faced, by_rule(ask))

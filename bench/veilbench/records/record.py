@@ -1,0 +1,218 @@
+"""The JSON record of one cell. docs/records.md describes each key."""
+
+import json
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from veilbench.base.cautions import Caution, CautionKind
+
+FORMAT = 1
+# The version of the protocol, the encoders and the built-in attackers. Raise it when a change to
+# them moves a score: tests/test_known_scores.py fails until then.
+SCORING = 1
+
+Protocol = Literal["strict", "paper"]
+
+# Records without `warning_kinds` hold these fixed phrases.
+_FIRST_WORDINGS = {
+    "The papers' protocol has one plain attacker": CautionKind.WEAK_PROTOCOL,
+    "even in the undefended data": CautionKind.NOTHING_TO_DEFEND,
+    "the release may be useless": CautionKind.NO_UTILITY,
+}
+
+
+class _Part(BaseModel):
+    # Keys added by a later release are kept, so that adding one needs no new format.
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+
+class Estimate(_Part):
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class _Detailed(Estimate):
+    validation: Estimate | None = None
+    chosen: list[str] = []
+    also: dict[str, float] = {}
+    # The attacker's accuracy or micro F1, from which Coavoux et al. take their privacy.
+    guessed: Estimate | None = None
+    pooled: dict[int, Estimate] = {}
+    top_k: list[float] = []
+
+
+class Measured(_Detailed):
+    model: str = ""
+    by_model: dict[str, float] = {}
+
+
+class _Scored(_Detailed):
+    # Its kind, as in goals/. Empty in a record without `scoring`.
+    goal: str = ""
+    metric: str
+    chance: float
+    unseen: bool = False
+    baselines: dict[str, Measured]
+
+    @property
+    def undefended(self) -> Measured:
+        return self.baselines["undefended"]
+
+    def model_post_init(self, context: object) -> None:
+        if "undefended" not in self.baselines:
+            raise ValueError("the undefended baseline is missing")
+
+
+class Utility(_Scored):
+    model: str = ""
+    by_model: dict[str, float] = {}
+
+    @property
+    def floor(self) -> float:
+        """What can be had without the release."""
+        context = self.baselines.get("context")
+        return max(self.chance, context.value) if context else self.chance
+
+    @property
+    def kept(self) -> float | None:
+        """Utility above the floor, as a share of the undefended. None when that has none."""
+        if self.undefended.low <= self.floor:
+            return None
+        return (self.value - self.floor) / (self.undefended.value - self.floor)
+
+
+class Leakage(_Scored):
+    label_only: float
+    attack: str
+    by_attack: dict[str, float]
+    own_adversary: float | None = None
+
+    @property
+    def floor(self) -> float:
+        return max(self.chance, self.label_only)
+
+    @property
+    def outdone_by_own_adversary(self) -> bool:
+        return self.own_adversary is not None and self.own_adversary > self.high
+
+    @property
+    def has_something_to_defend(self) -> bool:
+        return self.undefended.low > self.floor
+
+    @property
+    def share(self) -> float | None:
+        """Leakage above the floor, as a share of the undefended. None when that has no leak."""
+        if not self.has_something_to_defend:
+            return None
+        return (self.value - self.floor) / (self.undefended.value - self.floor)
+
+
+class DatasetFacts(_Part):
+    name: str
+    rows: int
+    people: int
+    simulated: bool
+    sha256: str
+    inputs: str = "table"
+    # Only those that differ from the defaults.
+    settings: dict[str, Any] = {}
+    context: str | None = None
+    dropped: dict[str, int] = {}
+
+
+class Attention(_Part):
+    """Mean weights: at each position, over the `rows` that reach it, and in each tenth of a row."""
+
+    by_position: list[float]
+    rows: list[int]
+    by_tenth: list[float]
+
+
+class Configured(_Part):
+    name: str
+    settings: dict[str, Any] = {}
+
+
+class DefenseFacts(Configured):
+    # Raised when a built-in defense changes. A plug-in's is always 1.
+    version: int = 1
+    guarantee: str | None = None
+    # What it found in its rows, as a mean over the folds.
+    found: dict[str, float] = {}
+
+
+class Record(_Part):
+    format: int = FORMAT
+    scoring: int = 1
+    status: Literal["ok", "failed"]
+    error: str | None = None
+    protocol: Protocol
+    command: str
+    dataset: DatasetFacts
+    encoder: Configured
+    defense: DefenseFacts
+    attacks: list[str]
+    folds: int
+    seed: int
+    utility: dict[str, Utility]
+    leakage: dict[str, Leakage]
+    attention: Attention | None = None
+    notes: list[str] = []
+    warnings: list[str] = []
+    warning_kinds: list[str] = []
+    seconds: dict[str, float]
+    # Changes with anything that can change the scores.
+    key: str
+    code_sha256: str
+    device: str
+    versions: dict[str, str]
+    created: str
+
+    @property
+    def cautions(self) -> list[Caution]:
+        if len(self.warning_kinds) == len(self.warnings):
+            return list(map(Caution, self.warning_kinds, self.warnings))
+        return [
+            Caution(next((k for words, k in _FIRST_WORDINGS.items() if words in text), ""), text)
+            for text in self.warnings
+        ]
+
+    def set_cautions(self, cautions: Sequence[Caution]) -> None:
+        self.warnings = [each.text for each in cautions]
+        self.warning_kinds = [each.kind for each in cautions]
+
+    @property
+    def general_attackers(self) -> tuple[str, ...]:
+        """Without those aimed at one defense, which never meet the undefended data."""
+        met = {name for leak in self.leakage.values() for name in leak.undefended.by_model}
+        return tuple(sorted(met or self.attacks))
+
+    @property
+    def conditions(self) -> Hashable:
+        """Equal for records that can be compared, if their `scoring` is equal too."""
+        data, encoder = self.dataset, json.dumps(dict(self.encoder), sort_keys=True)
+        goals = tuple(self.utility), tuple(self.leakage)
+        return (
+            data.name,
+            data.sha256,
+            encoder,
+            self.protocol,
+            self.folds,
+            self.general_attackers,
+            goals,
+        )
+
+    def was_set(self, key: str) -> bool:
+        """Whether its command gives this setting of the defense."""
+        return any(f" {each}=" in self.command for each in (key, f"defense.{key}"))
+
+    def to_json(self) -> str:
+        """Indented, but with each list of numbers on one line."""
+        text = json.dumps(self.model_dump(mode="json"), indent=1)
+        return re.sub(r"\[\n[-+\d\s.,e]*\]", lambda found: "".join(found[0].split()), text)

@@ -1,0 +1,21 @@
+"""Self-contained HTML. Everything that goes into a page is escaped."""
+
+from pathlib import Path
+
+import jinja2
+
+from veilbench.report.terminal import metric_name, with_interval
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+def rendered(template: Path, **values: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([template.parent, TEMPLATES]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"interval": with_interval, "metric": metric_name}
+    return environment.get_template(template.name).render(values)

@@ -1,0 +1,106 @@
+"""One record, as `bench run` shows it."""
+
+from collections.abc import Iterable, Iterator
+from statistics import fmean
+
+from rich.console import Group, RenderableType
+
+from veilbench.base.spelling import count, spell_settings
+from veilbench.records.record import Estimate, Record
+from veilbench.report.terminal import dataset_title, metric_name, plain, table, with_interval
+from veilbench.report.verdict import verdict
+
+
+def summary(record: Record) -> Group:
+    defense = record.defense
+    title = f"{defense.name} on {dataset_title(record)}: {size_of(record)}, seed {record.seed}"
+    about = [spell_settings(defense.settings), *about_the_data(record)]
+    guarantee = f"Guarantee: {defense.guarantee}" if defense.guarantee else ""
+    details = [*attackers_lines(record), _in_the_papers_terms(record), guarantee]
+    return Group(
+        plain(title, "bold"),
+        *(plain(line, "dim") for line in about if line),
+        "",
+        scores_table(record, defense.name),
+        "",
+        *(plain(line) for line in details if line),
+        *(plain(f"Warning: {warning}", "yellow") for warning in record.warnings),
+        "",
+        plain(verdict(record), "bold"),
+    )
+
+
+def size_of(record: Record) -> str:
+    data = record.dataset
+    people = f", {data.people:,} people" * (data.people < data.rows)
+    return f"{data.rows:,} rows{people}, {count(record.folds, 'fold')}"
+
+
+def about_the_data(record: Record) -> list[str]:
+    reasons = "; ".join(f"{rows:,}: {why}" for why, rows in record.dataset.dropped.items())
+    return [f"Rows dropped: {reasons}."] * bool(reasons) + record.notes
+
+
+def attackers_lines(record: Record) -> Iterator[str]:
+    for name, leak in record.leakage.items():
+        scores = sorted(leak.by_attack.items(), key=lambda scored: -scored[1])
+        line = f"Fresh attackers on {name}: {', '.join(f'{k} {v:.3f}' for k, v in scores)}."
+        if leak.own_adversary is not None:
+            line += f" The defense's own adversary: {leak.own_adversary:.3f}."
+        yield line
+
+
+def scores_table(record: Record, heading: str, without: tuple[str, ...] = ()) -> RenderableType:
+    shown = {key: title for key, title in _baselines(record).items() if key not in without}
+    return table(("", "Metric", f"{heading} (95%)", *shown.values()), _rows(record, list(shown)))
+
+
+def _baselines(record: Record) -> dict[str, str]:
+    """Those that this record has, with their headings."""
+    context = (record.dataset.context or "").capitalize()
+    headings = {
+        "chance": "Chance",
+        "context": f"{context} only",
+        "label_only": f"Label + {context.lower()}" if context else "Label only",
+        "undefended": "Undefended",
+        "words": "Words",
+    }
+    present = {
+        key for score in (record.utility | record.leakage).values() for key in score.baselines
+    }
+    if not record.utility:
+        present.discard("label_only")
+    return {key: heading for key, heading in headings.items() if key in present}
+
+
+def _rows(record: Record, keys: list[str]) -> Iterator[tuple[str, ...]]:
+    def values(found: Iterable[Estimate | None]) -> list[str]:
+        return [f"{each.value:.3f}" if each else "" for each in found]
+
+    for kind, scores in (("task", record.utility), ("secret", record.leakage)):
+        for name, score in scores.items():
+            title = f"{'unseen ' * score.unseen}{kind}".capitalize()
+            baselines = [score.baselines.get(key) for key in keys]
+            metric = metric_name(score.metric)
+            yield f"{title} {name}", metric, with_interval(score), *values(baselines)
+            for rows, estimate in sorted(score.pooled.items())[1:]:
+                pooled = values(each.pooled.get(rows) if each else None for each in baselines)
+                yield f"  {rows} rows pooled", "", with_interval(estimate), *pooled
+
+
+def _in_the_papers_terms(record: Record) -> str:
+    """Coavoux et al. give the task's accuracy, and the secrets' mean privacy."""
+    tasks = [each for each in record.utility.values() if not each.unseen]
+    leaks = [each for each in record.leakage.values() if "privacy" in each.also]
+    if record.dataset.inputs != "text" or not tasks or not leaks:
+        return ""
+
+    def figures(baseline: str | None) -> str:
+        task, *secrets = (each.baselines.get(baseline or "", each) for each in (tasks[0], *leaks))
+        accuracy = 100 * task.also.get("accuracy", task.value)
+        return f"{accuracy:.1f} and {fmean(each.also['privacy'] for each in secrets):.1f}"
+
+    return (
+        f"Accuracy and privacy as Coavoux et al. measure them: {figures(None)} "
+        f"(undefended {figures('undefended')}; chance {figures('chance')})."
+    )

@@ -1,0 +1,1 @@
+"""From names to cells, and the one way to run them."""

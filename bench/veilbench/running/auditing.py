@@ -1,0 +1,92 @@
+"""A user's own rows, through the same protocol as any dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from veilbench.base.cautions import CautionKind
+from veilbench.base.errors import InputError
+from veilbench.base.progress import Stages, quietly
+from veilbench.data.dataset import Dataset, Table
+from veilbench.goals.goal import FOLDS
+from veilbench.plugins.defense import Defense
+from veilbench.records.record import Record
+from veilbench.report.terminal import metric_name
+from veilbench.running.launching import run_cell
+from veilbench.running.requests import ALL, Attack, Request
+from veilbench.tables.formats import Source
+from veilbench.tables.roles import Roles, assign_roles
+from veilbench.training.device import check_device
+
+# A large table's test fold is large too, so fewer folds give as narrow an interval.
+VALUES_PER_AUDIT = 12_000_000
+# What a text is taken to weigh, in values.
+TEXT_VALUES = 384
+
+
+def folds_for(dataset: Dataset) -> int:
+    width = dataset.inputs.values.shape[1] if isinstance(dataset.inputs, Table) else TEXT_VALUES
+    return int(np.clip(VALUES_PER_AUDIT // (len(dataset) * width), 1, FOLDS))
+
+
+@dataclass(frozen=True)
+class Audit:
+    """How hard to look, and how much may be found."""
+
+    attacks: Sequence[Attack] = (ALL,)
+    folds: int | None = None
+    seed: int = 0
+    device: str = "auto"
+    fail_above: float | None = None
+    command: str = ""
+
+    def __post_init__(self) -> None:
+        check_device(self.device)
+        if self.fail_above is not None and not 0 <= self.fail_above <= 1:
+            raise InputError(
+                f"--fail-above takes an AUC or MAP@5 from 0 to 1, not {self.fail_above:g}."
+            )
+
+    def request(self, defense: str | type[Defense], **more: Any) -> Request:
+        """Checked at once, so that a mistake shows before any file is read."""
+        folds = FOLDS if self.folds is None else self.folds
+        request = Request(defense, self.attacks, folds=folds, seed=self.seed, **more)
+        request.cell()
+        return request
+
+    def undefended(self, kind: str = "table", encoder: str | None = None) -> Request:
+        encoder = encoder or ("words" if kind == "text" else None)
+        return self.request("none", kind=kind, encoder=encoder)
+
+    def run(self, request: Request, dataset: Dataset, stages: Stages = quietly) -> Record:
+        cell = replace(request, folds=self.folds or folds_for(dataset)).cell()
+        return run_cell(replace(cell, command=self.command), dataset, self.device, stages)
+
+    def of_rows(self, request: Request, dataset: Dataset, stages: Stages = quietly) -> Record:
+        """No defense is on trial here, so rows with nothing to defend are no cause for doubt."""
+        record = self.run(request, dataset, stages)
+        record.set_cautions([c for c in record.cautions if c.kind != CautionKind.NOTHING_TO_DEFEND])
+        return record
+
+    def objections(self, record: Record) -> list[str]:
+        """Why it does not pass."""
+        if record.status == "failed":
+            return [f"The audit failed, and has no scores. {record.error}"]
+        return [
+            f"Over the limit of {self.fail_above:g}: {name} has {metric_name(leak.metric)} "
+            f"{leak.value:.3f}."
+            for name, leak in record.leakage.items()
+            if self.fail_above is not None and leak.value > self.fail_above
+        ]
+
+
+def audit_file(
+    source: Source, roles: Roles, encoder: str | None, audit: Audit, stages: Stages = quietly
+) -> Record:
+    if encoder and encoder != "mlp" and not roles.text:
+        raise InputError("--encoder needs --text, to name the column that it reads.")
+    request = audit.undefended("text" if roles.text else "table", encoder)
+    stages(f"Reading {source.name}")(0)
+    return audit.of_rows(request, assign_roles(source.read(roles.named), roles).dataset, stages)

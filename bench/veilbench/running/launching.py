@@ -1,0 +1,102 @@
+"""Starting the runner: loading the data, and choosing the workers that suit the cells."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from veilbench.base.cautions import CautionKind
+from veilbench.base.errors import InputError
+from veilbench.base.progress import Stages, quietly
+from veilbench.base.threads import cores
+from veilbench.data.dataset import Dataset, Table
+from veilbench.datasets.loader import LoadOptions
+from veilbench.plugins.defense import TrainingSetup
+from veilbench.protocol.cell import Cell
+from veilbench.records import store
+from veilbench.records.record import Record
+from veilbench.running.cluster import Cluster
+from veilbench.running.requests import Request
+from veilbench.running.runner import Runner
+from veilbench.running.workers import Processes, ThisProcess, WithHelper
+from veilbench.training.device import check_device, choose_device
+
+# Each has its own copy of PyTorch and of the data.
+MOST_DEFAULT_JOBS = 4
+# Rows times folds. With fewer, starting a process costs more than it saves.
+LEAST_SHARED_WORK = 5000
+
+
+def loaded(requests: Sequence[Request], options: LoadOptions) -> list[tuple[Cell, Dataset]]:
+    """Every cell is checked before any dataset loads, and each dataset loads once."""
+    planned = [(request.cell(), request.loader()) for request in requests]
+    loaders = {(loader.name, repr(loader)): loader for _, loader in planned}
+    datasets = {key: loader.load(options) for key, loader in loaders.items()}
+    return [(cell, datasets[loader.name, repr(loader)]) for cell, loader in planned]
+
+
+def run_cell(cell: Cell, dataset: Dataset, device: str = "cpu", stages: Stages = quietly) -> Record:
+    """A cell that raises or diverges gives a failed record, with no scores. Bad input raises."""
+    runner, workers = Runner([(cell, dataset)], strict=True), ThisProcess(stages)
+    # Small networks gain little from a second thread, and much from a second process, unless
+    # both would train the undefended encoder.
+    twice = cell.defense.reads_vectors() and cell.encoder.learns_undefended
+    small = len(dataset) * cell.folds < LEAST_SHARED_WORK
+    if not (cell.is_baseline or twice or small or cores() < 2):
+        workers = WithHelper(stages)
+        if not isinstance(dataset.inputs, Table):
+            # Embedded once, before both processes need it.
+            setup = TrainingSetup(
+                cell.encoder, choose_device(device), stages("Embedding the texts")
+            )
+            cell.encoder.notes(dataset.inputs, setup)
+    (record,) = runner.run(workers, device)
+    return record
+
+
+def run_request(
+    request: Request, device: str, folder: Path | None, stages: Stages = quietly
+) -> Record:
+    """Runs it afresh. `folder` is where the caller will save the record."""
+    check_device(device)
+    ((cell, dataset),) = loaded([request], LoadOptions(device, stages))
+    if folder is not None:
+        store.check_writable(folder)
+    return run_cell(cell, dataset, device, stages)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Where many cells run, and where their records go."""
+
+    folder: Path
+    device: str = "auto"
+    jobs: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.scheduler:
+            raise InputError("Give --jobs for this machine or --scheduler for a cluster, not both.")
+        if self.jobs is not None and self.jobs < 1 and self.jobs != -1:
+            raise InputError(f"--jobs takes 1 or more, or -1 for every core; not {self.jobs}.")
+        # A cluster's GPUs are not on this machine.
+        check_device("auto" if self.scheduler and self.device == "cuda" else self.device)
+
+    def prepare(
+        self, requests: Sequence[Request], notice: Callable[[str], None], stages: Stages = quietly
+    ) -> Runner:
+        cells = loaded(requests, LoadOptions(self.device, stages))
+        for each in dict.fromkeys(each for cell, _ in cells for each in cell.warnings):
+            if each.kind != CautionKind.WEAK_PROTOCOL:
+                notice(f"Warning: {each.text}")
+        return Runner(cells, self.folder, notice)
+
+    def run(self, runner: Runner) -> Iterator[Record]:
+        if not runner.waiting:
+            return
+        store.check_writable(self.folder)
+        if self.scheduler:
+            yield from runner.run(Cluster(self.scheduler), self.device)
+            return
+        jobs = cores() if self.jobs == -1 else self.jobs or min(cores(), MOST_DEFAULT_JOBS)
+        workers = ThisProcess() if jobs == 1 else Processes(jobs, max(cores() // jobs, 1))
+        yield from runner.run(workers, choose_device(self.device))

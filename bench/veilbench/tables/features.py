@@ -1,0 +1,125 @@
+"""How columns become a matrix of numbers. It is stored with a release, to treat new rows alike."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from veilbench.base.arrays import Floats
+from veilbench.base.cautions import Caution, CautionKind
+from veilbench.base.errors import InputError
+from veilbench.data.dataset import Table
+from veilbench.tables import cells
+from veilbench.tables.frame import Column, Frame, check_size
+
+MOST_CATEGORIES = 64
+LEAST_CATEGORY_ROWS = 5
+# Stands in for an infinite value, which keeps its order and overflows nothing.
+HUGE = 1e30
+RARE = ("other", "order")
+MOST_NUMBERS_IN_TEXT = 6
+_NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?")
+
+
+@dataclass(frozen=True)
+class Feature:
+    column: str
+    kind: Literal["number", "vector", "category"]
+    width: int = 1
+    categories: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        if self.kind == "category":
+            rare = (*RARE, *(f"number {at + 1}" for at in range(MOST_NUMBERS_IN_TEXT)))
+            names = [f"{self.column}={each}" for each in self.categories]
+            return [*names, *(f"{self.column} ({each})" for each in rare)][: self.width]
+        if self.kind == "vector":
+            return [f"{self.column}[{at}]" for at in range(self.width)]
+        return [self.column]
+
+
+def learn_features(
+    frame: Frame, columns: Sequence[Column]
+) -> tuple[tuple[Feature, ...], Table, list[Caution]]:
+    """The encoding, the encoded rows, and warnings."""
+    features, blocks, warnings = [], [], []
+    for column in columns:
+        if (found := cells.numbers(frame, column)) is not None:
+            feature, block = Feature(column.name, "number"), found[0][:, None]
+            if others := found[1]:
+                warnings.append(
+                    f"{column.name} has {len(others):,} cells that are not numbers, which count as "
+                    f"missing. The first is at {frame.place(others[0])}."
+                )
+        elif (many := cells.vectors(frame, column)) is not None:
+            feature, block = Feature(column.name, "vector", many.shape[1]), many
+        else:
+            counts = Counter(sorted(filter(None, keys := cells.ids(column))))
+            common = [k for k, n in counts.most_common(MOST_CATEGORIES) if n >= LEAST_CATEGORY_ROWS]
+            rare = counts.keys() - set(common)
+            width = len(common) + max((len(RARE) + len(_numbers_in(k)) for k in rare), default=0)
+            if sum(counts[key] for key in rare) > counts.total() / 2:
+                warnings.append(
+                    f"Most values of {column.name} are rare words, not numbers. Attackers see only "
+                    "their order and the numbers in them, and may miss what else they tell."
+                )
+            feature = Feature(column.name, "category", width, tuple(sorted(common)))
+            block = _categories(feature, keys)
+        features.append(feature)
+        blocks.append(block)
+    return (
+        tuple(features),
+        _table(frame, features, blocks),
+        [*map(CautionKind.PARTLY_READ, warnings)],
+    )
+
+
+def encode_features(frame: Frame, features: Sequence[Feature]) -> Table:
+    blocks = []
+    for feature in features:
+        column = frame.find(feature.column)
+        if feature.kind == "category":
+            block: Floats | None = _categories(feature, cells.ids(column))
+        elif feature.kind == "vector":
+            block = cells.vectors(frame, column)
+        else:
+            block = found[0][:, None] if (found := cells.numbers(frame, column)) else None
+        if block is None or block.shape[1] != feature.width:
+            wanted = f"{feature.width} numbers" if feature.kind == "vector" else "a number"
+            raise InputError(f"{frame.title}: the release needs {wanted} in each {column.name}.")
+        blocks.append(block)
+    return _table(frame, features, blocks)
+
+
+def _table(frame: Frame, features: Sequence[Feature], blocks: list[Floats]) -> Table:
+    names = tuple(name for feature in features for name in feature.names)
+    check_size(frame.title, len(frame), len(names))
+    values = np.hstack(blocks)
+    values[np.isposinf(values)], values[np.isneginf(values)] = HUGE, -HUGE
+    return Table(values, names)
+
+
+def _categories(feature: Feature, keys: list[str]) -> Floats:
+    """A column for each common value. The rarer ones are described, lest their leak be lost: by
+    a number of their own, their place in the alphabet, and the numbers in them, as in 178 cm."""
+    places = {category: at for at, category in enumerate(feature.categories)}
+    block = np.zeros((len(keys), feature.width))
+    block[:, len(places) + len(RARE) :] = np.nan
+    for row, key in enumerate(keys):
+        if key in places:
+            block[row, places[key]] = 1
+        elif key and feature.width > len(places):
+            spelled = key.encode(errors="replace")
+            codes = (hashlib.sha256(spelled).digest()[:6], spelled[:6].ljust(6, b"\0"))
+            rare = [*(1 + int.from_bytes(code) / 2**48 for code in codes), *_numbers_in(key)]
+            block[row, len(places) : len(places) + len(rare)] = rare[: feature.width - len(places)]
+    return block
+
+
+def _numbers_in(text: str) -> list[float]:
+    return [float(each) for each in _NUMBER.findall(text)[:MOST_NUMBERS_IN_TEXT]]

@@ -1,0 +1,87 @@
+"""A column as the classes of a task or a secret."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from veilbench.base.arrays import Floats
+from veilbench.base.errors import InputError
+from veilbench.tables import cells
+from veilbench.tables.cells import label_key
+from veilbench.tables.frame import Column, Frame
+
+BINS = 4
+MOST_UNBINNED_NUMBERS = 10
+# One row for each fold.
+LEAST_CLASS_ROWS = 5
+# These can be a gap or an answer, as in a column of disabilities.
+MAYBE_AN_ANSWER = ("none", "nil", "na", "-")
+LEAST_SHARE_OF_AN_ANSWER = 0.1
+
+
+@dataclass
+class Classes:
+    """A key for each row, empty where the row has no usable label."""
+
+    name: str
+    keys: list[str]
+    notes: list[str] = field(default_factory=list)
+
+
+def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes:
+    texts = cells.texts(column)
+    coded = any(text[:1] == "0" and text[1:2].isdigit() for text in texts)
+    if not coded and (found := cells.numbers(frame, column)) is not None:
+        made = _from_numbers(column.name, found[0], bins)
+        # Such as 90+ among ages.
+        for row in found[1]:
+            made.keys[row] = label_key(texts[row])
+    else:
+        made = _from_words(column.name, list(map(label_key, texts)))
+    if gaps := sorted(
+        {text for text, key in zip(texts, made.keys, strict=True) if text and not key}
+    ):
+        made.notes.append(f"In {column.name}, these count as missing: {', '.join(gaps[:9])}.")
+    counts = Counter(filter(None, made.keys))
+    rare = {key for key, rows in counts.items() if rows < least_rows}
+    if len(counts) < 2:
+        raise InputError(
+            f"{column.name} has {'only one value' if counts else 'no values'}, so there is nothing "
+            "to guess."
+        )
+    if sum(map(counts.__getitem__, rare)) > counts.total() / 2:
+        raise InputError(
+            f"Most values of {column.name} occur in fewer than {LEAST_CLASS_ROWS} rows, too few to "
+            "learn. If it names a person, give it as --person too."
+        )
+    if rare:
+        made.keys = ["" if key in rare else key for key in made.keys]
+        made.notes.append(
+            f"Values of {column.name} with fewer than {LEAST_CLASS_ROWS} rows cannot be scored, "
+            f"and are left out ({len(rare):,} of {len(counts):,})."
+        )
+    return made
+
+
+def _from_words(name: str, keys: list[str]) -> Classes:
+    counts = Counter(keys)
+    answers = [key for key in MAYBE_AN_ANSWER if counts[key] > LEAST_SHARE_OF_AN_ANSWER * len(keys)]
+    notes = [f"In {name}, {key!r} is common, so it counts as an answer." for key in answers]
+    return Classes(
+        name, ["" if cells.is_missing(k) and k not in answers else k for k in keys], notes
+    )
+
+
+def _from_numbers(name: str, values: Floats, bins: int) -> Classes:
+    known = values[np.isfinite(values)]
+    distinct, notes = np.unique(known), []
+    if bins and len(distinct) > MOST_UNBINNED_NUMBERS:
+        cuts = np.quantile(known, np.linspace(0, 1, bins + 1)[1:-1], method="lower")
+        # The top value may be so common that it is a quantile itself.
+        tops = np.unique([*np.minimum(cuts, distinct[-2]), distinct[-1]])
+        ranges = [f"up to {top:.10g}" for top in tops[:-1]] + [f"over {tops[-2]:.10g}"]
+        notes = [f"{name} is a number, so it is cut at its quantiles: {', '.join(ranges)}."]
+        distinct = tops
+    codes = np.where(np.isfinite(values), np.searchsorted(distinct, values), -1)
+    return Classes(name, ["" if code < 0 else f"{code:07}" for code in codes.tolist()], notes)

@@ -1,0 +1,78 @@
+"""Tables that a Python caller holds: NumPy, pandas, torch, or plain lists."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from veilbench.base.errors import InputError
+from veilbench.tables.cells import texts
+from veilbench.tables.frame import Column, Frame
+from veilbench.tables.roles import Roles
+
+TITLE = "data"
+
+
+def columns_of(values: Any, name: str) -> list[Column]:
+    if isinstance(values, Mapping) or hasattr(values, "columns"):
+        return [Column.of(str(key), each) for key, each in values.items()]
+    own = getattr(values, "name", None)
+    return [Column.of(own if isinstance(own, str) else name, values)]
+
+
+def framed(
+    data: Any, secret: Any, task: Any = None, person: Any = None, text: bool | str = False
+) -> tuple[Frame, Roles]:
+    """A label is given by its values or, if `data` has named columns, by its name."""
+    if isinstance(data, str | PathLike):
+        raise InputError("Pass the rows themselves. For a file, use `bench audit`.")
+    columns = columns_of(data, "text" if text else "features")
+    own = [column.name for column in columns]
+
+    def names(given: Any, role: str) -> list[str]:
+        if isinstance(given, str):
+            return [given]
+        if given is None or (isinstance(given, list | tuple) and _all_in(given, own)):
+            return list(given or ())
+        return [add(column, role) for column in flat_columns(given, role)]
+
+    def add(column: Column, role: str) -> str:
+        # A series keeps the name of the column that it was derived from.
+        if (twin := next((each for each in columns if each.name == column.name), None)) is None:
+            columns.append(column)
+        elif texts(twin) != texts(column):
+            return add(replace(column, name=f"{column.name} ({role})"), role)
+        return column.name
+
+    secrets, people = names(secret, "secret"), names(person, "person")
+    if len(people) > 1:
+        raise InputError("`person` takes one column.")
+    if people and (same := [name for name in secrets if _equal(columns, name, people[0])]):
+        columns[:] = [each for each in columns if each.name != people[0]]
+        people = same
+    roles = Roles(secrets, names(task, "task"), people[0] if people else None)
+    if text is True:
+        if len(left := [name for name in own if name not in roles.named]) != 1:
+            raise InputError('Name the column of text, as in text="review".')
+        text = left[0]
+    return Frame(TITLE, columns), replace(roles, text=text or None)
+
+
+def flat_columns(values: Any, name: str) -> Iterator[Column]:
+    for column in columns_of(values, name):
+        if isinstance(column.cells, np.ndarray):
+            numbered = enumerate(column.cells.T, 1)
+            yield from (Column.of(f"{column.name}{number}", each) for number, each in numbered)
+        else:
+            yield column
+
+
+def _all_in(given: list[Any] | tuple[Any, ...], names: list[str]) -> bool:
+    return all(isinstance(each, str) and each in names for each in given)
+
+
+def _equal(columns: list[Column], one: str, other: str) -> bool:
+    found = [texts(column) for column in columns if column.name in (one, other)]
+    return len(found) == 2 and found[0] == found[1]

@@ -1,0 +1,88 @@
+"""Columns that a user would want to be told about."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from veilbench.base.arrays import Ints
+from veilbench.files.cells import folded
+from veilbench.goals.goal import Goal
+from veilbench.tables import cells
+from veilbench.tables.frame import Column
+
+LEAST_PEOPLE = 20
+NEARLY_ALL = 0.98
+_INDEX = re.compile(r"unnamed:_0(\.\d+)?|_?index(_level_0)?_?|level_0|idx|row(_?(id|num(ber)?))?|#")
+_ID = re.compile(
+    r"(^|_)(u?u?id|e_?mail)$|(user|author|student|person|learner|customer)(_?name|id)?$"
+)
+
+
+def is_row_index(column: Column, first: bool) -> bool:
+    if not ((first and not column.named) or _INDEX.fullmatch(folded(column.name))):
+        return False
+    texts = cells.texts(column)
+    return all(map(str.isdecimal, texts)) and len(set(texts)) == len(texts)
+
+
+def is_empty(column: Column) -> bool:
+    if isinstance(column.cells, np.ndarray):
+        return False
+    start = Column(column.name, column.cells[:20])
+    return all(all(map(cells.is_missing, cells.texts(part))) for part in (start, column))
+
+
+def _worth_a_look(column: Column) -> bool:
+    """Reading every column of an embedding as text would take minutes."""
+    if isinstance(column.cells, np.ndarray) or pa.types.is_nested(column.cells.type):
+        return False
+    start = cells.texts(Column(column.name, column.cells[:50]))
+    fractions = sum(bool(re.match(r"\W*\d*[.,]\d", text)) for text in start)
+    return fractions < len(start) / 2 or len(set(start)) < len(start) / 2
+
+
+def suspicions(
+    columns: Sequence[Column],
+    features: Sequence[Column],
+    secrets: Sequence[Goal],
+    rows: Ints,
+    has_person: bool,
+) -> Iterator[str]:
+    """`rows` are those of the table that the secrets belong to."""
+    used = set(map(id, features))
+    for column in filter(_worth_a_look, columns):
+        keys = np.array(cells.ids(column), object)[rows].tolist()
+        groups, filled = len(set(keys) - {""}), sum(map(bool, keys))
+        if groups < 2:
+            continue
+        fixed = [secret for secret in secrets if _determines(keys, secret)]
+        named_so = bool(_ID.search(folded(column.name)))
+        prose = sum(key.count(" ") for key in keys) > 3 * filled
+        repeats = groups >= LEAST_PEOPLE and groups < NEARLY_ALL * filled
+        if not has_person and repeats and not prose and (named_so or len(fixed) == len(secrets)):
+            yield (
+                f"People seem to repeat: if {column.name} names them, add --person. Otherwise an "
+                "attacker can get by on recognising a person, and the intervals are too narrow."
+            )
+        if id(column) not in used:
+            continue
+        if prose and groups > filled / 2:
+            yield f"{column.name} looks like free text, whose words are read only with --text."
+        elif named_so or (groups > NEARLY_ALL * filled and "." not in "".join(keys[:20])):
+            yield f"{column.name} looks like an id. If it is not shared, name the --features."
+        elif fixed:
+            yield f"{column.name} looks like a copy of {fixed[0].name}: it gives it away alone."
+
+
+def _determines(keys: list[str], secret: Goal) -> bool:
+    """Whether rows that share a value nearly always share the secret, far beyond luck."""
+    pairs = Counter(zip(keys, secret.values.tolist(), strict=True))
+    commonest: dict[str, int] = {}
+    for (key, _), count in pairs.items():
+        commonest[key] = max(commonest.get(key, 0), count)
+    repeats, wrong = len(keys) - len(commonest), len(keys) - sum(commonest.values())
+    by_luck = repeats * (1 - np.bincount(secret.values).max() / len(keys))
+    return bool(by_luck >= 5 and wrong <= 0.05 * by_luck)

@@ -1,0 +1,58 @@
+"""Boosted trees that predict a task from a defense's own rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from veilbench.base.arrays import Floats, Rng, to_float32
+from veilbench.base.threads import one_openmp_thread
+from veilbench.goals.goal import Goal
+
+# Each member stops early on another part of the rows, so together they use them all.
+MEMBERS = 4
+
+
+@dataclass(frozen=True)
+class Boosted:
+    models: tuple[Any, ...]
+    classes: int
+
+    @classmethod
+    def fit(cls, values: Floats, question: Goal, rng: Rng) -> "Boosted":
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        counts = np.unique(question.values, return_counts=True)[1]
+        models = [
+            HistGradientBoostingClassifier(
+                learning_rate=0.06,
+                max_iter=200,
+                max_leaf_nodes=8,
+                min_samples_leaf=int(np.clip(len(values) // 100, 5, 40)),
+                max_features=min(0.4, 4 / values.shape[1] ** 0.5),
+                max_bins=127 if values.shape[1] <= 64 else 31,
+                # Its stratified split needs a few rows of each class.
+                early_stopping=bool(counts.min() >= 10),
+                validation_fraction=0.15,
+                n_iter_no_change=30,
+                random_state=int(seed),
+            )
+            for seed in rng.integers(2**31, size=MEMBERS)
+        ]
+        with one_openmp_thread():
+            fitted = tuple(model.fit(to_float32(values), question.values) for model in models)
+        return cls(fitted, question.classes)
+
+    def __call__(self, values: Floats) -> Floats:
+        """The probability of each class."""
+        with one_openmp_thread():
+            return np.asarray(
+                np.mean([class_shares(m, self.classes, values) for m in self.models], axis=0)
+            )
+
+
+def class_shares(model: Any, classes: int, values: Floats) -> Floats:
+    """A scikit-learn model's probabilities, with zeros for the classes that it never saw."""
+    shares = np.zeros((len(values), classes))
+    shares[:, model.classes_] = model.predict_proba(to_float32(values))[:, : len(model.classes_)]
+    return shares

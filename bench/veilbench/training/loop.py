@@ -1,0 +1,159 @@
+"""Algorithm 1 of Yang et al., for any encoder and any heads.
+
+On each batch the encoder takes its steps against frozen heads; then the heads take theirs on
+frozen representations.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from veilbench.base.errors import DivergedError
+from veilbench.data.dataset import Table
+from veilbench.plugins.defense import Fitted, Sample, Scorer, TrainingSetup, unchanged
+from veilbench.training.adam import StackAdam
+from veilbench.training.adversarial import Head, Penalty, TrainingPlan
+from veilbench.training.epochs import HELD_BACK_ONE_IN, EpochKeeper
+from veilbench.training.heads import LossTerm, PenaltyTerm, Predictor, predictor
+from veilbench.training.stack import Stack, clip_each_model, train_by_shape
+from veilbench.training.trainable import Trainable
+
+GRADIENT_LIMIT = 5.0
+# Heads start at the loss of a blind guess. Ending this many times above it is a blow-up.
+DIVERGED_LOSS_RATIO = 100
+
+
+def train_encoders(
+    jobs: Sequence[tuple[TrainingPlan, Sample]], setup: TrainingSetup
+) -> list[Fitted]:
+    def shape(job: tuple[TrainingPlan, Sample]) -> Hashable:
+        plan, sample = job
+        labels = tuple((each.title, each.classes) for each in sample.tasks + sample.secrets)
+        alone = None if setup.encoder.stacks else id(job)
+        width = sample.inputs.values.shape[1] if isinstance(sample.inputs, Table) else 0
+        return plan, _steps(plan, sample), labels, width, alone
+
+    done = 0
+    setup.progress(0)
+
+    def train(alike: list[tuple[TrainingPlan, Sample]]) -> list[Fitted]:
+        nonlocal done
+        plan = alike[0][0]
+        keepers = [EpochKeeper(sample, plan.best_epoch) for _, sample in alike]
+        trainer = _Trainer(
+            [(g, k.training) for (g, _), k in zip(alike, keepers, strict=True)], setup
+        )
+        epochs = plan.epochs
+        for epoch in range(epochs):
+            trainer.train_epoch(epoch)
+            for model, keeper in enumerate(keepers):
+                if keeper.held_back or epoch == epochs - 1:
+                    keeper.offer(trainer.frozen(model), _scorers(trainer.allies, model))
+            setup.progress((done + len(alike) * (epoch + 1) / epochs) / len(jobs))
+        done += len(alike)
+        return [keeper.best for keeper in keepers]
+
+    return train_by_shape(jobs, shape, train)
+
+
+def _steps(plan: TrainingPlan, sample: Sample) -> int:
+    rows = len(sample.inputs)
+    return math.ceil((rows - rows // HELD_BACK_ONE_IN * plan.best_epoch) / plan.batch)
+
+
+def _scorers(predictors: Sequence[Predictor], model: int) -> dict[str, Scorer]:
+    return {name: scorer for each in predictors for name, scorer in each.scorers(model).items()}
+
+
+class _Trainer:
+    def __init__(self, jobs: list[tuple[TrainingPlan, Sample]], setup: TrainingSetup) -> None:
+        self.plans, self.samples = [plan for plan, _ in jobs], [sample for _, sample in jobs]
+        self.plan = plan = self.plans[0]
+        sizes, rngs = [len(s.inputs) for s in self.samples], [s.rng for s in self.samples]
+        self.stack = Stack(sizes, rngs, setup.device)
+        self.encoder = cast("Trainable", setup.encoder).network(
+            self.stack, self.samples, plan.shape
+        )
+        self.terms: list[tuple[LossTerm, Tensor]] = []
+        self.allies: list[Predictor] = []
+        self.adversaries: list[Predictor] = []
+        for number, declared in enumerate(plan.terms):
+            terms = self._loss_terms(declared)
+            weights = np.array([float(each.terms[number].weight) for each in self.plans])
+            self.terms += [(term, self.stack.tensor(weights / len(terms))) for term in terms]
+        self.heads = [term for term, _ in self.terms if list(term.parameters())]
+        head_weights = [weight for head in self.heads for weight in head.parameters()]
+        self.encoder_optimiser = StackAdam(self.encoder.parameter_groups(), plan.learning_rate)
+        self.head_optimiser = StackAdam([{"params": head_weights}], plan.learning_rate)
+        self.steps = _steps(replace(plan, best_epoch=False), self.samples[0])
+        noise = np.array([each.channel.noise if each.channel else 0.0 for each in self.plans])
+        self.noise = self.stack.tensor(noise[:, None, None])
+        self.first_loss: Tensor | None = None
+        self.last_loss = torch.zeros(len(jobs))
+
+    def _loss_terms(self, term: Head | Penalty) -> Sequence[LossTerm]:
+        if isinstance(term, Penalty):
+            return [PenaltyTerm(self.stack, [s.needed("secrets") for s in self.samples], term)]
+        if term.predicts == "inputs":
+            return [self.encoder.rebuilder(term.layers)]
+        per_model = [sample.needed(term.predicts) for sample in self.samples]
+        predictors = [
+            predictor(self.stack, goals, self.encoder.size, term)
+            for goals in zip(*per_model, strict=True)
+        ]
+        (self.allies if term.predicts == "tasks" else self.adversaries).extend(predictors)
+        return predictors
+
+    def _represent(self, rows: Tensor) -> Tensor:
+        vectors = self.encoder.forward(rows)
+        if self.plan.channel is None:
+            return vectors
+        noise = self.stack.draw(lambda rng: rng.standard_normal(vectors.shape[1:], np.float32))
+        return vectors.tanh() + self.noise * noise
+
+    def _head_loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
+        return torch.stack([head.loss(vectors, rows) for head in self.heads]).sum(0)
+
+    def train_epoch(self, epoch: int) -> None:
+        if self.plan.settle:
+            self.encoder_optimiser.slow_to(1 - epoch / self.plan.epochs)
+        batches = self.stack.batches(self.steps, self.plan.batch)
+        if self.first_loss is None:
+            with torch.no_grad():
+                self.first_loss = self._head_loss(self._represent(batches[0]), batches[0])
+        losses = []
+        for rows in batches:
+            for _ in range(self.plan.encoder_steps):
+                self._step_encoder(rows)
+            with torch.no_grad():
+                vectors = self._represent(rows)
+            losses += [self._step_heads(vectors, rows) for _ in range(self.plan.head_steps)]
+        self.last_loss = torch.stack(losses).mean(0) / self.first_loss
+
+    def _step_encoder(self, rows: Tensor) -> None:
+        vectors = self._represent(rows)
+        parts = [weight @ term.encoder_loss(vectors, rows) for term, weight in self.terms]
+        torch.stack(parts).sum().backward(inputs=self.encoder_optimiser.weights)
+        clip_each_model(self.encoder_optimiser.weights, len(self.stack), GRADIENT_LIMIT)
+        self.encoder_optimiser.step()
+
+    def _step_heads(self, vectors: Tensor, rows: Tensor) -> Tensor:
+        loss = self._head_loss(vectors, rows)
+        loss.sum().backward()
+        self.head_optimiser.step()
+        return loss.detach()
+
+    def frozen(self, model: int) -> Fitted:
+        ratio = float(self.last_loss[model])
+        if not ratio < DIVERGED_LOSS_RATIO:
+            raise DivergedError(
+                f"Training diverged: the heads' loss ended at {ratio:.3g} times that of a blind "
+                "guess. Try a lower learning_rate or a weaker adversary."
+            )
+        release = self.plans[model].channel or unchanged
+        return Fitted(release, self.encoder.frozen(model), _scorers(self.adversaries, model))

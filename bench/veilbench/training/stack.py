@@ -1,0 +1,107 @@
+"""Models of one shape, trained as one along a leading axis.
+
+Small networks cost PyTorch more in calls than in arithmetic, so a stack of ten costs little more
+than one. Each model draws from its own generator, and nothing is summed across models but the
+loss, so a model learns what it would learn alone.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from veilbench.base.arrays import Ints, Rng
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def train_by_shape(
+    jobs: Sequence[Job],
+    shape: Callable[[Job], Hashable],
+    train: Callable[[list[Job]], list[Result]],
+) -> list[Result]:
+    """Train the jobs that share a shape together, and return the results in the jobs' order."""
+    groups: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for number, job in enumerate(jobs):
+        groups[shape(job)].append(number)
+    results: dict[int, Result] = {}
+    for numbers in groups.values():
+        results.update(zip(numbers, train([jobs[number] for number in numbers]), strict=True))
+    return [results[number] for number in range(len(jobs))]
+
+
+class Stack:
+    """The models' rows laid end to end on a device, and each model's own randomness."""
+
+    def __init__(self, sizes: Sequence[int], rngs: Sequence[Rng], device: str) -> None:
+        self.rngs, self.device = list(rngs), device
+        starts = itertools.accumulate(sizes, initial=0)
+        self._orders = [
+            _shuffled_forever(start, size, rng.spawn(1)[0])
+            for start, size, rng in zip(starts, sizes, rngs, strict=False)
+        ]
+        self._waiting: list[Ints] = [np.zeros(0, np.int64) for _ in sizes]
+
+    def __len__(self) -> int:
+        return len(self.rngs)
+
+    def tensor(self, array: NDArray[Any]) -> Tensor:
+        kind = torch.float32 if array.dtype.kind == "f" else torch.int64
+        return torch.as_tensor(array, dtype=kind, device=self.device)
+
+    def join(self, per_model: Sequence[NDArray[Any]]) -> Tensor:
+        """One tensor that the row numbers from `batches` index."""
+        return self.tensor(np.concatenate(per_model))
+
+    def draw(self, sample: Callable[[Rng], NDArray[Any]]) -> Tensor:
+        return self.tensor(np.stack([sample(rng) for rng in self.rngs]))
+
+    def batches(self, steps: int, batch: int) -> Tensor:
+        """Row numbers, as steps × models × batch. Each pass over a model's rows is reshuffled."""
+        wanted, chosen = steps * batch, []
+        for model, order in enumerate(self._orders):
+            waiting = [self._waiting[model]]
+            while sum(map(len, waiting)) < wanted:
+                waiting.append(next(order))
+            rows, self._waiting[model] = np.split(np.concatenate(waiting), [wanted])
+            chosen.append(rows.reshape(steps, batch))
+        return self.tensor(np.stack(chosen, axis=1))
+
+    def keep(self, models: Sequence[int]) -> None:
+        self.rngs = [self.rngs[model] for model in models]
+        self._orders = [self._orders[model] for model in models]
+        self._waiting = [self._waiting[model] for model in models]
+
+
+def _shuffled_forever(start: int, size: int, rng: Rng) -> Iterator[Ints]:
+    while True:
+        yield start + rng.permutation(size)
+
+
+@contextmanager
+def seeded(rng: Rng, device: str) -> Iterator[None]:
+    """For PyTorch's own layers, which draw from its global generators. Those are put back after."""
+    on_gpu = device != "cpu"
+    with torch.random.fork_rng([torch.cuda.current_device()] if on_gpu else []):
+        seed = int(rng.integers(2**62))
+        (torch.cuda.manual_seed if on_gpu else torch.default_generator.manual_seed)(seed)
+        yield
+
+
+def pick(joined: Tensor, rows: Tensor) -> Tensor:
+    """`joined[rows]`, by the faster call."""
+    return joined.index_select(0, rows.reshape(-1)).view(*rows.shape, *joined.shape[1:])
+
+
+def clip_each_model(parameters: Sequence[Tensor], models: int, limit: float) -> None:
+    gradients = [p.grad.view(models, -1) for p in parameters if p.grad is not None]
+    scale = (limit / torch.cat(gradients, dim=1).norm(dim=1, keepdim=True)).clamp(max=1)
+    for gradient in gradients:
+        gradient.mul_(scale)

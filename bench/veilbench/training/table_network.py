@@ -1,0 +1,77 @@
+"""Stacked MLP encoders for tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from veilbench.base.arrays import Floats
+from veilbench.data.dataset import Inputs, table_values
+from veilbench.numerics.ramps import Ramps
+from veilbench.numerics.ranks import Ranks
+from veilbench.plugins.defense import Encode, Sample
+from veilbench.training.heads import LossTerm
+from veilbench.training.layers import FrozenMlp, StackedMlp
+from veilbench.training.stack import Stack, pick
+from veilbench.training.trainable import Shape
+
+# Ramps help narrow tables; on wide ones they only add weights.
+MOST_RAMPS = 512
+
+
+@dataclass(frozen=True)
+class TableInputs:
+    """Ranks, because a few huge values would swamp the rest. A gap counts as the top rank."""
+
+    ranks: Ranks
+    ramps: Ramps
+
+    @classmethod
+    def fit(cls, values: Floats, bins: int) -> "TableInputs":
+        ranks = Ranks.fit(values)
+        return cls(ranks, Ramps.fit(ranks(values), min(bins, MOST_RAMPS // values.shape[1])))
+
+    def __call__(self, inputs: Inputs) -> Floats:
+        return self.ramps(self.ranks(table_values(inputs)))
+
+
+@dataclass(frozen=True)
+class FrozenTableEncoder:
+    prepare: TableInputs
+    network: FrozenMlp
+
+    def __call__(self, inputs: Inputs) -> Floats:
+        return self.network(self.prepare(inputs).astype(np.float64))
+
+
+class TableNetwork:
+    def __init__(self, stack: Stack, samples: Sequence[Sample], shape: Shape) -> None:
+        self.columns = table_values(samples[0].inputs).shape[1]
+        self.stack, self.size = stack, shape.size or self.columns
+        self.prepare = [TableInputs.fit(table_values(s.inputs), shape.bins) for s in samples]
+        self.values = stack.join([p(s.inputs) for p, s in zip(self.prepare, samples, strict=True)])
+        self.network = StackedMlp(stack, (self.values.shape[1], *shape.layers, self.size))
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.network.parameters())}]
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.network.forward(pick(self.values, rows))
+
+    def rebuilder(self, layers: tuple[int, ...]) -> LossTerm:
+        decoder = StackedMlp(self.stack, (self.size, *layers, self.columns))
+        return _FeatureRebuilder(decoder, self.values[:, : self.columns].contiguous())
+
+    def frozen(self, model: int) -> Encode:
+        return FrozenTableEncoder(self.prepare[model], self.network.frozen(model))
+
+
+class _FeatureRebuilder(LossTerm):
+    def __init__(self, decoder: StackedMlp, features: Tensor) -> None:
+        super().__init__()
+        self.decoder, self.features = decoder, features
+
+    def loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
+        return (self.decoder.forward(vectors) - pick(self.features, rows)).square().mean((1, 2))

@@ -1,0 +1,68 @@
+"""`bench reproduce`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from veilbench.base.errors import InputError
+from veilbench.cli import options
+from veilbench.cli.console import notice, show
+from veilbench.cli.sweep import swept
+from veilbench.files.writing import check_output, write_file
+
+if TYPE_CHECKING:
+    from .report import Report
+
+FOLDS_HELP = "By default five on the real MOOC tables and blog, else one."
+
+
+def reproduce(
+    paper: Annotated[str, Argument(metavar="mooc|text", help="Yang et al., or Coavoux et al.")],
+    results: options.Results = Path("results"),
+    output: Annotated[
+        Path, Option(metavar="DIR", help="For the report, its tables and its figures.")
+    ] = Path("reproduction"),
+    published: Annotated[
+        bool, Option("--published", help="Run nothing: judge the published records.")
+    ] = False,
+    folds: Annotated[int | None, Option(metavar="N", help=FOLDS_HELP)] = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    device: options.Device = "auto",
+    dry_run: options.DryRun = False,
+    as_json: Annotated[bool, Option("--json", help="Print the verdicts as JSON.")] = False,
+) -> None:
+    """Rerun a paper's experiments, and give a verdict on each of its claims."""
+    from veilbench.running.launching import Sweep
+
+    from ..published import published_records
+    from .catalog import paper_named
+    from .experiments import Evidence, is_present
+
+    chosen = paper_named(paper)
+    if published and (folds is not None or dry_run):
+        raise InputError("--published runs nothing, so it takes neither --folds nor --dry-run.")
+    check_output(output / f"{paper}.md", [])
+    if published:
+        return _deliver(chosen.judged_by(published_records()), paper, output, as_json)
+    experiments = chosen.experiments(is_present)
+    if folds is not None:
+        experiments = [replace(each, folds=folds) for each in experiments]
+    notice(f"Data: {'; '.join(each.title for each in experiments)}. See `bench data list`.")
+    notice("A full run can take hours, and resumes if stopped. --published reads our records.")
+    cells = [request for each in experiments for request in each.requests()]
+    # A claim that does not hold is a finding, and no failure.
+    with swept(cells, Sweep(results, device, jobs, scheduler), dry_run, as_json) as records:
+        _deliver(chosen.report(experiments, Evidence(records)), paper, output, as_json)
+
+
+def _deliver(report: "Report", name: str, output: Path, as_json: bool) -> None:
+    if as_json:
+        print(report.as_json())
+    else:
+        show(report.terminal())
+    for file, content in report.files(name):
+        write_file(output / file, content)
+    notice(f"The report, with its tables and figures: {output / f'{name}.md'}")

@@ -1,0 +1,128 @@
+"""A paper's verdicts, tables and figures, and the forms in which they are written."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+
+from veilbench.base.spelling import count
+from veilbench.report.terminal import plain
+
+from ..figures import PICTURES, Spec, saved_as
+from ..formats import markdown_table
+from ..tables import TextTable
+from .experiments import PROTOCOL_TITLES, PROTOCOLS, Experiment
+from .verdicts import Claim, Finding, Verdict
+
+READING = (
+    "Brackets hold 95% intervals, and percentages are relative. A claim holds when the interval "
+    "reaches the published figure. Comparisons are unpaired, which widens their intervals."
+)
+STYLES = {Verdict.HOLDS: "green", Verdict.IN_DIRECTION: "yellow", Verdict.FAILS: "red"}
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    spec: Spec
+
+
+@dataclass(frozen=True)
+class Report:
+    paper: str
+    experiments: Sequence[Experiment]
+    claims: Sequence[Claim]
+    # By the names of their files.
+    tables: Mapping[str, TextTable]
+    figures: Mapping[str, Figure]
+    # With the commands of the records that carry each.
+    warnings: Mapping[str, Sequence[str]]
+
+    @cached_property
+    def findings(self) -> list[tuple[Claim, dict[str, Finding]]]:
+        return [(claim, {p: claim.finding(p) for p in PROTOCOLS}) for claim in self.claims]
+
+    @property
+    def method(self) -> str:
+        runs = "; ".join(f"{each.title}, {count(each.folds, 'fold')}" for each in self.experiments)
+        return f"Run on {runs}."
+
+    def _cautions(self) -> list[str]:
+        return [f"{text} ({count(len(cells), 'record')})" for text, cells in self.warnings.items()]
+
+    def verdict_table(self) -> str:
+        def cell(found: Finding) -> str:
+            parts = (found.verdict.upper(), found.measured, found.reason)
+            return " ".join(f"{part}." for part in parts if part)
+
+        rows = [
+            (f"{claim.text} ({claim.where})", claim.published, *map(cell, found.values()))
+            for claim, found in self.findings
+        ]
+        return markdown_table(("Claim", "Published", *PROTOCOL_TITLES.values()), rows)
+
+    def terminal(self) -> Group:
+        parts: list[RenderableType] = [
+            plain(self.paper, "bold"),
+            plain(f"{self.method} {READING}", "dim"),
+        ]
+        for claim, findings in self.findings:
+            parts += ["", plain(f"{claim.text} ({claim.where})", "bold")]
+            lines = [plain(f"Published: {claim.published}")]
+            for protocol, found in findings.items():
+                line = plain(f"{PROTOCOL_TITLES[protocol]}: ")
+                line.append(found.verdict, STYLES.get(found.verdict, "bold"))
+                line.append(plain(f". {found.measured}" * bool(found.measured) + ". "))
+                lines.append(line.append(plain(f"{found.reason}.", "dim")))
+            parts += [Padding(line, (0, 0, 0, 2), expand=False) for line in lines]
+        return Group(
+            *parts, "", *(plain(f"Warning: {each}", "yellow") for each in self._cautions())
+        )
+
+    def markdown(self) -> str:
+        parts = [f"# {self.paper}", f"{self.method} {READING}", self.verdict_table()]
+        if self.warnings:
+            parts.append(markdown_table(["Warnings"], [[each] for each in self._cautions()]))
+        for table in self.tables.values():
+            parts += [f"## {table.title}", table.lead, markdown_table(table.headers, table.rows)]
+        for name, figure in self.figures.items():
+            parts += [f"## {figure.title}", f"![{figure.title}]({name}.svg)"]
+        return "\n\n".join(parts) + "\n"
+
+    def as_json(self) -> str:
+        def facts(found: Finding) -> dict[str, Any]:
+            ends = found.estimate._asdict() if found.estimate else {}
+            said = {"verdict": found.verdict, "reason": found.reason, "measured": found.measured}
+            return said | {key: ends.get(key) for key in ("value", "low", "high")}
+
+        claims = [
+            {"claim": claim.text, "where": claim.where, "published": claim.published}
+            | {"stand_in": claim.stand_in or None}
+            | {protocol: facts(found) for protocol, found in findings.items()}
+            for claim, findings in self.findings
+        ]
+        runs = [
+            {"dataset": e.dataset, "settings": e.settings, "folds": e.folds}
+            | {"stand_in": e.stand_in or None}
+            for e in self.experiments
+        ]
+        about = {"paper": self.paper, "reading": READING, "experiments": runs}
+        return json.dumps(about | {"claims": claims, "warnings": self.warnings}, indent=1)
+
+    def files(self, stem: str) -> Iterator[tuple[str, bytes]]:
+        yield f"{stem}.md", self.markdown().encode()
+        yield f"{stem}.json", f"{self.as_json()}\n".encode()
+        for name, table in self.tables.items():
+            csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+                [table.headers, *table.rows]
+            )
+            yield f"{name}.csv", text.getvalue().encode()
+        for name, figure in self.figures.items():
+            for style in PICTURES:
+                yield f"{name}.{style}", saved_as(figure.spec, f".{style}", figure.title)

@@ -1,0 +1,218 @@
+"""The paper's claims. Its percentages are read as relative, and privacy as MAP@5."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+
+from veilbench.base.arrays import Floats
+from veilbench.records.record import Protocol, Record
+
+from ...points import Span
+from ..experiments import UNDEFENDED, Evidence, Experiment, NoEvidenceError, Trial, leak_of
+from ..uncertainty import Sampler, best_within, span
+from ..verdicts import Claim, Finding, Verdict, judge, spelled
+from . import plan
+from .plan import ALPHAS, NAMED_GAN, SECRET, SIZES, STRONGEST_NOISE, TASK
+
+PERCENT, SCORE = "+z.0%", ".3f"
+
+
+class Scores:
+    """One experiment's scores under one protocol, as draws from their intervals."""
+
+    def __init__(self, evidence: Evidence, experiment: Experiment, protocol: Protocol) -> None:
+        self.record: Callable[[Trial], Record] = partial(
+            evidence.scored, experiment, protocol=protocol
+        )
+        self._sampler = Sampler()
+
+    def auc(self, trials: Iterable[Trial]) -> Floats:
+        return self._sampler.together(self.record(trial).utility[TASK] for trial in trials)
+
+    def leak(self, trials: Iterable[Trial]) -> Floats:
+        return self._sampler.together(leak_of(self.record(trial), SECRET) for trial in trials)
+
+
+def claims(experiments: Sequence[Experiment], evidence: Evidence) -> list[Claim]:
+    everyone, regulars, even, mixed = experiments
+
+    def claim(
+        on: Experiment, where: str, text: str, published: str, test: Callable[[Scores], Finding]
+    ) -> Claim:
+        return Claim(text, where, published, lambda p: test(Scores(evidence, on, p)), on.stand_in)
+
+    table: list[tuple[Experiment, str, str, str, Callable[[Scores], Finding]]] = [
+        (everyone, "IV-B", "Laplace noise at ε 1e3 leaves no utility", "AUC 0.5009", _noise_alone),
+        (everyone, "IV-A", "The sensitivity is large", "Of the order of 1e4", _sensitivity),
+        (
+            everyone,
+            "IV-B",
+            "The GAN predicts quiz results better than that noise",
+            "AUC +20%",
+            _over_noise,
+        ),
+        (everyone, "IV-B", "The GAN predicts them better than raw features", "Slightly", _over_raw),
+        (
+            everyone,
+            "IV-B",
+            "The GAN hides identity better than raw features",
+            "Recovery −40%",
+            _hides,
+        ),
+        (
+            regulars,
+            "IV-C",
+            "At equal privacy the GAN beats Laplace, for α over 0.5",
+            "AUC +20%",
+            _at_equal_privacy,
+        ),
+        (
+            regulars,
+            "IV-C",
+            "At equal utility the GAN leaks less than Laplace",
+            "MAP@5 −30%",
+            _at_equal_utility,
+        ),
+        (regulars, "IV-C", "The GAN's best AUC is high, at size 9 or more", "AUC 0.7", _best_auc),
+        (
+            regulars,
+            "IV-C",
+            "A larger size keeps more of the task",
+            "No figure",
+            partial(_by_size, Scores.auc, "AUC"),
+        ),
+        (
+            regulars,
+            "IV-C",
+            "A larger size keeps more of the identity",
+            "No figure",
+            partial(_by_size, Scores.leak, "MAP@5"),
+        ),
+        (
+            even,
+            "IV-D",
+            "Raw events give a better trade-off than the nine features",
+            "No figure",
+            _events_over_features,
+        ),
+        (
+            even,
+            "IV-D",
+            "Attention helps on 7 to 9 events",
+            "AUC up to +20%, at α 0.25",
+            partial(_attention, [0.25]),
+        ),
+        (
+            mixed,
+            "IV-D",
+            "Attention does not help on 3 to 15 events",
+            "No gain",
+            partial(_attention, ALPHAS),
+        ),
+        (even, "IV-E", "Later events get more attention", "No figure", _later_events),
+    ]
+    return [claim(*row) for row in table]
+
+
+def _change(metric: str, new: Floats, old: Floats, published: float | None) -> Finding:
+    """Relative, and averaged over the points."""
+    change = span((new / old.clip(1e-9) - 1).mean(axis=0))
+    sides = f"{new[:, 0].mean():{SCORE}} against {old[:, 0].mean():{SCORE}}"
+    return judge(change, f"{metric} {spelled(change, PERCENT)}: {sides}", published)
+
+
+def _noise_alone(scores: Scores) -> Finding:
+    utility = scores.record(STRONGEST_NOISE).utility[TASK]
+    found, raw = Span.mean([utility]), utility.undefended.value
+    measured = f"AUC {spelled(found, SCORE)}; raw features {raw:{SCORE}}"
+    return judge(found, measured, 0.5009, none=max(raw, 0.501))
+
+
+def _sensitivity(scores: Scores) -> Finding:
+    found = scores.record(STRONGEST_NOISE).defense.found["sensitivity"]
+    alike = found > 0 and math.floor(math.log10(found)) == 4
+    verdict, reason = (Verdict.HOLDS, "The same") if alike else (Verdict.FAILS, "Another")
+    return Finding(
+        verdict, f"{reason} order of magnitude", f"{found:,.0f}", Span(found, found, found)
+    )
+
+
+def _over_noise(scores: Scores) -> Finding:
+    return _change("AUC", scores.auc([NAMED_GAN]), scores.auc([STRONGEST_NOISE]), 0.2)
+
+
+def _over_raw(scores: Scores) -> Finding:
+    return _change("AUC", scores.auc([NAMED_GAN]), scores.auc([UNDEFENDED]), None)
+
+
+def _hides(scores: Scores) -> Finding:
+    found = _change("MAP@5", scores.leak([NAMED_GAN]), scores.leak([UNDEFENDED]), -0.4)
+    kept = scores.record(NAMED_GAN).utility[TASK].value
+    return replace(found, measured=f"{found.measured}, at a quiz AUC of {kept:{SCORE}}")
+
+
+def _auc_at_equal_leak(
+    scores: Scores, own: Sequence[Trial], rival: Sequence[Trial], published: float | None
+) -> Finding:
+    theirs = best_within(scores.leak(own), scores.leak(rival), scores.auc(rival))
+    return _change("AUC", scores.auc(own), theirs, published)
+
+
+def _at_equal_privacy(scores: Scores) -> Finding:
+    gans = [plan.gan(alpha, size) for size in SIZES for alpha in ALPHAS if alpha > 0.5]
+    return _auc_at_equal_leak(scores, gans, plan.NOISE_CURVE, 0.2)
+
+
+def _at_equal_utility(scores: Scores) -> Finding:
+    noise = plan.NOISE_CURVE
+    theirs = -best_within(-scores.auc([NAMED_GAN]), -scores.auc(noise), -scores.leak(noise))
+    return _change("MAP@5", scores.leak([NAMED_GAN]), theirs, -0.3)
+
+
+def _best_auc(scores: Scores) -> Finding:
+    def on_validation(trial: Trial) -> float:
+        utility = scores.record(trial).utility[TASK]
+        return utility.validation.value if utility.validation else 0
+
+    best = max((plan.gan(a, size) for size in SIZES[2:] for a in ALPHAS), key=on_validation)
+    found = Span.mean([scores.record(best).utility[TASK]])
+    setting = "size {size} and α {alpha}".format_map(best.settings)
+    return judge(found, f"AUC {spelled(found, SCORE)}, at {setting}", 0.7, none=None)
+
+
+def _by_size(
+    read: Callable[[Scores, Iterable[Trial]], Floats], metric: str, scores: Scores
+) -> Finding:
+    large, small = (
+        read(scores, [plan.gan(alpha, size) for alpha in ALPHAS]).mean(axis=0, keepdims=True)
+        for size in (SIZES[-1], SIZES[0])
+    )
+    return _change(f"Size {SIZES[-1]} against {SIZES[0]}, {metric}", large, small, None)
+
+
+def _events_over_features(scores: Scores) -> Finding:
+    events = plan.events_curve(plan.LAST_STATE)
+    measured = _auc_at_equal_leak(scores, events, plan.GAN_ON_FEATURES, None).measured
+    video = scores.record(events[0]).utility[TASK].floor
+    return _only_shown(f"{measured}. Both sides have the video, which alone gives {video:{SCORE}}")
+
+
+def _attention(alphas: Sequence[float], scores: Scores) -> Finding:
+    with_it, without = (
+        scores.auc(plan.gan_on_events(alpha, encoder) for alpha in alphas)
+        for encoder in (plan.ATTENTION, plan.LAST_STATE)
+    )
+    return _only_shown(_change("AUC", with_it, without, None).measured)
+
+
+def _later_events(scores: Scores) -> Finding:
+    weights = [scores.record(trial).attention for trial in plan.events_curve(plan.ATTENTION)]
+    if not (later := [sum(each.by_tenth[5:]) for each in weights if each]):
+        raise NoEvidenceError("There are too few rows to average their attention")
+    return _only_shown(f"The later half of a viewing gets {fmean(later):.0%} of the weight")
+
+
+def _only_shown(measured: str) -> Finding:
+    return Finding(Verdict.UNTESTED, "It needs the paper's events", measured)

@@ -1,0 +1,206 @@
+"""The paper's Figures 2 to 6, with a row of panels for each protocol."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from veilbench.records.record import Protocol, Record
+
+from ...figures import COLOURS, DASHES, GREY, SHAPES, Spec, axis
+from ...tables import TextTable
+from ..experiments import (
+    PROTOCOL_TITLES,
+    PROTOCOLS,
+    UNDEFENDED,
+    Evidence,
+    Experiment,
+    NoEvidenceError,
+    Trial,
+    leak_of,
+)
+from ..report import Figure
+from . import plan
+from .plan import ALPHAS, NAMED_GAN, SECRET, SIZES, TASK
+
+CURVE_POINTS = 60
+TABULATED_GUESSES = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)
+RAW = "Raw features"
+
+# Each panel's curves, by their names.
+Panels = Mapping[str, Mapping[str, Sequence[Trial]]]
+
+
+def figures(experiments: Sequence[Experiment], evidence: Evidence) -> dict[str, Figure]:
+    everyone, regulars, even, mixed = experiments
+    sizes = {
+        f"Size {size}": {
+            "GAN, α from 0 to 1": [plan.gan(alpha, size) for alpha in ALPHAS],
+            "Laplace, ε from 1e3 to 1e7": plan.NOISE_CURVE,
+            RAW: [UNDEFENDED],
+        }
+        for size in SIZES
+    }
+    readers = {
+        title: {
+            "GAN on events and video, by α": plan.events_curve(encoder),
+            "Laplace on features, by ε": plan.NOISE_ON_FEATURES,
+            "GAN on features and video, by α": plan.GAN_ON_FEATURES,
+        }
+        for title, encoder in (("Last state", plan.LAST_STATE), ("Attention", plan.ATTENTION))
+    }
+    drawn = [
+        ("Identities found in K guesses", everyone, _top_k(everyone, evidence)),
+        ("Utility against leakage", regulars, _trade_offs(regulars, evidence, sizes)),
+        ("Utility against leakage", even, _trade_offs(even, evidence, readers)),
+        ("Utility against leakage", mixed, _trade_offs(mixed, evidence, readers)),
+        ("Mean attention", even, _attention(even, evidence)),
+    ]
+    return {
+        f"figure-{number}": Figure(f"Figure {number}. {what}, on {on.title}", spec)
+        for number, (what, on, spec) in enumerate(drawn, 2)
+        if spec["data"]["values"]
+    }
+
+
+def _scored(
+    experiment: Experiment, evidence: Evidence, trials: Sequence[Trial]
+) -> Iterator[tuple[Protocol, Trial, Record]]:
+    for protocol in PROTOCOLS:
+        for trial in trials:
+            with suppress(NoEvidenceError):
+                yield protocol, trial, evidence.scored(experiment, trial, protocol)
+
+
+def _facet(field: str, order: Sequence[str]) -> Spec:
+    header = {"labelFontSize": 12, "labelFontWeight": "bold"}
+    return {"field": field, "title": None, "sort": list(order), "header": header}
+
+
+def _by_curve(channel: str, names: Sequence[str], looks: Sequence[object]) -> Spec:
+    scale = {"domain": list(names), "range": list(looks[: len(names)])}
+    legend = {"orient": "bottom", "labelLimit": 0, "symbolOpacity": 1}
+    return {channel: {"field": "curve", "scale": scale, "title": None, "legend": legend}}
+
+
+_PROTOCOLS = _facet("protocol", list(PROTOCOL_TITLES.values()))
+
+
+def _top_k(experiment: Experiment, evidence: Evidence) -> Spec:
+    names = [f"GAN, size {plan.NAMED_SIZE}, α {plan.NAMED_ALPHA}", "Laplace, ε 1e3", RAW, "Chance"]
+    trials, rows = [NAMED_GAN, plan.STRONGEST_NOISE, UNDEFENDED], []
+    for protocol, trial, record in _scored(experiment, evidence, trials):
+        leak = record.leakage[SECRET]
+        curves = {names[trials.index(trial)]: leak.top_k}
+        if trial is UNDEFENDED:
+            curves["Chance"] = leak.baselines["chance"].top_k
+        ends = 1, len(leak.top_k), CURVE_POINTS
+        guesses = np.union1d(np.linspace(*ends).round(), np.geomspace(*ends).round())
+        rows += [
+            {"protocol": PROTOCOL_TITLES[protocol], "curve": name, "k": k, "found": curve[k - 1]}
+            for name, curve in curves.items()
+            for k in map(int, guesses)
+        ]
+    looks = _by_curve("color", names, [*COLOURS[:3], GREY]) | _by_curve("strokeDash", names, DASHES)
+
+    def panels(scale: str) -> Spec:
+        scaled = {"type": scale, "nice": False}
+        place = {
+            "x": axis(
+                "k", "Guesses allowed (K)", scale=scaled, axis={"grid": False, "labelSeparation": 6}
+            ),
+            "y": axis(
+                "found",
+                "Right student among them",
+                scale=scaled,
+                axis={"format": "~%", "grid": False},
+            ),
+        }
+        panel = {"width": 300, "height": 200, "mark": "line", "encoding": place | looks}
+        shown = [{"filter": "datum.found > 0"}]
+        return {"transform": shown, "facet": {"column": _PROTOCOLS}, "spec": panel}
+
+    return {"data": {"values": rows}, "vconcat": [panels("linear"), panels("log")]}
+
+
+def _trade_offs(experiment: Experiment, evidence: Evidence, panels: Panels) -> Spec:
+    rows = []
+    for panel, curves in panels.items():
+        for name, trials in curves.items():
+            for protocol, trial, record in _scored(experiment, evidence, trials):
+                auc, leak = record.utility[TASK], leak_of(record, SECRET)
+                rows.append(
+                    {"protocol": PROTOCOL_TITLES[protocol], "panel": panel, "curve": name}
+                    | {"order": trials.index(trial), "alpha": str(trial.settings.get("alpha", ""))}
+                    | {"auc": auc.value, "low": auc.low, "high": auc.high, "leak": leak.value}
+                    | {"video": auc.floor if record.dataset.context else None}
+                )
+    names = list(next(iter(panels.values())))
+    x = axis("leak", "Student MAP@5 (lower is better)", axis={"grid": False})
+    y = axis("auc", "Quiz AUC", scale={"zero": False}, axis={"grid": False})
+    place = {"x": x, "y": y} | _by_curve("color", names, COLOURS)
+    interval = {"y": y | {"field": "low"}, "y2": {"field": "high"}}
+    point = {"type": "point", "filled": True, "opacity": 1, "size": 50}
+    label = {"type": "text", "align": "left", "dx": 5, "dy": -5, "fontSize": 9}
+    ends = [{"filter": {"field": "alpha", "oneOf": ["0", "1"]}}]
+    layers: list[Spec] = [
+        {"mark": {"type": "rule", "opacity": 0.25}, "encoding": place | interval},
+        {
+            "mark": {"type": "line", "strokeWidth": 1.2},
+            "encoding": place | {"order": {"field": "order"}},
+        },
+        {"mark": point, "encoding": place | _by_curve("shape", names, SHAPES)},
+        {"transform": ends, "mark": label, "encoding": place | {"text": {"field": "alpha"}}},
+    ]
+    if any(row["video"] for row in rows):
+        level = {"y": y | {"field": "video", "aggregate": "mean"}}
+        caption = {"type": "text", "text": "video alone", "align": "right", "x": "width", "dy": -6}
+        marks = ({"type": "rule", "strokeDash": [3, 3]}, caption)
+        layers += [{"mark": mark | {"color": GREY}, "encoding": level} for mark in marks]
+    return {
+        "data": {"values": rows},
+        "facet": {"row": _PROTOCOLS, "column": _facet("panel", list(panels))},
+        "spec": {"width": 760 // max(len(panels), 2), "height": 200, "layer": layers},
+    }
+
+
+def _attention(experiment: Experiment, evidence: Evidence) -> Spec:
+    """The paper shows single viewings. These are means, as a record describes no one person."""
+    rows = [
+        {"protocol": PROTOCOL_TITLES[protocol], "alpha": trial.settings["alpha"]}
+        | {"event": position, "weight": weight}
+        for protocol, trial, record in _scored(
+            experiment, evidence, plan.events_curve(plan.ATTENTION)
+        )
+        if record.attention
+        for position, weight in enumerate(record.attention.by_position, 1)
+    ]
+    encoding = {
+        "x": {"field": "event", "type": "ordinal", "title": "Event", "axis": {"labelAngle": 0}},
+        "y": {"field": "alpha", "type": "ordinal", "title": "α"},
+        "color": axis("weight", "Weight", scale={"scheme": "blues", "zero": True}),
+    }
+    panel = {"width": 270, "height": 150, "mark": "rect", "encoding": encoding}
+    return {"data": {"values": rows}, "facet": {"column": _PROTOCOLS}, "spec": panel}
+
+
+def tables(experiments: Sequence[Experiment], evidence: Evidence) -> dict[str, TextTable]:
+    """The paper does not say at which K its 40% holds."""
+    headers, columns = ["K"], []
+    for protocol, _, record in _scored(experiments[0], evidence, [NAMED_GAN]):
+        leak = record.leakage[SECRET]
+        headers += [f"{PROTOCOL_TITLES[protocol]}: raw", "GAN", "Change"]
+        columns.append((leak.undefended.top_k, leak.top_k))
+    if not columns:
+        return {}
+
+    def cells(raw: float, gan: float) -> tuple[str, ...]:
+        return f"{raw:.1%}", f"{gan:.1%}", f"{gan / raw - 1:+.0%}" if raw else ""
+
+    rows = [
+        [str(k), *(cell for raw, gan in columns for cell in cells(raw[k - 1], gan[k - 1]))]
+        for k in TABULATED_GUESSES
+        if k < len(columns[0][0])
+    ]
+    lead = f"How often the student is among the first K guesses, on {experiments[0].title}."
+    return {"figure-2": TextTable("Recovery at each K", lead, headers, rows)}

@@ -1,0 +1,74 @@
+import re
+
+import numpy as np
+import pytest
+
+from veilbench.base.errors import InputError
+from veilbench.datasets.mooc import Mooc, SimulatedMooc
+
+
+def test_the_real_table_has_the_papers_counts(real, real_mooc):
+    everyone = real("mooc-all")
+    assert (len(real_mooc), real_mooc.people) == (7102, 104)
+    assert (len(everyone), everyone.people) == (28163, 2835)
+    assert not real_mooc.warnings
+
+
+def test_the_simulated_course_is_seeded_and_marked():
+    first, second = SimulatedMooc(students=5).load(), SimulatedMooc(students=5).load()
+    assert first.sha256() == second.sha256()
+    assert first.simulated
+    assert np.bincount(first.person).min() >= 45
+
+
+def test_the_quiz_result_is_the_task_and_never_a_feature(small_course):
+    dataset = Mooc().load()
+    results = [int(line[-1]) for line in small_course.read_text().splitlines()[1:]]
+    assert dataset.tasks[0].values.tolist() == results
+    assert dataset.inputs.values.shape == (len(results), 9)
+    assert dataset.tasks[1].unseen
+    assert (dataset.tasks[1].values == (dataset.inputs.values[:, 1] >= 0.9)).all()
+    assert [each.kind for each in dataset.warnings] == ["other-copy"]
+
+
+SAVED_AS = {
+    "crlf with a mark": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac": lambda text: text.replace("\n", "\r").encode(),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
+    "commas": lambda text: text.replace("\t", ", ").encode(),
+    "decimal commas": lambda text: text.replace("\t", ";").replace(".", ",").encode(),
+    "a title": lambda text: f"Données du cours\n\n{text}\n\t\t\n".encode("cp1252"),
+    "capitals": lambda text: text.upper().encode(),
+    "an index": lambda text: "\n".join(
+        f"{n or ''}\t{row}" for n, row in enumerate(text.split("\n"))
+    ).encode(),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_the_way_a_file_was_saved_changes_nothing(small_course, way):
+    clean = Mooc().load().sha256()
+    small_course.write_bytes(SAVED_AS[way](small_course.read_text()))
+    assert Mooc().load().sha256() == clean
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: "", "is empty"),
+        (lambda text: "<!DOCTYPE html><html>", "web page"),
+        (lambda text: text.split("\n")[0], "no rows"),
+        (lambda text: text.replace("avgPBR", "speed"), "no column named avgPBR"),
+        (lambda text: text[:-20], "cut off"),
+        (lambda text: text[:-1] + "7", "not a quiz result"),
+        (lambda text: re.sub(r"(\nu0\t\d+\t)[^\t]+", r"\1NaN", text, count=1), "line 2: fracSpent"),
+        (lambda text: re.sub(r"(\nu0\t\d+\t)[^\t]+", r"\g<1>1,234", text, count=1), "thousands"),
+        (lambda text: text + "\n" + text.split("\n")[1], "repeats .* line 2"),
+        (lambda text: "\n".join(text.split("\n")[:30]), "at least 45 videos"),
+    ],
+)
+def test_a_damaged_file_is_refused_with_the_cause(small_course, damage, message):
+    small_course.write_text(damage(small_course.read_text()))
+    with pytest.raises(InputError, match=message):
+        Mooc().load()

@@ -1,0 +1,80 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from veilbench.leaderboard.papers import catalog as papers
+from veilbench.leaderboard.papers.experiments import Evidence
+from veilbench.leaderboard.published import published_records
+from veilbench.records import store
+
+FILES = {
+    "mooc": [
+        "figure-2.csv",
+        *(f"figure-{n}.{s}" for n in range(2, 7) for s in ("svg", "png", "pdf")),
+    ],
+    "text": ["table-1.csv", "table-2.csv"],
+}
+
+
+@pytest.mark.parametrize("paper", FILES)
+def test_the_published_records_answer_every_cell_and_give_every_exhibit(bench, home, paper):
+    done = bench(f"reproduce {paper} --published --output out --json")
+    assert done.status == 0
+    assert {path.name for path in home.glob("out/*")} == {
+        *FILES[paper],
+        f"{paper}.md",
+        f"{paper}.json",
+    }
+    assert json.loads(done.out) == json.loads((home / f"out/{paper}.json").read_text())
+    assert all(
+        c[p]["measured"] for c in json.loads(done.out)["claims"] for p in ("paper", "strict")
+    )
+    evidence = Evidence(published_records())
+    for experiment in papers.PAPERS[paper].judged_by(published_records()).experiments:
+        assert all(map(evidence.find, experiment.requests()))
+
+
+def test_without_data_it_runs_on_a_simulation_gives_no_verdict_and_resumes(
+    bench, home, monkeypatch
+):
+    text = papers.PAPERS["text"]
+
+    def small(has):
+        tiny = {"task_epochs": 1, "units": 2, "most_steps": 8}
+        return [
+            replace(each, settings=tiny, trials=each.trials[:1]) for each in text.experiments(has)
+        ]
+
+    monkeypatch.setitem(papers.PAPERS, "text", replace(text, experiments=small))
+    done = bench("reproduce text --jobs 1 --json")
+    claims = json.loads(done.out)["claims"]
+    assert done.status == 0
+    assert {c[p]["verdict"] for c in claims for p in ("paper", "strict")} == {
+        "cannot be tested here"
+    }
+    assert "simulated reviews, which is no verdict" in claims[0]["strict"]["reason"]
+    assert "reviews-sim (simulated) | Our protocol" in (home / "reproduction/text.md").read_text()
+    assert sorted(r.protocol for r in store.load_all(home / "results")[0]) == ["paper", "strict"]
+    again = bench("reproduce text")
+    assert "2 done, 0 to run" in again.err
+    assert "Our protocol: cannot be tested here" in again.out
+    assert "protocol understates leaks" in bench("leaderboard --results results").out
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("reproduce moc", "Did you mean 'mooc'"),
+        ("reproduce text --published --folds 2", "runs nothing"),
+        ("reproduce text --folds 6", "--folds takes 1 to 5"),
+        ("reproduce text --output taken", "Cannot write taken"),
+        ("run --defense gan --attack all --protocol paper", "Give --attack mlp"),
+        ("sweep --defense gan --protocol papers", "Did you mean 'paper'"),
+    ],
+)
+def test_bad_usage_is_refused_before_any_work(bench, home, line, cause):
+    (home / "taken").write_text("mine")
+    done = bench(line)
+    assert (done.status, cause in done.err) == (2, True)
+    assert [path.name for path in home.iterdir()] == ["taken"]

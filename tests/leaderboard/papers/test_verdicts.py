@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from veilbench.leaderboard.papers.uncertainty import Sampler, best_within, span
+from veilbench.leaderboard.papers.verdicts import judge
+from veilbench.leaderboard.points import Span
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [
+        (25, 30, "holds"),
+        (5, 20, "holds"),
+        (5, 19, "holds in direction"),
+        (-5, 19, "does not hold"),
+        (-30, -25, "does not hold"),
+        (-5, 25, "cannot be tested here"),
+    ],
+)
+def test_against_a_published_change_of_20(low, high, verdict, sign):
+    ends = sorted((sign * low, sign * high))
+    assert judge(Span(sum(ends) / 2, *ends), "", sign * 20).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "published", "none", "verdict"),
+    [
+        (1, 2, None, 0, "holds"),
+        (-1, 2, None, 0, "cannot be tested here"),
+        (-2, -1, None, 0, "does not hold"),
+        (0.6, 0.7, 0.7, None, "holds"),
+        (0.6, 0.69, 0.7, None, "does not hold"),
+    ],
+)
+def test_with_only_a_direction_or_only_a_level(low, high, published, none, verdict):
+    assert judge(Span((low + high) / 2, low, high), "", published, none).verdict == verdict
+
+
+def test_draws_give_back_their_interval():
+    assert span(Sampler().one(Span(1, 0.9, 1.4))) == pytest.approx((1, 0.9, 1.4), abs=0.002)
+
+
+def test_a_difference_adds_variances_and_a_mean_of_alike_scores_is_no_surer():
+    sampler = Sampler()
+    difference = sampler.one(Span(10, 7, 13)) - sampler.one(Span(0, -4, 4))
+    assert span(difference) == pytest.approx((10, 5, 15), abs=0.2)
+    mean = sampler.together([Span(0, -1, 1), Span(2, 1, 3)]).mean(axis=0)
+    assert span(mean) == pytest.approx((1, 0, 2), abs=0.01)
+
+
+def test_a_curve_is_read_at_its_best_between_its_points_and_is_level_past_them():
+    limits, costs, gains = (np.array(e)[:, None] for e in ([-1, 1, 3, 9], [2, 0, 4], [30.0, 10, 5]))
+    assert best_within(limits, costs, gains).ravel().tolist() == [10, 20, 30, 30]
