@@ -105,3 +105,33 @@ def test_a_class_without_a_file_never_meets_old_records(small_course, home):
     cell = type("Cell", (Halve,), {"__module__": "notebook", "name": "cell"})
     first, second = (veilbench.sweep(cell, jobs=1, **QUICK)[0]["key"] for _ in range(2))
     assert first != second
+
+
+class Nearest(veilbench.Attacker):
+    name = "nearest"
+
+    def fit(self, lesson):
+        means = np.array(
+            [lesson.values[lesson.answers == n].mean(0) for n in range(lesson.classes)]
+        )
+        return lambda values: values @ means.T - (means**2).sum(axis=1) / 2
+
+
+class People(veilbench.Data):
+    name = "people"
+
+    def rows(self):
+        return {"data": people(), "secret": "gender", "task": "passed"}
+
+
+def test_an_attacker_and_a_dataset_may_be_given_as_classes(home):
+    records = [
+        veilbench.run("none", attack=Nearest, dataset=People, folds=1),
+        *veilbench.sweep("none", Nearest, dataset=People, folds=1, jobs=1),
+        veilbench.audit(people(), "gender", "passed", attack=[Nearest, "linear"], folds=1),
+    ]
+    (found,) = {record["leakage"]["gender"]["by_attack"]["nearest"] for record in records}
+    assert found > 0.8
+    assert ":Nearest" in records[0]["command"]
+    with pytest.raises(ValueError, match="not an instance"):
+        veilbench.run("none", attack=Nearest(), dataset=People)

@@ -1,4 +1,4 @@
-"""Scores on the real data. Those under `all` take minutes, and stand in the published records."""
+"""Scores on the real data."""
 
 import pytest
 from builders import score
@@ -47,11 +47,12 @@ def test_gan(study):
     assert leakage <= 0.6 * study.undefended.leakage["student"].value
 
 
-@on_mooc
-def test_bottleneck(study):
-    utility, leakage = examine(study, "bottleneck")
-    assert utility >= 0.59
-    assert leakage <= 0.057
+def test_bottleneck_holds_under_all_at_its_defaults(real_mooc):
+    cell = Request("bottleneck").cell()
+    found = Study(real_mooc, cell).examine(cell.defense)
+    assert len(found.leakage["student"].by_model) > len(cell.attackers) >= 6
+    assert found.utility["cfa"].value >= 0.59
+    assert 0.035 < found.leakage["student"].value <= 0.057
 
 
 @on_mooc
@@ -61,16 +62,10 @@ def test_the_simulated_course_resembles_the_real_one(study):
     assert made.leakage["student"].value == pytest.approx(real.leakage["student"].value, abs=0.03)
 
 
-def test_the_published_bottleneck_holds_under_all_at_its_defaults():
-    defaults = Request("bottleneck").cell().defense.model_dump(mode="json")
-    (record,) = (
-        r
-        for r in store.load_all(BOARDS)[0]
-        if (r.dataset.name, r.defense.settings) == ("mooc", defaults)
-    )
-    leak = record.leakage["student"]
-    assert record.utility["cfa"].value >= 0.59
-    assert leak.value <= 0.057 < 0.31 <= leak.undefended.value
+@pytest.mark.parametrize("name", ["mooc", "oulad", "epm", "b2w", "ag-news"])
+def test_the_readers_give_the_rows_of_the_published_records(real, name):
+    published = {r.dataset.sha256 for r in store.load_all(BOARDS)[0] if r.dataset.name == name}
+    assert published == {real(name).sha256()}
 
 
 def test_an_undefended_lstm_on_ag_news(real):

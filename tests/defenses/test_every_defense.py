@@ -16,7 +16,9 @@ from veilbench.training.stack import Stack
 
 
 def quick(name):
-    return {"epochs": 3} if "epochs" in defenses()[name].model_fields else {}
+    """Settings under which each keeps the task on a few hundred rows."""
+    mild = {"epochs": 10, "batch": 32, "epsilon": 200, "rounds": 1}
+    return {key: value for key, value in mild.items() if key in defenses()[name].model_fields}
 
 
 @pytest.mark.parametrize("name", defenses())
@@ -33,6 +35,10 @@ def test_several_tasks_and_secrets_of_every_kind_are_scored(name):
     }
     assert all(leak.undefended.value > 0.8 for leak in record.leakage.values())
     assert record.leakage["entities"].undefended.also["micro_f1"] > 0.8
+    assert record.utility["pass"].value > 0.75
+    assert record.utility["topic"].value > record.utility["topic"].chance + 0.15
+    leak = record.leakage["gender"]
+    assert (leak.value < leak.undefended.value - 0.1) == (name not in ("none", "laplace"))
 
 
 @pytest.mark.parametrize("name", defenses())
@@ -41,6 +47,7 @@ def test_missing_values_and_constant_columns_are_no_obstacle(name):
     data.inputs.values[::7, 2], data.inputs.values[:, 3] = np.nan, 1
     record = score(data, name, **quick(name))
     assert record.utility["task"].undefended.value > 0.85
+    assert record.utility["task"].value > 0.8
 
 
 @pytest.mark.parametrize(

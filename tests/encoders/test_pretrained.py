@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -7,6 +8,7 @@ from tiny_models import tiny_encoder
 
 from veilbench.base.errors import InputError
 from veilbench.data.texts import Texts
+from veilbench.encoders.pretrained.embedder import Embedder
 from veilbench.encoders.pretrained.embeddings import Embed
 from veilbench.encoders.pretrained.hub import find_model
 from veilbench.protocol.study import Study
@@ -44,9 +46,11 @@ def test_a_models_own_pooling_limit_and_dense_layer_are_used(model, tmp_path, po
 
 @pytest.mark.parametrize("name", catalog.defenses())
 def test_every_defense_runs_on_frozen_embeddings(model, name):
-    quick = {"epochs": 1} if catalog.defenses()[name].trains_encoder else {}
-    record = score(some_reviews(), name, encoder=f"hf:{model}", **quick)
+    mild = {"laplace": {"epsilon": 2000}, "decluster": {"strength": 0.001}}.get(name, {})
+    quick = {"batch": 32} if catalog.defenses()[name].trains_encoder else {}
+    record = score(some_reviews(900), name, encoder=f"hf:{model}", **mild, **quick)
     assert record.leakage["gender"].undefended.value > 0.6
+    assert record.utility["sentiment"].kept > 0.5
 
 
 def test_a_second_defense_embeds_nothing(model, home, monkeypatch):
@@ -58,6 +62,29 @@ def test_a_second_defense_embeds_nothing(model, home, monkeypatch):
     embedded.clear()
     score(data, "gan", encoder=f"hf:{shutil.copytree(model, home / 'moved')}", epochs=1)
     assert not embedded
+
+
+def test_a_default_prompt_is_used_and_fine_tuning_starts_from_the_same_vectors(model, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    prompted = {"prompts": {"query": "very bad "}, "default_prompt_name": "query"}
+    SentenceTransformer(model, **prompted).save(str(tmp_path), create_model_card=False)
+    found, texts = find_model(str(tmp_path)), Texts(TEXTS)
+    expected = Embed(find_model(model))(Texts(tuple(f"very bad {text}" for text in TEXTS)))
+    np.testing.assert_allclose(Embed(found)(texts), expected, atol=1e-5)
+    embedder = Embedder(found).eval()
+    np.testing.assert_allclose(embedder.vectors(embedder.steps(texts)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [("own_code.Pooling", "cannot run"), ("sentence_transformers.models.Dense", "no .safetensors")],
+)
+def test_a_step_that_would_run_code_or_read_a_pickle_is_refused(model, home, step, cause):
+    steps = [{"type": step, "path": "1_Step", "name": "1"}]
+    (shutil.copytree(model, home / "model") / "modules.json").write_text(json.dumps(steps))
+    with pytest.raises(InputError, match=cause):
+        Embed(find_model("model"))(Texts(TEXTS))
 
 
 def test_fine_tuning_moves_the_models_weights_for_the_task(model):

@@ -20,10 +20,12 @@ from veilbench.base.errors import InputError
 MOST_BYTES = 200 * 2**20
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, OSError)
 
-# Left to choose among all encodings, a detector takes a table with a few accents for Thai.
-USUAL_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"),
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030"),
 )
+# A table of numbers with a few accents fits many code pages alike, and this is the commonest.
+PRIOR_ODDS = {"Windows-1252": 5}
 # The encoding is detected from this much of a file.
 SAMPLE_BYTES = 64 * 2**20
 ENCODING_ADVICE = "Save it as UTF-8, or give `audit`, `protect` or `data import` its --encoding."
@@ -71,20 +73,26 @@ class _Sampled(io.RawIOBase):
         return size or int(self.rest.readinto1(buffer))
 
 
+def _detected(start: bytes) -> str | None:
+    import chardet
+
+    # DOS ends a text file with this control character.
+    guesses = chardet.detect_all(
+        start.rstrip(b"\x1a"), True, max_bytes=2 * SAMPLE_BYTES, include_encodings=ENCODINGS
+    )
+    best = max(guesses, key=lambda e: e["confidence"] * PRIOR_ODDS.get(e["encoding"] or "", 1))
+    return best["encoding"]
+
+
 def decoded(
     stream: Any, name: object, encoding: str | None = None, errors: str = "strict"
 ) -> IO[str]:
-    import chardet
-
     for magic, module in _UNPACKERS:
         if re.match(magic, stream.peek(16)):
             stream = module.open(stream)
     sampled = _Sampled(stream)
-    # DOS ends a text file with this control character.
-    start = sampled.start.getvalue().rstrip(b"\x1a")
-    options: Any = {"include_encodings": USUAL_ENCODINGS, "no_match_encoding": "utf-8"}
-    encoding = encoding or chardet.detect(start, max_bytes=2 * SAMPLE_BYTES, **options)["encoding"]
-    if encoding is None:
+    start = sampled.start.getvalue()
+    if not (encoding := encoding or _detected(start)):
         raise InputError(f"{name} is not a text file. {ENCODING_ADVICE}")
     try:
         # This codec also reads ASCII, and drops a byte order mark.

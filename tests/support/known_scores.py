@@ -1,0 +1,103 @@
+"""Small runs whose scores stand in tests/known_scores.json, each under a version.
+
+python tests/support/known_scores.py   renews those whose version was raised, and adds new ones
+"""
+
+import json
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from builders import cell, rich_toy, score, some_clicks, some_reviews, toy
+
+from veilbench import Defense
+from veilbench.data.dataset import Context, Dataset, Table
+from veilbench.goals.identity import Identity
+from veilbench.plugins.versions import is_built_in
+from veilbench.protocol.paper import under_the_papers_protocol
+from veilbench.protocol.study import Study
+from veilbench.records.record import SCORING
+from veilbench.running import catalog
+from veilbench.running.launching import run_cell
+
+FILE = Path(__file__).parent.parent / "known_scores.json"
+# Processors round differently. These runs are too short for that to grow past this.
+TOLERANCE = 0.002
+
+
+class Blur(Defense):
+    name = "blur"
+
+    def fit(self, rows):
+        return lambda values, rng: values + rng.normal(size=values.shape)
+
+
+def _figures(record):
+    found = {}
+    for name, entry in (record.utility | record.leakage).items():
+        own = {"value": entry.value, "low": entry.low, "high": entry.high, **entry.also}
+        own |= {key: each.value for key, each in entry.baselines.items()}
+        own |= {f"{rows} pooled": each.value for rows, each in entry.pooled.items()}
+        # Counts of single rows jump when two near-equal scores change places.
+        found |= {f"{name} {k}": v for k, v in own.items() if k not in ("tpr@1%fpr", "privacy")}
+    return found
+
+
+def _identities():
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(20), 30)
+    values = Table(0.7 * rng.normal(size=(20, 4))[person] + rng.normal(size=(600, 4)))
+    video = Context("video", rng.integers(6, size=600), 6)
+    return Dataset("people", values, (), (Identity.of("who", person),), person, context=video)
+
+
+def _attacker(name):
+    runs = score(toy(600), attack=name), score(_identities(), attack=name)
+    return {key: each.value for run in runs for key, each in run.leakage.items()}
+
+
+def _defense(name):
+    """Sums of the released values, which no attacker has a part in."""
+    data = rich_toy(400)
+    quick = {"epochs": 2} if "epochs" in catalog.defenses()[name].model_fields else {}
+    planned = cell(name, **quick)
+    study = Study(data, planned)
+    (released,) = study.release(study.fit(planned.defense))
+    # An eigenvector's sign is arbitrary, and so is a basis; these depend on neither.
+    gram = released.test @ released.test.T
+    sizes = np.log1p(np.abs([gram.trace(), gram.std(), gram[:20].sum(), gram[0, 0]]))
+    defaults = json.dumps(catalog.defenses()[name]().model_dump(mode="json"), sort_keys=True)
+    return {"defaults": defaults} | {f"size {at}": float(each) for at, each in enumerate(sizes)}
+
+
+def cases():
+    """By name: the version that covers it, and how to find its figures."""
+    lstm = {"attack": "gaussian", "task_epochs": 1, "units": 8}
+    protocol = {
+        "every kind of goal": lambda: score(rich_toy(400), attack="gaussian", folds=2),
+        "identity and context": lambda: score(_identities(), attack="gaussian", folds=2),
+        "all, with noise": lambda: score(toy(600), Blur(), "all"),
+        "the papers' protocol": lambda: run_cell(under_the_papers_protocol(cell()), toy(600)),
+        "lstm on text": lambda: score(some_reviews(), **lstm),
+        "attention on events": lambda: score(some_clicks(), encoder="lstm-attention", **lstm),
+    }
+    found = {name: (SCORING, lambda run=run: _figures(run())) for name, run in protocol.items()}
+    for name, cls in catalog.attackers().items():
+        if is_built_in(cls):
+            found[f"attacker {name}"] = SCORING, partial(_attacker, name)
+    for name, cls in catalog.defenses().items():
+        if is_built_in(cls):
+            found[f"defense {name}"] = cls.version, partial(_defense, name)
+    return found
+
+
+def renew():
+    known = json.loads(FILE.read_text()) if FILE.exists() else {}
+    for name, (version, figures) in cases().items():
+        if version > known.get(name, {}).get("version", 0):
+            rounded = {k: v if isinstance(v, str) else round(v, 5) for k, v in figures().items()}
+            known[name] = {"version": version, "figures": rounded}
+    FILE.write_text(json.dumps(known, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    renew()

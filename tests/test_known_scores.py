@@ -1,0 +1,38 @@
+"""No score may move unless its version is raised."""
+
+import json
+
+import known_scores
+import pytest
+
+CASES = known_scores.cases()
+
+
+def check(name):
+    version, figures = CASES[name]
+    known = json.loads(known_scores.FILE.read_text()).get(name, {})
+    assert known.get("version") == version, "Run python tests/support/known_scores.py."
+    assert figures() == pytest.approx(known["figures"], abs=known_scores.TOLERANCE), (
+        "Scores moved. Raise the defense's `version`, or else SCORING in records/record.py."
+    )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_scores_are_those_of_their_version(name):
+    check(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value"),
+    [
+        ("every kind of goal", "numerics.intervals.FOLD_VARIANCE_FACTOR", 1),
+        ("all, with noise", "contest.released.MOST_DRAWS", 2),
+        ("attacker knn", "attacks.knn.VOTES", ((8, 1.0),)),
+        ("defense laplace", "defenses.laplace.CLIP_QUANTILES", (0.04, 0.96)),
+        ("defense bottleneck", "defenses.bottleneck.INPUT_BINS", 7),
+    ],
+)
+def test_a_change_without_a_new_version_is_caught(monkeypatch, name, place, value):
+    monkeypatch.setattr(f"veilbench.{place}", value)
+    with pytest.raises(AssertionError, match="Scores moved"):
+        check(name)
