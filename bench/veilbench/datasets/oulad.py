@@ -1,10 +1,11 @@
 """The Open University Learning Analytics Dataset, as it stood on day 100 of each module."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from veilbench.base.arrays import Floats, Ints, number_by_appearance
+from veilbench.base.arrays import Ints, number_by_appearance
 from veilbench.data.dataset import Dataset, Table
 from veilbench.datasets.loader import FromFiles, LoadOptions, table_in
 from veilbench.files.delimited import TextColumns, read_columns
@@ -12,7 +13,8 @@ from veilbench.goals.attribute import Attribute
 from veilbench.goals.task import Task
 
 DAY = 100
-ENROLMENT = ("code_module", "code_presentation", "id_student")
+COURSE = ["code_module", "code_presentation"]
+ENROLMENT = [*COURSE, "id_student"]
 NO_YES = {"n": 0, "y": 1, "false": 0, "true": 1, "0": 0, "1": 1}
 LABELS = {
     "final_result": {"fail": 0, "withdrawn": 0, "pass": 1, "distinction": 1},
@@ -29,8 +31,6 @@ EDUCATION = {
     "post graduate qualification": 4,
 }
 
-Key = tuple[str, ...]
-
 
 class Oulad(FromFiles):
     """Enrolments at the Open University, with what was known of each by day 100."""
@@ -45,25 +45,15 @@ class Oulad(FromFiles):
         info = read_columns(
             table_in(path, "studentInfo", "student"), (*ENROLMENT, *background, *LABELS)
         )
-        keys = _keys(info, ENROLMENT)
-        # date_unregistration is never read: it gives the result away.
-        joined = read_columns(
-            table_in(path, "studentRegistration"), (*ENROLMENT, "date_registration")
-        )
-        dates = joined.numbers("date_registration", gaps=True)
-        registered = dict(
-            zip(_keys(joined, ENROLMENT), np.where(dates <= DAY, dates, np.nan), strict=True)
-        )
+        enrolled = _keys(info, ENROLMENT)
+        modules = enrolled.code_module
         columns = {
-            **{
-                f"module_{module}": np.array([key[0] == module for key in keys])
-                for module in sorted({key[0] for key in keys})
-            },
-            "starts_in_october": np.array([key[1].endswith("J") for key in keys]),
+            **{f"module_{module}": modules == module for module in sorted(set(modules))},
+            "starts_in_october": enrolled.code_presentation.str.endswith("J"),
             "highest_education": _coded(info, "highest_education", EDUCATION),
             **{column: info.numbers(column) for column in background[1:]},
-            "date_registration": np.array([registered.get(key, np.nan) for key in keys]),
-            **_coursework(path, keys),
+            "date_registration": _registration(path, enrolled),
+            **_coursework(path, enrolled),
         }
 
         def labels(column: str) -> tuple[Ints, int]:
@@ -76,8 +66,11 @@ class Oulad(FromFiles):
         return Dataset(self.name, table, (passed,), tuple(secrets), person)
 
 
-def _keys(table: TextColumns, columns: tuple[str, ...]) -> list[Key]:
-    return list(zip(*([cell.upper() for cell in table.text(c)] for c in columns), strict=True))
+def _keys(table: TextColumns, columns: list[str]) -> Any:
+    """A data frame to join on, whatever the letter case."""
+    import pandas as pd  # type: ignore[import-untyped, unused-ignore]
+
+    return pd.DataFrame({name: map(str.upper, table.text(name)) for name in columns})
 
 
 def _coded(table: TextColumns, column: str, codes: dict[str, int]) -> Ints:
@@ -88,47 +81,43 @@ def _coded(table: TextColumns, column: str, codes: dict[str, int]) -> Ints:
     return np.array([codes[cell] for cell in cells])
 
 
-def _coursework(path: Path, keys: list[Key]) -> dict[str, Floats]:
+def _registration(path: Path, enrolled: Any) -> Any:
+    # date_unregistration is never read: it gives the result away.
+    table = read_columns(table_in(path, "studentRegistration"), (*ENROLMENT, "date_registration"))
+    joined = _keys(table, ENROLMENT).assign(day=table.numbers("date_registration", gaps=True))
+    day = enrolled.merge(joined.drop_duplicates(ENROLMENT, keep="last"), how="left").day
+    return day.where(day <= DAY)
+
+
+def _coursework(path: Path, enrolled: Any) -> dict[str, Any]:
     """From the assessments that were both due and handed in by the day."""
-    course = ENROLMENT[:2]
-    plan = read_columns(
-        table_in(path, "assessments", "assessment"), (*course, "id_assessment", "date", "weight")
+    table = read_columns(
+        table_in(path, "assessments", "assessment"), (*COURSE, "id_assessment", "date", "weight")
     )
-    facts = zip(
-        _keys(plan, course), plan.numbers("date", gaps=True), plan.numbers("weight"), strict=True
+    plan = _keys(table, COURSE).assign(
+        deadline=table.numbers("date", gaps=True),
+        weight=table.numbers("weight"),
+        id_assessment=table.text("id_assessment"),
     )
-    due = {
-        name: fact
-        for name, fact in zip(plan.text("id_assessment"), facts, strict=True)
-        if fact[1] <= DAY
+    due = plan[plan.deadline <= DAY].drop_duplicates("id_assessment", keep="last")
+    ids = ["id_assessment", "id_student"]
+    table = read_columns(table_in(path, "studentAssessment"), (*ids, "date_submitted", "score"))
+    work = _keys(table, ids).assign(
+        day=table.numbers("date_submitted", gaps=True),
+        score=np.nan_to_num(table.numbers("score", gaps=True)),
+    )
+    done = work[work.day <= DAY].merge(due).sort_values(["deadline", "day", "score"])
+    done = done.assign(points=done.score * done.weight, late=done.day - done.deadline)
+    each, rows = done.groupby(ENROLMENT), enrolled.set_index(ENROLMENT).index
+    handed_in = each.size().reindex(rows, fill_value=0)
+    expected = due.value_counts(COURSE).reindex(rows.droplevel("id_student"), fill_value=0)
+    return {
+        "handed_in": handed_in,
+        "missed": expected.to_numpy() - handed_in,
+        "weighted_score": each.points.sum().reindex(rows, fill_value=0) / 100,
+        "mean_score": each.score.mean().reindex(rows),
+        "lowest_score": each.score.min().reindex(rows),
+        "last_score": each.score.last().reindex(rows),
+        "mean_days_late": each.late.mean().reindex(rows),
+        "last_day_handed_in": each.day.max().reindex(rows),
     }
-    work = read_columns(
-        table_in(path, "studentAssessment"),
-        ("id_assessment", "id_student", "date_submitted", "score"),
-    )
-    done: dict[Key, list[tuple[float, ...]]] = {key: [] for key in keys}
-    days, scores = (work.numbers(column, gaps=True) for column in ("date_submitted", "score"))
-    for (name, student), day, score in zip(
-        _keys(work, ("id_assessment", "id_student")), days, scores, strict=True
-    ):
-        if name in due and day <= DAY:
-            module, deadline, weight = due[name]
-            done.get((*module, student), []).append((deadline, day, np.nan_to_num(score), weight))
-    expected = {
-        module: sum(fact[0] == module for fact in due.values()) for module, _, _ in due.values()
-    }
-
-    def summary(key: Key) -> tuple[float, ...]:
-        missed = expected.get(key[:2], 0) - len(done[key])
-        if not (rows := sorted(done[key])):
-            return 0, missed, 0, *[np.nan] * 5
-        marks, late = [row[2] for row in rows], [row[1] - row[0] for row in rows]
-        weighted = sum(row[2] * row[3] for row in rows) / 100
-        means = sum(marks) / len(rows), min(marks), marks[-1], sum(late) / len(rows)
-        return len(rows), missed, weighted, *means, max(row[1] for row in rows)
-
-    names = (
-        *("handed_in", "missed", "weighted_score", "mean_score", "lowest_score", "last_score"),
-        *("mean_days_late", "last_day_handed_in"),
-    )
-    return dict(zip(names, np.array([summary(key) for key in keys]).T, strict=True))
