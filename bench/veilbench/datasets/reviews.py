@@ -9,6 +9,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from pydantic.alias_generators import to_pascal
+
 from veilbench.datasets.corpus import Corpus, CorpusFromFiles, Demographic, Missing
 from veilbench.datasets.loader import LoadOptions
 from veilbench.files.archives import text_members
@@ -106,43 +108,21 @@ def _add_first_review(corpus: Corpus, user: dict[str, Any], author: str) -> None
     )
 
 
-def _country(name: str) -> tuple[str, ...]:
-    return f"trustpilot/{name}*.zip", f"trustpilot/{name}*"
+def _country(code: str, file: str, people: str) -> type[_Trustpilot]:
+    body = {
+        "__module__": __name__,
+        "__doc__": f"Each {people} user's first review.",
+        "name": f"trustpilot-{code}",
+        "patterns": (f"trustpilot/{file}*.zip", f"trustpilot/{file}*"),
+    }
+    return type(f"Trustpilot{to_pascal(file)}", (_Trustpilot,), body)
 
 
-class TrustpilotDenmark(_Trustpilot):
-    """Each Danish user's first review."""
-
-    name = "trustpilot-dk"
-    patterns = _country("denmark")
-
-
-class TrustpilotFrance(_Trustpilot):
-    """Each French user's first review."""
-
-    name = "trustpilot-fr"
-    patterns = _country("france")
-
-
-class TrustpilotGermany(_Trustpilot):
-    """Each German user's first review."""
-
-    name = "trustpilot-de"
-    patterns = _country("germany")
-
-
-class TrustpilotUnitedKingdom(_Trustpilot):
-    """Each British user's first review."""
-
-    name = "trustpilot-uk"
-    patterns = _country("united_kingdom")
-
-
-class TrustpilotUnitedStates(_Trustpilot):
-    """Each American user's first review."""
-
-    name = "trustpilot-us"
-    patterns = _country("united_states")
+TrustpilotDenmark = _country("dk", "denmark", "Danish")
+TrustpilotFrance = _country("fr", "france", "French")
+TrustpilotGermany = _country("de", "germany", "German")
+TrustpilotUnitedKingdom = _country("uk", "united_kingdom", "British")
+TrustpilotUnitedStates = _country("us", "united_states", "American")
 
 
 class TrustpilotSample(_Reviews):
