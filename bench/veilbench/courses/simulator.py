@@ -5,7 +5,6 @@ The constants are set so that the undefended scores resemble those of the real t
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,30 +18,17 @@ FAVOURITE_RATE_SHARES = (0.01, 0.6, 0.15, 0.1, 0.08, 0.06)
 MOST_CLICKS = 200
 
 
-@dataclass(frozen=True)
 class _Student:
-    skill: float
-    rate: float
-    # How often each thing happens in one pass through a video.
-    pauses: float
-    rewinds: float
-    skips: float
-    rate_changes: float
-    quits: float
-    log_pause_seconds: float
-
-    @classmethod
-    def draw(cls, rng: Rng) -> "_Student":
-        return cls(
-            skill=rng.normal(0, 0.7),
-            rate=float(rng.choice(RATES, p=FAVOURITE_RATE_SHARES)),
-            pauses=rng.lognormal(0.1, 0.8),
-            rewinds=rng.lognormal(-0.9, 1.3),
-            skips=rng.lognormal(-1.6, 1.4),
-            rate_changes=rng.lognormal(-1.6, 1.0),
-            quits=rng.lognormal(-1.1, 0.9),
-            log_pause_seconds=rng.normal(2.8, 0.9),
-        )
+    def __init__(self, rng: Rng) -> None:
+        self.skill = rng.normal(0, 0.7)
+        self.rate = float(rng.choice(RATES, p=FAVOURITE_RATE_SHARES))
+        # How often each thing happens in one pass through a video.
+        self.pauses = rng.lognormal(0.1, 0.8)
+        self.rewinds = rng.lognormal(-0.9, 1.3)
+        self.skips = rng.lognormal(-1.6, 1.4)
+        self.rate_changes = rng.lognormal(-1.6, 1.0)
+        self.quits = rng.lognormal(-1.1, 0.9)
+        self.log_pause_seconds = rng.normal(2.8, 0.9)
 
 
 def simulate_course(students: int = 104, videos: int = 92, seed: int = 0) -> Iterator[Viewing]:
@@ -52,7 +38,7 @@ def simulate_course(students: int = 104, videos: int = 92, seed: int = 0) -> Ite
     difficulties = course.normal(0, 0.9, videos)
     for number in range(students):
         rng = stream("student", seed, number)
-        student = _Student.draw(rng)
+        student = _Student(rng)
         watched = rng.choice(videos, rng.integers(math.ceil(videos / 2), videos + 1), replace=False)
         now = rng.uniform(0, 7 * 86_400)
         for video in np.sort(watched):
