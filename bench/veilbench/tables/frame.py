@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -23,7 +23,8 @@ MOST_SHOWN_NAMES = 30
 _SPELLINGS: tuple[Callable[[str], str], ...] = (str.strip, folded)
 
 
-@dataclass(frozen=True)
+# Two columns with the same name and cells are still two columns.
+@dataclass(frozen=True, eq=False)
 class Column:
     """`cells` is an Arrow array, or a NumPy array with a vector in each row."""
 
@@ -88,7 +89,7 @@ class Frame:
 
     @cached_property
     def _by_name(self) -> dict[tuple[object, str], list[Column]]:
-        index = defaultdict(list)
+        index: dict[tuple[object, str], list[Column]] = defaultdict(list)
         for spell, column in itertools.product(_SPELLINGS, self.columns):
             index[spell, spell(column.name)].append(column)
         return dict(index)
@@ -126,5 +127,4 @@ def from_arrow(title: str, table: Any) -> Frame:
     # An object such as {"user": {"age": 3}} becomes the column user.age.
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
-    pairs: Iterable[tuple[str, Any]] = zip(table.column_names, table.columns, strict=True)
-    return Frame(title, [Column(name, cells) for name, cells in pairs])
+    return Frame(title, list(map(Column, table.column_names, table.columns)))

@@ -55,7 +55,7 @@ def assign_roles(frame: Frame, roles: Roles) -> AssignedTable:
         raise InputError(f"--bins takes 2 or more, or 0 for no bins; not {roles.bins}.")
     person = frame.find(roles.person) if roles.person else None
     secrets, tasks = (_distinct(frame, names) for names in (roles.secrets, roles.tasks))
-    for both in (task for task in tasks if any(task is secret for secret in secrets)):
+    for both in (task for task in tasks if task in secrets):
         raise InputError(f"{both.name} cannot be both a task and a secret.")
     found = [_classes(frame, each, roles, each is person) for each in (*secrets, *tasks)]
     people = cells.ids(person) if person else []
@@ -82,8 +82,8 @@ def assign_roles(frame: Frame, roles: Roles) -> AssignedTable:
     own = [
         kind.of(each.name, numbered(each.keys)) for kind, each in zip(kinds, found, strict=False)
     ]
-    taken = [*secrets, *tasks, *filter(None, (person, text)), *_distinct(frame, roles.kept)]
-    others = [column for column in frame.columns if not any(column is t for t in taken)]
+    taken = {*secrets, *tasks, person, text, *_distinct(frame, roles.kept)}
+    others = [column for column in frame.columns if column not in taken]
     columns, notes = _feature_columns(frame, roles, others)
     features, table, warnings = learn_features(frame, columns) if columns else ((), None, [])
     inputs: Table | Texts
@@ -96,7 +96,7 @@ def assign_roles(frame: Frame, roles: Roles) -> AssignedTable:
         raise InputError(
             f"{frame.title} has no column left to use as a feature. For text, add --text COLUMN."
         )
-    looked_at = _distinct_columns([*others, *columns])
+    looked_at = list(dict.fromkeys([*others, *columns]))
     if own:
         doubts = suspicions(looked_at, columns, own, rows, person is not None)
         warnings += map(CautionKind.SUSPECT_COLUMN, doubts)
@@ -128,11 +128,7 @@ def _without(usable: Bools, passes: list[bool], reason: str, dropped: dict[str, 
 
 
 def _distinct(frame: Frame, names: Sequence[str]) -> list[Column]:
-    return _distinct_columns([frame.find(name) for name in names])
-
-
-def _distinct_columns(columns: list[Column]) -> list[Column]:
-    return list({id(column): column for column in columns}.values())
+    return list(dict.fromkeys(map(frame.find, names)))
 
 
 def _feature_columns(

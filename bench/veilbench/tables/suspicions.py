@@ -52,7 +52,7 @@ def suspicions(
     has_person: bool,
 ) -> Iterator[str]:
     """`rows` are those of the table that the secrets belong to."""
-    used = set(map(id, features))
+    used = set(features)
     for column in filter(_worth_a_look, columns):
         keys = np.array(cells.ids(column), object)[rows].tolist()
         groups, filled = len(set(keys) - {""}), sum(map(bool, keys))
@@ -67,7 +67,7 @@ def suspicions(
                 f"People seem to repeat: if {column.name} names them, add --person. Otherwise an "
                 "attacker can get by on recognising a person, and the intervals are too narrow."
             )
-        if id(column) not in used:
+        if column not in used:
             continue
         if prose and groups > filled / 2:
             yield f"{column.name} looks like free text, whose words are read only with --text."
