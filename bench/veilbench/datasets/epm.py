@@ -48,12 +48,8 @@ class Epm(FromFiles):
             [e.casefold() for e in table.text("exercise")], return_inverse=True
         )
         # The exercise's number is cut off the activity, or it would name the lab session.
-        kind = {
-            each: re.sub(r"_?\d.*", "", each).casefold() for each in set(table.text("activity"))
-        }
-        actions, action = np.unique(
-            [kind[each] for each in table.text("activity")], return_inverse=True
-        )
+        kinds = [re.sub(r"_?\d.*", "", each).casefold() for each in table.text("activity")]
+        actions, action = np.unique(kinds, return_inverse=True)
         start, end = _seconds(table, "start_time"), _seconds(table, "end_time")
         values = np.column_stack([start, end - start, *map(table.numbers, COUNTS)])
 
@@ -87,14 +83,13 @@ class Epm(FromFiles):
 
 def _seconds(table: TextColumns, column: str) -> Floats:
     seconds: dict[str, float] = {}
-    for row, cell in enumerate(cells := table.text(column)):
-        if cell in seconds:
-            continue
+    for cell in dict.fromkeys(cells := table.text(column)):
         try:
             first, month, last, hour, minute, second = map(int, re.split(r"[-.: T]+", cell))
             year, day = (first, last) if first > 31 else (last, first)
             seconds[cell] = datetime(year, month, day, hour, minute, second, 0, UTC).timestamp()
         except (ValueError, OverflowError):
+            row = cells.index(cell)
             raise table.error(row, column, "is not a time such as 2.10.2014 11:25:33") from None
     return np.array([seconds[cell] for cell in cells])
 

@@ -89,11 +89,12 @@ class AgNews(_News):
             if start.lstrip().startswith("<"):
                 prepared.add(False)
                 _read_original(corpus, start, stream, name)
-                continue
-            text = start + whole(stream, name)
-            is_prepared = any(map(_lists_entities, start.splitlines()))
-            prepared.add(is_prepared)
-            (_read_prepared if is_prepared else _read_zhang)(corpus, text, name)
+            elif any(map(_lists_entities, start.splitlines())):
+                prepared.add(True)
+                _read_prepared(corpus, start + whole(stream, name))
+            else:
+                prepared.add(False)
+                _read_zhang(corpus, start + whole(stream, name), name)
         if len(prepared) > 1:
             raise InputError(f"{path} mixes files with and without entities. Name one of them.")
         return _spread_entities(corpus) if True in prepared else self.label_people(corpus, options)
@@ -103,7 +104,7 @@ def _lists_entities(line: str) -> bool:
     return bool((found := _PREPARED_LINE.fullmatch(line)) and found[3])
 
 
-def _read_prepared(corpus: Corpus, text: str, name: str) -> None:
+def _read_prepared(corpus: Corpus, text: str) -> None:
     for line in limited_lines(io.StringIO(text), MOST_RECORD_CHARACTERS):
         if line is not None and not line.strip("= \t\n"):
             continue
@@ -172,10 +173,8 @@ class DwNews(_News):
         for _, content in sorted(files):
             try:
                 article = json.loads(content, strict=False)
-                text, category = (
-                    article.get("text") or article.get("teaser"),
-                    article["categoryName"],
-                )
+                text = article.get("text") or article.get("teaser")
+                category = article["categoryName"]
             except (ValueError, RecursionError, AttributeError, KeyError):
                 corpus.dropped["not a JSON article with a categoryName"] += 1
                 continue
