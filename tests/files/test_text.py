@@ -68,7 +68,7 @@ def test_logs_take_the_flag_too(bench, home):
         *((word, "cp1252") for word in ("€5", "é", "Coruña", "naïve", "François", "20°C")),
         ("Нижний Новгород", "cp1251"),
         ("Θεσσαλονίκη", "cp1253"),
-        ("神奈川県", "cp932"),
+        ("서울특별시", "cp949"),
     ],
 )
 def test_a_word_among_numbers_is_read_as_written(tmp_path, word, encoding):

@@ -68,7 +68,7 @@ class Oulad(FromFiles):
 
 def _keys(table: TextColumns, columns: list[str]) -> Any:
     """A data frame to join on, whatever the letter case."""
-    import pandas as pd  # type: ignore[import-untyped, unused-ignore]
+    import pandas as pd
 
     return pd.DataFrame({name: map(str.upper, table.text(name)) for name in columns})
 
