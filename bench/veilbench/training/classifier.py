@@ -14,9 +14,8 @@ from veilbench.base.arrays import Floats, to_float32
 from veilbench.numerics.ramps import Ramps
 from veilbench.plugins.attacker import TOP_GRADE, Lesson
 from veilbench.plugins.defense import Scorer
-from veilbench.training.adam import StackAdam
 from veilbench.training.layers import FrozenMlp, StackedMlp, to_array
-from veilbench.training.stack import Stack, pick, train_by_shape
+from veilbench.training.stack import Stack, StackAdam, pick, train_by_shape
 
 # Values past this only occur in the view that is left as released, where they would overflow.
 LARGEST_INPUT = 1e4

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from veilbench.base.arrays import Floats
-from veilbench.training.adam import Stacked
-from veilbench.training.stack import Stack
+from veilbench.training.stack import Stack, Stacked
 
 
 @dataclass(frozen=True)

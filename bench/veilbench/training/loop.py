@@ -5,8 +5,7 @@ frozen representations.
 """
 
 import math
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -16,14 +15,13 @@ from torch import Tensor
 from veilbench.base.errors import DivergedError
 from veilbench.data.dataset import Table
 from veilbench.plugins.defense import Fitted, Sample, Scorer, TrainingSetup, unchanged
-from veilbench.training.adam import StackAdam
 from veilbench.training.adversarial import Head, Penalty, TrainingPlan
-from veilbench.training.epochs import HELD_BACK_ONE_IN, EpochKeeper
 from veilbench.training.heads import LossTerm, PenaltyTerm, Predictor, predictor
-from veilbench.training.stack import Stack, clip_each_model, train_by_shape
+from veilbench.training.stack import Stack, StackAdam, clip_each_model, train_by_shape
 from veilbench.training.trainable import Trainable
 
 GRADIENT_LIMIT = 5.0
+HELD_BACK_ONE_IN = 10
 # Heads start at the loss of a blind guess. Ending this many times above it is a blow-up.
 DIVERGED_LOSS_RATIO = 100
 
@@ -36,19 +34,19 @@ def train_encoders(
         labels = tuple((each.title, each.classes) for each in sample.tasks + sample.secrets)
         alone = None if setup.encoder.stacks else id(job)
         width = sample.inputs.values.shape[1] if isinstance(sample.inputs, Table) else 0
-        return plan, _steps(plan, sample), labels, width, alone
+        held_back = len(sample.inputs) // HELD_BACK_ONE_IN * plan.best_epoch
+        steps = math.ceil((len(sample.inputs) - held_back) / plan.batch)
+        return plan, steps, labels, width, alone
 
     done = 0
     setup.progress(0)
 
     def train(alike: list[tuple[TrainingPlan, Sample]]) -> list[Fitted]:
         nonlocal done
-        plan = alike[0][0]
-        keepers = [EpochKeeper(sample, plan.best_epoch) for _, sample in alike]
-        trainer = _Trainer(
-            [(g, k.training) for (g, _), k in zip(alike, keepers, strict=True)], setup
-        )
-        epochs = plan.epochs
+        plans = [plan for plan, _ in alike]
+        keepers = [_EpochKeeper(sample, plan.best_epoch) for plan, sample in alike]
+        trainer = _Trainer(plans, [keeper.training for keeper in keepers], setup)
+        epochs = plans[0].epochs
         for epoch in range(epochs):
             trainer.train_epoch(epoch)
             for model, keeper in enumerate(keepers):
@@ -61,24 +59,49 @@ def train_encoders(
     return train_by_shape(jobs, shape, train)
 
 
-def _steps(plan: TrainingPlan, sample: Sample) -> int:
-    rows = len(sample.inputs)
-    return math.ceil((rows - rows // HELD_BACK_ONE_IN * plan.best_epoch) / plan.batch)
-
-
 def _scorers(predictors: Sequence[Predictor], model: int) -> dict[str, Scorer]:
     return {name: scorer for each in predictors for name, scorer in each.scorers(model).items()}
 
 
+class _EpochKeeper:
+    """Keeps the epoch whose allies do the tasks best on the rows held back, or else the last.
+
+    Those are rows of the defense's own, so that no other row shapes the encoder.
+    """
+
+    best: Fitted
+
+    def __init__(self, sample: Sample, choose: bool) -> None:
+        self.training, self.held_back, self.grade = sample, None, -math.inf
+        if choose:
+            rows = len(sample.inputs)
+            unit = np.arange(rows) if sample.unit is None else sample.unit
+            # Ranked first, so that the draw does not depend on units outside the sample.
+            unit = np.unique(unit, return_inverse=True)[1]
+            order = np.argsort(sample.rng.permutation(unit.max() + 1)[unit], kind="stable")
+            self.held_back, self.training = map(
+                sample.take, np.split(order, [rows // HELD_BACK_ONE_IN])
+            )
+
+    def offer(self, fitted: Fitted, allies: Mapping[str, Scorer]) -> None:
+        grades = []
+        if self.held_back and allies and fitted.encode:
+            vectors = fitted.release(fitted.encode(self.held_back.inputs), self.held_back.rng)
+            for question in (each for task in self.held_back.tasks for each in task.questions()):
+                grades.append(question.score(allies[question.name](vectors), question.values).value)
+        if (grade := float(np.nansum(grades))) >= self.grade:
+            self.best, self.grade = fitted, grade
+
+
 class _Trainer:
-    def __init__(self, jobs: list[tuple[TrainingPlan, Sample]], setup: TrainingSetup) -> None:
-        self.plans, self.samples = [plan for plan, _ in jobs], [sample for _, sample in jobs]
+    def __init__(
+        self, plans: list[TrainingPlan], samples: list[Sample], setup: TrainingSetup
+    ) -> None:
+        self.plans, self.samples = plans, samples
         self.plan = plan = self.plans[0]
-        sizes, rngs = [len(s.inputs) for s in self.samples], [s.rng for s in self.samples]
+        sizes, rngs = [len(s.inputs) for s in samples], [s.rng for s in samples]
         self.stack = Stack(sizes, rngs, setup.device)
-        self.encoder = cast("Trainable", setup.encoder).network(
-            self.stack, self.samples, plan.shape
-        )
+        self.encoder = cast("Trainable", setup.encoder).network(self.stack, samples, plan.shape)
         self.terms: list[tuple[LossTerm, Tensor]] = []
         self.allies: list[Predictor] = []
         self.adversaries: list[Predictor] = []
@@ -90,11 +113,11 @@ class _Trainer:
         head_weights = [weight for head in self.heads for weight in head.parameters()]
         self.encoder_optimiser = StackAdam(self.encoder.parameter_groups(), plan.learning_rate)
         self.head_optimiser = StackAdam([{"params": head_weights}], plan.learning_rate)
-        self.steps = _steps(replace(plan, best_epoch=False), self.samples[0])
+        self.steps = math.ceil(sizes[0] / plan.batch)
         noise = np.array([each.channel.noise if each.channel else 0.0 for each in self.plans])
         self.noise = self.stack.tensor(noise[:, None, None])
         self.first_loss: Tensor | None = None
-        self.last_loss = torch.zeros(len(jobs))
+        self.last_loss = torch.zeros(len(plans))
 
     def _loss_terms(self, term: Head | Penalty) -> Sequence[LossTerm]:
         if isinstance(term, Penalty):
