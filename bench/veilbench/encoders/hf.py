@@ -70,9 +70,13 @@ class Pretrained(Trainable):
         return [self._embed(setup)] * len(samples)
 
     def network(self, stack: "Stack", samples: Sequence[Sample], shape: Shape) -> Network:
-        from veilbench.encoders.pretrained.networks import OnEmbeddings, fine_tuned
+        from veilbench.encoders.pretrained.embedder import Embedder
+        from veilbench.encoders.pretrained.networks import OnEmbeddings
+        from veilbench.encoders.sequences.network import SequenceNetwork
 
         model = find_model(self.model)
         if self.fine_tune:
-            return fine_tuned(model, stack, samples[0].inputs, shape, self.fine_tune_rate)
+            prepare, reader = loaded(model, stack.device).steps, lambda: Embedder(model)
+            inputs = samples[0].inputs
+            return SequenceNetwork(stack, inputs, shape, prepare, reader, self.fine_tune_rate)
         return OnEmbeddings(Embed(model, stack.device), stack, samples, shape)

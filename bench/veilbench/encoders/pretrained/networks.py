@@ -1,15 +1,12 @@
-"""Training on top of a pretrained encoder, or through it."""
+"""Training on top of a pretrained encoder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from veilbench.base.arrays import Floats
 from veilbench.data.dataset import Inputs, Table
-from veilbench.encoders.pretrained.embedder import Embedder
-from veilbench.encoders.pretrained.embeddings import Embed, loaded
-from veilbench.encoders.pretrained.hub import Model
+from veilbench.encoders.pretrained.embeddings import Embed
 from veilbench.encoders.sequences.generator import Generator
-from veilbench.encoders.sequences.network import SequenceNetwork
 from veilbench.plugins.defense import Encode, Sample
 from veilbench.training.heads import LossTerm
 from veilbench.training.stack import Stack
@@ -39,10 +36,3 @@ class OnEmbeddings(TableNetwork):
 
     def frozen(self, model: int) -> Encode:
         return AfterEmbedding(self.embed, super().frozen(model))
-
-
-def fine_tuned(
-    model: Model, stack: Stack, inputs: Inputs, shape: Shape, rate: float
-) -> SequenceNetwork:
-    prepare = loaded(model, stack.device).steps
-    return SequenceNetwork(stack, inputs, shape, prepare, lambda: Embedder(model), rate)
