@@ -43,7 +43,7 @@ class Board:
         return f"{rows}{protocol}, attacked by {attackers}"
 
     @cached_property
-    def labels(self) -> RankedGoals:
+    def goals(self) -> RankedGoals:
         """A secret that leaks under any seed is defended under all."""
         records = [record for record, _ in self.records]
         secrets = (
@@ -67,7 +67,7 @@ class Board:
             newest[key][record.seed] = record
         found = defaultdict(list)
         for (_, yours, _), by_seed in newest.items():
-            point = Point([by_seed[seed] for seed in sorted(by_seed)], self.labels, yours)
+            point = Point([by_seed[seed] for seed in sorted(by_seed)], self.goals, yours)
             if point.first.defense.name != UNDEFENDED:
                 found[point.defense].append(point)
         return {name: sorted(found[name], key=_in_order) for name in sorted(found)}
@@ -79,6 +79,10 @@ class Board:
             name: [points[at] for at in spaced_rows(len(points), MOST_SETTINGS)]
             for name, points in self._all_points.items()
         }
+
+    @property
+    def points(self) -> list[Point]:
+        return [point for points in self.curves.values() for point in points]
 
     def setting(self, point: Point) -> str:
         """Those that were typed, or that most of its neighbours do not share."""
@@ -104,14 +108,14 @@ class Board:
             f"{name} is left out: even undefended, no leak of it is clear beyond what the task's "
             "label gives. That is not proof of privacy."
             for name in self.first.leakage
-            if name not in self.labels.secrets
+            if name not in self.goals.secrets
         ]
         notes += [
             f"{name} has {len(points)} settings; {MOST_SETTINGS} evenly spaced ones enter."
             for name, points in self._all_points.items()
             if len(points) > MOST_SETTINGS
         ]
-        if any(point.yours for points in self.curves.values() for point in points):
+        if any(point.yours for point in self.points):
             notes.append("* marks your own records.")
         return [*notes, *self.left_out]
 

@@ -3,7 +3,8 @@
 Every mark knows the budgets at which its setting is the one shown, and `budget` picks among them.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -44,6 +45,27 @@ AT_BUDGET = "indexof(datum.budgets, budget) >= 0"
 MOST_CURVE_POINTS = 24
 
 
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    spec: Spec
+
+    def saved_as(self, style: str) -> bytes:
+        import vl_convert
+
+        title = {"text": _printable(self.title), "anchor": "start"}
+        titled = self.spec | {"title": title, "background": "white"}
+        if style == "svg":
+            return vl_convert.vegalite_to_svg(titled).encode()
+        if style == "png":
+            return vl_convert.vegalite_to_png(titled, scale=2)
+        return vl_convert.vegalite_to_pdf(titled)
+
+    def files(self, stem: str) -> Iterator[tuple[str, bytes]]:
+        for style in PICTURES:
+            yield f"{stem}.{style}", self.saved_as(style)
+
+
 def figures(board: Board, rankings: Iterable[Ranking], budget: float) -> dict[str, Spec]:
     """Those that the records have something for."""
     shown: dict[Point, list[float]] = {}
@@ -74,10 +96,13 @@ def axis(field: str, title: str | None, **more: Any) -> Spec:
     return {"field": field, "type": "quantitative", "title": title, **more}
 
 
+def by_name(field: str, names: Sequence[str], looks: Sequence[Any]) -> Spec:
+    scale = {"domain": list(names), "range": [looks[at % len(looks)] for at in range(len(names))]}
+    return {"field": field, "scale": scale, "title": None}
+
+
 def _by_defense(board: Board, channel: str, looks: Sequence[Any]) -> Spec:
-    names = list(board.curves)
-    scale = {"domain": names, "range": [looks[at % len(looks)] for at in range(len(names))]}
-    return {channel: {"field": "defense", "type": "nominal", "scale": scale, "title": None}}
+    return {channel: by_name("defense", list(board.curves), looks) | {"type": "nominal"}}
 
 
 def _curves(board: Board, rows: list[Spec], place: Spec, chosen_only: bool) -> list[Spec]:
@@ -100,16 +125,11 @@ def _guides(channel: str, places: Mapping[str, Any]) -> list[Spec]:
     for step, (name, at) in enumerate(places.items()):
         line = {channel: {"datum": at, "type": "quantitative"}}
         text = {"type": "text", "color": GREY, "text": name, "fontSize": 11}
+        text |= {"align": "right", "baseline": "bottom", "dy": -2}
         if channel == "x":
-            text |= {
-                "angle": 270,
-                "align": "right",
-                "baseline": "bottom",
-                "dx": -4 - 45 * (step % 2),
-            }
-            text |= {"y": 0, "dy": -2}
+            text |= {"angle": 270, "y": 0, "dx": -4 - 45 * (step % 2)}
         else:
-            text |= {"align": "right", "baseline": "bottom", "x": "width", "dy": -2, "dx": -32}
+            text |= {"x": "width", "dx": -32}
         rule = {"type": "rule", "color": GREY, "strokeDash": [3, 3] if name != "budget" else [1, 0]}
         layers += [{"data": {"values": [{}]}, "mark": m, "encoding": line} for m in (rule, text)]
     return layers
@@ -138,8 +158,7 @@ def _trade_off(board: Board, shown: Shown) -> list[Spec]:
     ends = ("leak", "leak_low", "leak_high", "kept", "kept_low", "kept_high")
     rows = [
         _row(board, point, shown, **dict(zip(ends, (*point.leak, *point.kept), strict=True)))
-        for points in board.curves.values()
-        for point in points
+        for point in board.points
         if point.leak and point.kept
     ]
     if not rows:
@@ -157,7 +176,7 @@ def _trade_off(board: Board, shown: Shown) -> list[Spec]:
         {"x": x | {"field": "leak_low"}, "x2": {"field": "leak_high"}, "y": y},
         {"y": y | {"field": "kept_low"}, "y2": {"field": "kept_high"}, "x": x},
     )
-    leak = board.first.leakage[board.labels.secrets[0]]
+    leak = board.first.leakage[board.goals.secrets[0]]
     floors = {"chance": share([leak], of=leak.chance).value}
     floors = floors | {"label only": 0} if floors["chance"] < 0 else {"chance, label only": 0}
     return [
@@ -170,7 +189,7 @@ def _trade_off(board: Board, shown: Shown) -> list[Spec]:
 
 
 def _secret(board: Board) -> str:
-    return next(iter(board.labels.secrets or board.first.leakage))
+    return next(iter(board.goals.secrets or board.first.leakage))
 
 
 def _top_k(board: Board, shown: Shown) -> list[Spec]:
@@ -201,7 +220,7 @@ def _top_k(board: Board, shown: Shown) -> list[Spec]:
 
 def _adversary(board: Board) -> list[Spec]:
     name, rows = _secret(board), []
-    for point in (point for points in board.curves.values() for point in points):
+    for point in board.points:
         leaks = [record.leakage[name] for record in point.records]
         if own := [leak.own_adversary for leak in leaks if leak.own_adversary is not None]:
             rows.append(_row(board, point, {}, own=fmean(own), fresh=fmean(e.value for e in leaks)))
@@ -260,14 +279,3 @@ def _attention(board: Board, shown: Shown) -> list[Spec]:
     place = {"x": axis("position", "Position"), "y": axis("weight", "Mean attention")}
     references = _reference(baselines, place) if baselines else []
     return references + (_curves(board, rows, place, chosen_only=True) if rows else [])
-
-
-def saved_as(spec: Spec, suffix: str, title: str) -> bytes:
-    import vl_convert
-
-    titled = spec | {"title": {"text": _printable(title), "anchor": "start"}, "background": "white"}
-    if suffix == ".svg":
-        return vl_convert.vegalite_to_svg(titled).encode()
-    if suffix == ".png":
-        return vl_convert.vegalite_to_png(titled, scale=2)
-    return vl_convert.vegalite_to_pdf(titled)

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from statistics import fmean
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -13,8 +14,9 @@ from rich.console import Group, RenderableType
 from veilbench.files.cells import inert
 from veilbench.report.terminal import plain, table
 
-from .ranking import Ranking, answer, overall
-from .tables import TextTable, baseline_facts, board_table, facts, overall_table
+from .points import Span
+from .ranking import Place, Ranking, answer, overall
+from .tables import BASELINES, TextTable, board_table, overall_table, pool_of
 
 WIDE_COLUMNS, MOST_UNWRAPPED = 125, 20
 _LATEX = {char: rf"\{char}" for char in "#$%&_{}"} | {
@@ -112,9 +114,42 @@ def _about(ranking: Ranking) -> dict[str, Any]:
     }
 
 
+def _row(ranking: Ranking, place: Place) -> dict[str, Any]:
+    """One row, for CSV and JSON."""
+    point, board = place.point, ranking.board
+    secret, rows = point.secret, pool_of(board, point.secret)
+
+    def ends(name: str, span: Span | None) -> dict[str, float | None]:
+        values = span or (None, None, None)
+        return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+
+    pooled = [record.leakage[secret].pooled.get(rows) for record in point.records]
+    return {
+        "rank": place.rank,
+        "tied": place.tied,
+        "defense": point.first.defense.name,
+        "setting": board.setting(point),
+        "yours": point.yours,
+        "baseline": False,
+        "within_budget": place.within,
+        "over_budget_on_test": place.flagged,
+        **ends("utility_kept", point.kept),
+        **ends("leak_share", point.leak),
+        "secret": secret,
+        **ends("leakage", Span.mean(record.leakage[secret] for record in point.records)),
+        "pooled_rows": rows,
+        "pooled_leakage": fmean(each.value for each in pooled if each) if any(pooled) else None,
+        **ends("unseen_utility_kept", point.unseen_kept),
+        "command": point.first.command,
+    }
+
+
 def _rows(ranking: Ranking) -> Iterator[dict[str, Any]]:
-    yield from (facts(ranking, place) for place in ranking.places)
-    yield from baseline_facts(ranking.board)
+    yield from (_row(ranking, place) for place in ranking.places)
+    for secret in ranking.board.first.leakage:
+        for key in BASELINES:
+            if (value := ranking.board.baseline(secret, key)) is not None:
+                yield {"defense": key, "baseline": True, "secret": secret, "leakage": value}
 
 
 def as_json(rankings: Sequence[Ranking]) -> str:

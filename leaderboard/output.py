@@ -14,8 +14,8 @@ from veilbench.records import store
 from veilbench.records.record import Record
 
 from . import formats
-from .boards import Board, boards_of
-from .figures import PICTURES, figures, saved_as
+from .boards import boards_of
+from .figures import PICTURES, Figure, figures
 from .published import BOARDS
 from .ranking import Ranking, rank
 
@@ -62,10 +62,10 @@ def show_leaderboard(
     if style == "table" and not output:
         show(formats.terminal(rankings, width()))
     elif not output:
-        print(_text(boards, rankings, style).removesuffix("\n"))
+        print(_text(rankings, style).removesuffix("\n"))
     else:
         content = _picture(rankings[0], style) if style in PICTURES else None
-        write_file(output, content or _text(boards, rankings, style).encode(errors="replace"))
+        write_file(output, content or _text(rankings, style).encode(errors="replace"))
         notice(f"Wrote {output}")
 
 
@@ -99,11 +99,11 @@ def _records(
     return found
 
 
-def _text(boards: list[Board], rankings: list[Ranking], style: str) -> str:
+def _text(rankings: list[Ranking], style: str) -> str:
     if style == "html":
         from .page import page
 
-        return page(boards, rankings[0].budget)
+        return page([each.board for each in rankings], rankings[0].budget)
     if style in WRITERS:
         return WRITERS[style](rankings)
     console = Console(file=(text := io.StringIO()), width=REDIRECTED_WIDTH)
@@ -115,7 +115,7 @@ def _picture(ranking: Ranking, style: str) -> bytes:
     spec = figures(ranking.board, [ranking], ranking.budget).get("trade-off")
     if spec is None:
         raise InputError(f"There is no trade-off to draw. {ranking.obstacle}")
-    return saved_as(spec, f".{style}", ranking.board.title)
+    return Figure(ranking.board.title, spec).saved_as(style)
 
 
 def _save_figures(rankings: list[Ranking], folder: Path) -> None:
@@ -123,6 +123,6 @@ def _save_figures(rankings: list[Ranking], folder: Path) -> None:
         board = ranking.board
         stem = re.sub(r"[^\w-]+", "-", f"{place}-{board.first.dataset.name}")[:60]
         for name, spec in figures(board, [ranking], ranking.budget).items():
-            for path in (folder / f"{stem}-{name}.{style}" for style in PICTURES):
-                write_file(path, saved_as(spec, path.suffix, board.title))
+            for file, content in Figure(board.title, spec).files(f"{stem}-{name}"):
+                write_file(folder / file, content)
     notice(f"Figures: {folder}")

@@ -1,7 +1,7 @@
 """One setting of one defense, as shares of the undefended scores and averaged over its seeds."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -51,7 +51,7 @@ class RankedGoals:
 @dataclass(frozen=True, eq=False)
 class Point:
     records: Sequence[Record]
-    labels: RankedGoals
+    goals: RankedGoals
     yours: bool = False
 
     @property
@@ -62,13 +62,10 @@ class Point:
     def defense(self) -> str:
         return self.first.defense.name + " *" * self.yours
 
-    def mean(self, read: Callable[[Record], Span | Estimate]) -> Span:
-        return Span.mean(map(read, self.records))
-
     def _leaks(self, validation: bool) -> dict[str, Span]:
         return {
             name: share([record.leakage[name] for record in self.records], validation)
-            for name in self.labels.secrets
+            for name in self.goals.secrets
         }
 
     @cached_property
@@ -88,7 +85,7 @@ class Point:
     @cached_property
     def worst_on_test(self) -> float:
         """The leak share, or that of the defense's own adversary if it clearly finds more."""
-        leaks = (record.leakage[name] for record in self.records for name in self.labels.secrets)
+        leaks = (record.leakage[name] for record in self.records for name in self.goals.secrets)
         own = [share([e], of=e.own_adversary).value for e in leaks if e.outdone_by_own_adversary]
         return max([self.leak.value if self.leak else 0, *own])
 
@@ -117,13 +114,13 @@ class Point:
 
     @cached_property
     def kept(self) -> Span | None:
-        return self._kept(self.labels.tasks)
+        return self._kept(self.goals.tasks)
 
     @cached_property
     def validation_kept(self) -> float:
-        kept = self._kept(self.labels.tasks, validation=True)
+        kept = self._kept(self.goals.tasks, validation=True)
         return kept.value if kept else 0
 
     @cached_property
     def unseen_kept(self) -> Span | None:
-        return self._kept(self.labels.unseen)
+        return self._kept(self.goals.unseen)

@@ -40,8 +40,7 @@ def percent(share: float) -> str:
 
 def smallest_budget(board: Board) -> float:
     """A release with no leak at all could not qualify for less than the narrowest interval."""
-    points = [point for points in board.curves.values() for point in points]
-    margins = (min(point.margin(name) for point in points) for name in board.labels.secrets)
+    margins = (min(point.margin(name) for point in board.points) for name in board.goals.secrets)
     return math.ceil(100 * max(margins) - 1e-9) / 100
 
 
@@ -50,9 +49,9 @@ def _obstacle(board: Board, budget: float) -> str | None:
         return "Nothing is ranked: the papers' protocol understates leaks."
     if not board.curves:
         return "There is no defense to rank yet, only the baselines."
-    if not board.labels.secrets:
+    if not board.goals.secrets:
         return "Nothing is ranked: even undefended, no leak is clear beyond the task's label."
-    if not board.labels.tasks:
+    if not board.goals.tasks:
         return "Nothing is ranked: no task is predicted clearly even from the undefended data."
     if budget < (least := smallest_budget(board)):
         smallest = f"the smallest that can be ranked is {percent(least)}"

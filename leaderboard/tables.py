@@ -1,6 +1,5 @@
-"""A ranking as plain values, and as the cells that every format shows."""
+"""A ranking as the cells that every format shows."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -42,43 +41,6 @@ def pool_of(board: Board, name: str) -> int:
     return min(max(record.leakage[name].pooled, default=1) for record, _ in board.records)
 
 
-def facts(ranking: Ranking, place: Place) -> dict[str, Any]:
-    """One row, for CSV and JSON."""
-    point, board = place.point, ranking.board
-    secret, rows = point.secret, pool_of(board, point.secret)
-
-    def ends(name: str, span: Span | None) -> dict[str, float | None]:
-        values = span or (None, None, None)
-        return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
-
-    pooled = [record.leakage[secret].pooled.get(rows) for record in point.records]
-    return {
-        "rank": place.rank,
-        "tied": place.tied,
-        "defense": point.first.defense.name,
-        "setting": board.setting(point),
-        "yours": point.yours,
-        "baseline": False,
-        "within_budget": place.within,
-        "over_budget_on_test": place.flagged,
-        **ends("utility_kept", point.kept),
-        **ends("leak_share", point.leak),
-        "secret": secret,
-        **ends("leakage", point.mean(lambda record: record.leakage[secret])),
-        "pooled_rows": rows,
-        "pooled_leakage": fmean(each.value for each in pooled if each) if any(pooled) else None,
-        **ends("unseen_utility_kept", point.unseen_kept),
-        "command": point.first.command,
-    }
-
-
-def baseline_facts(board: Board) -> Iterator[dict[str, Any]]:
-    for secret in board.first.leakage:
-        for key in BASELINES:
-            if (value := board.baseline(secret, key)) is not None:
-                yield {"defense": key, "baseline": True, "secret": secret, "leakage": value}
-
-
 def _share(span: Span | None) -> str:
     if span is None:
         return ""
@@ -118,7 +80,7 @@ def board_table(ranking: Ranking) -> TextTable:
             baselines.append(["", f"({title})", whole, whole, "baseline", *cells])
     commands = [place.point.first.command for place in ranking.places]
     title = f"{board.title}: {board.method}"
-    in_shares = (*board.labels.tasks, *board.labels.secrets) if rows else ()
+    in_shares = (*board.goals.tasks, *board.goals.secrets) if rows else ()
     repeated = [at for at, name in enumerate(scores, len(FIRST_HEADERS)) if name in in_shares]
     notes = _notes(ranking) + _pooling_notes(board, pools)
     return TextTable(title, answer(ranking), headers, rows, baselines, notes, commands, repeated)

@@ -12,11 +12,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from veilbench.leaderboard.boards import Board, boards_of
-from veilbench.leaderboard.figures import figures, saved_as
+from veilbench.leaderboard.figures import Figure, figures
 from veilbench.leaderboard.formats import markdown_table
 from veilbench.leaderboard.papers.catalog import PAPERS
-from veilbench.leaderboard.papers.experiments import Evidence
-from veilbench.leaderboard.papers.report import Figure, Report
+from veilbench.leaderboard.papers.report import Report
 from veilbench.leaderboard.published import BOARDS, published_records
 from veilbench.leaderboard.ranking import BUDGET, Place, Ranking, answer, percent, rank
 from veilbench.leaderboard.tables import board_table
@@ -91,16 +90,16 @@ def cost(work: str, records: Iterable[Record | None]) -> tuple[str, str, str]:
     return work, str(len(seconds)), f"{sum(seconds) / 60:.0f}"
 
 
-def costs(boards: Sequence[Board], reports: dict[str, Report], published: Evidence) -> str:
+def costs(boards: Sequence[Board], reports: dict[str, Report]) -> str:
     rows = [cost(f"The board of {short_title(b)}", (r for r, _ in b.records)) for b in boards]
     for paper, report in reports.items():
         requests = (request for each in report.experiments for request in each.requests())
-        rows.append(cost(f"bench reproduce {paper}", map(published.find, requests)))
+        rows.append(cost(f"bench reproduce {paper}", map(report.evidence.find, requests)))
     return markdown_table(("Work", "Cells", "Minutes of one core"), rows)
 
 
 def tables(
-    boards: Sequence[Board], mooc: Board, reports: dict[str, Report], published: Evidence
+    boards: Sequence[Board], mooc: Board, reports: dict[str, Report]
 ) -> dict[str, list[str]]:
     shown = board_table(rankable(mooc))
     found = {
@@ -108,7 +107,7 @@ def tables(
         "leaders": [leaders(boards)],
         "boards": [part for board in boards for part in whole_board(board) if part],
         "general": [general_use(mooc)],
-        "costs": [costs(boards, reports, published)],
+        "costs": [costs(boards, reports)],
     }
     for paper, report in reports.items():
         found[paper] = [report.method, report.verdict_table()]
@@ -144,7 +143,7 @@ def renew(check: bool = False) -> None:
     ranking = rankable(mooc)
     pictures = {name: each for name, each in reports["mooc"].figures.items() if name in PICTURED}
     pictures["trade-off"] = Figure("mooc", figures(mooc, [ranking], ranking.budget)["trade-off"])
-    pages = stale_pages(tables(boards, mooc, reports, Evidence(published)))
+    pages = stale_pages(tables(boards, mooc, reports))
     drawn = {
         path: figure
         for name, figure in pictures.items()
@@ -157,7 +156,7 @@ def renew(check: bool = False) -> None:
     for path, text in pages.items():
         path.write_text(text, "utf-8")
     for path, figure in drawn.items():
-        path.write_bytes(saved_as(figure.spec, ".svg", figure.title) + stamp(figure))
+        path.write_bytes(figure.saved_as("svg") + stamp(figure))
 
 
 if __name__ == "__main__":

@@ -2,18 +2,15 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-from veilbench.base.errors import InputError
+from veilbench.base.errors import InputError, unknown
 from veilbench.cli import options
 from veilbench.cli.console import notice, show
 from veilbench.cli.sweep import swept
 from veilbench.files.writing import check_output, write_file
-
-if TYPE_CHECKING:
-    from .report import Report
 
 FOLDS_HELP = "By default five on the real MOOC tables and blog, else one."
 
@@ -38,15 +35,27 @@ def reproduce(
     from veilbench.running.launching import Sweep
 
     from ..published import published_records
-    from .catalog import paper_named
+    from .catalog import PAPERS
     from .experiments import Evidence, is_present
+    from .report import Report
 
-    chosen = paper_named(paper)
+    def deliver(report: Report) -> None:
+        if as_json:
+            print(report.as_json())
+        else:
+            show(report.terminal())
+        for file, content in report.files(paper):
+            write_file(output / file, content)
+        notice(f"The report, with its tables and figures: {output / f'{paper}.md'}")
+
+    if paper not in PAPERS:
+        raise unknown("paper", paper, PAPERS)
+    chosen = PAPERS[paper]
     if published and (folds is not None or dry_run):
         raise InputError("--published runs nothing, so it takes neither --folds nor --dry-run.")
     check_output(output / f"{paper}.md", [])
     if published:
-        return _deliver(chosen.judged_by(published_records()), paper, output, as_json)
+        return deliver(chosen.judged_by(published_records()))
     experiments = chosen.experiments(is_present)
     if folds is not None:
         experiments = [replace(each, folds=folds) for each in experiments]
@@ -55,14 +64,4 @@ def reproduce(
     cells = [request for each in experiments for request in each.requests()]
     # A claim that does not hold is a finding, and no failure.
     with swept(cells, Sweep(results, device, jobs, scheduler), dry_run, as_json) as records:
-        _deliver(chosen.report(experiments, Evidence(records)), paper, output, as_json)
-
-
-def _deliver(report: "Report", name: str, output: Path, as_json: bool) -> None:
-    if as_json:
-        print(report.as_json())
-    else:
-        show(report.terminal())
-    for file, content in report.files(name):
-        write_file(output / file, content)
-    notice(f"The report, with its tables and figures: {output / f'{name}.md'}")
+        deliver(Report(chosen, experiments, Evidence(records)))

@@ -1,9 +1,9 @@
 """The cells behind a paper's claims, and the records that answer them."""
 
 import json
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any
 
 from veilbench.records.record import Protocol, Record
 from veilbench.running import catalog
@@ -11,8 +11,7 @@ from veilbench.running.requests import ALL, Request
 
 from ..points import Span
 
-PROTOCOLS: tuple[Protocol, ...] = tuple(sorted(get_args(Protocol)))
-PROTOCOL_TITLES = {"paper": "The paper's protocol", "strict": "Our protocol"}
+PROTOCOLS: dict[Protocol, str] = {"paper": "The paper's protocol", "strict": "Our protocol"}
 
 
 @dataclass(frozen=True)
@@ -63,22 +62,32 @@ class Evidence:
     def find(self, request: Request) -> Record | None:
         return self._records.get(_of_request(request))
 
-    def scored(self, experiment: Experiment, trial: Trial, protocol: Protocol) -> Record:
-        request = experiment.request(trial, protocol)
-        if (record := self.find(request)) is None:
+    def scored(
+        self, experiment: Experiment, trials: Sequence[Trial]
+    ) -> Iterator[tuple[str, Trial, Record]]:
+        """The trials that have a result, under the title of each protocol."""
+        for protocol, title in PROTOCOLS.items():
+            for trial in trials:
+                record = self.find(experiment.request(trial, protocol))
+                if record and record.status == "ok":
+                    yield title, trial, record
+
+
+@dataclass(frozen=True)
+class Results:
+    """One experiment's records under one protocol."""
+
+    evidence: Evidence
+    experiment: Experiment
+    protocol: Protocol
+
+    def record(self, trial: Trial) -> Record:
+        request = self.experiment.request(trial, self.protocol)
+        if (record := self.evidence.find(request)) is None:
             raise NoEvidenceError(f"There is no record of {request.cell().command}")
         if record.status != "ok":
             raise NoEvidenceError(f"A cell failed: {record.command}")
         return record
-
-    def warnings(self, experiments: Iterable[Experiment]) -> dict[str, list[str]]:
-        """Each warning on the paper's own data, with the commands of the records that carry it."""
-        found: dict[str, list[str]] = {}
-        requests = (r for each in experiments if not each.stand_in for r in each.requests())
-        for record in filter(None, map(self.find, requests)):
-            for warning in record.warnings:
-                found.setdefault(warning, []).append(record.command)
-        return found
 
 
 def leak_of(record: Record, secret: str) -> Span:

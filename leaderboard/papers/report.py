@@ -3,21 +3,21 @@
 import csv
 import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 
 from veilbench.base.spelling import count
+from veilbench.records.record import Record
 from veilbench.report.terminal import plain
 
-from ..figures import PICTURES, Spec, saved_as
+from ..figures import Figure
 from ..formats import markdown_table
 from ..tables import TextTable
-from .experiments import PROTOCOL_TITLES, PROTOCOLS, Experiment
+from .experiments import PROTOCOLS, Evidence, Experiment
 from .verdicts import Claim, Finding, Verdict
 
 READING = (
@@ -28,30 +28,39 @@ STYLES = {Verdict.HOLDS: "green", Verdict.IN_DIRECTION: "yellow", Verdict.FAILS:
 
 
 @dataclass(frozen=True)
-class Figure:
+class Paper:
     title: str
-    spec: Spec
-
-
-@dataclass(frozen=True)
-class Report:
-    paper: str
-    experiments: Sequence[Experiment]
-    claims: Sequence[Claim]
+    # From a test of whether a dataset is at hand.
+    experiments: Callable[[Callable[[str], bool]], list[Experiment]]
+    claims: Callable[[Sequence[Experiment]], list[Claim]]
     # By the names of their files.
-    tables: Mapping[str, TextTable]
-    figures: Mapping[str, Figure]
-    # With the commands of the records that carry each.
-    warnings: Mapping[str, Sequence[str]]
+    tables: Callable[[Sequence[Experiment], Evidence], dict[str, TextTable]]
+    figures: Callable[[Sequence[Experiment], Evidence], dict[str, Figure]] | None = None
 
-    @cached_property
-    def findings(self) -> list[tuple[Claim, dict[str, Finding]]]:
-        return [(claim, {p: claim.finding(p) for p in PROTOCOLS}) for claim in self.claims]
+    def judged_by(self, records: Sequence[Record]) -> "Report":
+        """On the datasets that these records are of."""
+        datasets = {record.dataset.name for record in records}
+        return Report(self, self.experiments(datasets.__contains__), Evidence(records))
 
-    @property
-    def method(self) -> str:
-        runs = "; ".join(f"{each.title}, {count(each.folds, 'fold')}" for each in self.experiments)
-        return f"Run on {runs}."
+
+class Report:
+    def __init__(self, paper: Paper, experiments: Sequence[Experiment], evidence: Evidence) -> None:
+        self.title, self.experiments, self.evidence = paper.title, experiments, evidence
+        runs = "; ".join(f"{each.title}, {count(each.folds, 'fold')}" for each in experiments)
+        self.method = f"Run on {runs}."
+        self.lead = f"{self.method} {READING}"
+        self.findings = [
+            (claim, {protocol: claim.finding(evidence, protocol) for protocol in PROTOCOLS})
+            for claim in paper.claims(experiments)
+        ]
+        self.tables = paper.tables(experiments, evidence)
+        self.figures = paper.figures(experiments, evidence) if paper.figures else {}
+        # Each warning on the paper's own data, with the commands of the records that carry it.
+        self.warnings: dict[str, list[str]] = {}
+        requests = (r for each in experiments if not each.stand_in for r in each.requests())
+        for record in filter(None, map(evidence.find, requests)):
+            for warning in record.warnings:
+                self.warnings.setdefault(warning, []).append(record.command)
 
     def _cautions(self) -> list[str]:
         return [f"{text} ({count(len(cells), 'record')})" for text, cells in self.warnings.items()]
@@ -65,18 +74,15 @@ class Report:
             (f"{claim.text} ({claim.where})", claim.published, *map(cell, found.values()))
             for claim, found in self.findings
         ]
-        return markdown_table(("Claim", "Published", *PROTOCOL_TITLES.values()), rows)
+        return markdown_table(("Claim", "Published", *PROTOCOLS.values()), rows)
 
     def terminal(self) -> Group:
-        parts: list[RenderableType] = [
-            plain(self.paper, "bold"),
-            plain(f"{self.method} {READING}", "dim"),
-        ]
+        parts: list[RenderableType] = [plain(self.title, "bold"), plain(self.lead, "dim")]
         for claim, findings in self.findings:
             parts += ["", plain(f"{claim.text} ({claim.where})", "bold")]
             lines = [plain(f"Published: {claim.published}")]
             for protocol, found in findings.items():
-                line = plain(f"{PROTOCOL_TITLES[protocol]}: ")
+                line = plain(f"{PROTOCOLS[protocol]}: ")
                 line.append(found.verdict, STYLES.get(found.verdict, "bold"))
                 line.append(plain(f". {found.measured}" * bool(found.measured) + ". "))
                 lines.append(line.append(plain(f"{found.reason}.", "dim")))
@@ -86,7 +92,7 @@ class Report:
         )
 
     def markdown(self) -> str:
-        parts = [f"# {self.paper}", f"{self.method} {READING}", self.verdict_table()]
+        parts = [f"# {self.title}", self.lead, self.verdict_table()]
         if self.warnings:
             parts.append(markdown_table(["Warnings"], [[each] for each in self._cautions()]))
         for table in self.tables.values():
@@ -112,7 +118,7 @@ class Report:
             | {"stand_in": e.stand_in or None}
             for e in self.experiments
         ]
-        about = {"paper": self.paper, "reading": READING, "experiments": runs}
+        about = {"paper": self.title, "reading": READING, "experiments": runs}
         return json.dumps(about | {"claims": claims, "warnings": self.warnings}, indent=1)
 
     def files(self, stem: str) -> Iterator[tuple[str, bytes]]:
@@ -124,5 +130,4 @@ class Report:
             )
             yield f"{name}.csv", text.getvalue().encode()
         for name, figure in self.figures.items():
-            for style in PICTURES:
-                yield f"{name}.{style}", saved_as(figure.spec, f".{style}", figure.title)
+            yield from figure.files(name)

@@ -1,13 +1,13 @@
 """The rule that turns an interval and a published figure into a verdict."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from veilbench.records.record import Protocol
 
 from ..points import Span
-from .experiments import NoEvidenceError
+from .experiments import Evidence, Experiment, NoEvidenceError, Results
 
 
 class Verdict(StrEnum):
@@ -30,12 +30,21 @@ class Claim:
     text: str
     where: str
     published: str
-    test: Callable[[Protocol], Finding]
-    stand_in: str = ""
+    on: Sequence[Experiment]
+    # Takes the results of each of those experiments.
+    test: Callable[..., Finding]
+    # Named when there are no experiments.
+    needs: str = "the paper"
 
-    def finding(self, protocol: Protocol) -> Finding:
+    @property
+    def stand_in(self) -> str:
+        return "".join(each.stand_in for each in self.on)
+
+    def finding(self, evidence: Evidence, protocol: Protocol) -> Finding:
+        if not self.on:
+            return Finding(Verdict.UNTESTED, f"The data of {self.needs} is not here")
         try:
-            found = self.test(protocol)
+            found = self.test(*(Results(evidence, each, protocol) for each in self.on))
         except NoEvidenceError as lack:
             return Finding(Verdict.UNTESTED, str(lack))
         if self.stand_in:

@@ -1,24 +1,13 @@
 """The two tables of the slides, with our rows under the published ones."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
-
-from veilbench.records.record import Record
 
 from ...tables import TextTable
-from ..experiments import (
-    PROTOCOL_TITLES,
-    PROTOCOLS,
-    UNDEFENDED,
-    Evidence,
-    Experiment,
-    NoEvidenceError,
-    Trial,
-)
+from ..experiments import PROTOCOLS, UNDEFENDED, Evidence, Experiment, NoEvidenceError, Results
 from .measures import accuracy, attack_auc, guessed, privacy
 from .plan import ATTACKS, DEFENSES, RESULTS, SECRETS
 
-Cells = Callable[[Callable[[Trial], Record]], list[str]]
+Cells = Callable[[Results], list[str]]
 
 
 def tables(experiments: Sequence[Experiment], evidence: Evidence) -> dict[str, TextTable]:
@@ -30,10 +19,10 @@ def tables(experiments: Sequence[Experiment], evidence: Evidence) -> dict[str, T
                 yield [name, "Published", *published[name], *[""] * (width - len(published[name]))]
             for each, protocol in ((e, p) for e in run if e.dataset == name for p in PROTOCOLS):
                 try:
-                    own = cells(partial(evidence.scored, each, protocol=protocol))
+                    own = cells(Results(evidence, each, protocol))
                 except NoEvidenceError:
                     own = ["no result"] * width
-                yield [each.title, PROTOCOL_TITLES[protocol], *own]
+                yield [each.title, PROTOCOLS[protocol], *own]
 
     attacked = [
         f"{kind}: {secret}" for kind in ("Most frequent", "Attacker", "AUC") for secret in SECRETS
@@ -76,8 +65,8 @@ def _gain(attacker: float, gain: float) -> str:
     return f"{attacker:.1f} ({gain:+z.1f})"
 
 
-def _attacked(record: Callable[[Trial], Record]) -> list[str]:
-    leaks = [record(UNDEFENDED).leakage[secret] for secret in SECRETS]
+def _attacked(results: Results) -> list[str]:
+    leaks = [results.record(UNDEFENDED).leakage[secret] for secret in SECRETS]
     pairs = [(guessed(leak.baselines["chance"]).value, guessed(leak).value) for leak in leaks]
     return [
         *(f"{frequent:.1f}" for frequent, _ in pairs),
@@ -86,8 +75,9 @@ def _attacked(record: Callable[[Trial], Record]) -> list[str]:
     ]
 
 
-def _compared(record: Callable[[Trial], Record]) -> list[str]:
-    standard, *defended = records = [record(trial) for trial in (UNDEFENDED, *DEFENSES.values())]
+def _compared(results: Results) -> list[str]:
+    records = [results.record(trial) for trial in (UNDEFENDED, *DEFENSES.values())]
+    standard, *defended = records
     measures = (accuracy, privacy)
     return [
         *(f"{read(standard).value:.1f}" for read in measures),

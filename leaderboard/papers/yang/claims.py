@@ -3,30 +3,27 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from statistics import fmean
 
 from veilbench.base.arrays import Floats
-from veilbench.records.record import Protocol, Record
 
 from ...points import Span
-from ..experiments import UNDEFENDED, Evidence, Experiment, NoEvidenceError, Trial, leak_of
+from ..experiments import UNDEFENDED, Experiment, NoEvidenceError, Results, Trial, leak_of
 from ..uncertainty import Sampler, best_within, span
 from ..verdicts import Claim, Finding, Verdict, judge, spelled
 from . import plan
 from .plan import ALPHAS, NAMED_GAN, SECRET, SIZES, STRONGEST_NOISE, TASK
 
 PERCENT, SCORE = "+z.0%", ".3f"
+# Places among the experiments of the plan.
+EVERYONE, REGULARS, EVEN, MIXED = range(4)
 
 
 class Scores:
     """One experiment's scores under one protocol, as draws from their intervals."""
 
-    def __init__(self, evidence: Evidence, experiment: Experiment, protocol: Protocol) -> None:
-        self.record: Callable[[Trial], Record] = partial(
-            evidence.scored, experiment, protocol=protocol
-        )
-        self._sampler = Sampler()
+    def __init__(self, results: Results) -> None:
+        self.record, self._sampler = results.record, Sampler()
 
     def auc(self, trials: Iterable[Trial]) -> Floats:
         return self._sampler.together(self.record(trial).utility[TASK] for trial in trials)
@@ -35,85 +32,23 @@ class Scores:
         return self._sampler.together(leak_of(self.record(trial), SECRET) for trial in trials)
 
 
-def claims(experiments: Sequence[Experiment], evidence: Evidence) -> list[Claim]:
-    everyone, regulars, even, mixed = experiments
+Test = Callable[[Scores], Finding]
+_DECLARED: list[tuple[int, Claim]] = []
 
-    def claim(
-        on: Experiment, where: str, text: str, published: str, test: Callable[[Scores], Finding]
-    ) -> Claim:
-        return Claim(text, where, published, lambda p: test(Scores(evidence, on, p)), on.stand_in)
 
-    table: list[tuple[Experiment, str, str, str, Callable[[Scores], Finding]]] = [
-        (everyone, "IV-B", "Laplace noise at ε 1e3 leaves no utility", "AUC 0.5009", _noise_alone),
-        (everyone, "IV-A", "The sensitivity is large", "Of the order of 1e4", _sensitivity),
-        (
-            everyone,
-            "IV-B",
-            "The GAN predicts quiz results better than that noise",
-            "AUC +20%",
-            _over_noise,
-        ),
-        (everyone, "IV-B", "The GAN predicts them better than raw features", "Slightly", _over_raw),
-        (
-            everyone,
-            "IV-B",
-            "The GAN hides identity better than raw features",
-            "Recovery −40%",
-            _hides,
-        ),
-        (
-            regulars,
-            "IV-C",
-            "At equal privacy the GAN beats Laplace, for α over 0.5",
-            "AUC +20%",
-            _at_equal_privacy,
-        ),
-        (
-            regulars,
-            "IV-C",
-            "At equal utility the GAN leaks less than Laplace",
-            "MAP@5 −30%",
-            _at_equal_utility,
-        ),
-        (regulars, "IV-C", "The GAN's best AUC is high, at size 9 or more", "AUC 0.7", _best_auc),
-        (
-            regulars,
-            "IV-C",
-            "A larger size keeps more of the task",
-            "No figure",
-            partial(_by_size, Scores.auc, "AUC"),
-        ),
-        (
-            regulars,
-            "IV-C",
-            "A larger size keeps more of the identity",
-            "No figure",
-            partial(_by_size, Scores.leak, "MAP@5"),
-        ),
-        (
-            even,
-            "IV-D",
-            "Raw events give a better trade-off than the nine features",
-            "No figure",
-            _events_over_features,
-        ),
-        (
-            even,
-            "IV-D",
-            "Attention helps on 7 to 9 events",
-            "AUC up to +20%, at α 0.25",
-            partial(_attention, [0.25]),
-        ),
-        (
-            mixed,
-            "IV-D",
-            "Attention does not help on 3 to 15 events",
-            "No gain",
-            partial(_attention, ALPHAS),
-        ),
-        (even, "IV-E", "Later events get more attention", "No figure", _later_events),
-    ]
-    return [claim(*row) for row in table]
+def claim(on: int, where: str, text: str, published: str) -> Callable[[Test], Test]:
+    """Declares the claim that a function tests. The report keeps the order of this file."""
+
+    def declare(test: Test) -> Test:
+        declared = Claim(text, where, published, [], lambda results: test(Scores(results)))
+        _DECLARED.append((on, declared))
+        return test
+
+    return declare
+
+
+def claims(experiments: Sequence[Experiment]) -> list[Claim]:
+    return [replace(declared, on=[experiments[on]]) for on, declared in _DECLARED]
 
 
 def _change(metric: str, new: Floats, old: Floats, published: float | None) -> Finding:
@@ -123,6 +58,7 @@ def _change(metric: str, new: Floats, old: Floats, published: float | None) -> F
     return judge(change, f"{metric} {spelled(change, PERCENT)}: {sides}", published)
 
 
+@claim(EVERYONE, "IV-B", "Laplace noise at ε 1e3 leaves no utility", "AUC 0.5009")
 def _noise_alone(scores: Scores) -> Finding:
     utility = scores.record(STRONGEST_NOISE).utility[TASK]
     found, raw = Span.mean([utility]), utility.undefended.value
@@ -130,6 +66,7 @@ def _noise_alone(scores: Scores) -> Finding:
     return judge(found, measured, 0.5009, none=max(raw, 0.501))
 
 
+@claim(EVERYONE, "IV-A", "The sensitivity is large", "Of the order of 1e4")
 def _sensitivity(scores: Scores) -> Finding:
     found = scores.record(STRONGEST_NOISE).defense.found["sensitivity"]
     alike = found > 0 and math.floor(math.log10(found)) == 4
@@ -139,14 +76,17 @@ def _sensitivity(scores: Scores) -> Finding:
     )
 
 
+@claim(EVERYONE, "IV-B", "The GAN predicts quiz results better than that noise", "AUC +20%")
 def _over_noise(scores: Scores) -> Finding:
     return _change("AUC", scores.auc([NAMED_GAN]), scores.auc([STRONGEST_NOISE]), 0.2)
 
 
+@claim(EVERYONE, "IV-B", "The GAN predicts them better than raw features", "Slightly")
 def _over_raw(scores: Scores) -> Finding:
     return _change("AUC", scores.auc([NAMED_GAN]), scores.auc([UNDEFENDED]), None)
 
 
+@claim(EVERYONE, "IV-B", "The GAN hides identity better than raw features", "Recovery −40%")
 def _hides(scores: Scores) -> Finding:
     found = _change("MAP@5", scores.leak([NAMED_GAN]), scores.leak([UNDEFENDED]), -0.4)
     kept = scores.record(NAMED_GAN).utility[TASK].value
@@ -160,17 +100,20 @@ def _auc_at_equal_leak(
     return _change("AUC", scores.auc(own), theirs, published)
 
 
+@claim(REGULARS, "IV-C", "At equal privacy the GAN beats Laplace, for α over 0.5", "AUC +20%")
 def _at_equal_privacy(scores: Scores) -> Finding:
     gans = [plan.gan(alpha, size) for size in SIZES for alpha in ALPHAS if alpha > 0.5]
     return _auc_at_equal_leak(scores, gans, plan.NOISE_CURVE, 0.2)
 
 
+@claim(REGULARS, "IV-C", "At equal utility the GAN leaks less than Laplace", "MAP@5 −30%")
 def _at_equal_utility(scores: Scores) -> Finding:
     noise = plan.NOISE_CURVE
     theirs = -best_within(-scores.auc([NAMED_GAN]), -scores.auc(noise), -scores.leak(noise))
     return _change("MAP@5", scores.leak([NAMED_GAN]), theirs, -0.3)
 
 
+@claim(REGULARS, "IV-C", "The GAN's best AUC is high, at size 9 or more", "AUC 0.7")
 def _best_auc(scores: Scores) -> Finding:
     def on_validation(trial: Trial) -> float:
         utility = scores.record(trial).utility[TASK]
@@ -182,16 +125,25 @@ def _best_auc(scores: Scores) -> Finding:
     return judge(found, f"AUC {spelled(found, SCORE)}, at {setting}", 0.7, none=None)
 
 
-def _by_size(
-    read: Callable[[Scores, Iterable[Trial]], Floats], metric: str, scores: Scores
-) -> Finding:
+def _by_size(metric: str, read: Callable[[Iterable[Trial]], Floats]) -> Finding:
     large, small = (
-        read(scores, [plan.gan(alpha, size) for alpha in ALPHAS]).mean(axis=0, keepdims=True)
+        read([plan.gan(alpha, size) for alpha in ALPHAS]).mean(axis=0, keepdims=True)
         for size in (SIZES[-1], SIZES[0])
     )
     return _change(f"Size {SIZES[-1]} against {SIZES[0]}, {metric}", large, small, None)
 
 
+@claim(REGULARS, "IV-C", "A larger size keeps more of the task", "No figure")
+def _task_by_size(scores: Scores) -> Finding:
+    return _by_size("AUC", scores.auc)
+
+
+@claim(REGULARS, "IV-C", "A larger size keeps more of the identity", "No figure")
+def _identity_by_size(scores: Scores) -> Finding:
+    return _by_size("MAP@5", scores.leak)
+
+
+@claim(EVEN, "IV-D", "Raw events give a better trade-off than the nine features", "No figure")
 def _events_over_features(scores: Scores) -> Finding:
     events = plan.events_curve(plan.LAST_STATE)
     measured = _auc_at_equal_leak(scores, events, plan.GAN_ON_FEATURES, None).measured
@@ -207,6 +159,17 @@ def _attention(alphas: Sequence[float], scores: Scores) -> Finding:
     return _only_shown(_change("AUC", with_it, without, None).measured)
 
 
+@claim(EVEN, "IV-D", "Attention helps on 7 to 9 events", "AUC up to +20%, at α 0.25")
+def _attention_on_even(scores: Scores) -> Finding:
+    return _attention([0.25], scores)
+
+
+@claim(MIXED, "IV-D", "Attention does not help on 3 to 15 events", "No gain")
+def _attention_on_mixed(scores: Scores) -> Finding:
+    return _attention(ALPHAS, scores)
+
+
+@claim(EVEN, "IV-E", "Later events get more attention", "No figure")
 def _later_events(scores: Scores) -> Finding:
     weights = [scores.record(trial).attention for trial in plan.events_curve(plan.ATTENTION)]
     if not (later := [sum(each.by_tenth[5:]) for each in weights if each]):

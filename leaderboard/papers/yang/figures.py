@@ -1,25 +1,12 @@
 """The paper's Figures 2 to 6, with a row of panels for each protocol."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from veilbench.records.record import Protocol, Record
-
-from ...figures import COLOURS, DASHES, GREY, SHAPES, Spec, axis
+from ...figures import COLOURS, DASHES, GREY, SHAPES, Figure, Spec, axis, by_name
 from ...tables import TextTable
-from ..experiments import (
-    PROTOCOL_TITLES,
-    PROTOCOLS,
-    UNDEFENDED,
-    Evidence,
-    Experiment,
-    NoEvidenceError,
-    Trial,
-    leak_of,
-)
-from ..report import Figure
+from ..experiments import PROTOCOLS, UNDEFENDED, Evidence, Experiment, Trial, leak_of
 from . import plan
 from .plan import ALPHAS, NAMED_GAN, SECRET, SIZES, TASK
 
@@ -63,33 +50,23 @@ def figures(experiments: Sequence[Experiment], evidence: Evidence) -> dict[str, 
     }
 
 
-def _scored(
-    experiment: Experiment, evidence: Evidence, trials: Sequence[Trial]
-) -> Iterator[tuple[Protocol, Trial, Record]]:
-    for protocol in PROTOCOLS:
-        for trial in trials:
-            with suppress(NoEvidenceError):
-                yield protocol, trial, evidence.scored(experiment, trial, protocol)
-
-
 def _facet(field: str, order: Sequence[str]) -> Spec:
     header = {"labelFontSize": 12, "labelFontWeight": "bold"}
     return {"field": field, "title": None, "sort": list(order), "header": header}
 
 
 def _by_curve(channel: str, names: Sequence[str], looks: Sequence[object]) -> Spec:
-    scale = {"domain": list(names), "range": list(looks[: len(names)])}
     legend = {"orient": "bottom", "labelLimit": 0, "symbolOpacity": 1}
-    return {channel: {"field": "curve", "scale": scale, "title": None, "legend": legend}}
+    return {channel: by_name("curve", names, looks) | {"legend": legend}}
 
 
-_PROTOCOLS = _facet("protocol", list(PROTOCOL_TITLES.values()))
+_BY_PROTOCOL = _facet("protocol", list(PROTOCOLS.values()))
 
 
 def _top_k(experiment: Experiment, evidence: Evidence) -> Spec:
     names = [f"GAN, size {plan.NAMED_SIZE}, α {plan.NAMED_ALPHA}", "Laplace, ε 1e3", RAW, "Chance"]
     trials, rows = [NAMED_GAN, plan.STRONGEST_NOISE, UNDEFENDED], []
-    for protocol, trial, record in _scored(experiment, evidence, trials):
+    for protocol, trial, record in evidence.scored(experiment, trials):
         leak = record.leakage[SECRET]
         curves = {names[trials.index(trial)]: leak.top_k}
         if trial is UNDEFENDED:
@@ -97,7 +74,7 @@ def _top_k(experiment: Experiment, evidence: Evidence) -> Spec:
         ends = 1, len(leak.top_k), CURVE_POINTS
         guesses = np.union1d(np.linspace(*ends).round(), np.geomspace(*ends).round())
         rows += [
-            {"protocol": PROTOCOL_TITLES[protocol], "curve": name, "k": k, "found": curve[k - 1]}
+            {"protocol": protocol, "curve": name, "k": k, "found": curve[k - 1]}
             for name, curve in curves.items()
             for k in map(int, guesses)
         ]
@@ -105,20 +82,12 @@ def _top_k(experiment: Experiment, evidence: Evidence) -> Spec:
 
     def panels(scale: str) -> Spec:
         scaled = {"type": scale, "nice": False}
-        place = {
-            "x": axis(
-                "k", "Guesses allowed (K)", scale=scaled, axis={"grid": False, "labelSeparation": 6}
-            ),
-            "y": axis(
-                "found",
-                "Right student among them",
-                scale=scaled,
-                axis={"format": "~%", "grid": False},
-            ),
-        }
-        panel = {"width": 300, "height": 200, "mark": "line", "encoding": place | looks}
+        x_ticks, y_ticks = {"grid": False, "labelSeparation": 6}, {"format": "~%", "grid": False}
+        x = axis("k", "Guesses allowed (K)", scale=scaled, axis=x_ticks)
+        y = axis("found", "Right student among them", scale=scaled, axis=y_ticks)
+        panel = {"width": 300, "height": 200, "mark": "line", "encoding": {"x": x, "y": y} | looks}
         shown = [{"filter": "datum.found > 0"}]
-        return {"transform": shown, "facet": {"column": _PROTOCOLS}, "spec": panel}
+        return {"transform": shown, "facet": {"column": _BY_PROTOCOL}, "spec": panel}
 
     return {"data": {"values": rows}, "vconcat": [panels("linear"), panels("log")]}
 
@@ -127,10 +96,10 @@ def _trade_offs(experiment: Experiment, evidence: Evidence, panels: Panels) -> S
     rows = []
     for panel, curves in panels.items():
         for name, trials in curves.items():
-            for protocol, trial, record in _scored(experiment, evidence, trials):
+            for protocol, trial, record in evidence.scored(experiment, trials):
                 auc, leak = record.utility[TASK], leak_of(record, SECRET)
                 rows.append(
-                    {"protocol": PROTOCOL_TITLES[protocol], "panel": panel, "curve": name}
+                    {"protocol": protocol, "panel": panel, "curve": name}
                     | {"order": trials.index(trial), "alpha": str(trial.settings.get("alpha", ""))}
                     | {"auc": auc.value, "low": auc.low, "high": auc.high, "leak": leak.value}
                     | {"video": auc.floor if record.dataset.context else None}
@@ -140,15 +109,13 @@ def _trade_offs(experiment: Experiment, evidence: Evidence, panels: Panels) -> S
     y = axis("auc", "Quiz AUC", scale={"zero": False}, axis={"grid": False})
     place = {"x": x, "y": y} | _by_curve("color", names, COLOURS)
     interval = {"y": y | {"field": "low"}, "y2": {"field": "high"}}
+    line = {"type": "line", "strokeWidth": 1.2}
     point = {"type": "point", "filled": True, "opacity": 1, "size": 50}
     label = {"type": "text", "align": "left", "dx": 5, "dy": -5, "fontSize": 9}
     ends = [{"filter": {"field": "alpha", "oneOf": ["0", "1"]}}]
     layers: list[Spec] = [
         {"mark": {"type": "rule", "opacity": 0.25}, "encoding": place | interval},
-        {
-            "mark": {"type": "line", "strokeWidth": 1.2},
-            "encoding": place | {"order": {"field": "order"}},
-        },
+        {"mark": line, "encoding": place | {"order": {"field": "order"}}},
         {"mark": point, "encoding": place | _by_curve("shape", names, SHAPES)},
         {"transform": ends, "mark": label, "encoding": place | {"text": {"field": "alpha"}}},
     ]
@@ -159,7 +126,7 @@ def _trade_offs(experiment: Experiment, evidence: Evidence, panels: Panels) -> S
         layers += [{"mark": mark | {"color": GREY}, "encoding": level} for mark in marks]
     return {
         "data": {"values": rows},
-        "facet": {"row": _PROTOCOLS, "column": _facet("panel", list(panels))},
+        "facet": {"row": _BY_PROTOCOL, "column": _facet("panel", list(panels))},
         "spec": {"width": 760 // max(len(panels), 2), "height": 200, "layer": layers},
     }
 
@@ -167,10 +134,10 @@ def _trade_offs(experiment: Experiment, evidence: Evidence, panels: Panels) -> S
 def _attention(experiment: Experiment, evidence: Evidence) -> Spec:
     """The paper shows single viewings. These are means, as a record describes no one person."""
     rows = [
-        {"protocol": PROTOCOL_TITLES[protocol], "alpha": trial.settings["alpha"]}
+        {"protocol": protocol, "alpha": trial.settings["alpha"]}
         | {"event": position, "weight": weight}
-        for protocol, trial, record in _scored(
-            experiment, evidence, plan.events_curve(plan.ATTENTION)
+        for protocol, trial, record in evidence.scored(
+            experiment, plan.events_curve(plan.ATTENTION)
         )
         if record.attention
         for position, weight in enumerate(record.attention.by_position, 1)
@@ -181,15 +148,15 @@ def _attention(experiment: Experiment, evidence: Evidence) -> Spec:
         "color": axis("weight", "Weight", scale={"scheme": "blues", "zero": True}),
     }
     panel = {"width": 270, "height": 150, "mark": "rect", "encoding": encoding}
-    return {"data": {"values": rows}, "facet": {"column": _PROTOCOLS}, "spec": panel}
+    return {"data": {"values": rows}, "facet": {"column": _BY_PROTOCOL}, "spec": panel}
 
 
 def tables(experiments: Sequence[Experiment], evidence: Evidence) -> dict[str, TextTable]:
     """The paper does not say at which K its 40% holds."""
     headers, columns = ["K"], []
-    for protocol, _, record in _scored(experiments[0], evidence, [NAMED_GAN]):
+    for protocol, _, record in evidence.scored(experiments[0], [NAMED_GAN]):
         leak = record.leakage[SECRET]
-        headers += [f"{PROTOCOL_TITLES[protocol]}: raw", "GAN", "Change"]
+        headers += [f"{protocol}: raw", "GAN", "Change"]
         columns.append((leak.undefended.top_k, leak.top_k))
     if not columns:
         return {}

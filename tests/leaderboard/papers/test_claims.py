@@ -5,6 +5,7 @@ from made_records import answering, with_score
 
 from veilbench.leaderboard.papers.catalog import PAPERS
 from veilbench.leaderboard.papers.experiments import Evidence
+from veilbench.leaderboard.papers.report import Report
 from veilbench.records.record import Attention
 
 HOLDS, DIRECTION, FAILS, UNTESTED = (
@@ -40,7 +41,7 @@ def course_report(has=lambda name: True, change=lambda records: records):
         record.defense.found = {"sensitivity": 18_000}
         record.attention = Attention(by_position=[1], rows=[30], by_tenth=[0.05] * 5 + [0.15] * 5)
         records.append(record)
-    return PAPERS["mooc"].report(experiments, Evidence(change(records)))
+    return Report(PAPERS["mooc"], experiments, Evidence(change(records)))
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +126,7 @@ def text_report(present, cost=0.0, gain=0.1, auc=0.6, only=lambda request: True,
         with_score(leak, auc if defended else 0.75, 0.01)
         record.leakage = dict.fromkeys(("gender", "age"), leak)
         records.append(record)
-    return PAPERS["text"].report(experiments, Evidence(records))
+    return Report(PAPERS["text"], experiments, Evidence(records))
 
 
 @pytest.mark.parametrize(

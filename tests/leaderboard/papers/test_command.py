@@ -18,7 +18,7 @@ FILES = {
 
 
 @pytest.mark.parametrize("paper", FILES)
-def test_the_published_records_answer_every_cell_and_give_every_exhibit(bench, home, paper):
+def test_the_published_records_answer_every_cell_and_give_every_file(bench, home, paper):
     done = bench(f"reproduce {paper} --published --output out --json")
     assert done.status == 0
     assert {path.name for path in home.glob("out/*")} == {
