@@ -9,7 +9,9 @@ from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
+from rich.cells import cell_len
 from rich.console import Group, RenderableType
+from rich.table import Table
 
 from veilbench.files.cells import inert
 from veilbench.report.terminal import plain, table
@@ -18,7 +20,8 @@ from .points import Span
 from .ranking import Place, Ranking, answer, overall
 from .tables import BASELINES, TextTable, board_table, overall_table, pool_of
 
-WIDE_COLUMNS, MOST_UNWRAPPED = 125, 20
+WIDE_COLUMNS, MOST_UNWRAPPED, COLUMN_GAP = 125, 20, 2
+DEFENSE_COLUMN = 1
 _LATEX = {char: rf"\{char}" for char in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -42,19 +45,49 @@ def _one_line(text: str) -> str:
     return plain(text.replace("\n", " ")).plain
 
 
+def _least_width(column: Sequence[str]) -> int:
+    """Short cells stay on one line. The header and long cells may wrap, but only between words."""
+    header, *cells = (_one_line(text) for text in column)
+    short = [cell for cell in cells if len(cell) <= MOST_UNWRAPPED]
+    return max(map(cell_len, [*short, *" ".join([header, *cells]).split()]), default=0)
+
+
+def _spare_width(columns: Sequence[Sequence[str]], width: int) -> int:
+    return width - sum(map(_least_width, columns)) - COLUMN_GAP * (len(columns) - 1)
+
+
+def _fitted(columns: Sequence[Sequence[str]], width: int) -> Table:
+    """Left alone, rich would narrow the columns evenly, and fold the longer words."""
+    headers, *rows = zip(*columns, strict=True)
+    grid, spare = table(headers, rows), max(_spare_width(columns, width), 0)
+    for shown, column in zip(grid.columns, columns, strict=True):
+        least, most = _least_width(column), max(cell_len(_one_line(text)) for text in column)
+        shown.max_width = min(most, least + spare)
+        spare -= shown.max_width - least
+    return grid
+
+
+def _grids(text: TextTable, width: int) -> list[Table]:
+    """Columns that do not fit continue in another table, which names the defenses again."""
+    columns = list(zip(text.headers, *text.rows, *text.baselines, strict=True))
+    # In a narrow terminal, the scores behind the two shares give way.
+    dropped = text.repeated_columns if width < WIDE_COLUMNS else []
+    groups = [columns[: DEFENSE_COLUMN + 1]]
+    for at in range(DEFENSE_COLUMN + 1, len(columns)):
+        if at in dropped:
+            continue
+        if _spare_width([*groups[-1], columns[at]], width) < 0:
+            groups.append([columns[DEFENSE_COLUMN]])
+        groups[-1].append(columns[at])
+    return [_fitted(group, width) for group in groups]
+
+
 def terminal(rankings: Sequence[Ranking], width: int) -> Group:
     parts: list[RenderableType] = []
     for each in all_tables(rankings):
-        # Where they do not fit, the scores behind the two shares give way.
-        spare = each.repeated_columns if width < WIDE_COLUMNS else []
-        headers, *rows = (
-            [cell for at, cell in enumerate(row) if at not in spare]
-            for row in (each.headers, *each.rows, *each.baselines)
-        )
-        grid = table(headers, rows)
-        for at in (at for at, header in enumerate(headers) if header in ("Defense", "Setting")):
-            grid.columns[at].no_wrap = all(len(row[at]) <= MOST_UNWRAPPED for row in rows)
-        parts += [plain(each.title, "bold"), plain(each.lead), "", grid, ""]
+        parts += [plain(each.title, "bold"), plain(each.lead), ""]
+        for grid in _grids(each, width):
+            parts += [grid, ""]
         parts += [*(plain(note, "dim") for note in each.notes), *[""] * bool(each.notes)]
     return Group(*parts)
 

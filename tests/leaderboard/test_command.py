@@ -1,13 +1,18 @@
 import csv
 import io
 import json
+from collections import Counter
 
 import pytest
 from made_records import made, save_all
 from markdown_it import MarkdownIt
+from rich.console import Console
 
+from veilbench.leaderboard import formats
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.published import BOARDS
+from veilbench.leaderboard.ranking import BUDGET, rank
+from veilbench.leaderboard.tables import board_table
 from veilbench.records import store
 from veilbench.running import catalog
 from veilbench.running.grids import read_grids, requests
@@ -48,6 +53,22 @@ def test_the_table_says_who_is_over_budget_and_marks_baselines(bench, results):
     ):
         assert part in said
     assert "No setting" not in bench(f"{OWN} --budget 60%").out
+
+
+@pytest.mark.parametrize("width", [60, 80, 100, 132])
+def test_a_narrow_terminal_splits_no_word_or_figure(width):
+    for board in boards_of((record, False) for record in store.load_all(BOARDS)[0]):
+        ranking, console = rank(board, BUDGET), Console(file=io.StringIO(), width=width)
+        console.print(formats.terminal([ranking], width))
+        printed, table = console.file.getvalue(), board_table(ranking)
+        cells = (
+            cell
+            for row in (table.headers, *table.rows, *table.baselines)
+            for at, cell in enumerate(row)
+            if at not in table.repeated_columns or width >= formats.WIDE_COLUMNS
+        )
+        assert Counter(" ".join(cells).split()) <= Counter(printed.split())
+        assert all(share in printed for row in table.rows for share in row[2:4])
 
 
 def test_own_records_are_marked_among_the_published(bench, home):
