@@ -97,6 +97,11 @@ class ClippedNoise:
     high: Floats
     epsilon: float
 
+    @property
+    def proved_epsilon(self) -> float:
+        """What a saved release may state."""
+        return self.epsilon
+
     def __call__(self, values: Floats, rng: Rng) -> Floats:
         span = self.high - self.low
         share = (np.clip(values, self.low, self.high) - self.low) / np.where(span > 0, span, 1)

@@ -129,22 +129,23 @@ def _of_one_version(records: list[tuple[Record, bool]]) -> Board:
     """The published records set the scoring version, or else today's does, or else the highest."""
     leading = [record for record, yours in records if not yours] or [each for each, _ in records]
     scoring = max((record.scoring for record in leading), key=lambda each: (each == SCORING, each))
-    versions: dict[tuple[str, bool], int] = {}
-    for record, yours in (pair for pair in records if pair[0].scoring == scoring):
-        key = record.defense.name, yours
-        versions[key] = max(versions.get(key, 0), record.defense.version)
+    # A built-in enters with its highest version, and a plug-in with the source of its last run.
+    by_age = sorted(records, key=lambda pair: (pair[0].defense.version, pair[0].created))
+    latest = {(r.defense.name, yours): r.defense for r, yours in by_age if r.scoring == scoring}
     kept, others = [], defaultdict(list)
     for record, yours in records:
-        name, version = record.defense.name, record.defense.version
+        own, name = record.defense, record.defense.name + " *" * yours
         if record.scoring != scoring:
-            others[f"scoring version {record.scoring}", scoring].append(name + " *" * yours)
-        elif version != versions[name, yours]:
-            others[f"defense version {version}", versions[name, yours]].append(name + " *" * yours)
+            others[f"scoring version {record.scoring}", f"version {scoring}"].append(name)
+        elif own.version != (last := latest[own.name, yours]).version:
+            others[f"defense version {own.version}", f"version {last.version}"].append(name)
+        elif own.source_sha256 != last.source_sha256:
+            others["other source code", "that of the last run"].append(name)
         else:
             kept.append((record, yours))
     left_out = [
         f"Left out: {count(len(names), 'record')} of {theirs} ({', '.join(sorted(set(names)))}), "
-        f"since this board ranks version {ours}."
+        f"since this board ranks {ours}."
         for (theirs, ours), names in others.items()
     ]
     return Board(kept, left_out)

@@ -46,7 +46,8 @@ def show_leaderboard(
     if style in PICTURES and not output:
         raise InputError(f"--format {style} needs --output.")
     if output:
-        check_output(output, [])
+        # The records are inputs. A report that was written beside them is not.
+        check_output(output, [output] * store.holds_a_record(output))
     boards = boards_of(_records(results, published, dataset))
     if style not in ("table", "markdown") or output:
         for board in boards:

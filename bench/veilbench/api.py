@@ -97,7 +97,7 @@ def audit(
 
     how = Audit(listed(_listed(attack), "attack"), folds, seed, device)
     frame, roles = framed(data, secret, task, person, text)
-    dataset = assign_roles(frame, replace(roles, bins=bins)).dataset
+    dataset = assign_roles(frame, replace(roles, bins=bins), as_written=True).dataset
     if not dataset.secrets:
         raise InputError("Name at least one secret.")
     record = how.of_rows(how.undefended(dataset.inputs.kind, encoder), dataset)

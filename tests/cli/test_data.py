@@ -67,7 +67,7 @@ def test_fetch_shows_the_terms_and_falls_back_to_the_next_origin(bench, origin, 
 @pytest.mark.parametrize(
     ("path", "cause"),
     [
-        ("/cut", "500 bytes read"),
+        ("/cut", "was cut off"),
         ("/page", "web page"),
         ("/other", "hash differs"),
         ("/gone", "Not Found"),

@@ -2,7 +2,9 @@
 
 import difflib
 import traceback
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -48,3 +50,18 @@ def attempt(work: Callable[[], Result]) -> Result | Failure:
         place = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{Path(place.filename).name}, line {place.lineno}"
         return Failure(f"{type(error).__name__}: {error} ({where})")
+
+
+@contextmanager
+def readable(name: object, kind: str) -> Iterator[None]:
+    """Turns the failures of a library that reads one kind of file into a message."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        reason = first_line(error)
+        if "pickle" in reason or "Python objects" in reason:
+            reason = "it holds Python objects, which can run code. Save plain numbers or strings"
+        raise InputError(f"Cannot read {name} as {kind}: {reason}") from None

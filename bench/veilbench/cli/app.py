@@ -1,5 +1,6 @@
 """The `bench` command. Each subcommand imports its work when called, so that --help is quick."""
 
+import signal
 import sys
 from importlib import metadata
 
@@ -14,7 +15,7 @@ from veilbench.cli.protect import protect
 from veilbench.cli.run import run
 from veilbench.cli.sweep import sweep
 
-BAD_INPUT = 2
+BAD_INPUT, TERMINATED = 2, 128 + signal.SIGTERM
 
 app = typer.Typer(
     help="Train a defense, freeze it, set fresh attackers on it, and see what still leaks.",
@@ -34,17 +35,32 @@ for name, other in (("new", new), ("check", check), ("list", list_plugins)):
 app.add_typer(data.app, name="data")
 
 
+class _Terminated(BaseException):
+    """Unwinds the stack, so that no partial file stays. Nothing that catches errors stops it."""
+
+
+def _terminate(*signal_and_frame: object) -> None:
+    raise _Terminated
+
+
 def main() -> None:
     for output in (sys.stdout, sys.stderr):
         # A console that lacks a character should not cost the user the result.
         if hasattr(output, "reconfigure"):
             output.reconfigure(errors="replace")
+    before = signal.signal(signal.SIGTERM, _terminate)
     try:
         app()
+    except _Terminated:
+        sys.exit(TERMINATED)
+    except MemoryError:
+        notice("Error: this machine has too little memory for that. Use a sample of the rows.")
+        sys.exit(BAD_INPUT)
     except InputError as error:
         notice(f"Error: {error}")
         sys.exit(BAD_INPUT)
     finally:
+        signal.signal(signal.SIGTERM, before)
         found = sys.modules.get("veilbench.running.catalog")
         for source, problem in getattr(found, "problems", {}).items():
             notice(f"Warning: the plug-in {source} is broken, and was left out. {problem}")

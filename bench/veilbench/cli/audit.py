@@ -18,6 +18,8 @@ def audit(
     person: options.Person = None,
     features: options.Features = None,
     labels: options.LabelsFile = None,
+    on: options.On = None,
+    sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     text: Annotated[
         str | None, Option(metavar="COLUMN", help="Attack this text, and only named --features.")
@@ -35,16 +37,18 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Find what your own table, embeddings or texts give away."""
+    from veilbench.report import gate
     from veilbench.report.audit import audit_page, audit_summary
     from veilbench.running.auditing import Audit, audit_file
     from veilbench.tables.formats import Source
 
     roles = options.roles(secret, task, person, features, text=text, bins=bins)
     how = Audit(comma_list(attack or ["all"]), folds, seed, device, fail_above, typed_command())
+    source = Source(file, labels, encoding, sheet, on)
     if report:
-        check_output(report, [file, labels])
+        check_output(report, source.paths)
     with progress() as stages:
-        record = audit_file(Source(file, labels, encoding), roles, encoder, how, stages)
+        record = audit_file(source, roles, encoder, how, stages)
     if as_json:
         print(record.to_json())
         for note in record.notes:
@@ -55,6 +59,7 @@ def audit(
     if report and record.status == "ok":
         write_file(report, audit_page(record).encode(errors="replace"))
         notice(f"Report: {report}")
-    for objection in (objections := how.objections(record)):
-        notice(objection)
+    objections = gate.objections(record, fail_above)
+    for line in (*gate.doubts(record, fail_above), *objections):
+        notice(line)
     raise Exit(int(bool(objections)))

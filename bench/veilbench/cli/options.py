@@ -37,7 +37,14 @@ File = Annotated[
     ),
 ]
 LabelsFile = Annotated[
-    str | None, Option(metavar="FILE", help="A second table with the labels, row for row.")
+    str | None,
+    Option(
+        metavar="FILE", help="A second table with the labels, joined by a shared id or row for row."
+    ),
+]
+On = Annotated[str | None, Option(metavar="COLUMN", help="The id that joins --labels to the file.")]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="Of a workbook. By default the first that fits.")
 ]
 Encoding = Annotated[
     str | None, Option(metavar="NAME", help="Of text files, such as cp1251. By default detected.")
@@ -59,7 +66,10 @@ AuditFolds = Annotated[
     int | None, Option(metavar="N", help="By default five, or fewer for a large table.")
 ]
 FailAbove = Annotated[
-    float | None, Option(metavar="VALUE", help="Exit with 1 if a secret's AUC or MAP@5 is higher.")
+    float | None,
+    Option(
+        metavar="VALUE", help="Exit with 1 if an AUC or MAP@5 is higher, or a column is unread."
+    ),
 ]
 
 

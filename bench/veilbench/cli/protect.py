@@ -9,7 +9,6 @@ from veilbench.base.errors import InputError
 from veilbench.base.spelling import comma_list, count
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show, typed_command, warn
-from veilbench.report.terminal import plain
 
 if TYPE_CHECKING:
     from veilbench.data.dataset import Table
@@ -25,6 +24,8 @@ def protect(
     person: options.Person = None,
     features: options.Features = None,
     labels: options.LabelsFile = None,
+    on: options.On = None,
+    sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     settings: options.Settings = None,
     keep: Annotated[
@@ -46,12 +47,12 @@ def protect(
     from veilbench.running.settings import parse_settings
     from veilbench.tables.formats import Source
 
-    source, target = Source(file, labels, encoding), Output(output, comma_list(keep))
+    source, target = Source(file, labels, encoding, sheet, on), Output(output, comma_list(keep))
     if load:
         if any((secret, task, person, features, settings, save, attack, fail_above is not None)):
             raise InputError(
-                "--load applies a release as it was saved, and takes only --output, --keep, "
-                "--labels and --encoding. To measure a leak, use `bench audit`."
+                "--load applies a release as it was saved, and takes only --output, --keep "
+                "and the flags that say how to read the file. To measure a leak, use `bench audit`."
             )
         with progress():
             applied = apply_saved(source, load, target, defense)
@@ -64,6 +65,8 @@ def protect(
     with progress() as stages:
         done = protect_file(source, roles, request, how, target, save, stages)
     _show_audits(done, as_json)
+    for doubt in done.doubts:
+        notice(doubt)
     if done.released is None:
         notice("\n".join([*done.objections, "Nothing was written."]))
         raise Exit(1)
@@ -75,8 +78,7 @@ def protect(
 
 
 def _show_audits(done: "Protected", as_json: bool) -> None:
-    from veilbench.report.audit import audit_summary
-    from veilbench.report.summary import summary
+    from veilbench.report.audit import protect_summary
 
     if (written := done.as_written) is None:
         return
@@ -84,10 +86,7 @@ def _show_audits(done: "Protected", as_json: bool) -> None:
         both = done.unseen.model_copy(update={"fitted_rows": written.model_dump(mode="json")})
         print(both.to_json())
         return warn([*done.unseen.warnings, *written.warnings])
-    show(plain("On rows that the defense has not seen:"), summary(done.unseen))
-    if written.status == "ok":
-        title = "The rows as written, which the defense was fitted on"
-        show("", audit_summary(written, title, advise=False))
+    show(protect_summary(done.unseen, written))
 
 
 def _show_written(released: "Table", output: Path) -> None:
@@ -99,7 +98,5 @@ def _show_applied(applied: "Applied", output: Path) -> None:
     saved = applied.saved
     _show_written(applied.released, output)
     notice(f"Defense: {saved.defense} {saved.settings}".rstrip())
-    notice(f"Guarantee: {saved.guarantee or 'None. `bench audit` measures what still leaks.'}")
-    if saved.guarantee and "ε" in saved.guarantee:
-        notice("A person with n rows spends n × ε, and each new release of a row spends it again.")
+    notice(f"Guarantee: {applied.guarantee}")
     warn(applied.warnings)

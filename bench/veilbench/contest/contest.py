@@ -17,8 +17,8 @@ from veilbench.plugins.defense import Scorer
 SCREENING_EFFORT = 0.1
 
 Entry = tuple[int, Candidate]
-# Further contestants, which need no views.
-Rules = Mapping[str, Callable[[Question], Guess]]
+# Further contestants, which need no views, and may decline.
+Rules = Mapping[str, Callable[[Question], Guess | None]]
 
 
 def contest(
@@ -53,7 +53,7 @@ def contest(
         progress(0.5 + done / len(attackers) / 2)
 
     for question, found in zip(questions, guesses, strict=True):
-        found |= {name: rule(question) for name, rule in (rules or {}).items()}
+        found |= {name: own for name, rule in (rules or {}).items() if (own := rule(question))}
         if blend and len(found) > 1:
             found[BLEND] = blended(question, found)
     return guesses

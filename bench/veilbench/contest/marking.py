@@ -9,13 +9,14 @@ import numpy as np
 
 from veilbench.base.arrays import Ints
 from veilbench.base.errors import InputError
+from veilbench.contest.exposure import Exposure, most_exposed
 from veilbench.contest.guesses import Guess, strongest
 from veilbench.contest.pooling import pooled_scores, pools
 from veilbench.contest.question import Question
 from veilbench.goals.goal import Details, Goal
 from veilbench.numerics.intervals import interval
 from veilbench.numerics.scores import Reading
-from veilbench.records.record import Estimate, Measured
+from veilbench.records.record import Estimate, Exposed, Measured
 
 Marked = tuple[Reading, Ints]
 
@@ -31,6 +32,7 @@ class Marks:
     by_model: dict[str, float]
     pooled: dict[int, Marked]
     details: Details
+    exposure: Exposure | None
 
 
 def mark(
@@ -55,10 +57,11 @@ def mark(
         by_model={name: goal.score(guess.test, truth).value for name, guess in guesses.items()},
         pooled=pooled,
         details=goal.details(guesses[winner].test, truth, question.log_prior),
+        exposure=most_exposed(question, guesses, winner),
     )
 
 
-def average(goal: Goal, by_fold: Sequence[Sequence[Marks]]) -> Measured:
+def average(goal: Goal, by_fold: Sequence[Sequence[Marks]]) -> Measured | None:
     """`by_fold` holds the marks of each of the goal's questions in each fold."""
     marks = [each for fold in by_fold for each in fold]
 
@@ -67,6 +70,9 @@ def average(goal: Goal, by_fold: Sequence[Sequence[Marks]]) -> Measured:
         return None if math.isnan(value) else Estimate(value=value, low=low, high=high)
 
     if (test := estimate([each.test for each in marks])) is None:
+        # Nobody asked for a side task, so it must not stop the run.
+        if goal.unseen and not goal.is_secret:
+            return None
         raise InputError(
             f"{goal.name} cannot be scored: no test fold holds more than one of its values."
         )
@@ -77,17 +83,33 @@ def average(goal: Goal, by_fold: Sequence[Sequence[Marks]]) -> Measured:
     pooled = {size: estimate([each.pooled[size] for each in marks]) for size in marks[0].pooled}
     pooled = ({1: test} if goal.is_secret else {}) | pooled
     curves = [each.top_k for each in details if each.top_k is not None]
+    models = dict.fromkeys(key for each in marks for key in each.by_model)
     return Measured(
         **dict(test),
         validation=estimate([each.validation for each in marks]),
         model=Counter(each.winner for each in marks).most_common(1)[0][0],
-        by_model={key: _mean([each.by_model[key] for each in marks]) for key in marks[0].by_model},
+        by_model={key: _mean([e.by_model.get(key, math.nan) for e in marks]) for key in models},
         chosen=[f"{each.winner} ({each.how})" for each in marks],
         also=also | (goal.from_guessed(guessed.value) if guessed else {}),
         guessed=guessed,
+        most_exposed=_most_exposed(by_fold),
         pooled={size: found for size, found in pooled.items() if found},
         top_k=np.mean(curves, axis=0).round(4).tolist() if curves else [],
     )
+
+
+def _most_exposed(by_fold: Sequence[Sequence[Marks]]) -> Exposed | None:
+    """Each fold makes its own choice, since one fold's validation rows are another's test rows."""
+    chosen = [
+        (max(found, key=lambda exposure: exposure.assured), fold[0].test[1])
+        for fold in by_fold
+        if (found := [each.exposure for each in fold if each.exposure])
+    ]
+    value, low, high = interval([(each.test, who) for each, who in chosen], len(by_fold))
+    if math.isnan(value):
+        return None
+    ((name, _),) = Counter(each.name for each, _ in chosen).most_common(1)
+    return Exposed.model_validate({"class": name, "value": value, "low": low, "high": high})
 
 
 def _mean(values: Sequence[float]) -> float:

@@ -1,5 +1,6 @@
 """Sets fresh models on releases, and measures what they find."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -75,10 +76,11 @@ def measure(
         for number, fold in group:
             releases[number].folds[fold].forget_views()
         done += len(group)
-    return [
-        {goal.name: average(goal, list(marks[number, goal.name].values())) for goal in goals}
-        for number in range(len(releases))
-    ]
+    found_by_release: list[dict[str, Measured]] = [{} for _ in releases]
+    for number, goal in itertools.product(range(len(releases)), goals):
+        if measured := average(goal, list(marks[number, goal.name].values())):
+            found_by_release[number][goal.name] = measured
+    return found_by_release
 
 
 def _groups(

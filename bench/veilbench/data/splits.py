@@ -63,7 +63,13 @@ def check_scorable(dataset: Dataset) -> None:
     for goal in (*dataset.tasks, *dataset.secrets):
         if goal.scored and len(np.unique(goal.values)) < 2:
             raise InputError(f"{goal.name} has only one value, so there is nothing to guess.")
-    make_splits(dataset, 0)
+    try:
+        make_splits(dataset, 0)
+    except InputError as error:
+        if all(each.scored for each in dataset.secrets):
+            raise
+        names = ", ".join(each.name for each in dataset.secrets if each.scored)
+        raise InputError(f"{error} Leave out {names} to score the other secrets.") from None
 
 
 def units(dataset: Dataset) -> Ints:

@@ -25,7 +25,7 @@ from veilbench.goals.attribute import Attribute
 from veilbench.goals.entities import Entities
 from veilbench.goals.goal import Secret
 from veilbench.goals.task import Task
-from veilbench.tables.formats import quiet_datasets
+from veilbench.tables.arrow import quiet_datasets
 
 # Raise this when a change to the code changes a prepared corpus.
 PREPARATION = 1

@@ -21,11 +21,17 @@ csv.field_size_limit(MOST_BYTES)
 
 
 def records(
-    lines: Iterable[str], separator: str, name: object, whole: bool = True
+    lines: Iterable[str],
+    separator: str,
+    name: object,
+    whole: bool = True,
+    raw: bool = False,
+    spaced: bool = True,
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with the number of the line that it ends on.
 
-    Unless `whole` is false, a stray quote may not swallow the rows after it.
+    Unless `whole` is false, a stray quote may not swallow the rows after it. With `raw`, cells
+    keep the spaces around them, except those after a separator if the file is `spaced`.
     """
     pending: list[str] = []
 
@@ -34,17 +40,17 @@ def records(
             pending.append(line)
             yield line
 
-    reader = csv.reader(noted(), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(noted(), delimiter=separator, skipinitialspace=spaced)
     try:
-        for raw in reader:
+        for cells in reader:
             if whole and len(pending) > 1 and not _quotes_fit(pending, separator):
                 raise InputError(
                     f"{name}, line {reader.line_num - len(pending) + 1}, opens a quote that is not "
                     'closed. Put that value in quotes, and write each quote inside it as "".'
                 )
             pending.clear()
-            if any(row := [cell.strip() for cell in raw]):
-                yield reader.line_num, row
+            if any(row := [cell.strip() for cell in cells]):
+                yield reader.line_num, cells if raw else row
     except csv.Error as error:
         raise InputError(f"{name}, line {reader.line_num}: {error}.") from None
 

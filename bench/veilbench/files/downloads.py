@@ -32,6 +32,7 @@ class Download:
         """Save the first genuine copy in the cache. A failure leaves the cache as it was."""
         from pooch import HTTPDownloader
         from requests import RequestException
+        from requests.exceptions import ChunkedEncodingError
 
         target, failures = cache_folder() / self.path, ""
         for url in urls or self.urls:
@@ -42,6 +43,8 @@ class Download:
                             HTTPDownloader(timeout=TIMEOUT_SECONDS)(url, file, None)
                         self._check(partial)
                     return target
+                except ChunkedEncodingError:
+                    failures += f"\n  {url}: the download was cut off"
                 except (RequestException, ValueError) as error:
                     failures += f"\n  {url}: {error}"
         raise InputError(

@@ -13,6 +13,7 @@ from veilbench.base.errors import InputError
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only if all goes well."""
+    path = resolved(path.parent) / path.name
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -44,13 +45,17 @@ def write_file(path: Path, content: bytes) -> None:
         write_atomically(path, content)
 
 
+def resolved(path: Path) -> Path:
+    """Where it would lead once its folders exist: `new/../rows.csv` is `rows.csv`."""
+    return Path(os.path.realpath(path))
+
+
 def check_output(output: Path, inputs: Iterable[str | Path | None]) -> None:
     """Better to learn of a mistake before the work than after it."""
-    if output.is_dir():
+    if (target := resolved(output)).is_dir():
         raise InputError(f"{output} is a folder. Name a file to write.")
-    for path in (Path(each).expanduser() for each in inputs if each):
-        inside = output.resolve().is_relative_to(path.resolve())
-        if output.exists() and path.exists() and (inside or output.samefile(path)):
+    for path in (resolved(Path(each).expanduser()) for each in inputs if each):
+        if target.exists() and path.exists() and any(map(path.samefile, (target, *target.parents))):
             raise InputError(f"{output} is an input. Name another file to write.")
     with writing(output):
-        tempfile.TemporaryFile(dir=next(filter(Path.exists, output.absolute().parents))).close()
+        tempfile.TemporaryFile(dir=next(filter(Path.exists, target.parents))).close()

@@ -1,17 +1,24 @@
 """A class that a person belongs to, such as a gender or an age band."""
 
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self, cast
 
 import numpy as np
 
-from veilbench.base.arrays import Ints, Rng
+from veilbench.base.arrays import Floats, Ints, Rng
 from veilbench.base.errors import InputError
-from veilbench.goals.goal import FOLDS, Details, Secret, SplitRule
+from veilbench.goals.goal import FOLDS, Details, Group, Secret, SplitRule
 from veilbench.numerics.scores import Reading
 from veilbench.records.record import Leakage
 
 LEAST_PEOPLE = 20
+# As shares of the rows: a twentieth wherever it lies, and the tails.
+RANGES = (
+    *((step / 40, (step + 2) / 40) for step in range(39)),
+    *(ends for tail in (0.01, 0.025, 0.1) for ends in ((0, tail), (1 - tail, 1))),
+)
 
 
 def _deal_whole_people(person: Ints, unit: Ints, rng: Rng) -> Ints:
@@ -29,9 +36,43 @@ def _deal_whole_people(person: Ints, unit: Ints, rng: Rng) -> Ints:
     return tenth[unit]
 
 
+@dataclass(frozen=True)
 class Attribute(Secret):
     title = "attribute"
     split_rule = SplitRule(keeps_people_whole=True, deal=_deal_whole_people)
+
+    class_names: tuple[str, ...] = ()
+    # Each row's number, where the classes are ranges of one.
+    amounts: Floats | None = None
+
+    def take(self, rows: Ints) -> Self:
+        amounts = None if self.amounts is None else self.amounts[rows]
+        return replace(super().take(rows), amounts=amounts)
+
+    @cached_property
+    def groups(self) -> Sequence[Group]:
+        """Each class, and ranges narrower than the classes. Of two classes, the rarer will do."""
+
+        def of_class(label: int) -> Group:
+            name = self.class_names[label] if self.class_names else f"class {label}"
+            return Group(name, [label], lambda rows: self.values[rows] == label)
+
+        rarest = int(np.bincount(self.values, minlength=self.classes).argmin())
+        classes = map(of_class, range(self.classes) if self.classes > 2 else [rarest])
+        return [*classes, *(() if self.amounts is None else self._ranges(self.amounts))]
+
+    def _ranges(self, amounts: Floats) -> Iterator[Group]:
+        def of_range(low: float, high: float) -> Group:
+            inside = (amounts >= low) & (amounts <= high)
+            classes = np.unique(self.values[inside]).tolist()
+            # The least and the greatest are each one person's number.
+            name = f"{low:.6g} to {high:.6g}"
+            if low == np.nanmin(amounts) or high == np.nanmax(amounts):
+                name = f"up to {high:.6g}" if low == np.nanmin(amounts) else f"{low:.6g} and over"
+            return Group(name, classes, inside.__getitem__)
+
+        for low, high in np.unique(np.nanquantile(amounts, RANGES, method="lower"), axis=0):
+            yield of_range(low, high)
 
     def guessed(self, fold: Sequence[Details]) -> Reading | None:
         return cast("Reading", fold[0].hits)

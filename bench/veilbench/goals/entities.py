@@ -1,12 +1,13 @@
 """Which of a few people a text names."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from veilbench.base.arrays import Floats, Ints
 from veilbench.goals.attribute import Attribute
-from veilbench.goals.goal import Details, Goal
+from veilbench.goals.goal import Details, Goal, Group
 from veilbench.numerics.scores import Reading, detections, micro_f1
 
 
@@ -35,5 +36,9 @@ class Entities(Attribute):
 
 
 class _Entity(Attribute):
+    @cached_property
+    def groups(self) -> Sequence[Group]:
+        return [Group(self.name, [1], lambda rows: self.values[rows] == 1)]
+
     def details(self, scores: Floats, truth: Ints, blind: Floats) -> Details:
         return Details(hits=detections(scores, truth))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -37,6 +37,15 @@ class Details:
     # Whatever the goal's `guessed` needs.
     hits: Any = None
     top_k: Floats | None = None
+
+
+class Group(NamedTuple):
+    """Rows that can be exposed while the mean over all rows hides it."""
+
+    name: str
+    # The classes that its rows are in, and whether each of some rows belongs to it.
+    classes: Sequence[int]
+    members: Callable[[Ints], Bools]
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,10 @@ class Goal:
     def poolers(self, person: Ints) -> Ints | None:
         """Equal numbers for the rows whose evidence an attacker can add up, if there are any."""
         return None
+
+    @property
+    def groups(self) -> Sequence[Group]:
+        return ()
 
     def questions(self) -> Sequence["Goal"]:
         """The goal as questions with one answer each."""

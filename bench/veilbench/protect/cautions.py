@@ -1,11 +1,12 @@
 """What someone should know before sharing a protected file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from veilbench.base.cautions import Caution, CautionKind
 from veilbench.plugins.defense import Defense
+from veilbench.tables.features import Feature
 from veilbench.tables.frame import Frame
 from veilbench.tables.roles import AssignedTable, Roles
 
@@ -16,10 +17,8 @@ def release_cautions(
     data = assigned.dataset
     most_rows = int(np.bincount(data.person).max()) if roles.person else None
     yield from map(CautionKind.LIMITED_GUARANTEE, defense.limits_of_guarantee(most_rows))
-    if defense.keeps_columns and any(each.kind == "category" for each in assigned.features):
-        yield CautionKind.DISCLOSED(
-            "The names of the written columns list the common categories, with no protection."
-        )
+    proved = defense.guarantee() is not None
+    yield from uncovered(defense.keeps_columns, assigned.features, roles.kept, proved)
     revealing = [frame.find(name) for name in filter(None, (*roles.secrets, roles.person))]
     for column in map(frame.find, dict.fromkeys(roles.kept)):
         if any(column is each for each in revealing):
@@ -33,3 +32,17 @@ def release_cautions(
                 f"The rows are grouped by {secret.name}, and the output keeps their order. Shuffle "
                 "it before you share it."
             )
+
+
+def uncovered(
+    keeps_columns: bool, features: Sequence[Feature], kept: Sequence[str], proved: bool
+) -> Iterator[Caution]:
+    """What is written beside the released values."""
+    if keeps_columns and any(each.kind == "category" for each in features):
+        yield CautionKind.DISCLOSED(
+            "The names of the written columns list the common categories, with no protection."
+        )
+    if kept and proved:
+        yield CautionKind.LIMITED_GUARANTEE(
+            f"No guarantee covers the kept columns, which are written unchanged: {', '.join(kept)}."
+        )

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from safetensors import numpy as safetensors
 
 from veilbench.base.errors import InputError
 from veilbench.files.text import explained, read_text
-from veilbench.files.writing import check_output, write_file
+from veilbench.files.writing import check_output, resolved, write_file
 from veilbench.numerics import affine, gaps, ramps, ranks
 from veilbench.plugins.defense import Defense, unchanged
 from veilbench.plugins.versions import is_built_in
@@ -69,10 +69,12 @@ def _parts_with(defense: type[Defense] | None) -> dict[str, type[Any]]:
     return parts | PARTS
 
 
-def check_folder(folder: Path) -> None:
-    if folder.is_file():
+def check_folder(folder: Path, inputs: Iterable[str | Path], output: Path) -> None:
+    if resolved(folder).is_relative_to(resolved(output)):
+        raise InputError(f"--output {output} is in the way of --save {folder}. Name them apart.")
+    if resolved(folder).is_file():
         raise InputError(f"{folder} is a file. --save takes a folder.")
-    check_output(path := folder / DESCRIPTION, [])
+    check_output(path := resolved(folder) / DESCRIPTION, inputs)
     if path.exists() and b'"weights_sha256"' not in path.read_bytes():
         raise InputError(
             f"{path} is not a saved release, and is left as it is. Use another folder."

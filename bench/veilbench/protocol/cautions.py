@@ -14,9 +14,11 @@ def cautions(record: Record) -> Iterator[Caution]:
                 "wiser attacker would invert it, or the split is flawed."
             )
         if not leak.has_something_to_defend:
+            cause = f"One undefended row does not clearly give {name} away"
+            if leak.undefended.low > leak.chance:
+                cause = f"The task's label gives {name} away about as much as the undefended data"
             yield CautionKind.NOTHING_TO_DEFEND(
-                f"The attackers find no leak of {name} even in the undefended data, so this run "
-                "says nothing about how well a defense hides it."
+                f"{cause}, so this run says little about how well a defense hides it."
             )
         if leak.outdone_by_own_adversary:
             yield CautionKind.OWN_ADVERSARY(

@@ -19,6 +19,8 @@ class Cell:
     utility_models: tuple[Attacker, ...]
     # Whether the attackers may also join forces.
     blend: bool = False
+    # Whether they hold all the released rows at once, as the reader of a file does.
+    whole_file: bool = False
     folds: int = 5
     seed: int = 0
     protocol: Protocol = "strict"

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from veilbench.base.cautions import CautionKind
 from veilbench.data.dataset import Dataset
 from veilbench.goals.goal import Goal
 from veilbench.protocol.baselines import Baselines
 from veilbench.protocol.cautions import cautions
 from veilbench.protocol.outcomes import Outcome
-from veilbench.records.record import Leakage, Record, Utility
+from veilbench.records.record import Estimate, Leakage, Record, Utility
 
 
 class Part(NamedTuple):
@@ -25,7 +26,13 @@ def completed(blank: Record, parts: Sequence[Part]) -> Record:
     outcomes = [
         own or Outcome(found.named["undefended"], {}, found.attention, 0) for _, found, own in parts
     ]
-    record.utility = {task.name: _utility(task, outcomes[0], baselines) for task in dataset.tasks}
+    for task in dataset.tasks:
+        if task.name in outcomes[0].found.utility:
+            record.utility[task.name] = _utility(task, outcomes[0], baselines)
+        else:
+            record.notes.append(
+                f"The unseen task {task.name} is left out: too few rows differ in it."
+            )
     record.attention, record.device = outcomes[0].attention, baselines.device
     record.defense.found = outcomes[0].found_by_defense
     record.notes += baselines.notes
@@ -34,8 +41,8 @@ def completed(blank: Record, parts: Sequence[Part]) -> Record:
         leak = record.leakage[secret.name] = _leakage(secret, outcomes[at], parts[at].baselines)
         if at:
             record.notes.append(
-                f"{secret.name} needs another split than the rest, and is scored on its own fit "
-                f"of the defense: {len(parts[at].dataset):,} rows of {parts[at].dataset.people:,} "
+                f"{secret.name} needs another split than the rest, and is scored apart: "
+                f"{len(parts[at].dataset):,} rows of {parts[at].dataset.people:,} "
                 "people."
             )
         repeated = dataset.people < 0.9 * len(dataset)
@@ -45,6 +52,15 @@ def completed(blank: Record, parts: Sequence[Part]) -> Record:
                 "test rows."
             )
     record.set_cautions([*record.cautions, *cautions(record)])
+    for part in parts[1:]:
+        for secret in (each for each in part.dataset.secrets if each.scored):
+            if (leak := record.leakage[secret.name]).low > leak.chance:
+                others = ", ".join(each.name for each in part.dataset.secrets if not each.scored)
+                recognised = CautionKind.RECOGNISED(
+                    f"{others} is scored on people whom the attacker has never met. Whoever "
+                    f"recognises {secret.name} may learn it that way."
+                )
+                record.set_cautions([*record.cautions, recognised])
     spent = [{"defense": each.fitting_seconds, **each.found.seconds} for each in outcomes]
     seconds = {stage: sum(each[stage] for each in spent) for stage in spent[0]}
     record.seconds = seconds | {"total": sum(seconds.values())}
@@ -77,5 +93,7 @@ def _leakage(secret: Goal, outcome: Outcome, baselines: Baselines) -> Leakage:
         chance=own["chance"].value,
         label_only=own["label_only"].value,
         own_adversary=adversary.value if adversary else None,
+        own_adversary_estimate=adversary
+        and Estimate(value=adversary.value, low=adversary.low, high=adversary.high),
         baselines=own,
     )

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from importlib import metadata
 
 from veilbench.data.dataset import Dataset
-from veilbench.plugins.versions import code_sha256, version_of
+from veilbench.plugins.versions import AS_DEFINED, code_sha256, version_of
 from veilbench.protocol.cell import Cell
 from veilbench.records.record import SCORING, Configured, DatasetFacts, DefenseFacts, Record
 
@@ -17,7 +17,16 @@ LIBRARIES = ("veilbench", "torch", "numpy", "scipy", "scikit-learn", "transforme
 def blank_record(cell: Cell, dataset: Dataset, data_sha256: str) -> Record:
     code = code_sha256(cell.plugins)
     plugins = [(plugin.name, plugin, plugin.outside_input()) for plugin in cell.plugins]
-    identity = code, data_sha256, plugins, cell.blend, cell.folds, cell.seed, cell.protocol
+    identity = (
+        code,
+        data_sha256,
+        plugins,
+        cell.blend,
+        cell.whole_file,
+        cell.folds,
+        cell.seed,
+        cell.protocol,
+    )
     record = Record(
         scoring=SCORING,
         status="ok",
@@ -39,6 +48,7 @@ def blank_record(cell: Cell, dataset: Dataset, data_sha256: str) -> Record:
             name=cell.defense.name,
             settings=cell.defense.model_dump(mode="json"),
             version=version_of(type(cell.defense)),
+            source_sha256=vars(type(cell.defense)).get(AS_DEFINED) or None,
             guarantee=_guarantee(cell),
         ),
         attacks=[attacker.name for attacker in cell.attackers],

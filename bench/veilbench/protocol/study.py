@@ -10,6 +10,7 @@ import numpy as np
 from veilbench.base.arrays import Floats
 from veilbench.base.progress import Stages, quietly
 from veilbench.base.seeds import stream
+from veilbench.contest.balance import by_balance
 from veilbench.contest.guesses import Guess, as_logits
 from veilbench.contest.measuring import ReleasedFolds, Solver, by_contest, by_rule, measure
 from veilbench.contest.question import IN_CONTEXT, Candidate, Question
@@ -125,8 +126,9 @@ class Study:
         what = releases[0].defense.name if releases[0].defense else "the undefended data"
         started = time.perf_counter()
         readers = {"words": self.words.guess} if self.cell.encoder.shares_the_text else {}
+        solvers = {"balance": by_balance} if self.cell.whole_file else {}
         only = AS_IN_THE_PAPERS if self.cell.protocol == "paper" else ()
-        solve = by_contest(attackers, blend=self.cell.blend, only=only, rules=readers)
+        solve = by_contest(attackers, blend=self.cell.blend, only=only, rules=readers | solvers)
         progress = self.stages(f"Attacking {what}")
         leakage = measure(
             self.dataset, releases, self.dataset.secrets, solve, self.device, progress

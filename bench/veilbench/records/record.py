@@ -37,12 +37,21 @@ class Estimate(_Part):
     high: float
 
 
+class Exposed(Estimate):
+    """The AUC of one class or range against the rest. Its name is under the key `class`."""
+
+    @property
+    def name(self) -> str:
+        return str(getattr(self, "class", ""))
+
+
 class _Detailed(Estimate):
     validation: Estimate | None = None
     chosen: list[str] = []
     also: dict[str, float] = {}
     # The attacker's accuracy or micro F1, from which Coavoux et al. take their privacy.
     guessed: Estimate | None = None
+    most_exposed: Exposed | None = None
     pooled: dict[int, Estimate] = {}
     top_k: list[float] = []
 
@@ -92,6 +101,7 @@ class Leakage(_Scored):
     attack: str
     by_attack: dict[str, float]
     own_adversary: float | None = None
+    own_adversary_estimate: Estimate | None = None
 
     @property
     def floor(self) -> float:
@@ -142,6 +152,8 @@ class Configured(_Part):
 class DefenseFacts(Configured):
     # Raised when a built-in defense changes. A plug-in's is always 1.
     version: int = 1
+    # Of a plug-in's files.
+    source_sha256: str | None = None
     guarantee: str | None = None
     # What it found in its rows, as a mean over the folds.
     found: dict[str, float] = {}

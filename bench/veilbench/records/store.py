@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from veilbench.base.errors import InputError
 from veilbench.files.text import MOST_BYTES, parsed_json, read_text
-from veilbench.files.writing import write_atomically
+from veilbench.files.writing import resolved, write_atomically
 from veilbench.records.record import FORMAT, Record
 
 
@@ -58,6 +58,12 @@ def load(path: Path) -> Record:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
         raise InputError(f"{path} is damaged at {place}: {problem['msg']}.") from None
+
+
+def holds_a_record(path: Path) -> bool:
+    with suppress(InputError):
+        return resolved(path).is_file() and bool(load(resolved(path)))
+    return False
 
 
 def load_all(folder: Path) -> tuple[list[Record], list[str]]:

@@ -2,31 +2,54 @@
 
 from rich.console import Group, RenderableType
 
+from veilbench.base.cautions import CautionKind
 from veilbench.records.record import Record
-from veilbench.report import findings
+from veilbench.report import audit_verdict
+from veilbench.report.audit_verdict import explanation, headlines, next_step
 from veilbench.report.pages import TEMPLATES, rendered
-from veilbench.report.summary import about_the_data, attackers_lines, scores_table, size_of
+from veilbench.report.summary import about_the_data, attackers_lines, scores_table, size_of, summary
 from veilbench.report.terminal import plain
 
 
-def audit_summary(record: Record, title: str = "", advise: bool = True) -> Group:
+def audit_summary(record: Record) -> Group:
+    details = audit_details(record, f"Audit of {record.dataset.name}")
+    return Group(_first_lines(headlines(record)), details, "", plain(next_step(record)))
+
+
+def protect_summary(unseen: Record, written: Record) -> Group:
+    parts: list[RenderableType] = [plain("On rows that the defense has not seen:"), summary(unseen)]
+    if written.status != "ok":
+        return Group(*parts)
+    said = headlines(unseen, written, places=("on new rows", "in the rows as written"))
+    title = "The rows as written, which the defense was fitted on"
+    return Group(_first_lines(said), *parts, "", audit_details(written, title))
+
+
+def _first_lines(sentences: list[str]) -> RenderableType:
+    return plain("\n".join([*sentences, ""]), "bold")
+
+
+def audit_details(record: Record, title: str) -> Group:
     parts: list[RenderableType] = [
-        plain(f"{title or f'Audit of {record.dataset.name}'}: {size_of(record)}", "bold"),
+        plain(f"{title}: {size_of(record)}", "bold"),
         *(plain(line, "dim") for line in about_the_data(record)),
         "",
         scores_table(record, "Score", without=("undefended",)),
         "",
         *map(plain, attackers_lines(record)),
-        *(plain(f"Warning: {warning}", "yellow") for warning in record.warnings),
+        *(plain(f"Warning: {warning}", "yellow") for warning in _other_warnings(record)),
     ]
-    for name, leak in record.leakage.items():
-        words = plain(f" {findings.explanation(record, leak)}", "not bold")
-        parts += ["", plain(findings.headline(name, leak), "bold") + words]
-    if advise:
-        parts += ["", plain(findings.next_step(record))]
+    for name in record.leakage:
+        parts += ["", plain(f"{name}: ", "bold") + plain(explanation(record, name), "not bold")]
     return Group(*parts)
+
+
+def _other_warnings(record: Record) -> list[str]:
+    """The headlines say which spellings tell."""
+    return [each.text for each in record.cautions if each.kind != CautionKind.TELLING_SPELLING]
 
 
 def audit_page(record: Record) -> str:
     facts = {"size": size_of(record), "about": about_the_data(record)}
-    return rendered(TEMPLATES / "audit.html", record=record, findings=findings, **facts)
+    said = {"verdict": audit_verdict, "warnings": _other_warnings(record)}
+    return rendered(TEMPLATES / "audit.html", record=record, **facts, **said)

@@ -1,62 +1,63 @@
-"""An audit in plain words: what leaks, how much, how sure that is, and what to try next."""
+"""All that is known of one secret's leak. The verdict and the gate go by the worst of it."""
 
-from veilbench.goals.kinds import kind_of
-from veilbench.records.record import Leakage, Record
-from veilbench.report.terminal import metric_name
-from veilbench.report.verdict import leaking_pool
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-# Of the way from chance to a perfect score.
-SIZES = ((0.6, "strongly"), (0.25, "clearly"), (0.0, "slightly"))
-# An interval wider than this share of that way rules out little.
-LOOSE = 0.2
+from veilbench.records.record import Estimate, Record
 
 
-def leaks(leak: Leakage) -> bool:
-    return leak.low > leak.chance or leaking_pool(leak, ("chance",)) is not None
+@dataclass(frozen=True)
+class Finding:
+    value: float
+    low: float
+    high: float
+    chance: float
+    # Completes "it leaks". Empty for the score of one row.
+    how: str = ""
+    # Whether this is the record's own estimate, and not a further finding beside it.
+    is_main: bool = False
+
+    @property
+    def is_clear(self) -> bool:
+        return self.low > self.chance
+
+    @property
+    def share(self) -> float:
+        """Of the way from chance to a perfect score."""
+        return (self.value - self.chance) / max(1 - self.chance, 1e-9)
 
 
-def headline(name: str, leak: Leakage) -> str:
-    if leak.low > leak.chance:
-        share = (leak.value - leak.chance) / (1 - leak.chance)
-        return f"{name} leaks {next(word for least, word in SIZES if share >= least)}."
-    if rows := leaking_pool(leak, ("chance",)):
-        return f"{name} leaks once {rows} of a person's rows are pooled."
-    if leak.high < leak.chance:
-        return f"The attack on {name} is clearly below chance, which may itself be a leak."
-    return f"No leak of {name} was found. That is not proof of privacy."
+def findings(record: Record, name: str) -> list[Finding]:
+    leak = record.leakage[name]
 
+    def found(estimate: Estimate, how: str = "", chance: float = leak.chance) -> Finding:
+        ends, is_main = (estimate.value, estimate.low, estimate.high), estimate is leak
+        if leak.metric == "auc" and estimate.high < chance:
+            ends = 1 - estimate.value, 1 - estimate.high, 1 - estimate.low
+            how = f"{how} to an attacker who turns its guesses around".lstrip()
+        return Finding(*ends, chance, how, is_main)
 
-def explanation(record: Record, leak: Leakage) -> str:
-    text = (
-        f"{kind_of(leak).explained(leak)} Its {metric_name(leak.metric)} is {leak.value:.3f}, and "
-        f"with 95% confidence from {leak.low:.3f} to {leak.high:.3f}."
-    )
-    if any(not task.unseen for task in record.utility.values()):
-        text += f" The task's label alone gives {leak.label_only:.3f}"
-        within = leak.chance < leak.low <= leak.label_only
-        text += ", which may account for all of it." if within else "."
-    if len(leak.pooled) > 1:
-        rows = max(leak.pooled)
-        text += f" With {rows} of a person's rows, it scores {leak.pooled[rows].value:.3f}."
-    if not leaks(leak) and leak.high - leak.chance > LOOSE * (1 - leak.chance):
-        text += " There are too few rows to rule out a sizeable leak."
-    return text
-
-
-def next_step(record: Record) -> str:
-    if not any(map(leaks, record.leakage.values())):
-        stronger = "use --attack all, " if len(record.attacks) < 3 else ""
-        return (
-            f"Next: {stronger}audit more rows and every other secret that matters, and name "
-            "--person if people have several rows. A stronger attacker may still find a leak."
+    every, blind = [found(leak)], leak.baselines["chance"].pooled
+    # With two classes it is the score itself.
+    if (exposed := leak.most_exposed) and not math.isclose(exposed.value, leak.value):
+        every.append(found(exposed, f"where it is {exposed.name}"))
+    for rows, pooled in sorted(leak.pooled.items()):
+        if rows > 1:
+            how = f"once {rows} of a person's rows are pooled"
+            every.append(found(pooled, how, blind[rows].value if rows in blind else leak.chance))
+    if (own := leak.own_adversary) is not None:
+        margin = (leak.high - leak.low) / 2
+        as_wide = Estimate(value=own, low=own - margin, high=own + margin)
+        every.append(
+            found(leak.own_adversary_estimate or as_wide, "to the defense's own adversary")
         )
-    if record.dataset.inputs == "text":
-        return (
-            "Next: do not share these as they are. Save their embeddings to a file, and try "
-            "`bench protect` on it with --defense bottleneck."
-        )
-    task = "" if record.utility else " and a --task for the data to keep serving"
-    return (
-        f"Next: try `bench protect` on this file with --defense bottleneck{task}. For a formal "
-        "guarantee, at a higher cost, use --defense laplace."
-    )
+    # A defense releases no words.
+    if "words" in leak.baselines and record.defense.name == "none":
+        every.append(found(leak.baselines["words"], "from the words themselves"))
+    return every
+
+
+def worst(every: Iterable[Finding]) -> Finding | None:
+    """Of those that are clearly above chance."""
+    return max((each for each in every if each.is_clear), key=lambda e: e.share, default=None)

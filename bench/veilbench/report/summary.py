@@ -1,5 +1,6 @@
 """One record, as `bench run` shows it."""
 
+import math
 from collections.abc import Iterable, Iterator
 from statistics import fmean
 
@@ -83,6 +84,8 @@ def _rows(record: Record, keys: list[str]) -> Iterator[tuple[str, ...]]:
             baselines = [score.baselines.get(key) for key in keys]
             metric = metric_name(score.metric)
             yield f"{title} {name}", metric, with_interval(score), *values(baselines)
+            if (exposed := score.most_exposed) and not math.isclose(exposed.value, score.value):
+                yield f"  most exposed: {exposed.name}", "", with_interval(exposed)
             for rows, estimate in sorted(score.pooled.items())[1:]:
                 pooled = values(each.pooled.get(rows) if each else None for each in baselines)
                 yield f"  {rows} rows pooled", "", with_interval(estimate), *pooled

@@ -13,7 +13,6 @@ from veilbench.data.dataset import Dataset, Table
 from veilbench.goals.goal import FOLDS
 from veilbench.plugins.defense import Defense
 from veilbench.records.record import Record
-from veilbench.report.terminal import metric_name
 from veilbench.running.launching import run_cell
 from veilbench.running.requests import ALL, Attack, Request
 from veilbench.tables.formats import Source
@@ -62,24 +61,16 @@ class Audit:
 
     def run(self, request: Request, dataset: Dataset, stages: Stages = quietly) -> Record:
         cell = replace(request, folds=self.folds or folds_for(dataset)).cell()
-        return run_cell(replace(cell, command=self.command), dataset, self.device, stages)
+        # Such rows may have come out of any defense, fitted on these very rows.
+        whole_file = cell.defense.changes_nothing and isinstance(dataset.inputs, Table)
+        cell = replace(cell, command=self.command, whole_file=whole_file)
+        return run_cell(cell, dataset, self.device, stages)
 
     def of_rows(self, request: Request, dataset: Dataset, stages: Stages = quietly) -> Record:
         """No defense is on trial here, so rows with nothing to defend are no cause for doubt."""
         record = self.run(request, dataset, stages)
         record.set_cautions([c for c in record.cautions if c.kind != CautionKind.NOTHING_TO_DEFEND])
         return record
-
-    def objections(self, record: Record) -> list[str]:
-        """Why it does not pass."""
-        if record.status == "failed":
-            return [f"The audit failed, and has no scores. {record.error}"]
-        return [
-            f"Over the limit of {self.fail_above:g}: {name} has {metric_name(leak.metric)} "
-            f"{leak.value:.3f}."
-            for name, leak in record.leakage.items()
-            if self.fail_above is not None and leak.value > self.fail_above
-        ]
 
 
 def audit_file(
@@ -89,4 +80,5 @@ def audit_file(
         raise InputError("--encoder needs --text, to name the column that it reads.")
     request = audit.undefended("text" if roles.text else "table", encoder)
     stages(f"Reading {source.name}")(0)
-    return audit.of_rows(request, assign_roles(source.read(roles.named), roles).dataset, stages)
+    assigned = assign_roles(source.read(roles.named), roles, as_written=True)
+    return audit.of_rows(request, assigned.dataset, stages)

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,7 +14,9 @@ from veilbench.base.cautions import Caution, CautionKind
 from veilbench.base.errors import InputError
 from veilbench.data.dataset import Table
 from veilbench.tables import cells
-from veilbench.tables.frame import Column, Frame, check_size
+from veilbench.tables.frame import Column, Frame
+from veilbench.tables.limits import check_size
+from veilbench.tables.vectors import holds_bits, vectors
 
 MOST_CATEGORIES = 64
 LEAST_CATEGORY_ROWS = 5
@@ -22,6 +24,7 @@ LEAST_CATEGORY_ROWS = 5
 HUGE = 1e30
 RARE = ("other", "order")
 MOST_NUMBERS_IN_TEXT = 6
+_DIGITS, _PAST_A_FLOAT = re.compile(r"\d+"), re.compile(r"\d{16}")
 _NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?")
 
 
@@ -47,36 +50,67 @@ def learn_features(
     frame: Frame, columns: Sequence[Column]
 ) -> tuple[tuple[Feature, ...], Table, list[Caution]]:
     """The encoding, the encoded rows, and warnings."""
-    features, blocks, warnings = [], [], []
+    features, blocks, warnings = [], [], list[Caution]()
     for column in columns:
-        if (found := cells.numbers(frame, column)) is not None:
+        numeric = not (column.class_names or holds_bits(column))
+        if numeric and (found := cells.numbers(frame, column)) is not None:
             feature, block = Feature(column.name, "number"), found[0][:, None]
-            if others := found[1]:
-                warnings.append(
-                    f"{column.name} has {len(others):,} cells that are not numbers, which count as "
-                    f"missing. The first is at {frame.place(others[0])}."
-                )
-        elif (many := cells.vectors(frame, column)) is not None:
+            warnings += _not_numbers(frame, column, found[1])
+        elif (many := vectors(frame, column)) is not None:
             feature, block = Feature(column.name, "vector", many.shape[1]), many
         else:
             counts = Counter(sorted(filter(None, keys := cells.ids(column))))
-            common = [k for k, n in counts.most_common(MOST_CATEGORIES) if n >= LEAST_CATEGORY_ROWS]
-            rare = counts.keys() - set(common)
+            rare = counts.keys() - set(common := commonest(counts))
             width = len(common) + max((len(RARE) + len(_numbers_in(k)) for k in rare), default=0)
-            if sum(counts[key] for key in rare) > counts.total() / 2:
+            if sum(map(bool, unread_words(keys))) > counts.total() / 2:
                 warnings.append(
-                    f"Most values of {column.name} are rare words, not numbers. Attackers see only "
-                    "their order and the numbers in them, and may miss what else they tell."
+                    CautionKind.PARTLY_READ(
+                        f"Most values of {column.name} are rare words or codes, which cannot be "
+                        "read in full. Name the --features without it, or audit it as --text."
+                    )
                 )
             feature = Feature(column.name, "category", width, tuple(sorted(common)))
             block = _categories(feature, keys)
         features.append(feature)
         blocks.append(block)
-    return (
-        tuple(features),
-        _table(frame, features, blocks),
-        [*map(CautionKind.PARTLY_READ, warnings)],
-    )
+    return tuple(features), _table(frame, features, blocks), warnings
+
+
+def commonest(counts: Counter[str]) -> list[str]:
+    """The values that get a column each."""
+    return [key for key, rows in counts.most_common(MOST_CATEGORIES) if rows >= LEAST_CATEGORY_ROWS]
+
+
+def pattern_of(text: str) -> str:
+    """With # for each number, so that u17 and u204 are alike."""
+    return _DIGITS.sub("#", text)
+
+
+def unread_words(keys: list[str]) -> list[str]:
+    """Each value that is neither common, nor just a few numbers in a common pattern; else empty."""
+    counts = Counter(sorted(filter(None, keys)))
+    patterns = {key: pattern_of(key) for key in counts}
+    usual = set(commonest(Counter(patterns[key] for key in counts.elements())))
+    read = set(commonest(counts)) | {
+        key
+        for key, pattern in patterns.items()
+        if pattern in usual and len(_NUMBER.findall(key)) <= MOST_NUMBERS_IN_TEXT
+        if not _PAST_A_FLOAT.search(key)
+    }
+    return ["" if key in read else key for key in keys]
+
+
+def _not_numbers(frame: Frame, column: Column, rows: list[int]) -> Iterator[Caution]:
+    if rows:
+        # A few typos can hide little, and attackers see a word that is common.
+        every = cells.texts(column)
+        counts = Counter(every[row] for row in rows)
+        unread = len(rows) - sum(counts[key] for key in commonest(counts))
+        many = unread >= max(LEAST_CATEGORY_ROWS, len(frame) / 100)
+        yield (CautionKind.PARTLY_READ if many else CautionKind.SUSPECT_COLUMN)(
+            f"{column.name} has {len(rows):,} cells that are not numbers, which count as missing. "
+            f"The first is at {frame.place(rows[0])}."
+        )
 
 
 def encode_features(frame: Frame, features: Sequence[Feature]) -> Table:
@@ -86,7 +120,7 @@ def encode_features(frame: Frame, features: Sequence[Feature]) -> Table:
         if feature.kind == "category":
             block: Floats | None = _categories(feature, cells.ids(column))
         elif feature.kind == "vector":
-            block = cells.vectors(frame, column)
+            block = vectors(frame, column)
         else:
             block = found[0][:, None] if (found := cells.numbers(frame, column)) else None
         if block is None or block.shape[1] != feature.width:

@@ -2,23 +2,24 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from veilbench.base.arrays import Ints
 from veilbench.base.cautions import Caution
 from veilbench.base.errors import InputError, unknown
 from veilbench.files.cells import folded
+from veilbench.tables.limits import check_shape, check_size
 
-MOST_FILE_BYTES = 4 * 2**30
-MOST_ROWS = 5_000_000
-MOST_COLUMNS = 20_000
-MOST_VALUES = 500_000_000
 MOST_SHOWN_NAMES = 30
+# In `written`, what follows this is no part of the text: a cell's format, say, or its type.
+MARK = "\ue000"
 # The closer match goes first.
 _SPELLINGS: tuple[Callable[[str], str], ...] = (str.strip, folded)
 
@@ -32,9 +33,22 @@ class Column:
     cells: Any
     # False when the name is only its number.
     named: bool = True
+    # Each cell's text as the file has it, where reading dropped some of that. See MARK.
+    written: Any = None
+    # For a column of class numbers whose file names the classes.
+    class_names: tuple[str, ...] = ()
+    from_labels: bool = False
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    def take(self, rows: Ints) -> "Column":
+        """A row of −1 is a gap."""
+        if isinstance(self.cells, np.ndarray):
+            return replace(self, cells=np.where(rows[:, None] < 0, np.nan, self.cells[rows]))
+        places = pa.array(rows, mask=rows < 0)
+        written = None if self.written is None else self.written.take(places)
+        return replace(self, cells=self.cells.take(places), written=written)
 
     @classmethod
     def of(cls, name: str, values: Any) -> "Column":
@@ -43,6 +57,7 @@ class Column:
             tensor = values.detach().cpu()
             values = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
         elif hasattr(values, "toarray"):
+            check_shape(name, values.shape)
             values = values.toarray()
         if isinstance(values, np.ndarray) and values.ndim != 1:
             if values.ndim == 0:
@@ -52,13 +67,31 @@ class Column:
             if values.dtype.kind not in "biuf":
                 raise InputError(f"{name} has several columns that are not all numbers.")
             return cls(name, values.reshape(len(values), -1))
+        if isinstance(values, pa.Array | pa.ChunkedArray):
+            return cls(name, values)
+        values = list(values) if isinstance(values, Iterator) else values
         try:
-            return cls(name, pa.array(values, from_pandas=True))
+            cells = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
-            texts = (
-                None if each is None else str(each).encode(errors="replace") for each in values
-            )
-            return cls(name, pa.array(texts, pa.large_string()))
+            cells = text_array(None if each is None else str(each) for each in values)
+        holds_objects = getattr(values, "dtype", "O") == "O"
+        if holds_objects and not pa.types.is_nested(cells.type):
+            return cls(name, cells, written=_where_types_differ(values))
+        return cls(name, cells)
+
+
+def text_array(texts: Iterable[str | None]) -> Any:
+    return pa.array((t if t is None else t.encode(errors="replace") for t in texts), "large_string")
+
+
+def _where_types_differ(values: Any) -> Any:
+    """Arrow makes 5, 5.0 and "5" alike, and None and NaN, and all time zones."""
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) < 2 and not any(issubclass(kind, float | datetime) for kind in kinds):
+        return None
+    return text_array(
+        f"{each}{MARK}text" if isinstance(each, str) else f"{each}" for each in values
+    )
 
 
 @dataclass(frozen=True)
@@ -83,6 +116,10 @@ class Frame:
     def __len__(self) -> int:
         return len(self.columns[0])
 
+    @property
+    def named_columns(self) -> list[Column]:
+        return [column for column in self.columns if column.named]
+
     def place(self, row: int) -> str:
         where = f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
         return f"{self.title}, {where}"
@@ -102,29 +139,16 @@ class Frame:
                 raise InputError(f"{self.title} has {len(found)} columns named {wanted!r}.")
             if found:
                 return found[0]
+        # A field of an object, such as `age` for `metadata.age`.
+        inner = [c for c in self.named_columns if folded(c.name).endswith(f".{folded(wanted)}")]
+        if len(inner) == 1 and not wanted.isdecimal():
+            return inner[0]
         if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):
             return self.columns[int(wanted) - 1]
-        names = [column.name for column in self.columns if column.named]
+        names = [column.name for column in self.named_columns]
         if wanted.isdecimal() or not names:
             raise InputError(
                 f"{self.title} has no column {wanted!r}. Its columns are numbered from 1 to "
                 f"{len(self.columns)}."
             )
         raise unknown(f"column in {self.title}:", wanted, names, MOST_SHOWN_NAMES)
-
-
-def check_size(title: str, rows: int, columns: int) -> None:
-    for count, most, what in (
-        (rows, MOST_ROWS, "rows"),
-        (columns, MOST_COLUMNS, "columns"),
-        (rows * columns, MOST_VALUES, "values"),
-    ):
-        if count > most:
-            raise InputError(f"{title} is over the limit of {most:,} {what}. Use a sample of it.")
-
-
-def from_arrow(title: str, table: Any) -> Frame:
-    # An object such as {"user": {"age": 3}} becomes the column user.age.
-    while any(pa.types.is_struct(kind) for kind in table.schema.types):
-        table = table.flatten()
-    return Frame(title, list(map(Column, table.column_names, table.columns)))

@@ -5,13 +5,16 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from veilbench.base.errors import InputError
 from veilbench.files.cells import MISSING, folded, number
 from veilbench.files.delimited import HEADER_WITHIN_LINES
-from veilbench.tables.frame import Column, Frame, check_size
+from veilbench.tables.frame import MARK, Column, Frame
+from veilbench.tables.limits import check_size
 
 CELLS_TOGETHER = 2_000_000
 TRIAL_ROWS = 200
@@ -24,21 +27,22 @@ def from_rows(title: str, rows: Iterator[Row], wanted: Sequence[str]) -> Frame:
     start = list(itertools.islice(rows, TRIAL_ROWS))
     if not start:
         raise InputError(f"{title} is empty.")
-    header, first = _header(start, wanted)
+    header, first = _header([(line, _tidied(row)) for line, row in start], wanted)
     width = len(header) or max(len(row) for _, row in start[first:])
+    check_size(title, 1, width)
     needed = max((at + 1 for at, name in enumerate(header) if name), default=width)
     body = itertools.chain(start[first:], rows)
     lines, pieces = array("q"), list[list[pa.Array]]()
     while some := list(itertools.islice(body, max(CELLS_TOGETHER // width, 1))):
         kept = []
         for line, row in some:
-            if len(row) < needed or any(row[width:]):
+            if len(row) < needed or any(map(str.strip, row[width:])):
                 raise InputError(
                     f"{title}, line {line}, has {len(row)} values where the table has {width} "
                     "columns. Is the file cut off, a quote unclosed, or this line a note?"
                 )
             # Files that were joined repeat their header.
-            if row != header:
+            if len(row) != len(header) or row[-1].strip() != header[-1] or _tidied(row) != header:
                 lines.append(line)
                 kept.append(row if len(row) == width else (row + [""] * width)[:width])
         check_size(title, len(lines), width)
@@ -47,10 +51,22 @@ def from_rows(title: str, rows: Iterator[Row], wanted: Sequence[str]) -> Frame:
     if not lines:
         raise InputError(f"{title} has a header but no rows.")
     columns = [
-        Column(name or str(at + 1), pa.chunked_array([piece[at] for piece in pieces]), bool(name))
+        _column(name or str(at + 1), pa.chunked_array([piece[at] for piece in pieces]), bool(name))
         for at, name in enumerate(header or [""] * width)
     ]
     return Frame(title, columns, lines)
+
+
+def _tidied(row: list[str]) -> list[str]:
+    return [cell.partition(MARK)[0].strip() for cell in row]
+
+
+def _column(name: str, written: Any, named: bool) -> Column:
+    cells = written
+    if pc.any(pc.match_substring(cells, MARK)).as_py():
+        cells = pc.replace_substring_regex(cells, f"(?s){MARK}.*", "")
+    cells = pc.utf8_trim_whitespace(cells)
+    return Column(name, written, named) if cells == written else Column(name, cells, named, written)
 
 
 def _header(start: list[Row], wanted: Sequence[str]) -> tuple[list[str], int]:

@@ -1,5 +1,6 @@
 """A column as the classes of a task or a secret."""
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -27,12 +28,19 @@ class Classes:
     name: str
     keys: list[str]
     notes: list[str] = field(default_factory=list)
+    # How to name a key to the user, and each row's number if the keys are ranges of it.
+    titles: dict[str, str] = field(default_factory=dict)
+    amounts: Floats | None = None
 
 
 def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes:
     texts = cells.texts(column)
     coded = any(text[:1] == "0" and text[1:2].isdigit() for text in texts)
-    if not coded and (found := cells.numbers(frame, column)) is not None:
+    if column.class_names:
+        made = Classes(
+            column.name, texts, titles={str(n): each for n, each in enumerate(column.class_names)}
+        )
+    elif not coded and (found := cells.numbers(frame, column)) is not None:
         made = _from_numbers(column.name, found[0], bins)
         # Such as 90+ among ages.
         for row in found[1]:
@@ -43,6 +51,9 @@ def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes
         {text for text, key in zip(texts, made.keys, strict=True) if text and not key}
     ):
         made.notes.append(f"In {column.name}, these count as missing: {', '.join(gaps[:9])}.")
+    # Each class goes by its commonest spelling.
+    spelled = reversed(Counter(zip(made.keys, texts, strict=True)).most_common())
+    made.titles = dict(pair for pair, _ in spelled) | made.titles
     counts = Counter(filter(None, made.keys))
     rare = {key for key, rows in counts.items() if rows < least_rows}
     if len(counts) < 2:
@@ -75,13 +86,18 @@ def _from_words(name: str, keys: list[str]) -> Classes:
 
 def _from_numbers(name: str, values: Floats, bins: int) -> Classes:
     known = values[np.isfinite(values)]
-    distinct, notes = np.unique(known), []
+    distinct, made = np.unique(known), Classes(name, [])
     if bins and len(distinct) > MOST_UNBINNED_NUMBERS:
         cuts = np.quantile(known, np.linspace(0, 1, bins + 1)[1:-1], method="lower")
         # The top value may be so common that it is a quantile itself.
         tops = np.unique([*np.minimum(cuts, distinct[-2]), distinct[-1]])
         ranges = [f"up to {top:.10g}" for top in tops[:-1]] + [f"over {tops[-2]:.10g}"]
-        notes = [f"{name} is a number, so it is cut at its quantiles: {', '.join(ranges)}."]
-        distinct = tops
+        made.notes = [f"{name} is a number, so it is cut at its quantiles: {', '.join(ranges)}."]
+        between = (
+            f"over {low:.10g} and up to {top:.10g}" for low, top in itertools.pairwise(tops[:-1])
+        )
+        made.titles = {f"{n:07}": each for n, each in enumerate([ranges[0], *between, ranges[-1]])}
+        distinct, made.amounts = tops, np.where(np.isfinite(values), values, np.nan)
     codes = np.where(np.isfinite(values), np.searchsorted(distinct, values), -1)
-    return Classes(name, ["" if code < 0 else f"{code:07}" for code in codes.tolist()], notes)
+    made.keys = ["" if code < 0 else f"{code:07}" for code in codes.tolist()]
+    return made

@@ -1,13 +1,15 @@
 """Tables that a Python caller holds: NumPy, pandas, torch, or plain lists."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from veilbench.base.errors import InputError
+from veilbench.tables.arrow import columns_of_arrow
 from veilbench.tables.cells import texts
 from veilbench.tables.frame import Column, Frame
 from veilbench.tables.roles import Roles
@@ -16,10 +18,45 @@ TITLE = "data"
 
 
 def columns_of(values: Any, name: str) -> list[Column]:
+    # Arrow's tables, and those of polars and the like.
+    if hasattr(values, "__arrow_c_stream__") and hasattr(values, "schema"):
+        return columns_of_arrow(name, pa.table(values))
+    if fields := getattr(getattr(values, "dtype", None), "names", None):
+        values = {each: values[each] for each in fields}
     if isinstance(values, Mapping) or hasattr(values, "columns"):
         return [Column.of(str(key), each) for key, each in values.items()]
     own = getattr(values, "name", None)
     return [Column.of(own if isinstance(own, str) else name, values)]
+
+
+def aligned(data: Any, *labels: Any) -> list[Any]:
+    """Puts pandas objects, also those in a mapping, in the order of the data's index."""
+
+    def index_of(thing: Any) -> Any:
+        return thing.index if hasattr(thing, "reindex") else None
+
+    def parts(thing: Any) -> Iterable[Any]:
+        return thing.values() if isinstance(thing, Mapping) else [thing]
+
+    def first_index(things: Iterable[Any]) -> Any:
+        indexes = (index_of(part) for each in things for part in parts(each))
+        return next((each for each in indexes if each is not None), None)
+
+    index, can_move = first_index([data, *labels]), first_index([data]) is not None
+
+    def in_order(thing: Any) -> Any:
+        if isinstance(thing, Mapping):
+            return {name: in_order(each) for name, each in thing.items()}
+        if (own := index_of(thing)) is None or own.equals(index):
+            return thing
+        if not (can_move and own.is_unique and index.isin(own).all()):
+            raise InputError(
+                "The pandas objects have indexes that cannot be aligned. Give them the same index "
+                "or, if they match row for row, pass the labels with .to_numpy()."
+            )
+        return thing.loc[index]
+
+    return [in_order(each) for each in (data, *labels)]
 
 
 def framed(
@@ -28,6 +65,7 @@ def framed(
     """A label is given by its values or, if `data` has named columns, by its name."""
     if isinstance(data, str | PathLike):
         raise InputError("Pass the rows themselves. For a file, use `bench audit`.")
+    data, secret, task, person = aligned(data, secret, task, person)
     columns = columns_of(data, "text" if text else "features")
     own = [column.name for column in columns]
 

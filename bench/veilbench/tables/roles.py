@@ -1,6 +1,6 @@
 """From a table, and the role that the user gives each column, to a dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,15 +10,17 @@ from veilbench.base.cautions import CautionKind
 from veilbench.base.errors import InputError
 from veilbench.data.dataset import Dataset, Table
 from veilbench.data.texts import Texts, cleaned, number_identical
+from veilbench.files.cells import folded
 from veilbench.goals.attribute import Attribute
+from veilbench.goals.goal import Secret
 from veilbench.goals.identity import Identity
 from veilbench.goals.task import Task
 from veilbench.tables import cells, labels
-from veilbench.tables.features import Feature, learn_features
+from veilbench.tables.as_written import Labelled
+from veilbench.tables.features import Feature
 from veilbench.tables.frame import Column, Frame
-from veilbench.tables.suspicions import is_empty, is_row_index, suspicions
-
-MOST_LISTED = 12
+from veilbench.tables.shared import shared_columns
+from veilbench.tables.suspicions import suspicions
 
 
 @dataclass(frozen=True)
@@ -50,68 +52,89 @@ class AssignedTable:
     table: Table | None
 
 
-def assign_roles(frame: Frame, roles: Roles) -> AssignedTable:
+def assign_roles(frame: Frame, roles: Roles, as_written: bool = False) -> AssignedTable:
+    """With `as_written`, the dataset also holds what tidying the features erased."""
     if roles.bins < 0 or roles.bins == 1:
         raise InputError(f"--bins takes 2 or more, or 0 for no bins; not {roles.bins}.")
-    person = frame.find(roles.person) if roles.person else None
+    person, text = (frame.find(name) if name else None for name in (roles.person, roles.text))
     secrets, tasks = (_distinct(frame, names) for names in (roles.secrets, roles.tasks))
     for both in (task for task in tasks if task in secrets):
         raise InputError(f"{both.name} cannot be both a task and a secret.")
-    found = [_classes(frame, each, roles, each is person) for each in (*secrets, *tasks)]
+    found = {each: _classes(frame, each, roles, each is person) for each in (*secrets, *tasks)}
+    # A field of an object goes by the name that the user gave it.
+    for name in (*roles.secrets, *roles.tasks):
+        if folded((column := frame.find(name)).name).endswith(f".{folded(name)}"):
+            found[column].name = column.name[-len(name) :]
     people = cells.ids(person) if person else []
-    needed = {each.name: each.keys for each in found} | ({person.name: people} if person else {})
-    text = frame.find(roles.text) if roles.text else None
+    needed = {e.name: e.keys for e in found.values()} | ({person.name: people} if person else {})
     texts = [cleaned(cell) for cell in cells.texts(text)] if text else []
     if text:
         needed[text.name] = ["" if cells.is_missing(each) else each for each in texts]
-    usable, dropped = np.ones(len(frame), bool), dict[str, int]()
-    for name, keys in needed.items():
-        usable = _without(usable, list(map(bool, keys)), f"no usable {name}", dropped)
     kinds = [Identity if secret is person else Attribute for secret in secrets]
-    if person and kinds:
-        # A row stays as long as any secret can be scored on it.
-        who = np.where(usable, number_by_appearance(np.array(people, object)) + 1, 0)
-        scorable = np.any([kind.split_rule.scorable(who) for kind in kinds], axis=0)
-        usable = _without(usable, scorable.tolist(), "a person's only row", dropped)
-    if not len(rows := np.flatnonzero(usable)):
-        raise InputError(f"No row of {frame.title} is left. Dropped: {'; '.join(dropped)}.")
+    rows, dropped = _usable_rows(frame, needed, people, kinds)
 
     def numbered(keys: list[str]) -> Ints:
         return number_by_appearance(np.array(keys, object)[rows])
 
-    own = [
-        kind.of(each.name, numbered(each.keys)) for kind, each in zip(kinds, found, strict=False)
-    ]
+    def secret(column: Column) -> Secret:
+        own = found[column]
+        if column is person:
+            return Identity.of(own.name, numbered(own.keys))
+        names = tuple(own.titles[key] for key in dict.fromkeys(own.keys[row] for row in rows))
+        amounts = None if own.amounts is None else own.amounts[rows]
+        return Attribute(
+            own.name, numbered(own.keys), len(names), class_names=names, amounts=amounts
+        )
+
+    hidden = tuple(map(secret, secrets))
+    who = numbered(people) if person else np.arange(len(rows))
     taken = {*secrets, *tasks, person, text, *_distinct(frame, roles.kept)}
+    named = None if roles.features is None and not text else _distinct(frame, roles.features or ())
     others = [column for column in frame.columns if column not in taken]
-    columns, notes = _feature_columns(frame, roles, others)
-    features, table, warnings = learn_features(frame, columns) if columns else ((), None, [])
+    shared = shared_columns(frame, others, named, text, Labelled(hidden, rows, who), as_written)
+    seen, warnings = shared.seen, shared.warnings
     inputs: Table | Texts
     if text:
-        beside = table.values[rows] if table else None
-        inputs = Texts(tuple(texts[row] for row in rows), beside)
-    elif table:
-        inputs = table if len(rows) == len(frame) else table.take(rows)
+        inputs = Texts(tuple(texts[row] for row in rows), seen.values[rows] if seen else None)
+    elif seen:
+        inputs = seen if len(rows) == len(frame) else seen.take(rows)
     else:
         raise InputError(
             f"{frame.title} has no column left to use as a feature. For text, add --text COLUMN."
         )
-    looked_at = list(dict.fromkeys([*others, *columns]))
-    if own:
-        doubts = suspicions(looked_at, columns, own, rows, person is not None)
+    if hidden:
+        looked_at = list(dict.fromkeys([*others, *shared.columns]))
+        doubts = suspicions(looked_at, shared.columns, hidden, rows, person is not None)
         warnings += map(CautionKind.SUSPECT_COLUMN, doubts)
     dataset = Dataset(
         frame.title,
         inputs,
-        tasks=tuple(Task.of(each.name, numbered(each.keys)) for each in found[len(secrets) :]),
-        secrets=tuple(own),
-        person=numbered(people) if person else np.arange(len(rows)),
+        tasks=tuple(Task.of(found[each].name, numbered(found[each].keys)) for each in tasks),
+        secrets=hidden,
+        person=who,
         together=number_identical(inputs.values) if isinstance(inputs, Texts) else None,
-        notes=(_used(text, features), *notes, *(note for each in found for note in each.notes)),
+        notes=(*shared.notes, *(note for each in found.values() for note in each.notes)),
         dropped=dropped,
         warnings=(*frame.warnings, *warnings),
     )
-    return AssignedTable(dataset, rows, features, table)
+    return AssignedTable(dataset, rows, shared.features, shared.table)
+
+
+def _usable_rows(
+    frame: Frame, needed: Mapping[str, list[str]], people: list[str], kinds: Sequence[type[Secret]]
+) -> tuple[Ints, dict[str, int]]:
+    """And how many were dropped for each reason."""
+    usable, dropped = np.ones(len(frame), bool), dict[str, int]()
+    for name, keys in needed.items():
+        usable = _without(usable, list(map(bool, keys)), f"no usable {name}", dropped)
+    if people and kinds:
+        # A row stays as long as any secret can be scored on it.
+        who = np.where(usable, number_by_appearance(np.array(people, object)) + 1, 0)
+        scorable = np.any([kind.split_rule.scorable(who) for kind in kinds], axis=0)
+        usable = _without(usable, scorable.tolist(), "a person's only row", dropped)
+    if not usable.any():
+        raise InputError(f"No row of {frame.title} is left. Dropped: {'; '.join(dropped)}.")
+    return np.flatnonzero(usable), dropped
 
 
 def _classes(frame: Frame, column: Column, roles: Roles, is_person: bool) -> labels.Classes:
@@ -129,26 +152,3 @@ def _without(usable: Bools, passes: list[bool], reason: str, dropped: dict[str, 
 
 def _distinct(frame: Frame, names: Sequence[str]) -> list[Column]:
     return list(dict.fromkeys(map(frame.find, names)))
-
-
-def _feature_columns(
-    frame: Frame, roles: Roles, others: list[Column]
-) -> tuple[list[Column], list[str]]:
-    if roles.features is not None or roles.text:
-        return _distinct(frame, roles.features or ()), []
-    kept, notes = [], []
-    for column in others:
-        if is_row_index(column, first=column is frame.columns[0]):
-            notes.append(f"Column {column.name} is a saved row index, and is left out.")
-        elif not is_empty(column):
-            kept.append(column)
-    return kept, notes
-
-
-def _used(text: Column | None, features: Sequence[Feature]) -> str:
-    kinds = {"number": "", "vector": " ({} values)", "category": " (categories)"}
-    names = [f"{text.name} (text)"] if text else []
-    names += [each.column + kinds[each.kind].format(each.width) for each in features]
-    if len(names) > MOST_LISTED:
-        names[MOST_LISTED - 3 : -2] = [f"and {len(names) - MOST_LISTED + 1:,} more up to"]
-    return f"Columns used: {', '.join(names).replace('up to,', 'up to')}."

@@ -21,8 +21,12 @@ _ID = re.compile(
 )
 
 
-def is_row_index(column: Column, first: bool) -> bool:
-    if not ((first and not column.named) or _INDEX.fullmatch(folded(column.name))):
+def looks_like_an_id(name: str) -> bool:
+    return bool(_ID.search(folded(name)))
+
+
+def is_row_index(column: Column) -> bool:
+    if not ((column.name == "1" and not column.named) or _INDEX.fullmatch(folded(column.name))):
         return False
     texts = cells.texts(column)
     return all(map(str.isdecimal, texts)) and len(set(texts)) == len(texts)
@@ -35,7 +39,7 @@ def is_empty(column: Column) -> bool:
     return all(all(map(cells.is_missing, cells.texts(part))) for part in (start, column))
 
 
-def _worth_a_look(column: Column) -> bool:
+def may_be_text_or_whole(column: Column) -> bool:
     """Reading every column of an embedding as text would take minutes."""
     if isinstance(column.cells, np.ndarray) or pa.types.is_nested(column.cells.type):
         return False
@@ -53,13 +57,13 @@ def suspicions(
 ) -> Iterator[str]:
     """`rows` are those of the table that the secrets belong to."""
     used = set(features)
-    for column in filter(_worth_a_look, columns):
+    for column in filter(may_be_text_or_whole, columns):
         keys = np.array(cells.ids(column), object)[rows].tolist()
         groups, filled = len(set(keys) - {""}), sum(map(bool, keys))
         if groups < 2:
             continue
         fixed = [secret for secret in secrets if _determines(keys, secret)]
-        named_so = bool(_ID.search(folded(column.name)))
+        named_so = looks_like_an_id(column.name)
         prose = sum(key.count(" ") for key in keys) > 3 * filled
         repeats = groups >= LEAST_PEOPLE and groups < NEARLY_ALL * filled
         if not has_person and repeats and not prose and (named_so or len(fixed) == len(secrets)):

@@ -1,0 +1,54 @@
+"""The class or range that is easiest to pick out. Validation rows choose it, and its attacker."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from veilbench.base.arrays import Bools, Floats
+from veilbench.contest.guesses import Guess
+from veilbench.contest.question import Question
+from veilbench.goals.goal import Group
+from veilbench.numerics.scores import Reading, auc
+
+# In standard errors of an AUC by luck. Without it, the smallest group would win by luck.
+DOUBT = 2
+
+
+class Exposure(NamedTuple):
+    """`assured` is its validation AUC, less what luck may have added."""
+
+    assured: float
+    name: str
+    test: Reading
+
+
+def most_exposed(question: Question, guesses: Mapping[str, Guess], winner: str) -> Exposure | None:
+    split, groups = question.released.split, question.goal.groups
+    # An attacker can be the best on one class and not on the mean.
+    rivals = list(guesses.values()) if len(groups) > 1 else [guesses[winner]]
+    tried = []
+    for group in groups:
+        members = group.members(split.validation)
+        if 0 < (inside := int(members.sum())) < (rows := len(members)):
+            luck = DOUBT * math.sqrt((rows + 1) / (12 * inside * (rows - inside)))
+            tried += [
+                (_picked_out(group, guess.validation, members).value - luck, group, guess)
+                for guess in rivals
+            ]
+    if not tried:
+        return None
+    assured, group, guess = max(tried, key=lambda each: each[0])
+    return Exposure(assured, group.name, _picked_out(group, guess.test, group.members(split.test)))
+
+
+def _picked_out(group: Group, log_probabilities: Floats, members: Bools) -> Reading:
+    """The AUC of the group against all other rows."""
+    inside = logsumexp(log_probabilities[:, group.classes], axis=1)
+    # With two classes, a probability near 1 would round, and tie.
+    outside: Floats = np.zeros(len(inside))
+    if log_probabilities.shape[1] == 2 and len(group.classes) == 1:
+        outside = log_probabilities[:, 1 - group.classes[0]]
+    return auc(np.column_stack([outside, inside]), members.astype(np.int64))

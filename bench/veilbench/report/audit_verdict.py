@@ -1,0 +1,82 @@
+"""An audit in plain words: what leaks, how much, how sure that is, and what to try next."""
+
+from collections.abc import Sequence
+
+from veilbench.base.cautions import CautionKind
+from veilbench.goals.kinds import kind_of
+from veilbench.records.record import Record
+from veilbench.report.findings import findings, worst
+from veilbench.report.terminal import metric_name
+
+# Of the way from chance to a perfect score.
+SIZES = ((0.6, "strongly"), (0.25, "clearly"), (0.0, "slightly"))
+# An interval wider than this share of that way rules out little.
+LOOSE = 0.2
+
+
+def leaks(record: Record, name: str) -> bool:
+    return worst(findings(record, name)) is not None
+
+
+def headlines(*audits: Record, places: Sequence[str] = ("",)) -> list[str]:
+    """A sentence for each secret, the worst first. `places` say where each audit looked."""
+
+    def headline(name: str) -> tuple[float, str]:
+        every = {f: at for r, at in zip(audits, places, strict=True) for f in findings(r, name)}
+        if found := worst(every):
+            size = next(word for least, word in SIZES if found.share >= least)
+            words = filter(None, (name, "leaks", size, found.how, every[found]))
+            return found.share, f"{' '.join(words)}."
+        if any(each.high < each.chance for each in every):
+            return 0, f"The attack on {name} is clearly below chance, which may itself be a leak."
+        if any(CautionKind.PARTLY_READ in each.warning_kinds for each in audits):
+            return -1, f"{name} may leak: part of the file could not be examined."
+        if any(CautionKind.RECOGNISED in each.warning_kinds for each in audits):
+            return (
+                -1,
+                f"{name} may leak to whoever recognises a person, if not from a stranger's row.",
+            )
+        return -2, f"No leak of {name} was found. That is not proof of privacy."
+
+    ranked = sorted(map(headline, audits[0].leakage), key=lambda each: -each[0])
+    spelled = (
+        c for each in audits for c in each.cautions if c.kind == CautionKind.TELLING_SPELLING
+    )
+    return [*(sentence for _, sentence in ranked), *(each.text for each in spelled)]
+
+
+def explanation(record: Record, name: str) -> str:
+    leak = record.leakage[name]
+    metric = metric_name(leak.metric)
+    text = (
+        f"{kind_of(leak).explained(leak)} Its {metric} is {leak.value:.3f}, and with 95% "
+        f"confidence from {leak.low:.3f} to {leak.high:.3f}."
+    )
+    if any(not task.unseen for task in record.utility.values()):
+        text += f" The task's label alone gives {leak.label_only:.3f}"
+        within = leak.chance < leak.low <= leak.label_only
+        text += ", which may account for all of it; it is disclosed even so." if within else "."
+    for each in findings(record, name):
+        text += f" It scores {each.value:.3f} {each.how}." * bool(each.how)
+    if not leaks(record, name) and leak.high - leak.chance > LOOSE * (1 - leak.chance):
+        text += " There are too few rows to rule out a sizeable leak."
+    return text
+
+
+def next_step(record: Record) -> str:
+    if not any(leaks(record, name) for name in record.leakage):
+        stronger = "use --attack all, " if len(record.attacks) < 3 else ""
+        return (
+            f"Next: {stronger}audit more rows and every other secret that matters, and name "
+            "--person if people have several rows. A stronger attacker may still find a leak."
+        )
+    if record.dataset.inputs == "text":
+        return (
+            "Next: do not share these as they are. Save their embeddings to a file, and try "
+            "`bench protect` on it with --defense bottleneck."
+        )
+    task = "" if record.utility else " and a --task for the data to keep serving"
+    return (
+        f"Next: try `bench protect` on this file with --defense bottleneck{task}. For a formal "
+        "guarantee, at a higher cost, use --defense laplace."
+    )

@@ -1,0 +1,63 @@
+"""Whether a record is within the limit of --fail-above."""
+
+import math
+from collections.abc import Iterator
+
+from veilbench.base.cautions import CautionKind
+from veilbench.goals.goal import FOLDS
+from veilbench.records.record import Record
+from veilbench.report.findings import Finding, findings
+from veilbench.report.terminal import metric_name
+
+MOST_ROWS_ADVISED = 5_000_000
+
+
+def objections(record: Record, limit: float | None) -> list[str]:
+    """Why it does not pass. The estimate must be within the limit, and nothing clearly over it."""
+    if record.status == "failed":
+        return [f"The audit failed, and has no scores. {record.error}"]
+    if limit is None:
+        return []
+    reasons = []
+    for name in record.leakage:
+        if over := [each for each in findings(record, name) if _is_over(each, limit)]:
+            highest = max(over, key=lambda each: each.value)
+            reasons.append(f"Over the limit of {limit:g}: {_scored(record, name, highest)}.")
+    unread = (each.text for each in record.cautions if each.kind == CautionKind.PARTLY_READ)
+    return reasons + [f"Not examined, so not within the limit: {text}" for text in unread]
+
+
+def doubts(record: Record, limit: float | None) -> Iterator[str]:
+    """For each secret that passes, but whose interval reaches over the limit."""
+    for name in record.leakage:
+        every = findings(record, name)
+        if limit is None or any(_is_over(each, limit) for each in every):
+            continue
+        if unsettled := [each for each in every if each.high > limit]:
+            own = max(unsettled, key=lambda each: (each.value > limit, each.is_main, each.value))
+            side = "within" if own.value <= limit else "not clearly over"
+            yield (
+                f"Not settled: {_scored(record, name, own)}, {side} the limit of {limit:g}, but "
+                f"its interval runs from {own.low:.3f} to {own.high:.3f}. "
+                f"{_advice(record, own, limit)}"
+            )
+
+
+def _is_over(finding: Finding, limit: float) -> bool:
+    return (finding.value if finding.is_main else finding.low) > limit
+
+
+def _scored(record: Record, name: str, finding: Finding) -> str:
+    metric = metric_name(record.leakage[name].metric)
+    return f"{name} has {metric} {finding.value:.3f} {finding.how}".rstrip()
+
+
+def _advice(record: Record, finding: Finding, limit: float) -> str:
+    """An interval narrows with the square root of the rows."""
+    reach = finding.high - finding.value if finding.value <= limit else finding.value - finding.low
+    rows = record.dataset.rows * (reach / max(abs(limit - finding.value), 1e-9)) ** 2
+    if rows > MOST_ROWS_ADVISED:
+        return "It is so near the limit that no practical number of rows would settle it."
+    step = 10 ** (len(str(int(rows))) - 2)
+    more_folds = f" All {FOLDS} folds would need fewer." * (record.folds < FOLDS)
+    return f"About {math.ceil(rows / step) * step:,.0f} rows would settle it.{more_folds}"
