@@ -1,12 +1,12 @@
-"""On data without a leak, count the trials whose 95% interval under `all` covers chance."""
+"""On data without a leak, count the audits under `all` that raise no alarm."""
 
 import argparse
 
+import numpy as np
 from joblib import Parallel, delayed
 
-from veilbench.checks.planted import NO_LEAKS
-from veilbench.checks.self_test import covers_chance
-from veilbench.running.requests import Request
+from veilbench.checks.no_leaks import NO_LEAKS, Trial, trial
+from veilbench.running.auditing import Audit
 
 
 def main() -> None:
@@ -16,10 +16,15 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("kinds", nargs="*", default=NO_LEAKS)
     options = parser.parse_args()
-    cell = Request("none", folds=options.folds).cell()
+    audit = Audit(folds=options.folds)
     for kind in options.kinds:
-        trials = (delayed(covers_chance)(kind, cell, seed) for seed in range(options.trials))
-        print(f"{kind}: {sum(Parallel(options.jobs)(trials))} of {options.trials}", flush=True)
+        trials = (delayed(trial)(kind, audit, seed) for seed in range(options.trials))
+        counts = np.sum(Parallel(options.jobs)(trials), axis=0).tolist()
+        print(
+            f"{kind}, of {options.trials}:",
+            dict(zip(Trial._fields, counts, strict=True)),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

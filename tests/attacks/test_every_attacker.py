@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from builders import cell, lesson, rich_toy, score
 
-from veilbench.checks.planted import NO_LEAKS
-from veilbench.checks.self_test import CASES, covers_chance
+from veilbench.checks.no_leaks import NO_LEAKS, trial
+from veilbench.checks.self_test import CASES
 from veilbench.numerics.scores import map_at_5
+from veilbench.running.auditing import Audit
 from veilbench.running.catalog import attackers
 
 
@@ -49,4 +50,4 @@ def test_all_comes_near_the_best_possible_score(case):
 @pytest.mark.parametrize("kind", NO_LEAKS)
 def test_all_raises_few_false_alarms(kind):
     """benchmarks/false_alarms.py is the full version."""
-    assert sum(covers_chance(kind, cell(attack="all"), seed) for seed in range(8)) >= 7
+    assert np.sum([trial(kind, Audit(folds=1), seed) for seed in range(6)], axis=0).min() >= 5

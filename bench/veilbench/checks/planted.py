@@ -10,8 +10,6 @@ from veilbench.base.arrays import Floats, Ints, Rng
 from veilbench.base.seeds import stream
 from veilbench.data.dataset import Dataset, Table
 from veilbench.goals.attribute import Attribute
-from veilbench.goals.goal import Secret
-from veilbench.goals.identity import Identity
 
 WIDTH, WIDE = 10, 768
 # The distance between the two classes' means, in standard deviations: an AUC of 0.856.
@@ -193,41 +191,3 @@ LEAKS = (
     Leak("all 768 variances", lambda s, rng: _variance(s, rng, WIDE, WIDE, 1.04)),
     Leak("an interaction of 2 of 768", lambda s, rng: _interaction(s, rng, WIDE)),
 )
-
-
-def _independent(rng: Rng) -> tuple[Floats, Ints, Secret]:
-    return (
-        rng.normal(size=(600, 6)),
-        np.arange(600),
-        Attribute("secret", rng.integers(2, size=600), 2),
-    )
-
-
-def _wide(rng: Rng) -> tuple[Floats, Ints, Secret]:
-    secret = Attribute("secret", rng.integers(2, size=150), 2)
-    return rng.normal(size=(150, 160)), np.arange(150), secret
-
-
-def _repeated_people(rng: Rng) -> tuple[Floats, Ints, Secret]:
-    """Each person is easy to recognise, which says nothing about their secret."""
-    person = np.repeat(np.arange(80), rng.integers(2, 16, 80))
-    values = rng.normal(size=(80, 6))[person] + 0.2 * rng.normal(size=(len(person), 6))
-    return values, person, Attribute("secret", rng.integers(2, size=80)[person], 2)
-
-
-def _identities(rng: Rng) -> tuple[Floats, Ints, Secret]:
-    person = np.repeat(np.arange(30), rng.integers(10, 40, 30))
-    return rng.normal(size=(len(person), 6)), person, Identity("secret", person, 30)
-
-
-NO_LEAKS = {
-    "independent rows": _independent,
-    "more columns than rows": _wide,
-    "repeated people": _repeated_people,
-    "identities": _identities,
-}
-
-
-def without_a_leak(kind: str, seed: int) -> Dataset:
-    values, person, secret = NO_LEAKS[kind](stream("no leak", kind, seed))
-    return Dataset(kind, Table(values), (), (secret,), person, simulated=True)

@@ -1,14 +1,13 @@
 """Attackers against planted leaks: how near do they come to the best possible score?"""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from veilbench.base.arrays import Floats, Rng
-from veilbench.checks.planted import LEAKS, Leak, without_a_leak
+from veilbench.checks.planted import LEAKS, Leak
 from veilbench.numerics.scores import auc
 from veilbench.plugins.defense import Defense, Release, Rows, unchanged
-from veilbench.protocol.baselines import chance
 from veilbench.protocol.cell import Cell
 from veilbench.protocol.study import Study
 from veilbench.records.record import Measured
@@ -56,10 +55,3 @@ CASES = (
     *(Case(leak.name, leak, _Unchanged()) for leak in LEAKS),
     Case("the defense's own rows scrambled", LEAKS[0], _ScramblesItsOwnRows()),
 )
-
-
-def covers_chance(kind: str, cell: Cell, seed: int) -> bool:
-    """One trial on data without a leak: does the 95% interval include chance?"""
-    study = Study(without_a_leak(kind, seed), replace(cell, seed=seed))
-    found = study.undefended.leakage["secret"]
-    return found.low <= chance(study).leakage["secret"].value <= found.high
