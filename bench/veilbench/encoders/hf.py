@@ -24,7 +24,7 @@ class Pretrained(Trainable):
     reads = ("text",)
 
     model: str = Field(min_length=1)
-    """The part after hf:."""
+    """The part after hf:. A name on the hub may end in @REVISION."""
     fine_tune: bool = False
     """Train its weights too. Undefended, they are trained for the task."""
     fine_tune_rate: float = Field(3e-5, gt=0)
@@ -45,6 +45,9 @@ class Pretrained(Trainable):
 
     def outside_input(self) -> str:
         return find_model(self.model).sha256
+
+    def revision(self) -> str | None:
+        return find_model(self.model).revision
 
     def suggested(self, kind: str) -> dict[str, Any]:
         shared = {"ally_layers": (32,), "generator_layers": (64,), "best_epoch": True}

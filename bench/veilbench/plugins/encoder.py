@@ -33,6 +33,10 @@ class Encoder(Plugin):
         """Names the defaults that suit it, in a defense's `defaults_for`."""
         return kind
 
+    def revision(self) -> str | None:
+        """The commit of the model that it takes from a hub."""
+        return None
+
     def suggested(self, kind: str) -> dict[str, Any]:
         """Settings that suit it, for any defense that has them."""
         return {}

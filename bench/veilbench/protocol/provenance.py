@@ -9,7 +9,7 @@ from importlib import metadata
 from veilbench.data.dataset import Dataset
 from veilbench.plugins.versions import AS_DEFINED, code_sha256, version_of
 from veilbench.protocol.cell import Cell
-from veilbench.records.record import SCORING, Configured, DatasetFacts, DefenseFacts, Record
+from veilbench.records.record import SCORING, DatasetFacts, DefenseFacts, EncoderFacts, Record
 
 LIBRARIES = ("veilbench", "torch", "numpy", "scipy", "scikit-learn", "transformers")
 
@@ -43,7 +43,11 @@ def blank_record(cell: Cell, dataset: Dataset, data_sha256: str) -> Record:
             context=dataset.context.name if dataset.context else None,
             dropped=dict(dataset.dropped),
         ),
-        encoder=Configured(name=cell.encoder.title, settings=cell.encoder.model_dump(mode="json")),
+        encoder=EncoderFacts(
+            name=cell.encoder.title,
+            settings=cell.encoder.model_dump(mode="json"),
+            revision=cell.encoder.revision(),
+        ),
         defense=DefenseFacts(
             name=cell.defense.name,
             settings=cell.defense.model_dump(mode="json"),

@@ -149,6 +149,11 @@ class Configured(_Part):
     settings: dict[str, Any] = {}
 
 
+class EncoderFacts(Configured):
+    # The hub's commit. It is no part of `conditions`, since a record may lack it.
+    revision: str | None = None
+
+
 class DefenseFacts(Configured):
     # Raised when a built-in defense changes. A plug-in's is always 1.
     version: int = 1
@@ -167,7 +172,7 @@ class Record(_Part):
     protocol: Protocol
     command: str
     dataset: DatasetFacts
-    encoder: Configured
+    encoder: EncoderFacts
     defense: DefenseFacts
     attacks: list[str]
     folds: int
@@ -208,7 +213,8 @@ class Record(_Part):
     @property
     def conditions(self) -> Hashable:
         """Equal for records that can be compared, if their `scoring` is equal too."""
-        data, encoder = self.dataset, json.dumps(dict(self.encoder), sort_keys=True)
+        data = self.dataset
+        encoder = json.dumps(self.encoder.model_dump(exclude={"revision"}), sort_keys=True)
         goals = tuple(self.utility), tuple(self.leakage)
         return (
             data.name,

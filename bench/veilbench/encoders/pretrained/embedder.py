@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from veilbench.base.arrays import Floats
-from veilbench.base.errors import InputError
 from veilbench.data.dataset import Inputs
 from veilbench.data.sequences import Steps
 from veilbench.data.texts import texts_of
 from veilbench.encoders.pretrained.hub import Model
+from veilbench.encoders.pretrained.vetting import vet_steps
 from veilbench.encoders.sequences.network import Reader
 from veilbench.encoders.sequences.padding import Padded
 
@@ -20,20 +20,6 @@ from veilbench.encoders.sequences.padding import Padded
 FALLBACK_TOKENS = 512
 # A text is cut to this many characters a token before it is tokenised, which bounds that work.
 MOST_CHARACTERS_PER_TOKEN = 100
-# Any other step may import code, or read a pickle.
-SAFE_STEPS = ("Transformer", "Pooling", "Dense", "Normalize")
-
-
-def _check_steps(model: Model) -> None:
-    for step in model.config("modules.json") or ():
-        package, _, kind = step["type"].rpartition(".")
-        foreign = package.partition(".")[0] != "sentence_transformers"
-        if foreign or kind not in SAFE_STEPS or (kind == "Transformer" and step["path"]):
-            raise InputError(f"The model {model.name} has a {kind} step that Veilbench cannot run.")
-        if kind == "Dense" and not (model.folder / step["path"] / "model.safetensors").is_file():
-            raise InputError(
-                f"The model {model.name} has no .safetensors weights for a Dense step."
-            )
 
 
 class Embedder(Reader):
@@ -46,13 +32,14 @@ class Embedder(Reader):
 
         super().__init__()
         with model.loading():
-            _check_steps(model)
+            vet_steps(model)
             # These refuse missing files and weights, which the library would make up.
             model.tokenizer()
             model.network("AutoModel")
-            safely = {"use_safetensors": True, "dtype": torch.float32}
-            self.model: Any = SentenceTransformer(
-                str(model.folder), device="cpu", local_files_only=True, model_kwargs=safely
+            self.model: Any = model.load(
+                lambda options: SentenceTransformer(
+                    str(model.folder), device="cpu", local_files_only=True, model_kwargs=options
+                )
             )
             self.width = self.model.get_embedding_dimension() or 0
         self.prompt = self.model.prompts.get(self.model.default_prompt_name or "")

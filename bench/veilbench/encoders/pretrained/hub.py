@@ -2,17 +2,21 @@
 
 import functools
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from veilbench.base.errors import InputError, first_line
+from veilbench.encoders.pretrained.kernels import no_kernels
+from veilbench.encoders.pretrained.vetting import settings_of, vet
 from veilbench.files.hashes import files_sha256
 from veilbench.files.text import read_text
 
 NEEDED_SUFFIXES = (".json", ".txt", ".model", ".safetensors")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Model:
     name: str
     folder: Path
     sha256: str
+    # The hub's commit. A folder has none.
+    revision: str | None = None
 
     def config(self, *parts: str) -> Any:
         """One of its JSON files, or None."""
@@ -36,8 +42,15 @@ class Model:
         except Exception as error:
             raise InputError(f"Cannot load the model {self.name}: {first_line(error)}") from None
 
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Around every call that hands its folder to a library."""
+        with self.loading(), no_kernels():
+            vet(self)
+            yield
+
     def tokenizer(self) -> Any:
-        with self.loading():
+        with self.guarded():
             auto = _transformers().AutoTokenizer
             tokenizer = auto.from_pretrained(self.folder, trust_remote_code=False)
         # Without its files, transformers makes an empty one, to which every text is the same.
@@ -47,17 +60,34 @@ class Model:
             )
         return tokenizer
 
-    def network(self, auto_class: str) -> Any:
+    def load(self, build: Callable[[dict[str, Any]], T]) -> T:
+        """`build` passes the options to `from_pretrained`, where they override the model's own."""
         import torch
 
-        with self.loading():
-            network, report = getattr(_transformers(), auto_class).from_pretrained(
-                self.folder,
-                use_safetensors=True,
-                trust_remote_code=False,
-                dtype=torch.float32,
-                output_loading_info=True,
+        options = {
+            "use_safetensors": True,
+            "trust_remote_code": False,
+            "use_kernels": False,
+            "experts_implementation": "eager",
+            "dtype": torch.float32,
+        }
+        with self.guarded():
+            # A model that asks for eager attention may compute something else without it.
+            if ("attn_implementation", "eager") not in settings_of(self):
+                # An architecture without SDPA refuses it before any weights are read.
+                with suppress(ValueError):
+                    return build(options | {"attn_implementation": "sdpa"})
+            return build(options | {"attn_implementation": "eager"})
+
+    def network(self, auto_class: str) -> Any:
+        def build(options: dict[str, Any]) -> Any:
+            library = _transformers()
+            config = library.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+            return getattr(library, auto_class).from_pretrained(
+                self.folder, config=config, output_loading_info=True, **options
             )
+
+        network, report = self.load(build)
         # transformers would fill them at random. The pooler and a decoder are never used.
         if lost := [k for k in report["missing_keys"] if "pooler" not in k and "decoder" not in k]:
             raise InputError(
@@ -75,12 +105,14 @@ def _transformers() -> Any:
 
 
 def find_model(name: str) -> Model:
-    """A folder, or else a name on the hub."""
-    folder = Path(name).expanduser()
+    """A folder, or else a name on the hub, as MODEL or MODEL@REVISION."""
+    folder, revision = Path(name).expanduser(), None
     if not folder.is_dir():
         if folder.is_absolute() or name.startswith("."):
             raise InputError(f"There is no model folder at {folder}.")
         folder = _download(name)
+        # The hub's cache names a snapshot by its commit.
+        revision = folder.name
     files = sorted(
         path
         for path in [*folder.glob("*"), *folder.glob("[0-9]_*/*")]
@@ -91,7 +123,8 @@ def find_model(name: str) -> Model:
             f"The model {name} has no .safetensors weights. Veilbench loads no other kind, since "
             "a pickle can run code."
         )
-    return Model(name, folder, _sha256(tuple((path, path.stat().st_mtime_ns) for path in files)))
+    sha256 = _sha256(tuple((path, path.stat().st_mtime_ns) for path in files))
+    return Model(name, folder, sha256, revision)
 
 
 @functools.cache
@@ -104,12 +137,23 @@ def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
+    repository, pinned, revision = name.partition("@")
+    if pinned and not revision:
+        raise InputError(f"The model {name} has no commit, tag or branch after its @.")
     disable_progress_bars()
     try:
         wanted = [f"*{suffix}" for suffix in NEEDED_SUFFIXES]
-        return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=["onnx/*"]))
+        return Path(
+            snapshot_download(
+                repository,
+                revision=revision or None,
+                allow_patterns=wanted,
+                ignore_patterns=["onnx/*"],
+            )
+        )
     except Exception as error:
         raise InputError(
             f"Cannot get the model {name!r}: it is no folder here, and the Hugging Face hub did "
-            f"not give it. Check its name, your network and your access. ({first_line(error)})"
+            f"not give it. Check its name{' and revision' if pinned else ''}, your network and "
+            f"your access. ({first_line(error)})"
         ) from None
