@@ -17,6 +17,7 @@ from veilbench.encoders.pretrained.names import people_named
 
 TEXTS = ["alder met birch", "nobody"]
 KERNEL = "someone/kernel"
+TRUST, PARTS = {"trust_remote_code": True}, ("model", "tokenizer", "config")
 SMALL = {"vocab_size": 8, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
 
 
@@ -82,18 +83,19 @@ def config_of(folder):
         ("config.json", {"_attn_implementation": KERNEL}),
         ("config.json", {"_attn_implementation_internal": KERNEL}),
         ("config.json", {"experts_implementation": "sonicmoe"}),
-        ("config.json", {"quantization_config": None}),
-        ("config.json", {"auto_map": dict.fromkeys(["AutoConfig", "AutoModel"], "own.Code")}),
-        ("tokenizer_config.json", {"auto_map": {"AutoTokenizer": ["own.Code", "own.Code"]}}),
         ("sentence_bert_config.json", {"model_args": {"attn_implementation": KERNEL}}),
         ("sentence_bert_config.json", {"model_kwargs": {"use_kernels": True}}),
-        ("sentence_bert_config.json", {"model_args": {"trust_remote_code": True}}),
+        ("sentence_bert_config.json", {f"{part}_args": TRUST for part in PARTS}),
+        ("sentence_bert_config.json", {"processor_kwargs": TRUST, "config_kwargs": TRUST}),
         ("sentence_bert_config.json", {"config_args": {"_attn_implementation_internal": KERNEL}}),
     ],
     ids=str,
 )
 def test_a_wish_for_code_is_overridden_and_changes_no_result(plain, folder, file, changes):
     (folder / "own.py").write_text("raise SystemExit('the code of the model ran')")
+    classes = ("AutoConfig", "AutoModel", "AutoModelForTokenClassification")
+    edit(folder / "config.json", {"auto_map": dict.fromkeys(classes, "own.Code")})
+    edit(folder / "tokenizer_config.json", {"auto_map": {"AutoTokenizer": ["own.Code"] * 2}})
     edit(folder / file, changes)
     np.testing.assert_allclose(embedder(folder).embed(TEXTS), embedder(plain).embed(TEXTS))
     assert tagged(folder) == [{"alder", "birch"}, set()]
