@@ -31,8 +31,8 @@ def write_new(kind: str, name: str) -> tuple[Path, list[str]]:
         raise InputError(f"{path} exists already, and is left as it is.")
     if folder is None and importlib.util.find_spec(module):
         raise InputError(f"Python already has a module named {module}. Choose another name.")
-    template = Template((Path(__file__).parent / f"templates/{kind}.py.txt").read_text())
-    with writing(path), path.open("x") as file:
+    template = Template((Path(__file__).parent / f"templates/{kind}.py.txt").read_text("utf-8"))
+    with writing(path), path.open("x", encoding="utf-8") as file:
         file.write(template.substitute(Class=title, name=name))
     called = name if folder else f"{module}:{title}"
     pair = f"{called} --attack all" if kind == "defense" else f"gan --attack {called}"

@@ -45,9 +45,10 @@ def _terminate(*signal_and_frame: object) -> None:
 
 def main() -> None:
     for output in (sys.stdout, sys.stderr):
-        # A console that lacks a character should not cost the user the result.
+        # Windows gives a file or a pipe its legacy code page. A console knows what it can show.
         if hasattr(output, "reconfigure"):
-            output.reconfigure(errors="replace")
+            encoding = output.encoding if output.isatty() else "utf-8"
+            output.reconfigure(encoding=encoding, errors="backslashreplace")
     before = signal.signal(signal.SIGTERM, _terminate)
     try:
         app()

@@ -4,10 +4,10 @@ import os
 import signal
 import sys
 import threading
-import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from multiprocessing import connection
 from typing import Any, Protocol
 
 from veilbench.base.errors import Failure
@@ -62,6 +62,9 @@ class Processes:
         self.count, self.threads = count, threads
         self.idle: list[Any] = []
         self.busy: dict[Future[Results], tuple[Job, Any]] = {}
+        # Only this process holds the writing end, so the pipe closes when it dies, on any system.
+        # loky gives its workers multiprocessing's own sentinel on Windows alone.
+        self.sentinel, self.alive = connection.Pipe(duplex=False)
 
     def size(self) -> int:
         return self.count
@@ -70,7 +73,8 @@ class Processes:
         from joblib.externals.loky import ProcessPoolExecutor
 
         limits = dict.fromkeys(THREAD_VARIABLES, str(self.threads))
-        return ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=limits)
+        env = limits | {"PYTHONIOENCODING": "utf-8:backslashreplace"}
+        return ProcessPoolExecutor(1, initializer=_serve, initargs=(self.sentinel,), env=env)
 
     def start(self, job: Job) -> None:
         from joblib.externals.loky import BrokenProcessPool
@@ -130,16 +134,14 @@ class WithHelper(ThisProcess):
         self.helper.close()
 
 
-def _serve(parent: int) -> None:
+def _serve(sentinel: connection.Connection) -> None:
     """The parent answers Ctrl-C, and no worker outlives it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # A plug-in's stray print must not end up in the JSON.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        connection.wait([sentinel])
         os._exit(1)
 
-    if os.getppid() == parent:
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
