@@ -188,6 +188,79 @@ def test_xapi_as_open_edx_writes_it(read):
         assert found.course.correct.tolist() == [correct]
 
 
+def open_edx_completed(seconds):
+    return xapi_line("completed", seconds, context={"length": 100}, time=100)
+
+
+@pytest.mark.parametrize("stall", [0, 20])
+def test_xapi_completed_is_not_where_the_player_stands(read, stall):
+    log = (
+        xapi_line("played", 0, time=0, length=100),
+        xapi_line("paused", 97 + stall, time=97),
+        xapi_line("played", 126.5 + stall, time=97),
+        xapi_line("paused", 129.5 + stall, time=100),
+    )
+    found = read("xapi", *log, open_edx_completed(95 + stall))
+    assert found.course.features.tolist() == read("xapi", *log).course.features.tolist()
+    assert stall or features(found) == Features(1.295, 1, 1, 0.295, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("after", "played"),
+    [
+        ([], 0.5),
+        ([xapi_line("played", 90_000, time=0)], 0.5),
+        ([xapi_line("terminated", 90_000, time=10)], 0.5),
+        ([xapi_line("terminated", 200, time=0)], 0.5),
+        ([xapi_line("played", 60, time=60), xapi_line("paused", 70, time=70)], 0.7),
+        ([xapi_line("paused", 100, time=100)], 1),
+        ([xapi_line("evaluated", 80) | {"result": {"success": True}}], 0.8),
+    ],
+)
+def test_xapi_completed_shows_playback_up_to_its_own_time_and_no_rate(read, after, played):
+    found = read("xapi", xapi_line("played", 0, time=0), open_edx_completed(50), *after)
+    assert features(found) == Features(played, played, played, 0, int(played == 0.7), 1)
+
+
+@pytest.mark.parametrize(
+    ("answers", "label", "assumed"),
+    [
+        ([(60, None, 1)], 1, True),
+        ([(60, None, 0), (70, None, 1)], 0, True),
+        ([(60, None, 1), (70, 1, 0)], 0, False),
+        ([(60, None, 1), (60, 1, 0)], 0, False),
+        ([(60, 1, 0), (70, None, 1)], 0, False),
+        ([(60, None, 1), (60, 2, 1)], -1, False),
+        ([(60, None, 0), (70, 2, 1)], 0, True),
+        ([(60, None, 0), (70, 3, 1)], -1, False),
+        ([(60, 2, 0), (70, None, 1)], -1, False),
+        ([(60, 0, 0), (70, 1, 1)], 0, False),
+    ],
+)
+def test_a_missing_number_never_outranks_a_stated_attempt(read, answers, label, assumed):
+    log = play(0, 0), pause(50, 50), play(65, 50)
+    cells = [(iso(time), "" if n is None else n, correct) for time, n, correct in answers]
+    rows = "".join(f"\nada,1,{time},{n},{correct},answer," for time, n, correct in cells)
+    header = "learner,video,time,attempt,correct,action,position"
+    clicks = f"\nada,1,{iso(0)},,,play,0\nada,1,{iso(50)},,,pause,50"
+    for found in (
+        read("edx", *log, *(check(time, right, 1, n, "1") for time, n, right in answers)),
+        read("edx", *log, answers=header + rows),
+        read("events", header + rows + clicks, videos="video,length\n1,100"),
+    ):
+        assert (features(found), found.course.correct.tolist()) == (HALF, [label])
+        assert any("assumed to be the first" in each for each in found.warnings) == assumed
+
+
+@pytest.mark.parametrize("one", ["1.0", "1.00E+00", "\uff11"])
+def test_ids_join_as_spreadsheets_rewrite_them(read, one):
+    log = play(0, 0, learner="7", duration=None), pause(50, 50, learner="7 ", duration=None)
+    answers = f"learner,problem,time,correct\n7.0,q,{iso(60)},1\n007,q,{iso(55)},0"
+    tables = {"videos": f"video,length\n{one},100", "problems": f"problem,video\nq,{one}"}
+    found = read("edx", *log, answers=answers, **tables)
+    assert (features(found), found.course.correct.tolist()) == (HALF, [1])
+
+
 def test_xapi_address_and_its_hash_are_one_learner(read):
     address = "mailto:ada@example.org"
     hashed = {"mbox_sha1sum": hashlib.sha1(address.encode()).hexdigest()}
@@ -226,9 +299,8 @@ def test_a_cut_off_gzip_keeps_its_lines_and_says_where_it_ends(tmp_path):
     assert skipped(found) == {reason: (1, len(found.course) + 1)}
 
 
-def test_an_overlong_line_is_refused_and_a_deep_one_is_broken(read):
-    with pytest.raises(InputError, match="line 2, is longer than the limit"):
-        read("edx", play(0, 0), "x" * 2**21)
+def test_an_overlong_line_and_a_deep_one_are_skipped(read):
+    assert skipped(read("edx", play(0, 0), "x" * 2**21)) == {"a line of over 1 MB": (1, 2)}
     assert skipped(read("edx", play(0, 0), '{"a":' * 50_000)) == {"a broken line": (1, 2)}
 
 

@@ -3,7 +3,7 @@
 import html
 import re
 from collections import defaultdict
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from pydantic import Field
 
@@ -12,7 +12,7 @@ from veilbench.base.errors import InputError
 from veilbench.base.seeds import stream
 from veilbench.datasets.corpus import Corpus, CorpusFromFiles, Demographic
 from veilbench.datasets.loader import LoadOptions
-from veilbench.files.archives import text_members
+from veilbench.files.archives import plain_path, text_members
 from veilbench.files.text import whole
 
 TOPICS = 10
@@ -35,13 +35,13 @@ class Blog(Demographic, CorpusFromFiles):
     topic_share: float = Field(0.8, ge=0, lt=1)
     """Keep a post if its top topic has more than this share of it."""
 
-    def prepare(self, path: Path, options: LoadOptions) -> Corpus:
-        corpus = read_posts(path)
-        corpus.check_not_empty(path)
+    def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
+        corpus = read_posts(*paths)
+        corpus.check_not_empty(self.name)
         # The paper drops these authors, so they can define the topics without being scored.
         modelled = [row["text"] for row in corpus.rows if row["age"] == BETWEEN]
         corpus.keep((age != BETWEEN for age in corpus.column("age")), "aged 20 to 29")
-        corpus.check_not_empty(path)
+        corpus.check_not_empty(self.name)
         shares = _topic_shares(modelled, corpus.column("text"))
         for row, topic in zip(corpus.rows, shares.argmax(axis=1).tolist(), strict=True):
             row["topic"] = topic
@@ -54,11 +54,12 @@ class Blog(Demographic, CorpusFromFiles):
         return corpus
 
 
-def read_posts(path: Path) -> Corpus:
+def read_posts(*paths: Path) -> Corpus:
     """By pattern, because most of the files are not well-formed XML."""
     corpus = Corpus()
-    members = text_members(path, (".xml",))
-    for name, content in sorted((PurePosixPath(n).name, whole(s, n)) for n, s in members):
+    members = text_members(paths, (".xml",))
+    # A set, since an archive may lie beside its unpacked copy.
+    for name, content in sorted({(plain_path(n).name, whole(s, n)) for n, s in members}):
         author = _AUTHOR.match(name)
         for piece in re.split(r"<post\s*>", content, flags=re.IGNORECASE)[1:]:
             if author is None:

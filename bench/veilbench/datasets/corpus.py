@@ -28,7 +28,7 @@ from veilbench.goals.task import Task
 from veilbench.tables.arrow import quiet_datasets
 
 # Raise this when a change to the code changes a prepared corpus.
-PREPARATION = 1
+PREPARATION = 2
 
 
 @dataclass
@@ -120,22 +120,24 @@ class Demographic(TextLoader):
 
 
 class CorpusFromFiles(TextLoader, FromFiles):
-    """Subclasses write `prepare`."""
+    """Subclasses write `prepare`, which is given every file that matches."""
 
-    def prepare(self, path: Path, options: LoadOptions) -> Corpus:
+    def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
         raise NotImplementedError
 
-    def read(self, path: Path, options: LoadOptions) -> Dataset:
-        with explained(path):
-            source = content_sha256(path)
+    def build(self, options: LoadOptions) -> Dataset:
+        paths = self.paths()
+        place = ", ".join(map(str, paths))
+        with explained(place):
+            source = list(map(content_sha256, paths))
         settings = self.model_dump(exclude={"source", "demo"})
         key = hashlib.sha256(repr((source, settings, PREPARATION)).encode()).hexdigest()
         folder = cache_folder() / "prepared" / f"{self.name}-{key[:16]}"
         if (corpus := _load(folder)) is None:
             options.stages(f"Preparing {self.name}")(0)
-            with explained(path):
-                corpus = self.prepare(path, options)
-            corpus.check_not_empty(path)
+            with explained(place):
+                corpus = self.prepare(paths, options)
+            corpus.check_not_empty(place)
             _save(corpus, folder)
         return self.labelled(corpus)
 

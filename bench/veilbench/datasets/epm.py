@@ -1,38 +1,50 @@
 """Educational Process Mining: real event sequences from an electronics lab."""
 
+import io
 import re
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
 
 from veilbench.base.arrays import Floats, Ints, number_by_appearance
 from veilbench.base.errors import InputError
+from veilbench.courses.ids import plain_id
 from veilbench.data.dataset import Dataset, Table
 from veilbench.data.sequences import Events, Steps
-from veilbench.datasets.loader import FromFiles, LoadOptions, table_in
+from veilbench.datasets.bundle import TEXT_SUFFIXES, Bundle, text_columns
+from veilbench.datasets.loader import FromFiles, LoadOptions
 from veilbench.datasets.viewings import EventsOrFeatures
-from veilbench.files.delimited import TextColumns, read_columns
+from veilbench.files.delimited import TextColumns, likely_separator, records
 from veilbench.goals.identity import Identity
 from veilbench.goals.task import Task
 
 # Lab session 1 has no grades, and in 5 the median is the top grade.
 GRADED_SESSIONS = (2, 3, 4, 6)
+KEYS = ("session", "student_id", "exercise", "activity", "start_time", "end_time")
 # idle_time is left out: it is corrupt.
 COUNTS = (
     *("mouse_wheel", "mouse_wheel_click", "mouse_click_left", "mouse_click_right"),
     *("mouse_movement", "keystroke"),
 )
+LOG_COLUMNS = (*KEYS, "idle_time", *COUNTS)
 
 
 class Epm(FromFiles):
     """What students did in each exercise of an electronics lab, with grades."""
 
     name = "epm"
-    origin = "Vahdat, Oneto, Anguita, Funk and Rauterberg 2015; UCI data set 346, joined as CSV."
+    origin = "Vahdat, Oneto, Anguita, Funk and Rauterberg 2015; UCI data set 346."
     terms = "Reported to be CC BY 4.0."
-    patterns = ("epm",)
+    # The last three are the names that the publisher gives to its two zips and its folder.
+    patterns = (
+        "epm",
+        "epm.zip",
+        "educational?process?mining*.zip",
+        "EPMDataset*.zip",
+        "EPM Dataset 2",
+    )
 
     inputs: EventsOrFeatures = "events"
 
@@ -41,24 +53,23 @@ class Epm(FromFiles):
         return "events" if self.inputs == "events" else "table"
 
     def read(self, path: Path, options: LoadOptions) -> Dataset:
-        keys = ("session", "student_id", "exercise", "activity", "start_time", "end_time")
-        table = read_columns(table_in(path, "events"), (*keys, *COUNTS))
-        session, student = (table.numbers(column).astype(np.int64) for column in keys[:2])
-        exercises, exercise = np.unique(
-            [e.casefold() for e in table.text("exercise")], return_inverse=True
+        files = Bundle(path)
+        logs = _logs(files)
+        session, student = (
+            np.concatenate([_whole(log, column) for log in logs]) for column in KEYS[:2]
         )
+        exercises, exercise = np.unique(_folded(logs, "exercise"), return_inverse=True)
         # The exercise's number is cut off the activity, or it would name the lab session.
-        kinds = [re.sub(r"_?\d.*", "", each).casefold() for each in table.text("activity")]
+        kinds = [re.sub(r"_?\d.*", "", each) for each in _folded(logs, "activity")]
         actions, action = np.unique(kinds, return_inverse=True)
-        start, end = _seconds(table, "start_time"), _seconds(table, "end_time")
-        values = np.column_stack([start, end - start, *map(table.numbers, COUNTS)])
+        values = np.vstack(list(map(_values, logs)))
 
-        order = np.lexsort((start, exercise, session, student))
+        order = np.lexsort((values[:, 0], exercise, session, student))
         rows, lengths = np.unique(
             np.column_stack([student, session, exercise]), return_counts=True, axis=0
         )
         steps = Steps(action[order], values[order], lengths)
-        grade = _grades(table_in(path, "intermediate_grades"), rows[:, 0], rows[:, 1])
+        grade = _grades(files, rows[:, 0], rows[:, 1])
         started = exercises[rows[:, 2]] != "es"
         kept = np.flatnonzero(started & ~np.isnan(grade))
         if not len(kept):
@@ -73,12 +84,54 @@ class Epm(FromFiles):
             secrets=(Identity.of("student", person),),
             person=person,
             together=lab,
+            warnings=tuple(files.warnings),
             dropped={
                 "before the first exercise": int(np.sum(~started)),
                 "a lab session without a usable grade": int(started.sum()) - len(kept),
             },
         )
         return dataset if self.inputs == "events" else replace(dataset, inputs=_summaries(events))
+
+
+def _logs(files: Bundle) -> list[TextColumns]:
+    """One joined table, or else the publisher's log for each lab session and student."""
+    if joined := files.find(("events",), (*KEYS, *COUNTS)):
+        return [joined]
+    if logs := [_log(name, text) for name, text in files.texts(_whose_log) if text.strip()]:
+        return logs
+    raise InputError(f"{files.path} holds neither logs under Processes/Session N nor events.csv.")
+
+
+def _whose_log(path: PurePath) -> tuple[str, str] | None:
+    session = re.fullmatch(r"session[ _]?(\d+)", path.parent.name, re.IGNORECASE)
+    is_log = path.stem.isdecimal() and path.suffix.lower() in ("", *TEXT_SUFFIXES)
+    return (session[1], path.stem) if session and is_log else None
+
+
+def _log(name: str, text: str) -> TextColumns:
+    """The publisher's have no header, and some copies add one."""
+    width = len(LOG_COLUMNS)
+    rows = (
+        (line, row[:width] if len(row) >= width and not any(row[width:]) else None)
+        for line, row in records(io.StringIO(text), likely_separator(text, name), name)
+        if row[0].casefold() != KEYS[0]
+    )
+    return text_columns(name, LOG_COLUMNS, rows)
+
+
+def _folded(logs: list[TextColumns], column: str) -> list[str]:
+    return [plain_id(cell).casefold().rstrip(".") for log in logs for cell in log.text(column)]
+
+
+def _values(log: TextColumns) -> Floats:
+    start, end = _seconds(log, "start_time"), _seconds(log, "end_time")
+    return np.column_stack([start, end - start, *(_whole(log, count) for count in COUNTS)])
+
+
+def _whole(log: TextColumns, column: str) -> Ints:
+    if (broken := np.flatnonzero((values := log.numbers(column)) % 1)).size:
+        raise log.error(broken[0], column, "is not a whole number")
+    return values.astype(np.int64)
 
 
 def _seconds(table: TextColumns, column: str) -> Floats:
@@ -94,8 +147,9 @@ def _seconds(table: TextColumns, column: str) -> Floats:
     return np.array([seconds[cell] for cell in cells])
 
 
-def _grades(path: Path, student: Ints, session: Ints) -> Floats:
-    table = read_columns(path, ("student_id", *(f"session_{each}" for each in GRADED_SESSIONS)))
+def _grades(files: Bundle, student: Ints, session: Ints) -> Floats:
+    columns = ("student_id", *(f"session_{each}" for each in GRADED_SESSIONS))
+    table = files.table(("intermediate_grades",), columns)
     students = table.numbers("student_id").tolist()
     grades = {
         (who, lab): grade

@@ -8,7 +8,7 @@ from veilbench.base.errors import InputError
 from veilbench.base.progress import Stages, quietly
 from veilbench.data.dataset import Dataset
 from veilbench.files.downloads import Download
-from veilbench.files.folders import data_folder, locate
+from veilbench.files.folders import data_folder, locate, locate_all
 from veilbench.plugins.plugin import Plugin
 
 
@@ -66,7 +66,7 @@ class Simulated(Loader):
 class FromFiles(Loader):
     """Subclasses give `patterns`, and write `read`."""
 
-    # Where its file or folder may be, under the data folder or the cache. The first match is used.
+    # Where its files may be, under the data folder or the cache. The first to match is used.
     patterns: ClassVar[tuple[str, ...]]
 
     source: str = ""
@@ -82,8 +82,8 @@ class FromFiles(Loader):
 
     @classmethod
     def state(cls) -> str:
-        path = cls.locate()
-        return f"present at {path}" if path else f"missing. {cls.how_to_get()}"
+        paths = ", ".join(map(str, locate_all(cls.patterns)))
+        return f"present at {paths}" if paths else f"missing. {cls.how_to_get()}"
 
     @classmethod
     def how_to_get(cls) -> str:
@@ -93,20 +93,18 @@ class FromFiles(Loader):
     def read(self, path: Path, options: LoadOptions) -> Dataset:
         raise NotImplementedError
 
-    def build(self, options: LoadOptions) -> Dataset:
-        path = Path(self.source).expanduser() if self.source else self.locate()
-        if path is None:
+    def paths(self) -> list[Path]:
+        paths = [Path(self.source).expanduser()] if self.source else locate_all(self.patterns)
+        if not paths:
             raise InputError(f"The data for {self.name} is missing. {self.how_to_get()}")
-        if not path.exists():
-            raise InputError(f"There is no file or folder at {path}.")
+        if not paths[0].exists():
+            raise InputError(f"There is no file or folder at {paths[0]}.")
+        return paths
+
+    def build(self, options: LoadOptions) -> Dataset:
+        path, *others = self.paths()
+        if others:
+            raise InputError(
+                f"Both {path} and {others[0]} could be {self.name}. Add --set source=PATH."
+            )
         return self.read(path, options)
-
-
-def table_in(folder: Path, *names: str) -> Path:
-    """The CSV file of one of these names, whatever its letter case, underscores or compression."""
-    wanted = [name.replace("_", "").casefold() for name in names]
-    for path in sorted(folder.rglob("*.*")):
-        stem, _, ending = path.name.casefold().partition(".")
-        if stem.replace("_", "") in wanted and ending.startswith(("csv", "tsv", "txt")):
-            return path
-    raise InputError(f"{folder} is not a folder that holds {names[0]}.csv.")

@@ -16,19 +16,21 @@ from veilbench.base.errors import InputError
 from veilbench.datasets.corpus import Corpus, CorpusFromFiles, Missing, set_aside
 from veilbench.datasets.loader import LoadOptions
 from veilbench.encoders.pretrained.names import people_named
-from veilbench.files.archives import text_members
+from veilbench.files.archives import plain_path, text_members
+from veilbench.files.cells import number
 from veilbench.files.delimited import likely_separator, records
 from veilbench.files.downloads import Download
 from veilbench.files.text import limited_lines, whole
 
 AG_TOPICS = ("World", "Entertainment", "Sports", "Business")
-ZHANG_TOPICS = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
+ZHANG_TOPICS = {1.0: "World", 2.0: "Sports", 3.0: "Business", 4.0: "Sci/Tech"}
+ZHANG_NOTES = ("classes.txt", "readme.txt")
 DW_CATEGORIES = 20
 SET_ASIDE_ONE_IN = 10
 SET_ASIDE = "set aside to define the labels"
 MOST_RECORD_CHARACTERS = 10_000_000
 
-_PREPARED_LINE = re.compile(r"\s*(\d{1,3})\s*\t(.*)\t\s*(\d{1,2}(?: +\d{1,2})*)?\s*", re.DOTALL)
+_PREPARED_LINE = re.compile(r"\s*(\d{1,3})\s*\t(.*?)\t\s*(\d{1,2}(?: +\d{1,2})*)?\s*", re.DOTALL)
 _FIELD = re.compile(r"<(title|category|description)(?:/>|>(.*?)</\1>)", re.DOTALL)
 
 
@@ -80,12 +82,19 @@ class AgNews(_News):
         sha256=("3c8d8591fac833fd556ad0536e0cee79fcaaad73bf4c09c0dec39a1afdc06259",),
         most_bytes=10_000_000,
     )
-    patterns = (download.path, "ag-news/*.xml*", "ag-news/*.csv")
+    patterns = (
+        *(download.path, "ag-news/*.xml*", "ag-news/**/*.csv*"),
+        *("ag-news/*.tar*", "ag-news/*.tgz", "ag-news/*.zip"),
+    )
 
-    def prepare(self, path: Path, options: LoadOptions) -> Corpus:
-        corpus, prepared = Corpus(), set()
-        for name, stream in text_members(path, (".txt", ".xml", ".csv")):
-            start = stream.read(2**16)
+    def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
+        corpus, prepared, seen = Corpus(), set(), set()
+        for name, stream in text_members(paths, (".txt", ".xml", ".csv")):
+            file, start = plain_path(name).name.casefold(), stream.read(2**16)
+            # An archive may lie beside its unpacked copy.
+            if file in ZHANG_NOTES or (file, start) in seen:
+                continue
+            seen.add((file, start))
             if start.lstrip().startswith("<"):
                 prepared.add(False)
                 _read_original(corpus, start, stream, name)
@@ -96,7 +105,9 @@ class AgNews(_News):
                 prepared.add(False)
                 _read_zhang(corpus, start + whole(stream, name), name)
         if len(prepared) > 1:
-            raise InputError(f"{path} mixes files with and without entities. Name one of them.")
+            raise InputError(
+                f"{self.name} is given files with and without entities. Name one of them."
+            )
         return _spread_entities(corpus) if True in prepared else self.label_people(corpus, options)
 
 
@@ -126,8 +137,15 @@ def _spread_entities(corpus: Corpus) -> Corpus:
 
 
 def _read_zhang(corpus: Corpus, text: str, name: str) -> None:
-    for _, row in records(io.StringIO(text), likely_separator(text, name), name):
-        topic = ZHANG_TOPICS.get(row[0], Missing("no class from 1 to 4"))
+    rows = [row for _, row in records(io.StringIO(text), likely_separator(text, name), name)]
+    listing = sum(len(row) > 2 and bool(re.fullmatch(r"\d[\d .]*", row[2])) for row in rows)
+    if listing > len(rows) / 2:
+        raise InputError(
+            f"{name} lists entities, but not as the prepared file does: a whole-number label, the "
+            "text and the entities, with tabs between them and no quotes around them."
+        )
+    for row in rows:
+        topic = ZHANG_TOPICS.get(number(row[0]), Missing("no class from 1 to 4"))
         corpus.add(_plain(" ".join(row[1:])), topic=topic)
 
 
@@ -167,10 +185,11 @@ class DwNews(_News):
     tasks = ("category",)
     patterns = ("dw-news/*.zip", "dw-news/*.tar*", "dw-news")
 
-    def prepare(self, path: Path, options: LoadOptions) -> Corpus:
+    def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
         corpus = Corpus()
-        files = ((Path(n).parts[-2:], whole(s, n)) for n, s in text_members(path, (".json",)))
-        for _, content in sorted(files):
+        members = text_members(paths, (".json",))
+        # A set, since an archive may lie beside its unpacked copy.
+        for _, content in sorted({(plain_path(n).parts[-2:], whole(s, n)) for n, s in members}):
             try:
                 article = json.loads(content, strict=False)
                 text = article.get("text") or article.get("teaser")

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from veilbench.base.arrays import Ints, number_by_appearance
+from veilbench.base.cautions import CautionKind
+from veilbench.courses.ids import plain_id
 from veilbench.data.dataset import Dataset, Table
-from veilbench.datasets.loader import FromFiles, LoadOptions, table_in
-from veilbench.files.delimited import TextColumns, read_columns
+from veilbench.datasets.bundle import Bundle
+from veilbench.datasets.loader import FromFiles, LoadOptions
+from veilbench.files.delimited import TextColumns
 from veilbench.goals.attribute import Attribute
 from veilbench.goals.task import Task
 
@@ -38,13 +41,13 @@ class Oulad(FromFiles):
     name = "oulad"
     origin = "Kuzilek, Hlosta and Zdrahal 2017: the publisher's CSV files, without the clicks."
     terms = "CC BY 4.0."
-    patterns = ("oulad",)
+    # The last two are the names of its zip at the Open University and at UCI.
+    patterns = ("oulad", "oulad.zip", "anonymisedData.zip", "open?university?learning*.zip")
 
     def read(self, path: Path, options: LoadOptions) -> Dataset:
         background = ("highest_education", "num_of_prev_attempts", "studied_credits")
-        info = read_columns(
-            table_in(path, "studentInfo", "student"), (*ENROLMENT, *background, *LABELS)
-        )
+        files = Bundle(path)
+        info = files.table(("studentInfo", "student"), (*ENROLMENT, *background, *LABELS))
         enrolled = _keys(info, ENROLMENT)
         modules = enrolled.code_module
         columns = {
@@ -52,8 +55,8 @@ class Oulad(FromFiles):
             "starts_in_october": enrolled.code_presentation.str.endswith("J"),
             "highest_education": _coded(info, "highest_education", EDUCATION),
             **{column: info.numbers(column) for column in background[1:]},
-            "date_registration": _registration(path, enrolled),
-            **_coursework(path, enrolled),
+            "date_registration": _registration(files, enrolled),
+            **_coursework(files, enrolled),
         }
 
         def labels(column: str) -> tuple[Ints, int]:
@@ -62,15 +65,30 @@ class Oulad(FromFiles):
         passed = Task("pass", *labels("final_result"))
         secrets = (Attribute(name, *labels(column)) for name, column in SECRETS.items())
         table = Table(np.column_stack(list(columns.values())).astype(np.float64), tuple(columns))
-        person = number_by_appearance(info.text("id_student"))
-        return Dataset(self.name, table, (passed,), tuple(secrets), person)
+        person = number_by_appearance(enrolled.id_student.tolist())
+        warnings = tuple(files.warnings)
+        return Dataset(self.name, table, (passed,), tuple(secrets), person, warnings=warnings)
 
 
 def _keys(table: TextColumns, columns: list[str]) -> Any:
     """A data frame to join on, whatever the letter case."""
     import pandas as pd
 
-    return pd.DataFrame({name: map(str.upper, table.text(name)) for name in columns})
+    return pd.DataFrame(
+        {name: [plain_id(cell).upper() for cell in table.text(name)] for name in columns}
+    )
+
+
+def _check_join(files: Bundle, rows: Any, name: str, others: Any, columns: list[str]) -> None:
+    """A key that is spelled another way would pass for work that was never done."""
+    lost = ~rows.set_index(columns).index.isin(others.set_index(columns).index)
+    if lost.any():
+        files.warnings.append(
+            CautionKind.PARTLY_READ(
+                f"{lost.sum():,} of {len(rows):,} rows of {name} match no row of the other "
+                f"tables in {', '.join(columns)}, and were left out."
+            )
+        )
 
 
 def _coded(table: TextColumns, column: str, codes: dict[str, int]) -> Ints:
@@ -81,31 +99,31 @@ def _coded(table: TextColumns, column: str, codes: dict[str, int]) -> Ints:
     return np.array([codes[cell] for cell in cells])
 
 
-def _registration(path: Path, enrolled: Any) -> Any:
+def _registration(files: Bundle, enrolled: Any) -> Any:
     # date_unregistration is never read: it gives the result away.
-    table = read_columns(table_in(path, "studentRegistration"), (*ENROLMENT, "date_registration"))
+    table = files.table(("studentRegistration",), (*ENROLMENT, "date_registration"))
     joined = _keys(table, ENROLMENT).assign(day=table.numbers("date_registration", gaps=True))
+    _check_join(files, joined, "studentRegistration", enrolled, ENROLMENT)
     day = enrolled.merge(joined.drop_duplicates(ENROLMENT, keep="last"), how="left").day
     return day.where(day <= DAY)
 
 
-def _coursework(path: Path, enrolled: Any) -> dict[str, Any]:
+def _coursework(files: Bundle, enrolled: Any) -> dict[str, Any]:
     """From the assessments that were both due and handed in by the day."""
-    table = read_columns(
-        table_in(path, "assessments", "assessment"), (*COURSE, "id_assessment", "date", "weight")
-    )
-    plan = _keys(table, COURSE).assign(
-        deadline=table.numbers("date", gaps=True),
-        weight=table.numbers("weight"),
-        id_assessment=table.text("id_assessment"),
+    table = files.table(("assessments", "assessment"), (*COURSE, "id_assessment", "date", "weight"))
+    plan = _keys(table, [*COURSE, "id_assessment"]).assign(
+        deadline=table.numbers("date", gaps=True), weight=table.numbers("weight")
     )
     due = plan[plan.deadline <= DAY].drop_duplicates("id_assessment", keep="last")
     ids = ["id_assessment", "id_student"]
-    table = read_columns(table_in(path, "studentAssessment"), (*ids, "date_submitted", "score"))
+    table = files.table(("studentAssessment",), (*ids, "date_submitted", "score"))
     work = _keys(table, ids).assign(
         day=table.numbers("date_submitted", gaps=True),
         score=np.nan_to_num(table.numbers("score", gaps=True)),
     )
+    _check_join(files, plan, "assessments", enrolled, COURSE)
+    _check_join(files, work, "studentAssessment", plan, ["id_assessment"])
+    _check_join(files, work, "studentAssessment", enrolled, ["id_student"])
     done = work[work.day <= DAY].merge(due).sort_values(["deadline", "day", "score"])
     done = done.assign(points=done.score * done.weight, late=done.day - done.deadline)
     each, rows = done.groupby(ENROLMENT), enrolled.set_index(ENROLMENT).index

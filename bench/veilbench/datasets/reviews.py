@@ -13,7 +13,7 @@ from pydantic.alias_generators import to_pascal
 
 from veilbench.datasets.corpus import Corpus, CorpusFromFiles, Demographic, Missing
 from veilbench.datasets.loader import LoadOptions
-from veilbench.files.archives import text_members
+from veilbench.files.archives import plain_path, text_members
 from veilbench.files.cells import number
 from veilbench.files.delimited import NamedColumns, likely_separator, records
 from veilbench.files.text import limited_lines, read_text
@@ -59,15 +59,15 @@ class _Trustpilot(_Reviews):
     origin = f"{HOVY}. Supply the publisher's zip file."
     terms = NO_LICENCE
 
-    def prepare(self, path: Path, options: LoadOptions) -> Corpus:
+    def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
         corpus, seen, first_broken = Corpus(), set(), ""
-        for name, stream in text_members(path, (".jsonl", ".json", ".tmp")):
+        for name, stream in text_members(paths, (".jsonl", ".json", ".tmp")):
             for place, line in enumerate(limited_lines(stream, MOST_LINE_CHARACTERS), 1):
                 if line is not None and not line.strip():
                     continue
                 if (user := _literal(line)) is None:
                     corpus.dropped["a malformed, overlong or too deeply nested line"] += 1
-                    first_broken = first_broken or f"{Path(name).name}, line {place}"
+                    first_broken = first_broken or f"{plain_path(name).name}, line {place}"
                     continue
                 author = str(user.get("user_id") or f"{name}:{place}")
                 if author in seen:
@@ -133,8 +133,9 @@ class TrustpilotSample(_Reviews):
     terms = NO_LICENCE
     patterns = ("trustpilot-sample/denmark_total.csv",)
 
-    def prepare(self, path: Path, options: LoadOptions) -> Corpus:
+    def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
         corpus = Corpus(notes=["The file has age classes only, so older means 40 and over."])
+        (path,) = paths
         content = read_text(path)
         groups = {0.0: "younger", 1.0: "younger", 2.0: "younger", 3.0: "older"}
         for _, row in records(io.StringIO(content), likely_separator(content, path), path):
@@ -153,15 +154,23 @@ class B2w(_Reviews):
     patterns = ("b2w/b2w-10k.csv", "b2w/*.csv")
     unseen = ("category",)
 
-    def prepare(self, path: Path, options: LoadOptions) -> Corpus:
+    def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
         columns = (
             *("review_title", "review_text", "site_category_lv1", "overall_rating"),
             *("reviewer_id", "reviewer_gender", "reviewer_birth_year", "submission_date"),
         )
-        corpus = Corpus()
-        for _, row in NamedColumns(io.StringIO(read_text(path)), path, columns):
+        corpus, first_in = Corpus(), dict[tuple[str, ...], Path]()
+        rows = (
+            (path, row)
+            for path in paths
+            for _, row in NamedColumns(io.StringIO(read_text(path)), path, columns)
+        )
+        for path, row in rows:
             if row is None:
                 corpus.dropped["values that do not fit the columns"] += 1
+                continue
+            if first_in.setdefault(tuple(row), path) != path:
+                corpus.dropped["a review that another file holds too"] += 1
                 continue
             title, text, category, rating, author, gender, born, date = (
                 "" if cell.casefold() == "null" else cell for cell in row

@@ -1,5 +1,6 @@
 """Where source files and the cache live."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +21,13 @@ def _folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or default).expanduser()
 
 
+def locate_all(patterns: Sequence[str]) -> list[Path]:
+    """Everything that matches the first pattern to match anything."""
+    for pattern, folder in itertools.product(patterns, (data_folder(), cache_folder())):
+        if found := [path for path in folder.glob(pattern) if not path.name.startswith(".")]:
+            return sorted(found, key=lambda path: path.parts)
+    return []
+
+
 def locate(patterns: Sequence[str]) -> Path | None:
-    places = (sorted(f.glob(each)) for each in patterns for f in (data_folder(), cache_folder()))
-    return next((found[0] for found in places if found), None)
+    return next(iter(locate_all(patterns)), None)

@@ -1,6 +1,7 @@
 """From a ledger to a course: sorted, without repeats, cut at the first answer, and renumbered."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
 
@@ -9,9 +10,10 @@ import numpy as np
 from veilbench.base.arrays import Bools, Floats, Ints
 from veilbench.base.progress import Progress
 from veilbench.courses.course import UNANSWERED, Viewing
+from veilbench.courses.logs.attempts import first_attempt
 from veilbench.courses.logs.ledger import PAUSE, PLAY, SEEK, Answer, Event, Ledger
 from veilbench.courses.logs.replay import replay
-from veilbench.courses.logs.values import IMPOSSIBLE_POSITION, MOST_RATE, UNKNOWN
+from veilbench.courses.logs.values import IMPOSSIBLE_POSITION, MOST_RATE, UNKNOWN, UNNUMBERED
 
 # Players run a little past a stated length.
 LENGTH_SLACK_SECONDS = 2.0
@@ -110,26 +112,27 @@ class Assembly:
         return np.array(lengths, np.float64)
 
     def _first_answers(self, problems: Mapping[str, str]) -> dict[int, Answer]:
-        first: dict[int, Answer] = {}
+        by_pair = defaultdict(list)
         for answer in sorted(self.ledger.answers):
             learner = self._learner_numbers.get(self.ledger.known_as(answer.learner))
             video = self._video_numbers.get(problems.get(answer.item, answer.item))
             if learner is None or video is None:
                 whose = "a problem of no video" if video is None else "a learner not"
                 self.ledger.skip(f"an answer, for {whose} in the log", place=answer.place)
-            elif (
-                seen := first.setdefault(learner * len(self.videos) + video, answer)
-            ) is not answer:
-                reason = "a later answer"
-                if seen[:2] == answer[:2] and seen.correct != answer.correct:
-                    first[learner * len(self.videos) + video] = seen._replace(correct=UNANSWERED)
-                    reason = "answers that differ, with nothing to tell which came first"
-                self.ledger.skip(reason, place=answer.place)
-            elif answer.attempt > 1:
-                self.ledger.skip("an answer whose first attempt is missing", place=answer.place)
+            else:
+                by_pair[learner * len(self.videos) + video].append(answer)
+        first = {pair: first_attempt(answers, self.ledger) for pair, answers in by_pair.items()}
         if any(answer.time == math.inf for answer in first.values()):
             self.warnings.append(
                 "The answers have no times, so events after an answer are kept, and can betray it."
+            )
+        if assumed := sum(
+            a.attempt == UNNUMBERED and a.correct != UNANSWERED for a in first.values()
+        ):
+            self.warnings.append(
+                f"{assumed:,} of {len(first):,} first answers have no attempt's number, so the "
+                "earliest seen is assumed to be the first attempt. If the log starts late or has "
+                "gaps, some labels are those of later attempts."
             )
         return first
 
@@ -151,7 +154,7 @@ class Assembly:
             events = list(map(_as_event, self.numbers[self.rows[start:end], :-1].tolist()))
             length, answer = float(self.lengths[watched]), self.answers.get(key)
             if clicks := replay(events, length, answer.time if answer else math.inf):
-                correct = int(answer.correct) if answer and answer.attempt == 1 else UNANSWERED
+                correct = int(answer.correct) if answer else UNANSWERED
                 yield Viewing(student, watched, length, clicks, correct)
 
 

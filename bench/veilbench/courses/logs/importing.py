@@ -73,7 +73,7 @@ def import_logs(
     video_of = tables.read_problems(problems, encoding) if problems else {}
     if answers:
         tables.read_answers(answers, ledger, encoding)
-    read_logs(paths, log_format, ledger, stages("Reading the logs"), encoding)
+    passed_over = read_logs(paths, log_format, ledger, stages("Reading the logs"), encoding)
     if not ledger.videos:
         raise _nothing_found(ledger)
     assembly = Assembly(ledger, lengths, video_of)
@@ -85,9 +85,8 @@ def import_logs(
     skipped = {why: (n, ledger.first_skipped[why]) for why, n in ledger.skipped.most_common()}
     logged = dict(ledger.logged.most_common())
     learners = len(assembly.names)
-    return ImportedLogs(
-        course, assembly.videos, ledger.lines, learners, logged, skipped, assembly.warnings
-    )
+    warnings = passed_over + assembly.warnings
+    return ImportedLogs(course, assembly.videos, ledger.lines, learners, logged, skipped, warnings)
 
 
 def _nothing_found(ledger: Ledger) -> InputError:

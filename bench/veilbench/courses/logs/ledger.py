@@ -5,6 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from veilbench.courses.clicks import ACTIONS
+from veilbench.courses.ids import plain_id
 from veilbench.courses.logs.values import UNKNOWN, Skip, item
 
 PLAY, PAUSE, SEEK, RATE, STOP = range(len(ACTIONS))
@@ -62,8 +63,8 @@ class Ledger:
 
     def meet(self, name: object, second_id: object = None) -> str:
         """The learner of this line, by either id."""
-        alias = "" if second_id is None or second_id == "" else f"#{second_id}"
-        if not (learner := str(name) if name or name == 0 else alias):
+        alias = "" if second_id is None or second_id == "" else f"#{plain_id(str(second_id))}"
+        if not (learner := plain_id(str(name)) if name or name == 0 else alias):
             raise Skip("no learner")
         # The least of several names, so that the order of lines does not matter.
         if alias and learner != alias and learner < self.aliases.setdefault(alias, learner):
@@ -73,7 +74,7 @@ class Ledger:
 
     def known_as(self, name: str) -> str:
         """The learner that a name in a log or in an extra table stands for."""
-        if name not in self.learners:
+        if (name := plain_id(name)) not in self.learners:
             name = f"#{name}"
         return self.aliases.get(name, name)
 

@@ -1,5 +1,6 @@
 """From what a player logged to what the learner did. Every format goes through this."""
 
+import bisect
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -25,7 +26,7 @@ _TIE_ORDERS = {
 def replay(events: Sequence[Event], length: float, answered: float) -> list[Click]:
     """`events` are one learner's on one video, sorted, and before the time `answered`."""
     clicks: list[Click] = []
-    rate, last_seek = _opening_rate(events), -math.inf
+    rate, last_seek = _opening_rate(events, length), -math.inf
     last = Click("stop", 0.0, 0.0, 0.0, False, rate)
     for time, number, position, previous, stated_rate, state in _untied(events, clicks):
         kind = int(number)
@@ -42,10 +43,15 @@ def replay(events: Sequence[Event], length: float, answered: float) -> list[Clic
         else:
             if kind == PLAY and _is_stale(position, time, last, expected):
                 position = expected
+            if kind == NOTE and last.playing and at_end(position, length):
+                # It need not be where the player stands, so it counts only for want of better.
+                if _plays_on(last, time, _next_act(events, time), length, answered):
+                    continue
+                kind, position = STOP, expected
             previous = position
             if kind != RATE:
                 playing = kind == PLAY
-            if at_end(position, length) and (kind == PAUSE or (kind == NOTE and last.playing)):
+            if kind == PAUSE and at_end(position, length):
                 kind = STOP
             if kind == STOP and last.action == "pause" and time - last.time <= NEAR_SECONDS:
                 # The player's own pause, as it ends.
@@ -71,6 +77,27 @@ def replay(events: Sequence[Event], length: float, answered: float) -> list[Clic
     return clicks
 
 
+def _next_act(events: Sequence[Event], time: float) -> Event | None:
+    later = range(bisect.bisect_left(events, (time,)), len(events))
+    return next((events[at] for at in later if events[at].kind != NOTE), None)
+
+
+def _plays_on(last: Click, time: float, act: Event | None, length: float, answered: float) -> bool:
+    """Whether the next act, or else the answer, shows that playback went on after `time`."""
+
+    def by_the_clock(when: float) -> float:
+        return last.position + (when - last.time) * last.rate
+
+    if act is None:
+        return by_the_clock(answered) <= length
+    if act.kind == PLAY:
+        return abs(act.position - by_the_clock(act.time)) <= STALL_SECONDS
+    shown = act.previous if act.kind == SEEK else act.position
+    if shown == UNKNOWN or at_end(shown, length):
+        return not at_end(by_the_clock(time), length)
+    return shown > last.position and act.time - time <= SITTING_SECONDS
+
+
 def _is_stale(position: float, time: float, last: Click, expected: float) -> bool:
     """The play after a seek often carries the position from before it."""
     from_before = abs(position - last.previous_position)
@@ -91,7 +118,7 @@ def _untied(events: Sequence[Event], clicks: list[Click]) -> Iterator[Event]:
         yield from sorted(tied, key=lambda event: order.index(int(event.kind)))
 
 
-def _opening_rate(events: Sequence[Event]) -> float:
+def _opening_rate(events: Sequence[Event], length: float) -> float:
     """Players remember a rate from the last video, and some log it only when it changes."""
     for event in events:
         if event.kind == RATE and event.previous != UNKNOWN:
@@ -100,7 +127,8 @@ def _opening_rate(events: Sequence[Event]) -> float:
             break
         if event.rate != UNKNOWN:
             return event.rate
-    for start, end in itertools.pairwise(events):
+    placed = (e for e in events if e.kind != NOTE or not at_end(e.position, length))
+    for start, end in itertools.pairwise(placed):
         if start.kind == RATE:
             break
         reached, seconds = end.previous if end.kind == SEEK else end.position, end.time - start.time

@@ -8,6 +8,7 @@ from pathlib import Path
 from veilbench.base.errors import InputError
 from veilbench.courses.clicks import ACTIONS
 from veilbench.courses.course import UNANSWERED
+from veilbench.courses.ids import plain_id
 from veilbench.courses.logs import values
 from veilbench.courses.logs.ledger import RATE, SEEK, Ledger
 from veilbench.courses.logs.values import Skip
@@ -15,7 +16,7 @@ from veilbench.files.cells import MISSING, number
 from veilbench.files.delimited import NamedColumns, read_columns
 
 COLUMNS = ("learner", "video", "time", "action", "position")
-OPTIONAL_COLUMNS = ("previous_position", "rate", "length", "correct")
+OPTIONAL_COLUMNS = ("previous_position", "rate", "length", "correct", "attempt")
 ANSWER = "answer"
 KINDS: dict[str, int] = {action: kind for kind, action in enumerate(ACTIONS)}
 YES_OR_NO = {"true": 1, "yes": 1, "correct": 1, "false": 0, "no": 0, "incorrect": 0}
@@ -38,13 +39,16 @@ def read_events(lines: Iterable[str], name: str, ledger: Ledger) -> None:
 
 def _read_row(row: list[str], ledger: Ledger) -> None:
     name, video, when, action = row[:4]
-    at, before, speed, length, correct = ("" if c.casefold() in MISSING else c for c in row[4:])
-    if (kind := KINDS.get(action := action.casefold())) is None and action != ANSWER:
+    cells = ("" if cell.casefold() in MISSING else cell for cell in row[4:])
+    at, before, speed, length, correct, attempt = cells
+    action = plain_id(action).casefold().rstrip(".")
+    if (kind := KINDS.get(action)) is None and action != ANSWER:
         raise Skip(f"an action other than {', '.join(KINDS)} or {ANSWER}")
     ledger.logged[action] += 1
     learner, time = ledger.meet(name), values.time(when)
     if kind is None:
-        ledger.answer(learner, video, time, 1, _correct(correct) if correct else UNANSWERED)
+        marks = _correct(correct) if correct else UNANSWERED
+        ledger.answer(learner, video, time, values.attempt(attempt), marks)
         return
     position = (values.position if kind == SEEK else values.position_if_any)(at)
     previous = values.position_if_any(before) if kind == SEEK else values.UNKNOWN

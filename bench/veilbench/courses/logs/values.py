@@ -4,6 +4,7 @@ import functools
 import math
 import re
 
+from veilbench.courses.ids import plain_id
 from veilbench.files.cells import iso_time, number
 
 # No real time, position, rate or length is negative.
@@ -14,6 +15,8 @@ LEAST_RATE, MOST_RATE = 0.05, 16
 FIRST_MILLISECONDS = 1e11
 # The year 2128. Past it lie stamps such as 20240131120000.
 LAST_MILLISECONDS = 5e12
+# An attempt without a number sorts after those with one.
+UNNUMBERED = 10**6
 IMPOSSIBLE_POSITION = "an impossible position"
 
 _EDX_ID = re.compile(r"block@([^/?]+)$|^i4x[-:].*?[-/](?:video|problem)[-/](.+)$")
@@ -68,18 +71,17 @@ def time(value: object) -> float:
 
 def full_marks(grade: object, most: object) -> bool:
     got, possible = _number(grade), _number(most)
-    if not possible > 0 or got != got:
+    if not (0 < possible < math.inf and math.isfinite(got)):
         raise Skip("an answer without a grade")
     return got >= possible
 
 
 def attempt(value: object) -> int:
-    """1 when it is not known."""
-    return int(count) if 1 <= (count := _number(value)) < 1e6 else 1
+    return int(count) if 0 <= (count := _number(value)) < UNNUMBERED else UNNUMBERED
 
 
 @functools.lru_cache(maxsize=2**16)
 def item(name: str) -> str:
     """Open edX spells one video's or problem's id in several ways, which share their ending."""
-    found = _EDX_ID.search(name)
+    found = _EDX_ID.search(name := plain_id(name))
     return found[1] or found[2] if found else name

@@ -15,7 +15,7 @@ KINDS = {
     "interacted": RATE,
     "terminated": STOP,
     "initialized": NOTE,
-    # Sent when enough was watched, while the video plays on.
+    # Sent when enough was watched, while the video plays on. Open edX gives the length as its time.
     "completed": NOTE,
 }
 ANSWERS = ("evaluated", "answered")
