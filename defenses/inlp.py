@@ -4,43 +4,70 @@ import numpy as np
 from pydantic import Field
 
 from veilbench.base.arrays import Floats, Ints
-from veilbench.numerics.affine import Projection, Standardiser
+from veilbench.numerics.affine import (
+    Projection,
+    Standardiser,
+    centred,
+    complement,
+    principal_axes,
+    span,
+)
 from veilbench.plugins.defense import Defense, Release, Rows, along
+
+RIDGE = 1e-3
+# How seldom a direction that tells nothing is taken for one that does.
+FALSE_ALARMS = 1e-3
 
 
 class Inlp(Defense):
     """Again and again, drops the direction that a linear classifier uses (Ravfogel et al.)."""
 
     name = "inlp"
-    version: ClassVar = 1
+    version: ClassVar = 2
     grid = along("rounds", 1, 4, 6, 8)
 
     rounds: int = Field(4, ge=1, le=4096)
-    """Each drops one direction per secret. At least one direction is always kept."""
+    """Each drops one direction per secret. The last direction is dropped only if it leaks."""
 
     def fit(self, rows: Rows) -> Release:
-        from scipy.linalg import null_space
-
         standardise = Standardiser.fit(rows.values)
-        values = standardise(rows.values)
-        questions = [each for secret in rows.needed("secrets") for each in secret.questions()]
+        values = centred(standardise(rows.values))
+        asked = [each.values for secret in rows.needed("secrets") for each in secret.questions()]
         # The release is in a basis of what is left. A projection in the old basis would leave
         # rounding residue of what was dropped.
-        basis = np.eye(values.shape[1])
-        for question in (questions * self.rounds)[: values.shape[1] - 1]:
-            direction = _strongest_direction(values, question.values)
-            rest = null_space(direction[None])
+        basis = span(principal_axes(values)[0])
+        values = values @ basis
+        for answers in (asked * self.rounds)[: basis.shape[1]]:
+            if basis.shape[1] == 1 and not any(_leaks(values, each) for each in asked):
+                break
+            rest = complement(_strongest_direction(values, answers))
             values, basis = values @ rest, basis @ rest
-        return Projection(standardise, basis)
+        return Projection.onto(standardise, basis)
 
 
 def _strongest_direction(values: Floats, answers: Ints) -> Floats:
-    """Fisher's first discriminant. A classifier of many classes would use every direction."""
+    """Fisher's first discriminant, as a column. A classifier of many classes would use every
+    direction."""
     from scipy.linalg import eigh
 
+    between, total = _between_classes(values, answers), values.T @ values
+    last, ridge = [len(total) - 1] * 2, RIDGE * len(values) * np.eye(len(total))
+    (found, steady), (most, exact) = (
+        eigh(between, each, subset_by_index=last) for each in (total + ridge, total)
+    )
+    # The ridge keeps a round from being spent on faint noise, but also hides a faint leak.
+    return np.asarray(steady if found[0] > most[0] / 2 else exact)
+
+
+def _leaks(column: Floats, answers: Ints) -> bool:
+    from scipy.stats import chi2
+
+    score = _between_classes(column, answers).item() / column.var()
+    return bool(chi2.sf(score, len(np.unique(answers)) - 1) < FALSE_ALARMS)
+
+
+def _between_classes(values: Floats, answers: Ints) -> Floats:
     counts = np.bincount(answers)
     sums = np.zeros((len(counts), values.shape[1]))
     np.add.at(sums, answers, values)
-    between = sums.T @ (sums / np.maximum(counts, 1)[:, None])
-    total = values.T @ values + 1e-3 * len(values) * np.eye(values.shape[1])
-    return np.asarray(eigh(between, total, subset_by_index=[len(total) - 1] * 2)[1][:, 0])
+    return np.asarray(sums.T @ (sums / np.maximum(counts, 1)[:, None]))

@@ -3,42 +3,51 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.numerics.affine import Projection, Standardiser
+from veilbench.numerics.affine import (
+    Projection,
+    Standardiser,
+    centred,
+    complement,
+    principal_axes,
+    span,
+)
 from veilbench.plugins.defense import Defense, Release, Rows, along
+
+# A covariance that is none at all, such as that with the sum of a secret's indicators.
+ROUNDING = 1e-12
+ROWS_TOGETHER = 4096
 
 
 class Leace(Defense):
     """The smallest edit that gives every class of the secrets the same mean (Belrose et al.)."""
 
     name = "leace"
-    version: ClassVar = 1
-    grid = along("tolerance", 0.01, 0.05, 0.1, 0.15)
+    version: ClassVar = 2
+    grid = along("tolerance", 0, 0.01, 0.05, 0.1, 0.15)
 
-    tolerance: float = Field(0.01, ge=1e-9, le=1)
-    """Directions whose covariance with the secrets is below this are left alone."""
+    tolerance: float = Field(0.0, ge=0, le=1)
+    """Whitened directions whose covariance with the secrets is below this are left alone."""
     same_columns: bool = False
     """Release the edited columns, whose rounding errors can hold the whole leak."""
 
     def fit(self, rows: Rows) -> Release:
-        import torch
-        from concept_erasure import LeaceFitter
-
         standardise = Standardiser.fit(rows.values)
-        values = torch.from_numpy(standardise(rows.values))
-        secrets = torch.from_numpy(
-            np.hstack([each.indicators() for each in rows.needed("secrets")])
-        )
-        fitter = LeaceFitter(
-            values.shape[1], secrets.shape[1], dtype=torch.float64, svd_tol=self.tolerance
-        )
+        values = centred(standardise(rows.values))
+        secrets = np.hstack([each.indicators() for each in rows.needed("secrets")])
+        # Whitened exactly. Under a shrunk covariance, a leak in a faint direction looks small.
+        axes, spread = principal_axes(values)
+        whiten, unwhiten = axes / spread, axes * spread
+        white = centred(values @ whiten)
         # In pieces, because thousands of classes make a large matrix in float64.
-        for piece in zip(values.split(4096), secrets.split(4096), strict=True):
-            fitter.update(piece[0], piece[1].double())
-        erase = fitter.eraser.P.numpy().T.copy()
+        pieces = (slice(at, at + ROWS_TOGETHER) for at in range(0, len(white), ROWS_TOGETHER))
+        covariance = sum(white[piece].T @ secrets[piece] for piece in pieces) / len(white)
+        leaks, sizes, _ = np.linalg.svd(covariance, full_matrices=False)
+        erased = leaks[:, sizes > max(self.tolerance, ROUNDING)]
         if self.same_columns:
-            return Projection(standardise, erase)
+            edit = whiten @ erased @ (unwhiten @ erased).T
+            return Projection(standardise, np.eye(len(edit)) - edit)
         # The same points, on axes of the space that is left. An erased direction is then absent,
         # and not merely 1e-16 times what it was.
-        _, lengths, axes = np.linalg.svd(erase)
-        kept = axes[lengths > 1e-8].T
-        return Projection(standardise, erase @ kept if kept.size else np.zeros((len(erase), 1)))
+        kept = complement(erased)
+        back = unwhiten @ kept
+        return Projection.onto(standardise, whiten @ kept @ (back.T @ span(back)))

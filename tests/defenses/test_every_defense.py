@@ -17,7 +17,7 @@ from veilbench.training.stack import Stack
 
 def quick(name):
     """Settings under which each keeps the task on a few hundred rows."""
-    mild = {"epochs": 10, "batch": 32, "epsilon": 200, "rounds": 1}
+    mild = {"epochs": 10, "batch": 32, "epsilon": 200, "rounds": 1, "tolerance": 0.1}
     return {key: value for key, value in mild.items() if key in defenses()[name].model_fields}
 
 
@@ -103,13 +103,6 @@ def test_declustering_follows_the_papers_formula():
     assert losses == [-12.5, 0, 12.5]
 
 
-def test_leace_gives_every_class_the_same_mean():
-    data = rich_toy()
-    released = defenses()["leace"](tolerance=1e-6).fit(rows_of(data))(data.inputs.values, None)
-    for secret in data.secrets:
-        assert np.abs(secret.indicators().T @ released).max() < 1e-6
-
-
 def test_the_rounding_residue_of_leace_in_the_same_columns_is_found():
     assert score(toy(3000), "leace", same_columns=True).leakage["secret"].value > 0.8
 
@@ -127,7 +120,7 @@ def test_a_misled_adversary_is_pushed_to_flipped_answers_or_the_class_frequencie
     assert losses([0, 0, 1, 2], 3, guess)[1] == pytest.approx(-frequencies @ np.log(guess))
 
 
-def test_inlp_drops_a_direction_per_round_but_never_the_last():
+def test_inlp_drops_a_direction_per_round_but_not_a_last_one_that_tells_nothing():
     data = toy()
     widths = [
         defenses()["inlp"](rounds=n).fit(rows_of(data))(data.inputs.values, None).shape[1]

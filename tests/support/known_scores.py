@@ -3,6 +3,7 @@
 python tests/support/known_scores.py   renews those whose version was raised, and adds new ones
 """
 
+import dataclasses
 import json
 from functools import partial
 from pathlib import Path
@@ -55,15 +56,24 @@ def _attacker(name):
     return {key: each.value for run in runs for key, each in run.leakage.items()}
 
 
-def _defense(name):
+def _with_categories():
+    """Indicators that sum to one, and two columns with the same gaps."""
+    data, rng = toy(400), np.random.default_rng(1)
+    job = rng.integers(2, size=400) + data.secrets[0].values
+    values = np.hstack([data.inputs.values, np.eye(3)[job]])
+    values[rng.random(400) < 0.1 + 0.1 * job, 2:4] = np.nan
+    return dataclasses.replace(data, inputs=Table(values))
+
+
+def _defense(name, make=lambda: rich_toy(400)):
     """Sums of the released values, which no attacker has a part in."""
-    data = rich_toy(400)
+    data = make()
     quick = {"epochs": 2} if "epochs" in catalog.defenses()[name].model_fields else {}
     planned = cell(name, **quick)
     study = Study(data, planned)
     (released,) = study.release(study.fit(planned.defense))
     # An eigenvector's sign is arbitrary, and so is a basis; these depend on neither.
-    gram = released.test @ released.test.T
+    gram = np.nan_to_num(released.test) @ np.nan_to_num(released.test).T
     sizes = np.log1p(np.abs([gram.trace(), gram.std(), gram[:20].sum(), gram[0, 0]]))
     defaults = json.dumps(catalog.defenses()[name]().model_dump(mode="json"), sort_keys=True)
     return {"defaults": defaults} | {f"size {at}": float(each) for at, each in enumerate(sizes)}
@@ -87,6 +97,8 @@ def cases():
     for name, cls in catalog.defenses().items():
         if is_built_in(cls):
             found[f"defense {name}"] = cls.version, partial(_defense, name)
+            mixed = partial(_defense, name, _with_categories)
+            found[f"defense {name} on categories"] = cls.version, mixed
     return found
 
 
