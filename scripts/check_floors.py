@@ -32,9 +32,7 @@ COMMANDS = {
     "datasets, from files": f"audit exported {AUDIT}",
     "chardet, regex": f"audit texts.csv --text text {AUDIT}",
     "datasets, writing the cache": f"{CORPUS} --defense none",
-    "datasets, reading the cache; transformers; concept-erasure": (
-        f"{CORPUS} --defense leace --encoder hf:./model"
-    ),
+    "datasets, reading the cache; transformers": (f"{CORPUS} --defense leace --encoder hf:./model"),
     "pooch, requests": "data list",
     "vl-convert-python": "leaderboard --figures figures --output board.html",
 }

@@ -1,5 +1,7 @@
 import json
+import re
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from made_tables import people
 from scipy import stats
 
 from veilbench.numerics import noise
-from veilbench.protect import protection, saving
+from veilbench.protect import files, protection, saving
 from veilbench.protect.protection import Protection
 from veilbench.running import catalog
 
@@ -91,6 +93,10 @@ def test_grouped_rows_and_a_kept_secret_are_warned_of(bench, rows):
     [
         ("--defense none --output rows.csv", "is an input"),
         ("--defense none --output link.csv", "is an input"),
+        ("--defense none --output new/../rows.csv", "is an input"),
+        ("--defense none --output here/rows.csv", "is an input"),
+        ("--defense none --output twin.csv", "is an input"),
+        ("--defense none --output new.csv --save ./new.csv", "--save"),
         ("--defense none --output out.txt", "must end in"),
         ("--defense none --save rows.csv", "takes a folder"),
         ("--defense gan --set epochs=1 --set learning_rate=1e30", "diverged"),
@@ -99,11 +105,48 @@ def test_grouped_rows_and_a_kept_secret_are_warned_of(bench, rows):
 )
 def test_a_refusal_changes_no_file(bench, rows, home, flags, cause):
     (home / "link.csv").symlink_to("rows.csv")
+    (home / "here").symlink_to(".")
+    (home / "twin.csv").hardlink_to("rows.csv")
     (home / "out.csv").write_text("earlier")
-    before = {path: path.read_bytes() for path in home.iterdir()}
+    before = contents(home)
     done = bench(f"{FIT} {flags}")
     assert (done.status > 0, cause in done.err) == (True, True)
-    assert {path: path.read_bytes() for path in home.iterdir()} == before
+    assert contents(home) == before
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.iterdir()}
+
+
+def test_sigterm_leaves_no_partial_file(bench, rows, home, monkeypatch):
+    def interrupted(partial, *rest):
+        partial.write_text("half")
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(files, "write_rows", interrupted)
+    before = contents(home)
+    assert bench(f"{FIT} --defense none").status == 143
+    assert contents(home) == before
+
+
+def test_load_states_epsilon_only_for_what_it_covers(bench, rows, home):
+    rows.assign(town=["Oslo", "Voss"] * 150).to_csv("rows.csv", index=False)
+    bench(f"{FIT} --defense laplace --set epsilon=2 --features a,town --save release")
+
+    def said(flags=""):
+        return " ".join(
+            bench(f"protect rows.csv --load release --output o.csv {flags}").err.split()
+        )
+
+    for part in ("ε = 2 for each row that the defense was not", "very rows", "list the common"):
+        assert part in said()
+    assert "Guarantee: None for the file" in said("--keep gender")
+    assert "written unchanged: gender" in said("--keep gender")
+    stored = home / "release/release.json"
+    stored.write_text(
+        re.sub(r"(= |epsilon=)2(\.0)?", r"\g<1>0.1", stored.read_text("utf-8")), "utf-8"
+    )
+    assert "was edited" in said()
 
 
 @pytest.fixture

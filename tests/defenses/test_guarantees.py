@@ -180,7 +180,7 @@ def test_a_linear_probe_gains_no_more_from_laplace_than_epsilon_allows():
 @pytest.mark.parametrize("name", ["categories", "gaps"])
 def test_prediction_releases_its_bins_and_nothing_else(name):
     values, secrets = TABLES[name]
-    hidden = released(Prediction(bins=2), values[:, :11], secrets)
+    hidden = released(Prediction(bins=2), values, secrets)
     assert hidden.shape == (ROWS, 1)
     assert np.unique(hidden).tolist() == [0, 1]
     assert leak(hidden, secrets) < 0.08

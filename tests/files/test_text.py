@@ -22,6 +22,13 @@ def test_usual_encodings_and_compressions_need_no_name(tmp_path, encoding, pack)
     assert read_text(tmp_path / "file") == TABLE
 
 
+@pytest.mark.parametrize("name", ["Größe", "élève", "l’école", "região"])
+def test_one_accented_name_in_a_header_is_read_as_written(tmp_path, name):
+    content = people().drop(columns="gender").rename(columns={"a": name}).to_csv()
+    (tmp_path / "file").write_text(content, "cp1252")
+    assert read_text(tmp_path / "file") == content
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_one_accent_far_into_a_file_is_read(tmp_path, encoding):
     content = "1,2\n" * 500_000 + "3,é\n"

@@ -43,6 +43,15 @@ def test_a_curve_holds_one_version_of_its_defense():
     assert "1 record of defense version 1 (gan)" in board.notes[-1]
 
 
+def test_a_curve_holds_one_state_of_a_plug_ins_source():
+    before, after = record("mine", size=1), record("mine", size=2)
+    before.defense.source_sha256, after.defense.source_sha256 = "a", "b"
+    after.created = "2100" + after.created[4:]
+    (board,) = boards_of([(after, True), (before, True)])
+    assert [len(points) for points in board.curves.values()] == [1]
+    assert "Left out: 1 record" in board.notes[-1]
+
+
 def test_warnings_are_shown_by_their_kind_whatever_their_words():
     one = record("gan")
     doubt = "A copy of the undefended data, which may be useless."

@@ -1,4 +1,4 @@
-import pickle
+import copy
 import warnings
 
 import numpy as np
@@ -112,7 +112,7 @@ def test_a_new_fit_forgets_the_old_names(people):
     assert not hasattr(fitted, "feature_names_in_")
 
 
-def test_a_random_state_seeds_the_fitting_and_a_pickle_keeps_it(people):
+def test_a_random_state_seeds_the_fitting_and_a_copy_keeps_it(people):
     frame, task, secret = people
 
     def fit(seed):
@@ -120,7 +120,7 @@ def test_a_random_state_seeds_the_fitting_and_a_pickle_keeps_it(people):
         return clone(made).fit(frame, task, sensitive_features=secret)
 
     first, other = fit(0), fit(1)
-    again = pickle.loads(pickle.dumps(fit(0)))  # noqa: S301
+    again = copy.deepcopy(fit(0))
     assert np.array_equal(first.transform(frame), again.transform(frame))
     assert not np.array_equal(first.transform(frame), other.transform(frame))
 
@@ -168,3 +168,13 @@ def test_column_names_that_list_categories_are_warned_of(people):
     frame, _, secret = people
     assert "list the common categories" in said(lambda: Protector("laplace").fit(mixed(frame)))
     assert not said(lambda: Protector("leace").fit(mixed(frame), sensitive_features=secret))
+
+
+def test_labels_are_aligned_with_the_rows_by_their_index(people):
+    frame, _, secret = people
+    secret = pd.Series(np.asarray(secret), frame.index)
+    straight, shuffled = (
+        Protector("leace").fit_transform(frame, sensitive_features=each)
+        for each in (secret, secret.sample(frac=1, random_state=0))
+    )
+    np.testing.assert_allclose(shuffled, straight)

@@ -4,7 +4,7 @@ from made_tables import SAVERS, people
 
 from veilbench.base.errors import InputError
 from veilbench.files.folders import locate
-from veilbench.tables import frame as frames
+from veilbench.tables import limits
 from veilbench.tables.formats import Source
 from veilbench.tables.roles import Roles, assign_roles
 
@@ -145,7 +145,7 @@ def test_an_array_of_objects_is_never_unpickled(tmp_path):
 
 
 def test_a_table_past_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(frames, "MOST_ROWS", 299)
+    monkeypatch.setattr(limits, "MOST_ROWS", 299)
     with pytest.raises(InputError, match="limit of 299 rows"):
         saved(people())
 

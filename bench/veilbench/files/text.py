@@ -25,7 +25,7 @@ ENCODINGS = (
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030"),
 )
 # A table of numbers with a few accents fits many code pages alike, and this is the commonest.
-PRIOR_ODDS = {"Windows-1252": 5}
+PRIOR_ODDS = {"Windows-1252": 20}
 # The encoding is detected from this much of a file.
 SAMPLE_BYTES = 64 * 2**20
 ENCODING_ADVICE = "Save it as UTF-8, or give `audit`, `protect` or `data import` its --encoding."

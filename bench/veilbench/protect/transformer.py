@@ -19,11 +19,12 @@ from veilbench.plugins.defense import Defense
 from veilbench.protect.cautions import release_cautions
 from veilbench.protect.protection import Protection
 from veilbench.running.requests import Request
-from veilbench.tables.cells import texts, vectors
+from veilbench.tables.cells import texts
 from veilbench.tables.features import Feature, encode_features
 from veilbench.tables.frame import Column, Frame
-from veilbench.tables.memory import TITLE, columns_of, flat_columns
+from veilbench.tables.memory import TITLE, aligned, columns_of, flat_columns
 from veilbench.tables.roles import Roles, assign_roles
+from veilbench.tables.vectors import vectors
 
 UNNAMED = "features"
 SETTING = "settings__"
@@ -57,6 +58,7 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
         defense = Request(self.defense, ["linear"], settings=self.settings or {}).cell().defense
+        X, y, sensitive_features = aligned(X, y, sensitive_features)
         given = _columns(X)
         secrets, tasks = _labels(sensitive_features, "sensitive"), _labels(y, "y")
         roles = Roles(
@@ -182,4 +184,4 @@ def _rng(state: Any) -> np.random.Generator | None:
 
 
 def _sha256(table: Table) -> str:
-    return hashlib.sha256(np.ascontiguousarray(table.values).data).hexdigest()
+    return hashlib.sha256(table.content()).hexdigest()

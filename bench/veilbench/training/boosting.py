@@ -11,6 +11,7 @@ from veilbench.goals.goal import Goal
 
 # Each member stops early on another part of the rows, so together they use them all.
 MEMBERS = 4
+LEAST_LEAF_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,14 @@ class Boosted:
         from sklearn.ensemble import HistGradientBoostingClassifier
 
         counts = np.unique(question.values, return_counts=True)[1]
+        # scikit-learn fails on a column of nothing but gaps, and these are too empty to split on.
+        values = np.where(np.sum(~np.isnan(values), axis=0) < LEAST_LEAF_ROWS, 0, values)
         models = [
             HistGradientBoostingClassifier(
                 learning_rate=0.06,
                 max_iter=200,
                 max_leaf_nodes=8,
-                min_samples_leaf=int(np.clip(len(values) // 100, 5, 40)),
+                min_samples_leaf=int(np.clip(len(values) // 100, LEAST_LEAF_ROWS, 40)),
                 max_features=min(0.4, 4 / values.shape[1] ** 0.5),
                 max_bins=127 if values.shape[1] <= 64 else 31,
                 # Its stratified split needs a few rows of each class.

@@ -1,0 +1,83 @@
+"""Leaks that the score of one row, as a mean over classes, does not show."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from builders import some_reviews
+from made_tables import people
+
+import veilbench
+
+QUICK = "--attack linear --folds 1"
+
+
+def leak_of(values, secret, folds=1, **more):
+    record = veilbench.audit(values, secret, attack="linear", folds=folds, **more)
+    return record["leakage"]["secret"]
+
+
+@pytest.mark.parametrize("folds", [1, 5])
+def test_one_exposed_class_of_many_is_named(folds):
+    rng = np.random.default_rng(0)
+    unit = rng.integers(15, size=2000)
+    values = rng.normal(size=(2000, 3)) + 8 * (unit == 4)[:, None]
+    leak = leak_of(values, [f"Unit {each}" for each in unit], folds)
+    assert leak["value"] < 0.62
+    assert (leak["most_exposed"]["class"], leak["most_exposed"]["value"]) == ("Unit 4", 1)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "name"),
+    [(1900, 2000, "1899 and over"), (0, 100, "up to 99"), (1200, 1300, "1199 to 1299")],
+)
+def test_an_exposed_twentieth_of_a_number_is_named(low, high, name):
+    rng = np.random.default_rng(0)
+    income = rng.permutation(2000)
+    values = rng.normal(size=(2000, 3)) + 8 * ((income >= low) & (income < high))[:, None]
+    leak = leak_of(values, income, 5)
+    assert leak["value"] < 0.65
+    assert leak["most_exposed"]["value"] > 0.95
+    assert leak["most_exposed"]["class"] == name
+
+
+def wide(classes=2):
+    rng = np.random.default_rng(0)
+    secret = rng.integers(classes, size=300)
+    values = pd.DataFrame(rng.normal(size=(300, 200)) + np.eye(200)[secret]).add_prefix("f")
+    return values.assign(secret=secret)
+
+
+@pytest.mark.parametrize(("defense", "classes"), [("leace", 2), ("leace", 3), ("inlp", 2)])
+def test_rows_that_were_balanced_by_erasure_are_not_written(bench, home, defense, classes):
+    wide(classes).to_csv("rows.csv", index=False)
+    flags = f"--secret secret --output out.csv --fail-above 0.75 {QUICK} --json"
+    done = bench(f"protect rows.csv --defense {defense} {flags}")
+    assert (done.status, (home / "out.csv").exists()) == (1, False)
+    assert "The rows as written. Over the limit" in done.err
+    assert json.loads(done.out)["fitted_rows"]["leakage"]["secret"]["value"] > 0.9
+
+
+def test_an_audit_finds_the_same_in_rows_that_were_erased_elsewhere():
+    rows = wide()
+    values = rows.drop(columns="secret")
+    centred = values - values.groupby(rows.secret).transform("mean")
+    leak = leak_of(centred.to_numpy(), rows.secret)
+    assert (leak["value"], leak["attack"]) == (1, "balance")
+
+
+def test_the_rows_of_one_person_trip_the_gate_together(bench):
+    who = np.repeat(np.arange(200), 20)
+    values = np.random.default_rng(0).normal(size=len(who)) + 0.45 * (who % 2)
+    pd.DataFrame({"a": values, "who": who, "group": who % 2}).to_csv("rows.csv", index=False)
+    done = bench("audit rows.csv --secret group --person who --attack linear --fail-above 0.7")
+    assert (done.status, "rows are pooled" in done.err) == (1, True)
+
+
+def test_free_text_among_the_features_does_not_pass(bench):
+    people(leak=0).assign(said=some_reviews().inputs.values).to_csv("rows.csv", index=False)
+    line = f"audit rows.csv --secret gender {QUICK} --fail-above 0.95"
+    done = bench(line)
+    assert (done.status, "Not examined" in done.err, "said" in done.err) == (1, True, True)
+    assert bench(f"{line} --features a,b").status == 0

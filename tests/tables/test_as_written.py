@@ -1,0 +1,148 @@
+"""What tidying would erase reaches the attackers, and one style throughout adds nothing."""
+
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from made_tables import SAVERS, people
+
+import veilbench
+from veilbench.running.auditing import Audit, audit_file
+from veilbench.tables.formats import Source
+from veilbench.tables.roles import Roles, assign_roles
+
+ROWS = people(400, leak=0)
+IS_ONE = (ROWS.gender == "Weiblich").to_numpy()
+DIGITS = np.random.default_rng(1).integers(1, 9, len(ROWS))
+
+
+def audited(path, **roles):
+    quick = Audit(["linear"], folds=1)
+    return audit_file(Source(str(path)), Roles(["gender"], **roles), None, quick)
+
+
+def seen(path, **roles):
+    roles = Roles(["gender"], **roles)
+    return assign_roles(Source(str(path)).read(roles.named), roles, as_written=True).dataset
+
+
+def spelled(one, other):
+    return [(one if own else other).format(n) for own, n in zip(IS_ONE, DIGITS, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("${}.00", "£{}.00"),
+        ("{} €", "€{}"),
+        ("{}%", "{}"),
+        ("{}.0", "{}"),
+        ("{}.50", "{}.5"),
+        ("0.{}", ".{}"),
+        ("0{}", "{}"),
+        ("+{}", "{}"),
+        ("-{}", "−{}"),
+        ("{}000.5", "{},000.5"),
+        ("{}e3", "{}000"),
+        ("{} ", "{}"),
+        ("2024-05-0{}T10:00:00+02:00", "2024-05-0{}T08:00:00Z"),
+        ("2024-05-0{}T10:00", "2024-05-0{} 10:00"),
+        ("N/A", "null"),
+        ("NA", ""),
+        ("Yes", "YES"),
+        ("true", "True"),
+        ("true", "1"),
+        ("Room {}", "room {}"),
+    ],
+)
+def test_a_spelling_that_tells_is_found_and_named(tmp_path, one, other):
+    ROWS.assign(note=spelled(one, other)).to_csv(tmp_path / "rows.csv", index=False)
+    record = audited(tmp_path / "rows.csv")
+    assert record.leakage["gender"].value > 0.99
+    (named,) = (each.text for each in record.cautions if each.kind == "telling-spelling")
+    assert named.startswith("The spelling of note tells of gender")
+
+
+def test_spellings_that_tell_nothing_are_seen_and_not_blamed(tmp_path):
+    ROWS.assign(note=["Yes", "yes"] * 200).to_csv(tmp_path / "rows.csv", index=False)
+    data = seen(tmp_path / "rows.csv")
+    assert "note (spelling)" in data.notes[0]
+    assert not data.warnings
+
+
+@pytest.mark.parametrize("way", SAVERS)
+def test_any_one_way_of_saving_adds_no_feature(tmp_path, way):
+    SAVERS[way](people(), tmp_path / "rows")
+    values = seen(tmp_path / "rows", tasks=["passed"]).inputs.values
+    np.testing.assert_array_equal(values, people()[list("abcd")])
+
+
+@pytest.mark.parametrize("form", ["{}", "{:.2f}", "{:g}", "{:.6e}", "{:+}", "${:,.2f}", "{:10.2f}"])
+def test_any_one_form_of_number_adds_no_feature(tmp_path, form):
+    amounts = np.random.default_rng(0).normal(0, 900, len(ROWS)).round(1)
+    ROWS[["gender"]].assign(x=map(form.format, amounts)).to_csv(tmp_path / "rows", index=False)
+    np.testing.assert_array_equal(seen(tmp_path / "rows").inputs.values, amounts[:, None])
+
+
+@pytest.mark.parametrize("save", ["to_csv", "to_parquet"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        2**60 + IS_ONE.astype(np.int64),
+        np.uint64(2**63) + IS_ONE.astype(np.uint64),
+        [str(10**30 + int(each)) for each in IS_ONE],
+        pd.to_datetime(1_700_000_000 * 10**9 + IS_ONE.astype(np.int64)),
+    ],
+    ids=["signed", "unsigned", "past 64 bits", "nanoseconds"],
+)
+def test_digits_that_a_float_would_round_away_are_seen(tmp_path, code, save):
+    getattr(ROWS.assign(code=code), save)(tmp_path / "rows", index=False)
+    assert audited(tmp_path / "rows").leakage["gender"].value > 0.99
+
+
+@pytest.mark.parametrize("save", ["to_csv", "to_parquet"])
+@pytest.mark.parametrize("shuffled", [True, False])
+def test_a_saved_index_counts_where_it_tells(tmp_path, save, shuffled):
+    rows = ROWS.sort_values("gender", ignore_index=True)
+    rows = rows.sample(frac=1, random_state=0) if shuffled else rows
+    getattr(rows, save)(tmp_path / "rows", index=True)
+    assert audited(tmp_path / "rows").leakage["gender"].value > 0.99
+
+
+def test_a_spreadsheets_number_format_is_a_spelling(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["fee", "gender"])
+    for line, (fee, gender) in enumerate(zip(DIGITS.tolist(), ROWS.gender, strict=True), 2):
+        book.active.append([fee, gender])
+        book.active.cell(line, 1).number_format = '"$"0' if gender == "Weiblich" else '"€"0'
+    book.save(tmp_path / "rows.xlsx")
+    assert audited(tmp_path / "rows.xlsx").leakage["gender"].value > 0.99
+
+
+@pytest.mark.parametrize(("one", "other"), [({"x": 5}, {"x": "5"}), ({"x": None}, {})])
+def test_a_json_type_or_a_missing_key_is_a_spelling(tmp_path, one, other):
+    rows = ROWS.to_dict("records")
+    lines = (json.dumps(r | (one if own else other)) for r, own in zip(rows, IS_ONE, strict=True))
+    (tmp_path / "rows.jsonl").write_text("\n".join(lines))
+    assert audited(tmp_path / "rows.jsonl").leakage["gender"].value > 0.99
+
+
+def test_the_spacing_of_a_text_is_seen(tmp_path):
+    texts = [f"{each} {n}" for n, each in enumerate(spelled("Fine.  Thanks", "Fine. Thanks"))]
+    ROWS.assign(said=texts).to_csv(tmp_path / "rows.csv", index=False)
+    assert audited(tmp_path / "rows.csv", text="said").leakage["gender"].value > 0.99
+
+
+def test_python_callers_get_the_same():
+    rows = ROWS.assign(note=spelled("Yes", "yes"))
+    record = veilbench.audit(rows, "gender", attack="linear", folds=1)
+    assert record["leakage"]["gender"]["value"] > 0.99
+
+
+def test_a_kept_column_is_attacked_as_it_is_written(bench):
+    ROWS.assign(note=spelled("Yes", "yes")).to_csv("rows.csv", index=False)
+    flags = "--keep note --output out.csv --fail-above 0.9 --attack linear --folds 1"
+    done = bench(f"protect rows.csv --secret gender --defense leace {flags}")
+    assert (done.status, "The spelling of note tells" in done.out) == (1, True)
