@@ -23,7 +23,7 @@ class Leace(Defense):
 
     name = "leace"
     version: ClassVar = 2
-    grid = along("tolerance", 0.01, 0.05, 0.1, 0.15)
+    grid = along("tolerance", 0, 0.01, 0.05, 0.1, 0.15)
 
     tolerance: float = Field(0.0, ge=0, le=1)
     """Whitened directions whose covariance with the secrets is below this are left alone."""

@@ -71,7 +71,7 @@ def main(scratch: Path) -> None:
     # No cache of the user's may stand in for the work, or be written by an old library.
     places = {"VEILBENCH_DATA": "data", "VEILBENCH_CACHE": "cache", "HF_HOME": "hub"}
     os.environ.update({name: str(project / place) for name, place in places.items()})
-    run_main_job(programs, project, "--folds", "1")
+    run_main_job(programs, project)
     if failed := failures(programs, project):
         sys.exit(f"These fail at their floors: {' | '.join(failed)}")
     print("Every command works at the floors.")

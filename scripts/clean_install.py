@@ -42,13 +42,22 @@ def install(package: object, constraints: Path, scratch: Path) -> Path:
     programs = scratch / "clean" / "bin"
     # PyTorch goes first and alone, so that no other package chooses its build.
     for each in (pinned_torch(), package):
-        run(programs / "pip", "install", "--quiet", "-c", constraints, each, folder=scratch)
+        run(
+            programs / "pip",
+            "install",
+            "--quiet",
+            "--no-compile",
+            "-c",
+            constraints,
+            each,
+            folder=scratch,
+        )
     return programs
 
 
-def run_main_job(programs: Path, project: Path, *more: str) -> None:
-    job = "run", "--defense", "gan", "--attack", "mlp"
-    print(run(programs / "bench", *job, *more, folder=project))
+def run_main_job(programs: Path, project: Path) -> None:
+    job = "run", "--defense", "gan", "--attack", "mlp", "--folds", "1"
+    print(run(programs / "bench", *job, folder=project))
     (record,) = (project / "results").iterdir()
     if json.loads(record.read_text())["status"] != "ok":
         sys.exit("The main job failed.")

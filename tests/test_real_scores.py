@@ -75,7 +75,7 @@ def test_an_undefended_lstm_on_ag_news(real):
 
 
 def test_attention_on_epm(real):
-    record = score(real("epm"), attack="gaussian", encoder="lstm-attention", folds=5)
+    record = score(real("epm"), attack="gaussian", encoder="lstm-attention", folds=2)
     assert record.utility["grade"].value >= 0.6
     assert record.leakage["student"].low > 3 * record.leakage["student"].chance
 

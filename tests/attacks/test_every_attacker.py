@@ -48,6 +48,7 @@ def test_all_comes_near_the_best_possible_score(case):
 
 
 @pytest.mark.parametrize("kind", NO_LEAKS)
-def test_all_raises_few_false_alarms(kind):
-    """benchmarks/false_alarms.py is the full version."""
-    assert np.sum([trial(kind, Audit(folds=1), seed) for seed in range(6)], axis=0).min() >= 5
+def test_choosing_among_attackers_and_classes_raises_few_false_alarms(kind):
+    """benchmarks/false_alarms.py is the full version, under `all`."""
+    quick = Audit(["gaussian", "knn"], folds=1)
+    assert np.sum([trial(kind, quick, seed) for seed in range(10)], axis=0).min() >= 8

@@ -43,14 +43,19 @@ def test_the_sentence_gives_the_leak_share_and_the_utility_kept(record):
 
 
 def test_no_leak_found_comes_with_what_the_interval_allows(record):
+    move(leak := record.leakage["student"], 0.12)
+    leak.chance = leak.baselines["chance"].value = 0.1
+    assert "no leak of student was found, though up to 15% of the undefended" in verdict(record)
+
+
+def test_a_leak_within_that_of_the_label_is_still_a_disclosure(record):
     move(record.leakage["student"], 0.12)
-    assert "no leak of student was found beyond what the task label reveals" in verdict(record)
-    assert "up to 15% of the undefended leak may remain" in verdict(record)
+    assert "student is disclosed, if only as far as the task label may reveal it" in verdict(record)
 
 
 def test_a_leak_that_needs_pooling_is_not_called_no_leak(record):
     leak = record.leakage["student"]
-    move(leak, 0.12)
+    move(leak, 0.05)
     leak.pooled = {5: Estimate(value=0.9, low=0.8, high=1)}
     assert "leaks once 5 of a person's rows are pooled" in verdict(record)
     assert "no leak" not in verdict(record)
@@ -70,8 +75,8 @@ def test_records_under_other_attackers_get_a_table_of_their_own(record):
 
 
 def test_neither_a_better_own_adversary_nor_a_score_below_chance_reads_as_no_leak(record):
-    move(leak := record.leakage["student"], 0.1)
+    move(leak := record.leakage["student"], 0.05)
     leak.own_adversary = 0.4
-    assert "own adversary scores 0.400" in verdict(record)
+    assert "leaks to the defense's own adversary (0.400" in verdict(record)
     leak.own_adversary, leak.high = None, 0.04
     assert "may itself be a leak" in verdict(record)

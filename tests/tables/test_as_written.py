@@ -82,7 +82,7 @@ def test_any_one_way_of_saving_adds_no_feature(tmp_path, way):
 @pytest.mark.parametrize("form", ["{}", "{:.2f}", "{:g}", "{:.6e}", "{:+}", "${:,.2f}", "{:10.2f}"])
 def test_any_one_form_of_number_adds_no_feature(tmp_path, form):
     amounts = np.random.default_rng(0).normal(0, 900, len(ROWS)).round(1)
-    ROWS[["gender"]].assign(x=map(form.format, amounts)).to_csv(tmp_path / "rows", index=False)
+    ROWS[["gender"]].assign(x=[*map(form.format, amounts)]).to_csv(tmp_path / "rows", index=False)
     np.testing.assert_array_equal(seen(tmp_path / "rows").inputs.values, amounts[:, None])
 
 

@@ -22,7 +22,7 @@ from veilbench.running.requests import Request
 from veilbench.tables.cells import texts
 from veilbench.tables.features import Feature, encode_features
 from veilbench.tables.frame import Column, Frame
-from veilbench.tables.memory import TITLE, aligned, columns_of, flat_columns
+from veilbench.tables.memory import TITLE, aligned, columns_of, flat_columns, is_table
 from veilbench.tables.roles import Roles, assign_roles
 from veilbench.tables.vectors import vectors
 
@@ -85,7 +85,7 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.columns_ = self.protection_(parts.table.take(np.arange(1))).columns
         # The limits are for someone who releases the very rows that it was fitted on.
         self._limits = limits if defense.guarantee() else []
-        self._fitted_on, self._by_name = _sha256(parts.table), _is_table(X)
+        self._fitted_on, self._by_name = _sha256(parts.table), is_table(X)
         self.__dict__.pop("feature_names_in_", None)
         if self._by_name and all(isinstance(key, str) for key in getattr(X, "column_names", X)):
             self.feature_names_in_ = np.array([column.name for column in given], object)
@@ -112,7 +112,7 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _as_fitted(self, X: Any) -> list[Column]:
         """Columns are matched by name where both sides have names, and else by position."""
         given, names = _columns(X), [feature.column for feature in self.features_]
-        if _is_table(X) and (self._by_name or {each.name for each in given} >= set(names)):
+        if is_table(X) and (self._by_name or {each.name for each in given} >= set(names)):
             return given
         frame = Frame(TITLE, given)
         blocks = [each.cells if (many := vectors(frame, each)) is None else many for each in given]
@@ -126,11 +126,6 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             ends = np.cumsum(_widths(self.features_))[:-1]
             return list(map(Column.of, names, np.hsplit(np.column_stack(blocks), ends)))
         return [replace(column, name=name) for column, name in zip(given, names, strict=True)]
-
-
-def _is_table(values: Any) -> bool:
-    # One kind of sparse matrix is a mapping too.
-    return (isinstance(values, Mapping) and not issparse(values)) or hasattr(values, "columns")
 
 
 def _columns(values: Any) -> list[Column]:

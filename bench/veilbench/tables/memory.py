@@ -17,13 +17,22 @@ from veilbench.tables.roles import Roles
 TITLE = "data"
 
 
+def is_table(values: Any) -> bool:
+    return _is_mapping(values) or hasattr(values, "columns")
+
+
+def _is_mapping(values: Any) -> bool:
+    # One kind of sparse matrix is a mapping too.
+    return isinstance(values, Mapping) and not hasattr(values, "toarray")
+
+
 def columns_of(values: Any, name: str) -> list[Column]:
     # Arrow's tables, and those of polars and the like.
     if hasattr(values, "__arrow_c_stream__") and hasattr(values, "schema"):
         return columns_of_arrow(name, pa.table(values))
     if fields := getattr(getattr(values, "dtype", None), "names", None):
         values = {each: values[each] for each in fields}
-    if isinstance(values, Mapping) or hasattr(values, "columns"):
+    if is_table(values):
         return [Column.of(str(key), each) for key, each in values.items()]
     own = getattr(values, "name", None)
     return [Column.of(own if isinstance(own, str) else name, values)]
@@ -36,7 +45,7 @@ def aligned(data: Any, *labels: Any) -> list[Any]:
         return thing.index if hasattr(thing, "reindex") else None
 
     def parts(thing: Any) -> Iterable[Any]:
-        return thing.values() if isinstance(thing, Mapping) else [thing]
+        return thing.values() if _is_mapping(thing) else [thing]
 
     def first_index(things: Iterable[Any]) -> Any:
         indexes = (index_of(part) for each in things for part in parts(each))
@@ -45,7 +54,7 @@ def aligned(data: Any, *labels: Any) -> list[Any]:
     index, can_move = first_index([data, *labels]), first_index([data]) is not None
 
     def in_order(thing: Any) -> Any:
-        if isinstance(thing, Mapping):
+        if _is_mapping(thing):
             return {name: in_order(each) for name, each in thing.items()}
         if (own := index_of(thing)) is None or own.equals(index):
             return thing

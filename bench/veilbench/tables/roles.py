@@ -103,7 +103,9 @@ def assign_roles(frame: Frame, roles: Roles, as_written: bool = False) -> Assign
             f"{frame.title} has no column left to use as a feature. For text, add --text COLUMN."
         )
     if hidden:
-        looked_at = list(dict.fromkeys([*others, *shared.columns]))
+        read = zip(shared.columns, shared.features, strict=True)
+        embeddings = {column for column, feature in read if feature.kind == "vector"}
+        looked_at = [c for c in dict.fromkeys([*others, *shared.columns]) if c not in embeddings]
         doubts = suspicions(looked_at, shared.columns, hidden, rows, person is not None)
         warnings += map(CautionKind.SUSPECT_COLUMN, doubts)
     dataset = Dataset(
