@@ -49,6 +49,8 @@ def spelled(one, other):
         ("{} ", "{}"),
         ("2024-05-0{}T10:00:00+02:00", "2024-05-0{}T08:00:00Z"),
         ("2024-05-0{}T10:00", "2024-05-0{} 10:00"),
+        ("0{}/25/2024", "{}/25/2024"),
+        ("2{} May 2024", "2{} MAY 2024"),
         ("N/A", "null"),
         ("NA", ""),
         ("Yes", "YES"),
@@ -63,6 +65,14 @@ def test_a_spelling_that_tells_is_found_and_named(tmp_path, one, other):
     assert record.leakage["gender"].value > 0.99
     (named,) = (each.text for each in record.cautions if each.kind == "telling-spelling")
     assert named.startswith("The spelling of note tells of gender")
+
+
+@pytest.mark.parametrize("other", ["%m/%d/%Y", "%Y-%m-%d"])
+def test_dates_in_two_formats_are_not_made_alike(tmp_path, other):
+    days = pd.to_datetime({"year": 1700 + ROWS.index, "month": DIGITS, "day": DIGITS[::-1] + 20})
+    mixed = np.where(IS_ONE, days.dt.strftime("%d/%m/%Y"), days.dt.strftime(other))
+    ROWS.assign(day=mixed).to_csv(tmp_path / "rows.csv", index=False)
+    assert audited(tmp_path / "rows.csv").leakage["gender"].value > 0.99
 
 
 def test_spellings_that_tell_nothing_are_seen_and_not_blamed(tmp_path):

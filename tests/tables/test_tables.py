@@ -1,4 +1,7 @@
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 from made_tables import SAVERS, people
 
@@ -78,6 +81,29 @@ def test_decorated_numbers_dates_and_categories_keep_their_meaning(saved):
     assert len(set(table.values[-3:, -1])) == 3
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%d-%m-%Y %H:%M"],
+)
+def test_a_date_is_the_same_in_any_one_spelling(tmp_path, form):
+    days = pd.date_range("2024-05-01", periods=300)
+
+    def read(spelling):
+        spelled = [re.sub(r"^0", "", day.strftime(spelling)) for day in days]
+        people().assign(born=spelled[::-1], day=spelled).to_csv(tmp_path / "rows", index=False)
+        frame, roles = Source(str(tmp_path / "rows")).read(), Roles(["born"], features=["day"])
+        return assign_roles(frame, roles, as_written=True).dataset
+
+    assert read(form).inputs.values.ravel().tolist() == [day.timestamp() for day in days]
+    assert read(form).secrets[0].values.tolist() == read("%Y-%m-%d").secrets[0].values.tolist()
+
+
+def test_a_day_that_could_be_a_month_is_not_guessed(saved):
+    data = saved(people().assign(day=["01/02/2024", "03/04/2024"] * 150))
+    assert "day=01/02/2024" in data.inputs.columns
+    assert "tells the day from the month" in data.warnings[0].text
+
+
 def test_a_numeric_secret_is_binned_and_says_how(saved):
     frame = people().assign(age=np.arange(300) // 5 + 20)
     data = saved(frame, ["age"])
@@ -125,6 +151,7 @@ def test_with_text_no_other_column_is_used_unless_named(saved):
         (b"a,gender\n" + b"[1 2],x\n[1 2 3],y\n" * 9, "line 3: a has 3 values"),
         (b"a,gender\n" + b"[1 2 ... 3],x\n[1 2 ... 3],y\n" * 9, "was shortened"),
         (b'{"a": 1, "gender": "x"}\n{"a": ', "line 2, is not valid JSON"),
+        (b'// Exported\n[{"a": 1, "gender": "x"}]', "is not valid JSON"),
         (b"\x80\x04\x95", "is a pickle"),
         (b"PAR1 and no more", "Cannot read"),
         (b"PK\3\4 and no more", "damaged"),

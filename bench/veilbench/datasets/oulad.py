@@ -92,7 +92,7 @@ def _check_join(files: Bundle, rows: Any, name: str, others: Any, columns: list[
 
 
 def _coded(table: TextColumns, column: str, codes: dict[str, int]) -> Ints:
-    cells = [cell.casefold() for cell in table.text(column)]
+    cells = [plain_id(cell).casefold() for cell in table.text(column)]
     for row, cell in enumerate(cells):
         if cell not in codes:
             raise table.error(row, column, f"is none of {', '.join(codes)}")

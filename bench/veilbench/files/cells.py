@@ -9,6 +9,7 @@ MISSING = frozenset(
     ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "?", "-", "--", ".", "\\n")
 )
 
+_PLAIN_MARKS = str.maketrans(",\uff0e−", "..-")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -31,7 +32,7 @@ def ambiguous_comma(cells: Sequence[str]) -> int | None:
 def number(cell: str) -> float:
     """NaN for anything else. A comma is a decimal mark."""
     try:
-        return math.nan if "_" in cell else float(cell.replace(",", ".").replace("−", "-"))
+        return math.nan if "_" in cell else float(cell.translate(_PLAIN_MARKS))
     except ValueError:
         return math.nan
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from veilbench.base.arrays import Floats
 from veilbench.base.errors import InputError
 from veilbench.files.cells import MISSING, ambiguous_comma, iso_time, number
+from veilbench.tables.dates import readings
 from veilbench.tables.frame import Column, Frame
 
 # A column is of numbers if this share of its filled cells are. The others then count as missing.
@@ -63,13 +64,16 @@ def numbers(frame: Frame, column: Column) -> tuple[Floats, list[int]] | None:
     cells = texts(column)
     spelled = {cell: undecorated(cell) for cell in set(cells) if not is_missing(cell)}
     known = {cell: _value(cell, plain) for cell, plain in spelled.items()}
+    unread = [cell for cell, value in known.items() if math.isnan(value)]
+    if len(dates := readings(unread) if len(unread) > len(known) / 2 else []) == 1:
+        known |= dates[0]
     values = np.array([known.get(cell, math.nan) for cell in cells])
     others = [row for row in np.flatnonzero(np.isnan(values)).tolist() if cells[row] in known]
     if len(others) > (1 - NUMERIC_SHARE) * (len(others) + np.sum(~np.isnan(values))):
         return None
     gaps = np.isnan(values).tolist()
     plain = ["" if gap else spelled[cell] for cell, gap in zip(cells, gaps, strict=True)]
-    if (row := ambiguous_comma(plain)) is not None:
+    if not dates and (row := ambiguous_comma(plain)) is not None:
         raise InputError(
             f"{frame.place(row)}: {column.name} {cells[row]!r} has a comma that may group "
             "thousands or mark decimals. Save the file without grouping."

@@ -14,6 +14,7 @@ from veilbench.base.cautions import Caution, CautionKind
 from veilbench.base.errors import InputError
 from veilbench.data.dataset import Table
 from veilbench.tables import cells
+from veilbench.tables.dates import readings
 from veilbench.tables.frame import Column, Frame
 from veilbench.tables.limits import check_size
 from veilbench.tables.vectors import holds_bits, vectors
@@ -67,6 +68,13 @@ def learn_features(
                     CautionKind.PARTLY_READ(
                         f"Most values of {column.name} are rare words or codes, which cannot be "
                         "read in full. Name the --features without it, or audit it as --text."
+                    )
+                )
+            if len(dates := readings(counts)) > 1 and len(dates[0]) > len(counts) / 2:
+                warnings.append(
+                    CautionKind.SUSPECT_COLUMN(
+                        f"Nothing in {column.name} tells the day from the month, so it is read as "
+                        "text with numbers in it. Write its dates as 2024-05-26."
                     )
                 )
             feature = Feature(column.name, "category", width, tuple(sorted(common)))
@@ -125,7 +133,10 @@ def encode_features(frame: Frame, features: Sequence[Feature]) -> Table:
             block = found[0][:, None] if (found := cells.numbers(frame, column)) else None
         if block is None or block.shape[1] != feature.width:
             wanted = f"{feature.width} numbers" if feature.kind == "vector" else "a number"
-            raise InputError(f"{frame.title}: the release needs {wanted} in each {column.name}.")
+            advice = " Write any dates as 2024-05-26." * (feature.kind == "number")
+            raise InputError(
+                f"{frame.title}: the release needs {wanted} in each {column.name}.{advice}"
+            )
         blocks.append(block)
     return _table(frame, features, blocks)
 

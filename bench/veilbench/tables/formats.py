@@ -25,7 +25,8 @@ from veilbench.tables.spreadsheets import read_workbook
 
 MOST_LINE_CHARACTERS = 50_000_000
 _HUB_NAME = re.compile(r"hf:.+|[\w-]+/[\w-]+(\.\d[\w-]*)*")
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+# JSON under a comment is broken JSON, and no table.
+_JSON = re.compile(r'\s*((//|#|```).*\n\s*)?(\[\s*)?\{\s*"')
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A column as the classes of a task or a secret."""
 
 import itertools
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -35,7 +36,7 @@ class Classes:
 
 def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes:
     texts = cells.texts(column)
-    coded = any(text[:1] == "0" and text[1:2].isdigit() for text in texts)
+    coded = any(re.fullmatch(r"0\d+[.,]?\d*", text) for text in texts)
     if column.class_names:
         made = Classes(
             column.name, texts, titles={str(n): each for n, each in enumerate(column.class_names)}
@@ -46,7 +47,7 @@ def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes
         for row in found[1]:
             made.keys[row] = label_key(texts[row])
     else:
-        made = _from_words(column.name, list(map(label_key, texts)))
+        made = _from_words(column.name, [label_key(text).removesuffix(".") for text in texts])
     if gaps := sorted(
         {text for text, key in zip(texts, made.keys, strict=True) if text and not key}
     ):

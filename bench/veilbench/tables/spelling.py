@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from veilbench.base.arrays import Bools
 from veilbench.files.cells import iso_time, number
 from veilbench.tables import cells
+from veilbench.tables.dates import readings
 from veilbench.tables.features import LEAST_CATEGORY_ROWS, commonest, pattern_of
 from veilbench.tables.frame import MARK, Column
 
@@ -27,6 +28,7 @@ Answer = tuple[str, str]
 _NUMERAL = re.compile(r"(\D*?)([.,]?\d(?:[\d.,'\s]*\d)?[.,]?)(?:([eE])[-+]?\d+)?(\D*)")
 _PARTS = re.compile(r"(\d*)([.,]?)(\d*)")
 _ZONE = re.compile(r"(?<=\d)\s*(Z|[-+]\d\d(:?\d\d)?)$")
+_WORD = re.compile(r"[^\W\d]{2,}")
 _SIGNS = "-−+()"
 _WITHOUT_NUMBERS = str.maketrans("", "", "0123456789.-+eE \n")
 
@@ -79,6 +81,8 @@ def _answers(distinct: list[str], kind: str) -> dict[str, list[Answer]]:
     answers: dict[str, list[Answer]] = {}
     numerals = {}
     aligned = len({len(each) for each in distinct if each.strip()}) == 1
+    bare = (each.partition(MARK)[0].strip() for each in distinct)
+    dates = next(iter(readings(list(bare))), {}) if kind == "number" else {}
     for written in distinct:
         spaced, _, mark = written.partition(MARK)
         text = spaced.strip()
@@ -96,7 +100,7 @@ def _answers(distinct: list[str], kind: str) -> dict[str, list[Answer]]:
             own.append(("brackets", f"the marks {marks}") if set(marks) != set("{}/") else ("", ""))
         elif kind == "category":
             own.append((f"word {pattern_of(cells.label_key(text))}", _style_of_word(text)))
-        elif text[4:5] == "-" and not math.isnan(iso_time(text)):
+        elif text in dates or (text[4:5] == "-" and not math.isnan(iso_time(text))):
             own += _date(text)
         elif (found := _NUMERAL.fullmatch(text)) and math.isfinite(_value(text)):
             numerals[written] = found
@@ -124,9 +128,15 @@ def _style_of_word(text: str) -> str:
 
 
 def _date(text: str) -> list[Answer]:
-    zone = _ZONE.search(text[10:])
-    form = pattern_of(re.sub(r"[.,]\d+", "", text[: len(text) - len(zone[0]) if zone else None]))
-    return [("zone", f"the zone {zone[1]}" if zone else "no zone"), ("date", repr(form))]
+    zone = _ZONE.search(text[10:]) if ":" in text else None
+    moment = re.sub(r"(?<=:\d\d)[.,]\d+", "", text[: len(text) - len(zone[0]) if zone else None])
+    form = _WORD.sub(lambda word: f"({_style_of_word(word[0])})", pattern_of(moment))
+    small = (each for each in enumerate(re.findall(r"\d+", moment)) if int(each[1]) < 10)
+    return [
+        ("zone", f"the zone {zone[1]}" if zone else "no zone"),
+        ("date", repr(form)),
+        *((f"date part {at}", f"{len(part)} digits in part {at + 1}") for at, part in small),
+    ]
 
 
 def _numerals(numerals: Mapping[str, re.Match[str]]) -> Iterator[tuple[str, list[Answer]]]:

@@ -44,7 +44,7 @@ def may_be_text_or_whole(column: Column) -> bool:
     if isinstance(column.cells, np.ndarray) or pa.types.is_nested(column.cells.type):
         return False
     start = cells.texts(Column(column.name, column.cells[:50]))
-    fractions = sum(bool(re.match(r"\W*\d*[.,]\d", text)) for text in start)
+    fractions = sum(bool(re.match(r"\W*[\d\s]*[.,]\d", text)) for text in start)
     return fractions < len(start) / 2 or len(set(start)) < len(start) / 2
 
 

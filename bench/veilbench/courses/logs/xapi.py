@@ -4,6 +4,7 @@ import hashlib
 import re
 from typing import Any
 
+from veilbench.courses.ids import plain_id
 from veilbench.courses.logs import values
 from veilbench.courses.logs.ledger import NOTE, PAUSE, PLAY, RATE, SEEK, STOP, Ledger
 from veilbench.courses.logs.values import UNKNOWN, Skip
@@ -61,7 +62,7 @@ def read(line: dict[str, Any], ledger: Ledger) -> None:
 def _learner(actor: dict[str, Any], ledger: Ledger) -> str:
     if account := actor.get("account"):
         name = account.get("name")
-        return ledger.meet(name and f"{name}@{account.get('homePage')}", name)
+        return ledger.meet(name and f"{plain_id(str(name))}@{account.get('homePage')}", name)
     if address := actor.get("mbox"):
         # The standard's own hash, so that an address and its hash are one learner.
         digest = hashlib.sha1(address.encode(errors="replace"), usedforsecurity=False)
