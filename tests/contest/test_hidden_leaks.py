@@ -81,3 +81,28 @@ def test_free_text_among_the_features_does_not_pass(bench):
     done = bench(line)
     assert (done.status, "Not examined" in done.err, "said" in done.err) == (1, True, True)
     assert bench(f"{line} --features a,b").status == 0
+
+
+@pytest.mark.parametrize("code", [0, 7, 19])
+def test_an_exposed_class_that_is_coded_as_a_number_is_named(code):
+    rng = np.random.default_rng(0)
+    unit = rng.integers(20, size=3000)
+    exposed = leak_of(rng.normal(size=(3000, 3)) + 8 * (unit == code)[:, None], unit)[
+        "most_exposed"
+    ]
+    assert (exposed["class"], exposed["value"] > 0.97) == (str(code), True)
+
+
+def test_one_class_that_shows_only_in_pooled_rows_trips_the_gate(bench):
+    who = np.repeat(np.arange(800), 20)
+    values = np.random.default_rng(0).normal(size=len(who)) + 0.8 * (who % 8 == 7)
+    pd.DataFrame({"a": values, "who": who, "unit": who % 8}).to_csv("rows.csv", index=False)
+    done = bench(f"audit rows.csv --secret unit --person who {QUICK} --fail-above 0.8")
+    assert (done.status, "where it is 7, once 20" in done.err) == (1, True)
+
+
+def test_a_task_that_gives_the_secret_away_is_not_headlined_no_leak(bench):
+    rows = people(leak=0)
+    rows.assign(passed=rows.gender.str[0]).to_csv("rows.csv", index=False)
+    said = bench(f"audit rows.csv --secret gender --task passed {QUICK}").out
+    assert ("disclosed by the task's label" in said, "No leak" in said) == (True, False)

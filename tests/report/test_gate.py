@@ -82,10 +82,11 @@ def test_what_was_not_examined_does_not_pass():
     assert "may leak" in headlines(record)[0]
 
 
-def test_a_recognised_person_is_not_headlined_no_leak():
+@pytest.mark.parametrize("kind", [CautionKind.RECOGNISED, CautionKind.COPY])
+def test_a_leak_that_the_attackers_could_not_meet_is_not_headlined_no_leak(kind):
     record, _ = calm()
-    record.set_cautions([CautionKind.RECOGNISED("")])
-    assert "may leak to whoever recognises a person" in headlines(record)[0]
+    record.set_cautions([kind("")])
+    assert "may leak" in headlines(record)[0]
 
 
 def test_an_interval_over_the_limit_passes_with_the_rows_that_would_settle_it():

@@ -75,6 +75,8 @@ SAVERS = {
     "printed arrays": printed_arrays,
     "JSON Lines": lambda f, path: as_lists(f).to_json(path, orient="records", lines=True),
     "JSON": nested_json,
+    "JSON of columns": lambda f, path: f.to_json(path),
+    "JSON, split": lambda f, path: f.to_json(path, orient="split"),
     "xlsx": workbook,
     "npz": npz,
     "saved dataset": hub_folder,

@@ -1,5 +1,6 @@
 """What tidying would erase reaches the attackers, and one style throughout adds nothing."""
 
+import hashlib
 import json
 
 import numpy as np
@@ -47,6 +48,11 @@ def spelled(one, other):
         ("{}000.5", "{},000.5"),
         ("{}e3", "{}000"),
         ("{} ", "{}"),
+        ("{} ", " {}"),
+        ("{}e+05", "{}e5"),
+        ("[{}.5, 2.5]", "[{}.5,2.5]"),
+        ("[{}.0, 2.0]", "[{}, 2]"),
+        ("2024-05-0{}T10:00:00.000Z", "2024-05-0{}T10:00:00Z"),
         ("2024-05-0{}T10:00:00+02:00", "2024-05-0{}T08:00:00Z"),
         ("2024-05-0{}T10:00", "2024-05-0{} 10:00"),
         ("0{}/25/2024", "{}/25/2024"),
@@ -112,7 +118,7 @@ def test_digits_that_a_float_would_round_away_are_seen(tmp_path, code, save):
     assert audited(tmp_path / "rows").leakage["gender"].value > 0.99
 
 
-@pytest.mark.parametrize("save", ["to_csv", "to_parquet"])
+@pytest.mark.parametrize("save", ["to_csv", "to_parquet", "to_json"])
 @pytest.mark.parametrize("shuffled", [True, False])
 def test_a_saved_index_counts_where_it_tells(tmp_path, save, shuffled):
     rows = ROWS.sort_values("gender", ignore_index=True)
@@ -131,7 +137,9 @@ def test_a_spreadsheets_number_format_is_a_spelling(tmp_path):
     assert audited(tmp_path / "rows.xlsx").leakage["gender"].value > 0.99
 
 
-@pytest.mark.parametrize(("one", "other"), [({"x": 5}, {"x": "5"}), ({"x": None}, {})])
+@pytest.mark.parametrize(
+    ("one", "other"), [({"x": 5}, {"x": "5"}), ({"x": None}, {}), ({"x": {}}, {})]
+)
 def test_a_json_type_or_a_missing_key_is_a_spelling(tmp_path, one, other):
     rows = ROWS.to_dict("records")
     lines = (json.dumps(r | (one if own else other)) for r, own in zip(rows, IS_ONE, strict=True))
@@ -156,3 +164,49 @@ def test_a_kept_column_is_attacked_as_it_is_written(bench):
     flags = "--keep note --output out.csv --fail-above 0.9 --attack linear --folds 1"
     done = bench(f"protect rows.csv --secret gender --defense leace {flags}")
     assert (done.status, "The spelling of note tells" in done.out) == (1, True)
+
+
+def test_a_json_numbers_spare_zeros_are_a_spelling(tmp_path):
+    pairs = zip(spelled("{}.50", "{}.5"), ROWS.gender, strict=True)
+    lines = (f'{{"fee": {fee}, "gender": {json.dumps(gender)}}}' for fee, gender in pairs)
+    (tmp_path / "rows.jsonl").write_text("\n".join(lines))
+    assert audited(tmp_path / "rows.jsonl").leakage["gender"].value > 0.99
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "save"), [(5, "5", "to_excel"), (None, {"x": None}, "to_parquet")]
+)
+def test_what_a_format_tells_apart_is_a_spelling(tmp_path, one, other, save):
+    cells = [one if own else other for own in IS_ONE[1:]]
+    first = {"x": 1} if other == {"x": None} else one
+    path = tmp_path / ("rows.xlsx" if save == "to_excel" else "rows")
+    getattr(ROWS.assign(note=[first, *cells]), save)(path, index=False)
+    assert audited(path).leakage["gender"].value > 0.95
+
+
+@pytest.mark.parametrize(
+    "nest", [lambda a: {"more": {"a": a}}, lambda a: {"a": dict(enumerate(a))}]
+)
+def test_no_column_of_a_json_object_is_passed_over(tmp_path, nest):
+    document = {"gender": ROWS.gender.tolist(), "b": ROWS.b.tolist(), "model": {"name": "small"}}
+    (tmp_path / "rows.json").write_text(json.dumps(document | nest(IS_ONE.tolist())))
+    assert audited(tmp_path / "rows.json").leakage["gender"].value > 0.99
+
+
+def test_rows_in_the_order_of_a_secret_are_warned_of(tmp_path):
+    ROWS.sort_values("gender").to_csv(tmp_path / "rows.csv", index=False)
+    assert [each.kind for each in seen(tmp_path / "rows.csv").warnings] == ["disclosed"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "roles"),
+    [
+        ([f"Said {n}" if own or n % 2 else "" for n, own in enumerate(IS_ONE)], {"text": "note"}),
+        (["pending" if n % 5 else hashlib.sha256(bytes(n)).hexdigest() for n in ROWS.index], {}),
+        ([str([2**60 + int(own), 1]) for own in IS_ONE], {}),
+    ],
+    ids=["empty texts", "a few blobs", "long numbers in lists"],
+)
+def test_what_cannot_be_seen_is_not_passed_over_in_silence(tmp_path, cells, roles):
+    ROWS.assign(note=cells).to_csv(tmp_path / "rows.csv", index=False)
+    assert "partly-read" in [each.kind for each in seen(tmp_path / "rows.csv", **roles).warnings]

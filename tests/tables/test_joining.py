@@ -13,6 +13,8 @@ from veilbench.tables.roles import Roles, assign_roles
 ROWS = people().assign(id=[f"u{n}" for n in range(300)])
 DATA, LABELS = ROWS[["id", "a", "b"]], ROWS[["id", "gender"]]
 SHUFFLED = LABELS.sample(frac=1, random_state=0)
+RENAMED = SHUFFLED.rename(columns={"id": "user"})
+NUMBERED = SHUFFLED[["gender"]].assign(no=SHUFFLED.index)
 
 
 @pytest.fixture
@@ -48,11 +50,17 @@ def test_one_label_serves_all_the_rows_of_a_person(join):
 @pytest.mark.parametrize(
     ("data", "labels", "more", "cause"),
     [
-        (DATA, SHUFFLED.rename(columns={"id": "user"}), {}, "--on COLUMN"),
+        (DATA, RENAMED, {}, "--on COLUMN"),
         (DATA.assign(key=DATA.id), SHUFFLED.assign(key=SHUFFLED.id), {}, "--on COLUMN"),
         (DATA[["a"]], SHUFFLED[["gender"]], {"index": True}, "--on COLUMN"),
         (DATA, SHUFFLED.assign(id="#" + SHUFFLED.id), {}, "Spell the ids alike"),
         (DATA, pd.concat([LABELS, LABELS[:1]]), {"on": "id"}, "line 302: id repeats"),
+        (DATA.assign(n=range(300)), RENAMED.assign(n=range(300)), {}, "--on COLUMN"),
+        (DATA, RENAMED.replace("u7", "someone"), {}, "--on COLUMN"),
+        (DATA.assign(id=DATA.id.str[:3]), RENAMED.assign(user=RENAMED.user.str[:3]), {}, "--on"),
+        (ROWS[["a"]].assign(no=range(300)), NUMBERED.astype({"no": float}), {}, "--on COLUMN"),
+        (ROWS[["a"]].assign(no=[f"{n:06}" for n in range(300)]), NUMBERED, {}, "--on COLUMN"),
+        (ROWS[["a"]].assign(no=DATA.id), NUMBERED, {}, "Spell the ids alike"),
         (DATA[["a"]], LABELS[["gender"]][:299], {}, "row for row"),
     ],
 )
@@ -88,3 +96,26 @@ def test_pandas_objects_are_aligned_by_their_index():
 def test_indexes_that_cannot_be_aligned_are_refused(data, more):
     with pytest.raises(ValueError, match="cannot be aligned"):
         score(data, SHUFFLED.gender, **more)
+
+
+def test_measurements_that_share_their_values_are_not_taken_for_ids(join):
+    marks, ages = np.random.default_rng(0).integers(20, 70, (2, 300))
+    assert len(join(ROWS[["a"]].assign(mark=marks), ROWS[["gender"]].assign(age=ages))) == 300
+
+
+@pytest.mark.parametrize(("order", "status"), [(ROWS.index, 1), (SHUFFLED.index, 0)])
+def test_labels_with_a_shuffled_index_pass_only_if_they_can_be_learned(bench, order, status):
+    np.save("rows.npy", ROWS.loc[order, ["a", "b"]])
+    SHUFFLED[["gender"]].to_csv("labels.csv")
+    flags = "--secret gender --attack linear --fail-above 0.99"
+    done = bench(f"audit rows.npy --labels labels.csv {flags}")
+    assert (done.status, "index of labels.csv is shuffled" in done.err) == (status, bool(status))
+    assert "No leak" not in done.out
+
+
+@pytest.mark.parametrize("data", [ROWS[["a"]], ROWS[["a"]].to_numpy()], ids=["fresh", "none"])
+def test_python_callers_are_told_of_a_match_in_doubt(data):
+    def kinds(secret):
+        return veilbench.audit(data, secret, attack="linear", folds=1)["warning_kinds"]
+
+    assert (kinds(SHUFFLED.gender), kinds(ROWS.gender)) == (["unsure-match"], [])

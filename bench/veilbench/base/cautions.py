@@ -9,6 +9,8 @@ class CautionKind(StrEnum):
 
     OTHER_COPY = "other-copy"
     PARTLY_READ = "partly-read"
+    UNSURE_MATCH = "unsure-match"
+    COPY = "copy"
     SUSPECT_COLUMN = "suspect-column"
     TELLING_SPELLING = "telling-spelling"
     SHARED_SETTING = "shared-setting"

@@ -21,7 +21,7 @@ class Exposure(NamedTuple):
     """`assured` is its validation AUC, less what luck may have added."""
 
     assured: float
-    name: str
+    group: Group
     test: Reading
 
 
@@ -35,16 +35,16 @@ def most_exposed(question: Question, guesses: Mapping[str, Guess], winner: str) 
         if 0 < (inside := int(members.sum())) < (rows := len(members)):
             luck = DOUBT * math.sqrt((rows + 1) / (12 * inside * (rows - inside)))
             tried += [
-                (_picked_out(group, guess.validation, members).value - luck, group, guess)
+                (picked_out(group, guess.validation, members).value - luck, group, guess)
                 for guess in rivals
             ]
     if not tried:
         return None
     assured, group, guess = max(tried, key=lambda each: each[0])
-    return Exposure(assured, group.name, _picked_out(group, guess.test, group.members(split.test)))
+    return Exposure(assured, group, picked_out(group, guess.test, group.members(split.test)))
 
 
-def _picked_out(group: Group, log_probabilities: Floats, members: Bools) -> Reading:
+def picked_out(group: Group, log_probabilities: Floats, members: Bools) -> Reading:
     """The AUC of the group against all other rows."""
     inside = logsumexp(log_probabilities[:, group.classes], axis=1)
     # With two classes, a probability near 1 would round, and tie.

@@ -4,12 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy.special import log_softmax
 
 from veilbench.base.arrays import Ints
 from veilbench.base.errors import InputError
-from veilbench.contest.exposure import Exposure, most_exposed
+from veilbench.contest.exposure import Exposure, most_exposed, picked_out
 from veilbench.contest.guesses import Guess, strongest
 from veilbench.contest.pooling import pooled_scores, pools
 from veilbench.contest.question import Question
@@ -33,6 +35,7 @@ class Marks:
     pooled: dict[int, Marked]
     details: Details
     exposure: Exposure | None
+    exposure_pooled: dict[int, Marked]
 
 
 def mark(
@@ -41,7 +44,7 @@ def mark(
     split, goal = question.released.split, question.goal
     truth, who = goal.values[split.test], person[split.test]
     winner = strongest(question, guesses)
-    pooled = {}
+    exposure, pooled, exposure_pooled = most_exposed(question, guesses, winner), {}, {}
     if pool_sizes and (owner := goal.poolers(person)) is not None:
         # Adding up evidence rewards honest probabilities, not the best order for a single row.
         surest = max(guesses.values(), key=lambda guess: question.likelihood(guess.validation))
@@ -49,6 +52,10 @@ def mark(
             members = pools(owner[split.test], size)
             evidence = pooled_scores(surest.test, question.log_prior, members)
             pooled[size] = goal.score(evidence, truth[members[:, 0]]), who[members[:, 0]]
+            if exposure and len(goal.groups) > 1:
+                inside = exposure.group.members(split.test)[members[:, 0]]
+                reading = picked_out(exposure.group, log_softmax(evidence, axis=1), inside)
+                exposure_pooled[size] = reading, who[members[:, 0]]
     return Marks(
         test=(goal.score(guesses[winner].test, truth), who),
         validation=(question.reading(guesses[winner].validation), person[split.validation]),
@@ -57,18 +64,15 @@ def mark(
         by_model={name: goal.score(guess.test, truth).value for name, guess in guesses.items()},
         pooled=pooled,
         details=goal.details(guesses[winner].test, truth, question.log_prior),
-        exposure=most_exposed(question, guesses, winner),
+        exposure=exposure,
+        exposure_pooled=exposure_pooled,
     )
 
 
 def average(goal: Goal, by_fold: Sequence[Sequence[Marks]]) -> Measured | None:
     """`by_fold` holds the marks of each of the goal's questions in each fold."""
     marks = [each for fold in by_fold for each in fold]
-
-    def estimate(readings: list[Marked]) -> Estimate | None:
-        value, low, high = interval(readings, len(by_fold))
-        return None if math.isnan(value) else Estimate(value=value, low=low, high=high)
-
+    estimate = partial(_estimate, folds=len(by_fold))
     if (test := estimate([each.test for each in marks])) is None:
         # Nobody asked for a side task, so it must not stop the run.
         if goal.unseen and not goal.is_secret:
@@ -98,18 +102,28 @@ def average(goal: Goal, by_fold: Sequence[Sequence[Marks]]) -> Measured | None:
     )
 
 
+def _estimate(readings: list[Marked], folds: int) -> Estimate | None:
+    value, low, high = interval(readings, folds)
+    return None if math.isnan(value) else Estimate(value=value, low=low, high=high)
+
+
 def _most_exposed(by_fold: Sequence[Sequence[Marks]]) -> Exposed | None:
     """Each fold makes its own choice, since one fold's validation rows are another's test rows."""
     chosen = [
-        (max(found, key=lambda exposure: exposure.assured), fold[0].test[1])
+        max(found, key=lambda each: each[0].assured)
         for fold in by_fold
-        if (found := [each.exposure for each in fold if each.exposure])
+        if (found := [(each.exposure, each) for each in fold if each.exposure])
     ]
-    value, low, high = interval([(each.test, who) for each, who in chosen], len(by_fold))
-    if math.isnan(value):
+    estimate = partial(_estimate, folds=len(by_fold))
+    if (alone := estimate([(exposure.test, marks.test[1]) for exposure, marks in chosen])) is None:
         return None
-    ((name, _),) = Counter(each.name for each, _ in chosen).most_common(1)
-    return Exposed.model_validate({"class": name, "value": value, "low": low, "high": high})
+    ((name, _),) = Counter(exposure.group.name for exposure, _ in chosen).most_common(1)
+    pooled = {
+        size: found
+        for size in chosen[0][1].exposure_pooled
+        if (found := estimate([marks.exposure_pooled[size] for _, marks in chosen]))
+    }
+    return Exposed.model_validate({"class": name, **dict(alone), "pooled": pooled})
 
 
 def _mean(values: Sequence[float]) -> float:

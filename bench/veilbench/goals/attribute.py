@@ -14,6 +14,7 @@ from veilbench.numerics.scores import Reading
 from veilbench.records.record import Leakage
 
 LEAST_PEOPLE = 20
+LEAST_VALUE_SHARE, LEAST_VALUE_ROWS = 0.005, 10
 # As shares of the rows: a twentieth wherever it lies, and the tails.
 RANGES = (
     *((step / 40, (step + 2) / 40) for step in range(39)),
@@ -69,9 +70,15 @@ class Attribute(Secret):
             name = f"{low:.6g} to {high:.6g}"
             if low == np.nanmin(amounts) or high == np.nanmax(amounts):
                 name = f"up to {high:.6g}" if low == np.nanmin(amounts) else f"{low:.6g} and over"
+            if low == high and np.sum(inside) >= LEAST_VALUE_ROWS:
+                name = f"{low:.10g}"
             return Group(name, classes, inside.__getitem__)
 
-        for low, high in np.unique(np.nanquantile(amounts, RANGES, method="lower"), axis=0):
+        # A number may be the code of a class, whose neighbours have nothing in common with it.
+        values, rows = np.unique(amounts[~np.isnan(amounts)], return_counts=True)
+        common = values[rows >= max(LEAST_VALUE_SHARE * len(amounts), LEAST_VALUE_ROWS)]
+        ends = np.vstack([np.nanquantile(amounts, RANGES, method="lower"), np.c_[common, common]])
+        for low, high in np.unique(ends, axis=0):
             yield of_range(low, high)
 
     def guessed(self, fold: Sequence[Details]) -> Reading | None:

@@ -1,13 +1,14 @@
 """What someone should know before sharing a protected file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from veilbench.base.cautions import Caution, CautionKind
 from veilbench.plugins.defense import Defense
+from veilbench.tables.cells import texts
 from veilbench.tables.features import Feature
-from veilbench.tables.frame import Frame
+from veilbench.tables.frame import Column, Frame
 from veilbench.tables.roles import AssignedTable, Roles
 
 
@@ -25,12 +26,23 @@ def release_cautions(
             yield CautionKind.DISCLOSED(
                 f"--keep writes {column.name} as it is, for anyone to read."
             )
+    yield from garbled(map(frame.find, dict.fromkeys(roles.kept)))
     for secret in data.secrets:
         shares = np.bincount(secret.values) / len(data)
         if np.mean(np.diff(secret.values) != 0) < (1 - np.sum(shares**2)) / 2:
             yield CautionKind.DISCLOSED(
                 f"The rows are grouped by {secret.name}, and the output keeps their order. Shuffle "
                 "it before you share it."
+            )
+
+
+def garbled(kept: Iterable[Column]) -> Iterator[Caution]:
+    for column in kept:
+        every = texts(column) if column.guessed_encoding else ()
+        if not all(map(str.isascii, every)):
+            yield CautionKind.SUSPECT_COLUMN(
+                f"{column.name} was read as {column.guessed_encoding}, which is a guess. If its "
+                "accents or letters come out wrong, name the --encoding."
             )
 
 

@@ -20,7 +20,7 @@ from veilbench.plugins.defense import Defense
 from veilbench.plugins.plugin import find
 from veilbench.plugins.versions import is_built_in
 from veilbench.protect import saving
-from veilbench.protect.cautions import release_cautions, uncovered
+from veilbench.protect.cautions import garbled, release_cautions, uncovered
 from veilbench.protect.protection import Protection
 from veilbench.records.record import Record
 from veilbench.report import gate
@@ -165,7 +165,7 @@ def apply_saved(
     output.write(frame, released)
     fitted_rows = _sha256(table) == saved.fitted_on_sha256
     beside = uncovered(saved.protection.keeps_columns, saved.features, output.kept, bool(proved))
-    found = [each.text for each in (*frame.warnings, *beside)]
+    found = [each.text for each in (*frame.warnings, *beside, *garbled(output.kept_columns(frame)))]
     found += ["These are the very rows that the release was fitted on."] * fitted_rows
     if proved and output.kept:
         proved = f"None for the file, which has kept columns. For the other columns alone: {proved}"
@@ -182,14 +182,18 @@ def _guarantee(saved: saving.Saved, folder: Path) -> str | None:
             f"The plug-in stated this when it was saved, and it is not checked: {saved.guarantee}"
         )
         return unchecked if saved.guarantee and not built_in else None
+    if not isinstance(epsilon, int | float) or not 0 < epsilon < math.inf:
+        raise InputError(f"{folder / saving.DESCRIPTION} is damaged: ε is not a positive number.")
     stated = re.findall(r"(?:ε = |\bepsilon=)([-+.\de]*\d)", f"{saved.guarantee} {saved.settings}")
     if not all(math.isclose(number(each), epsilon, rel_tol=1e-5) for each in stated):
         raise InputError(
             f"{folder / saving.DESCRIPTION} was edited: the ε that it states is not that of its "
             "noise. Fit and save the release again."
         )
-    declared = ".json" in saved.settings.lower()
-    covered = "each row" if declared else "each row that the defense was not fitted on"
+    # Nothing in the release shows where its bounds came from.
+    covered = "each row that the defense was not fitted on"
+    if ".json" in str(saved.settings).lower():
+        covered += ", and for those too if the bounds were declared as its settings say"
     return (
         f"Local differential privacy with ε = {epsilon:g} for {covered}. A person with n rows "
         "spends n × ε, and each new release of a row spends it again."

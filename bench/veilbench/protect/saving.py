@@ -70,7 +70,8 @@ def _parts_with(defense: type[Defense] | None) -> dict[str, type[Any]]:
 
 
 def check_folder(folder: Path, inputs: Iterable[str | Path], output: Path) -> None:
-    if resolved(folder).is_relative_to(resolved(output)):
+    in_the_way = resolved(output).is_relative_to(resolved(folder) / DESCRIPTION)
+    if in_the_way or resolved(folder).is_relative_to(resolved(output)):
         raise InputError(f"--output {output} is in the way of --save {folder}. Name them apart.")
     if resolved(folder).is_file():
         raise InputError(f"{folder} is a file. --save takes a folder.")

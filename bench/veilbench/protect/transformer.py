@@ -22,7 +22,7 @@ from veilbench.running.requests import Request
 from veilbench.tables.cells import texts
 from veilbench.tables.features import Feature, encode_features
 from veilbench.tables.frame import Column, Frame
-from veilbench.tables.memory import TITLE, aligned, columns_of, flat_columns, is_table
+from veilbench.tables.memory import TITLE, aligned, columns_of, flat_columns, is_table, unsure_match
 from veilbench.tables.roles import Roles, assign_roles
 from veilbench.tables.vectors import vectors
 
@@ -58,6 +58,9 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
         defense = Request(self.defense, ["linear"], settings=self.settings or {}).cell().defense
+        # In scikit-learn, an array always goes by position.
+        for unsure in unsure_match(X, y, sensitive_features) if hasattr(X, "reindex") else ():
+            warnings.warn(unsure.text, stacklevel=2)
         X, y, sensitive_features = aligned(X, y, sensitive_features)
         given = _columns(X)
         secrets, tasks = _labels(sensitive_features, "sensitive"), _labels(y, "y")
@@ -85,7 +88,8 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.columns_ = self.protection_(parts.table.take(np.arange(1))).columns
         # The limits are for someone who releases the very rows that it was fitted on.
         self._limits = limits if defense.guarantee() else []
-        self._fitted_on, self._by_name = _sha256(parts.table), is_table(X)
+        self._fitted_on = _row_hashes(parts.table) if self._limits else ()
+        self._by_name = is_table(X)
         self.__dict__.pop("feature_names_in_", None)
         if self._by_name and all(isinstance(key, str) for key in getattr(X, "column_names", X)):
             self.feature_names_in_ = np.array([column.name for column in given], object)
@@ -94,7 +98,7 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> Floats:
         check_is_fitted(self)
         table = encode_features(Frame(TITLE, self._as_fitted(X)), self.features_)
-        if self._limits and _sha256(table) == self._fitted_on:
+        if self._limits and np.isin(_row_hashes(table), self._fitted_on).any():
             for limit in self._limits:
                 warnings.warn(limit, stacklevel=3)
         return self.protection_(table).values
@@ -178,5 +182,6 @@ def _rng(state: Any) -> np.random.Generator | None:
     return None if state is None else np.random.default_rng(state)
 
 
-def _sha256(table: Table) -> str:
-    return hashlib.sha256(table.content()).hexdigest()
+def _row_hashes(table: Table) -> Any:
+    digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in table.values)
+    return np.frombuffer(b"".join(digests), np.uint64)

@@ -40,6 +40,8 @@ class Estimate(_Part):
 class Exposed(Estimate):
     """The AUC of one class or range against the rest. Its name is under the key `class`."""
 
+    pooled: dict[int, Estimate] = {}
+
     @property
     def name(self) -> str:
         return str(getattr(self, "class", ""))

@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from veilbench.base.cautions import CautionKind
 from veilbench.goals.kinds import kind_of
 from veilbench.records.record import Record
-from veilbench.report.findings import findings, worst
+from veilbench.report.findings import findings, unexamined, worst
 from veilbench.report.terminal import metric_name
 
 # Of the way from chance to a perfect score.
 SIZES = ((0.6, "strongly"), (0.25, "clearly"), (0.0, "slightly"))
 # An interval wider than this share of that way rules out little.
 LOOSE = 0.2
+_DOUBTS = {
+    CautionKind.RECOGNISED: " to whoever recognises a person, if not from a stranger's row",
+    CautionKind.COPY: ": these attackers found nothing, but a column looks like a copy of a secret",
+}
 
 
 def leaks(record: Record, name: str) -> bool:
@@ -29,13 +33,15 @@ def headlines(*audits: Record, places: Sequence[str] = ("",)) -> list[str]:
             return found.share, f"{' '.join(words)}."
         if any(each.high < each.chance for each in every):
             return 0, f"The attack on {name} is clearly below chance, which may itself be a leak."
-        if any(CautionKind.PARTLY_READ in each.warning_kinds for each in audits):
-            return -1, f"{name} may leak: part of the file could not be examined."
-        if any(CautionKind.RECOGNISED in each.warning_kinds for each in audits):
-            return (
-                -1,
-                f"{name} may leak to whoever recognises a person, if not from a stranger's row.",
-            )
+        if any(map(unexamined, audits)):
+            return -1, f"{name} may leak: the data could not be examined in full."
+        for kind, words in _DOUBTS.items():
+            if any(kind in each.warning_kinds for each in audits):
+                return -1, f"{name} may leak{words}."
+        leak = audits[0].leakage[name]
+        label = leak.baselines.get("label_only")
+        if label and (label.low - leak.chance) / (1 - leak.chance) >= SIZES[1][0]:
+            return -1, f"{name} is disclosed by the task's label, to anyone who gets that too."
         return -2, f"No leak of {name} was found. That is not proof of privacy."
 
     ranked = sorted(map(headline, audits[0].leakage), key=lambda each: -each[0])

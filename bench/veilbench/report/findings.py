@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from veilbench.base.cautions import CautionKind
 from veilbench.records.record import Estimate, Record
 
 
@@ -42,6 +43,9 @@ def findings(record: Record, name: str) -> list[Finding]:
     # With two classes it is the score itself.
     if (exposed := leak.most_exposed) and not math.isclose(exposed.value, leak.value):
         every.append(found(exposed, f"where it is {exposed.name}"))
+        for rows, pooled in sorted(exposed.pooled.items()):
+            how = f"where it is {exposed.name}, once {rows} of a person's rows are pooled"
+            every.append(found(pooled, how))
     for rows, pooled in sorted(leak.pooled.items()):
         if rows > 1:
             how = f"once {rows} of a person's rows are pooled"
@@ -61,3 +65,12 @@ def findings(record: Record, name: str) -> list[Finding]:
 def worst(every: Iterable[Finding]) -> Finding | None:
     """Of those that are clearly above chance."""
     return max((each for each in every if each.is_clear), key=lambda e: e.share, default=None)
+
+
+def unexamined(record: Record) -> list[str]:
+    """Why a leak may have gone unseen. Labels that can be learned are on the right rows."""
+    is_learned = any(each.low > each.chance for each in record.utility.values()) or any(
+        worst(findings(record, name)) for name in record.leakage
+    )
+    kinds = [CautionKind.PARTLY_READ, *[CautionKind.UNSURE_MATCH] * (not is_learned)]
+    return [each.text for each in record.cautions if each.kind in kinds]

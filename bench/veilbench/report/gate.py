@@ -3,10 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from veilbench.base.cautions import CautionKind
 from veilbench.goals.goal import FOLDS
 from veilbench.records.record import Record
-from veilbench.report.findings import Finding, findings
+from veilbench.report.findings import Finding, findings, unexamined
 from veilbench.report.terminal import metric_name
 
 MOST_ROWS_ADVISED = 5_000_000
@@ -23,8 +22,9 @@ def objections(record: Record, limit: float | None) -> list[str]:
         if over := [each for each in findings(record, name) if _is_over(each, limit)]:
             highest = max(over, key=lambda each: each.value)
             reasons.append(f"Over the limit of {limit:g}: {_scored(record, name, highest)}.")
-    unread = (each.text for each in record.cautions if each.kind == CautionKind.PARTLY_READ)
-    return reasons + [f"Not examined, so not within the limit: {text}" for text in unread]
+    return reasons + [
+        f"Not examined, so not within the limit: {text}" for text in unexamined(record)
+    ]
 
 
 def doubts(record: Record, limit: float | None) -> Iterator[str]:

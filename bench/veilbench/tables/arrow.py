@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilbench.base.errors import readable
-from veilbench.tables.frame import Column, Frame
+from veilbench.tables.frame import Column, Frame, text_array
 from veilbench.tables.limits import check_bytes, check_size, check_values
 
 
@@ -52,7 +53,17 @@ def _flat(title: str, name: str, cells: Any) -> Iterator[Column]:
         yield Column(name, cells)
         return
     for key, own in inner:
-        yield from _flat(title, f"{name}.{key}", own)
+        for column in _flat(title, f"{name}.{key}", own):
+            yield _with_absent(column, cells)
+
+
+def _with_absent(column: Column, whole: Any) -> Column:
+    """A reader can tell a missing object from one whose field is missing."""
+    if not 0 < whole.null_count < column.cells.null_count or pa.types.is_nested(column.cells.type):
+        return column
+    own = column.cells if column.written is None else column.written
+    pairs = zip(own.to_pylist(), whole.is_valid().to_pylist(), strict=True)
+    return replace(column, written=text_array(str(c) if there else "" for c, there in pairs))
 
 
 def read_parquet(path: Path) -> Frame:
@@ -96,11 +107,14 @@ def read_hugging_face(name: str) -> Frame:
             found = datasets.load_dataset(*name.split(":", 1))
         if isinstance(found, dict):
             found = datasets.concatenate_datasets(list(found.values()))
-        check_size(name, found.num_rows, found.num_columns)
-        table = found.with_format("arrow")[:].replace_schema_metadata(
-            found.features.arrow_schema.metadata
-        )
-        return Frame(folder.name, columns_of_arrow(folder.name, table))
+        return Frame(folder.name, columns_of_arrow(folder.name, table_of_dataset(name, found)))
+
+
+def table_of_dataset(name: str, dataset: Any) -> Any:
+    """A Hugging Face dataset's rows, with the names of its classes."""
+    check_size(name, dataset.num_rows, dataset.num_columns)
+    about = dataset.features.arrow_schema.metadata
+    return dataset.with_format("arrow")[:].replace_schema_metadata(about)
 
 
 def quiet_datasets() -> Any:

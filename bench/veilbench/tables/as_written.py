@@ -16,6 +16,7 @@ from veilbench.data.dataset import Table
 from veilbench.goals.goal import Goal
 from veilbench.tables import cells
 from veilbench.tables.features import (
+    EXACT,
     LEAST_CATEGORY_ROWS,
     Feature,
     commonest,
@@ -26,8 +27,6 @@ from veilbench.tables.frame import MARK, Column, Frame
 from veilbench.tables.limits import check_size
 from veilbench.tables.spelling import spellings
 
-# A float holds every whole number up to this.
-EXACT = 2**53
 LETTER_COLUMNS = 64
 LEAST_UNREAD_SHARE = 0.02
 # Fewer columns of bytes, or fewer values in them, are hardly packed bits.
@@ -142,7 +141,7 @@ def telling_spellings(extras: Iterable[Extra], labelled: Labelled) -> Iterator[C
             )
 
 
-def go_together(one: Any, other: Ints) -> bool:
+def go_together(one: Any, other: Any) -> bool:
     """Whether two columns of classes are related, far beyond luck."""
     from scipy.stats import contingency
 
@@ -156,12 +155,18 @@ def index_tells(index: Column, labelled: Labelled) -> bool:
     if index.from_labels:
         return False
     numbers = np.array([float(each) for each in cells.texts(index)])
-    if np.any(np.diff(numbers) != 1):
-        return True
-    secrets, rows, person = labelled
-    once = np.unique(person, return_index=True)[1]
-    tenth = 10 * rows[once] // len(numbers)
-    return any(go_together(tenth, secret.values[once]) for secret in secrets)
+    return bool(np.any(np.diff(numbers) != 1)) or any(telling_order(labelled))
+
+
+def telling_order(labelled: Labelled) -> Iterator[Caution]:
+    secrets, _, person = labelled
+    once = np.sort(np.unique(person, return_index=True)[1])
+    tenth = 10 * np.arange(len(once)) // len(once)
+    for secret in secrets:
+        if secret.classes < len(once) and go_together(tenth, secret.values[once]):
+            yield CautionKind.DISCLOSED(
+                f"The order of the rows tells of {secret.name}. Shuffle them before you share them."
+            )
 
 
 def spacing(column: Column) -> list[Extra]:

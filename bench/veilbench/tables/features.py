@@ -25,6 +25,9 @@ LEAST_CATEGORY_ROWS = 5
 HUGE = 1e30
 RARE = ("other", "order")
 MOST_NUMBERS_IN_TEXT = 6
+LONG_VALUE, MOST_LONG_SHARE = 24, 0.02
+# A float holds every whole number up to this.
+EXACT = 2**53
 _DIGITS, _PAST_A_FLOAT = re.compile(r"\d+"), re.compile(r"\d{16}")
 _NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?")
 
@@ -59,14 +62,15 @@ def learn_features(
             warnings += _not_numbers(frame, column, found[1])
         elif (many := vectors(frame, column)) is not None:
             feature, block = Feature(column.name, "vector", many.shape[1]), many
+            warnings += _rounded(column, many)
         else:
             counts = Counter(sorted(filter(None, keys := cells.ids(column))))
             rare = counts.keys() - set(common := commonest(counts))
             width = len(common) + max((len(RARE) + len(_numbers_in(k)) for k in rare), default=0)
-            if sum(map(bool, unread_words(keys))) > counts.total() / 2:
+            if _is_largely_unread(keys):
                 warnings.append(
                     CautionKind.PARTLY_READ(
-                        f"Most values of {column.name} are rare words or codes, which cannot be "
+                        f"Many values of {column.name} are rare words or codes, which cannot be "
                         "read in full. Name the --features without it, or audit it as --text."
                     )
                 )
@@ -106,6 +110,24 @@ def unread_words(keys: list[str]) -> list[str]:
         if not _PAST_A_FLOAT.search(key)
     }
     return ["" if key in read else key for key in keys]
+
+
+def _is_largely_unread(keys: list[str]) -> bool:
+    """A tail of rare names hides little. Even a few long texts or blobs can hide anything."""
+    unread = Counter(filter(None, unread_words(keys)))
+    long = sum(len(key) >= LONG_VALUE and rows == 1 for key, rows in unread.items())
+    many_long = long >= max(LEAST_CATEGORY_ROWS, MOST_LONG_SHARE * len(keys))
+    return many_long or unread.total() > sum(map(bool, keys)) / 2
+
+
+def _rounded(column: Column, values: Floats) -> Iterator[Caution]:
+    if not isinstance(column.cells, np.ndarray):
+        sizes = np.abs(values[np.abs(values) >= EXACT])
+        if np.sum(sizes <= 2.0**64) >= LEAST_CATEGORY_ROWS:
+            yield CautionKind.PARTLY_READ(
+                f"The lists in {column.name} hold numbers past 2^53, whose last digits are lost. "
+                "Give each a column of its own."
+            )
 
 
 def _not_numbers(frame: Frame, column: Column, rows: list[int]) -> Iterator[Caution]:

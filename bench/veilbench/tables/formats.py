@@ -7,7 +7,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, cast
 
@@ -120,8 +120,8 @@ def _zipped(path: Path, wanted: Sequence[str], sheet: str | None) -> Frame:
     return read_workbook(path, wanted, sheet)
 
 
-def _text(path: Path, wanted: Sequence[str], encoding: str | None) -> Frame:
-    with open_text(path, encoding) as stream:
+def _text(path: Path, wanted: Sequence[str], given: str | None) -> Frame:
+    with open_text(path, given) as stream:
         start, encoding = stream.read(2**21), cast("io.TextIOWrapper", stream).encoding
 
     def lines() -> Iterator[str]:
@@ -144,7 +144,12 @@ def _text(path: Path, wanted: Sequence[str], encoding: str | None) -> Frame:
         return json_rows.from_lines(path, lines())
     # A space before a quote must be skipped. Any other may be part of a cell's spelling.
     spaced = f'{separator} "' in start or f"{separator} " in start.partition("\n")[0]
-    return from_rows(path.name, records(lines(), separator, path, raw=True, spaced=spaced), wanted)
+    frame = from_rows(path.name, records(lines(), separator, path, raw=True, spaced=spaced), wanted)
+    if given or encoding.lower().startswith("utf"):
+        return frame
+    return replace(
+        frame, columns=[replace(each, guessed_encoding=encoding) for each in frame.columns]
+    )
 
 
 def _line_ends(path: Path, encoding: str, separator: str) -> int:
@@ -154,5 +159,5 @@ def _line_ends(path: Path, encoding: str, separator: str) -> int:
         while piece := stream.read(2**22):
             size, ends = size + len(piece), ends + piece.count("\n")
             check_bytes(path, size)
-            check_values(path.name, values := values + piece.count(separator))
+            check_values(path.name, values := values + max(map(piece.count, {separator, ",", " "})))
     return ends

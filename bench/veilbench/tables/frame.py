@@ -38,6 +38,8 @@ class Column:
     # For a column of class numbers whose file names the classes.
     class_names: tuple[str, ...] = ()
     from_labels: bool = False
+    # The code page that its file was taken to be in, where nothing but a guess tells.
+    guessed_encoding: str = ""
 
     def __len__(self) -> int:
         return len(self.cells)

@@ -1,20 +1,28 @@
 """Matching a table of labels to the rows that it describes. A wrong match would hide any leak."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from veilbench.base.arrays import Ints
+from veilbench.base.cautions import Caution, CautionKind
 from veilbench.base.errors import InputError
 from veilbench.files.cells import folded
 from veilbench.tables import cells
 from veilbench.tables.frame import Column, Frame
-from veilbench.tables.suspicions import is_row_index, looks_like_an_id, may_be_text_or_whole
+from veilbench.tables.suspicions import (
+    LEAST_PEOPLE,
+    is_row_index,
+    looks_like_an_id,
+    may_be_text_or_whole,
+)
 
 # Two columns hold the same ids if this share of one's values are in the other.
 LEAST_OVERLAP = 0.5
+_SPARE_ZEROS = re.compile(r"(?<!\d)0+(?=\d)|(?<=\d)[.,]0*$")
 
 
 def joined(data: Frame, labels: Frame, on: str | None) -> Frame:
@@ -34,7 +42,8 @@ def joined(data: Frame, labels: Frame, on: str | None) -> Frame:
     }
     columns = [same.get(column, own) for column, own in marked.items()]
     columns += [column for column in data.columns if column not in same.values()]
-    return Frame(data.title, columns, data.lines, data.warnings + labels.warnings)
+    unsure = () if key else _shuffled_indexes(data, labels, twins)
+    return Frame(data.title, columns, data.lines, (*data.warnings, *labels.warnings, *unsure))
 
 
 def _twins(data: Frame, labels: Frame) -> list[tuple[Column, Column]]:
@@ -53,24 +62,38 @@ def _key(
 ) -> tuple[Column, Column] | None:
     """The id to join on, or None where the rows match as they stand."""
     ids = {column: cells.ids(column) for pair in twins for column in pair}
-    moved = [(a, b) for a, b in twins if ids[a] != ids[b] and _overlap(ids[a], ids[b])]
-    keys = [(a, b) for a, b in moved if _is_unique(ids[b]) and not is_row_index(b)]
-    if len(keys) == 1:
+    differing = [(a, b) for a, b in twins if _loose(ids[a]) != _loose(ids[b])]
+    keys = [(a, b) for a, b in differing if _overlap(ids[a], ids[b]) and _is_unique(ids[b])]
+    if len(keys := [(a, b) for a, b in keys if not is_row_index(b)]) == 1:
         return keys[0]
-    if not keys and any(ids[a] == ids[b] and _is_unique(ids[b]) and b.named for a, b in twins):
+    agreeing = (b for a, b in twins if (a, b) not in differing and b.named)
+    # Two files that each count their rows agree in any order.
+    if not keys and any(_is_unique(ids[b]) and not _counts_up(ids[b]) for b in agreeing):
         return None
+    moved = [(a, b) for a, b in differing if _overlap(_loose(ids[a]), _loose(ids[b]))]
     for ours, theirs in moved or _renamed_ids(data, labels):
         raise InputError(
             f"{theirs.name} in {labels.title} holds the values of {ours.name} in {data.title}, but "
-            "not row for row. Give both files an id of one name, and join them with --on COLUMN."
+            "not row for row. Give both files an id of one name and spelling, and join them with "
+            "--on COLUMN."
         )
-    for ours, theirs in twins:
-        if ids[ours] != ids[theirs] and looks_like_an_id(theirs.name):
+    for ours, theirs in differing:
+        if looks_like_an_id(theirs.name) or (_is_unique(ids[ours]) and _is_unique(ids[theirs])):
             raise InputError(
                 f"{ours.name} is in both files, but few of its values are. Spell the ids alike, or "
                 "rename one of the columns to match the files row for row."
             )
     return None
+
+
+def _loose(ids: list[str]) -> list[str]:
+    """7, 007 and 7.0 may be one id."""
+    return [_SPARE_ZEROS.sub("", each) for each in ids]
+
+
+def _counts_up(ids: list[str]) -> bool:
+    numbers = [int(each) for each in _loose(ids) if each.isdecimal()]
+    return len(numbers) == len(ids) and numbers == sorted(numbers)
 
 
 def _overlap(ours: list[str], theirs: list[str]) -> bool:
@@ -84,18 +107,42 @@ def _is_unique(ids: list[str]) -> bool:
 
 
 def _renamed_ids(data: Frame, labels: Frame) -> Iterator[tuple[Column, Column]]:
-    """The same ids under two names, in two orders."""
+    """Much the same ids under two names, in two orders."""
 
-    def unique(frame: Frame) -> dict[Column, list[str]]:
+    def candidates(frame: Frame) -> dict[Column, list[str]]:
         named = filter(may_be_text_or_whole, frame.named_columns)
-        return {column: ids for column in named if _is_unique(ids := cells.ids(column))}
+        every = {column: _loose(cells.ids(column)) for column in named}
+        return {column: ids for column, ids in every.items() if len(set(ids)) >= LEAST_PEOPLE}
 
-    theirs = unique(labels)
+    theirs = candidates(labels)
     for (ours, own), (other, ids) in itertools.product(
-        unique(data).items() if theirs else (), theirs.items()
+        candidates(data).items() if theirs else (), theirs.items()
     ):
-        if own != ids and set(own) == set(ids):
+        # Two measurements, such as ages and marks, can share most of their values by luck.
+        are_ids = (_is_unique(own) and _is_unique(ids)) or not all(map(str.isdecimal, ids[:50]))
+        are_ids = are_ids or (looks_like_an_id(ours.name) and looks_like_an_id(other.name))
+        in_place = sum(map(str.__eq__, own, ids)) > LEAST_OVERLAP * len(ids)
+        are_counters = _counts_up(own) and _counts_up(ids)
+        if ((are_ids and _overlap(own, ids)) or sorted(own) == sorted(ids)) and not (
+            in_place or are_counters
+        ):
             yield ours, other
+
+
+def _shuffled_indexes(
+    data: Frame, labels: Frame, twins: list[tuple[Column, Column]]
+) -> Iterator[Caution]:
+    """Both files may have been shuffled together, or only the one that shows it."""
+    shared = {column for pair in twins for column in pair}
+    if any(_is_unique(ids := cells.ids(b)) and not _counts_up(ids) for _, b in twins):
+        return
+    for frame in (data, labels):
+        for index in (each for each in frame.columns if each not in shared and is_row_index(each)):
+            if not _counts_up(cells.ids(index)):
+                yield CautionKind.UNSURE_MATCH(
+                    f"The saved row index of {frame.title} is shuffled, and the files are matched "
+                    "row for row. Join them --on an id or, if that match is right, drop the index."
+                )
 
 
 def _places(ours: Column, theirs: Column, labels: Frame) -> Ints:

@@ -14,7 +14,7 @@ from veilbench.tables.cells import label_key
 from veilbench.tables.frame import Column, Frame
 
 BINS = 4
-MOST_UNBINNED_NUMBERS = 10
+MOST_UNBINNED_NUMBERS, MOST_CODES = 10, 100
 # One row for each fold.
 LEAST_CLASS_ROWS = 5
 # These can be a gap or an answer, as in a column of disabilities.
@@ -94,6 +94,8 @@ def _from_numbers(name: str, values: Floats, bins: int) -> Classes:
         tops = np.unique([*np.minimum(cuts, distinct[-2]), distinct[-1]])
         ranges = [f"up to {top:.10g}" for top in tops[:-1]] + [f"over {tops[-2]:.10g}"]
         made.notes = [f"{name} is a number, so it is cut at its quantiles: {', '.join(ranges)}."]
+        if len(distinct) <= MOST_CODES and np.all(distinct == distinct.round()):
+            made.notes[0] += " If its numbers stand for classes, use --bins 0."
         between = (
             f"over {low:.10g} and up to {top:.10g}" for low, top in itertools.pairwise(tops[:-1])
         )

@@ -1,6 +1,6 @@
 """Tables that a Python caller holds: NumPy, pandas, torch, or plain lists."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from veilbench.base.cautions import Caution, CautionKind
 from veilbench.base.errors import InputError
-from veilbench.tables.arrow import columns_of_arrow
+from veilbench.tables.arrow import columns_of_arrow, table_of_dataset
 from veilbench.tables.cells import texts
 from veilbench.tables.frame import Column, Frame
 from veilbench.tables.roles import Roles
@@ -27,6 +28,8 @@ def _is_mapping(values: Any) -> bool:
 
 
 def columns_of(values: Any, name: str) -> list[Column]:
+    if hasattr(values, "with_format") and hasattr(values, "features"):
+        values = table_of_dataset(name, values)
     # Arrow's tables, and those of polars and the like.
     if hasattr(values, "__arrow_c_stream__") and hasattr(values, "schema"):
         return columns_of_arrow(name, pa.table(values))
@@ -38,25 +41,42 @@ def columns_of(values: Any, name: str) -> list[Column]:
     return [Column.of(own if isinstance(own, str) else name, values)]
 
 
+def _index_of(thing: Any) -> Any:
+    return thing.index if hasattr(thing, "reindex") else None
+
+
+def _indexes(*things: Any) -> list[Any]:
+    parts = (p for each in things for p in (each.values() if _is_mapping(each) else [each]))
+    return [index for index in map(_index_of, parts) if index is not None]
+
+
+def unsure_match(data: Any, *labels: Any) -> Iterator[Caution]:
+    """Data with no index of its own may have been shuffled along with its labels, or not."""
+    shuffled = [
+        each
+        for each in _indexes(*labels)
+        if each.dtype.kind in "iu" and not each.is_monotonic_increasing
+    ]
+    if shuffled and not _indexes(data):
+        yield CautionKind.UNSURE_MATCH(
+            "The labels have a shuffled index and the data has none, so they are matched row for "
+            "row. If that is right, pass the labels with .to_numpy(); if not, sort them first."
+        )
+    elif shuffled and _indexes(data)[0].tolist() == list(range(len(shuffled[0]))):
+        yield CautionKind.UNSURE_MATCH(
+            "The labels have a shuffled index and the data a fresh one, so they were put in its "
+            "order. If they matched row for row, pass the labels with .to_numpy()."
+        )
+
+
 def aligned(data: Any, *labels: Any) -> list[Any]:
     """Puts pandas objects, also those in a mapping, in the order of the data's index."""
-
-    def index_of(thing: Any) -> Any:
-        return thing.index if hasattr(thing, "reindex") else None
-
-    def parts(thing: Any) -> Iterable[Any]:
-        return thing.values() if _is_mapping(thing) else [thing]
-
-    def first_index(things: Iterable[Any]) -> Any:
-        indexes = (index_of(part) for each in things for part in parts(each))
-        return next((each for each in indexes if each is not None), None)
-
-    index, can_move = first_index([data, *labels]), first_index([data]) is not None
+    index, can_move = next(iter(_indexes(data, *labels)), None), bool(_indexes(data))
 
     def in_order(thing: Any) -> Any:
         if _is_mapping(thing):
             return {name: in_order(each) for name, each in thing.items()}
-        if (own := index_of(thing)) is None or own.equals(index):
+        if (own := _index_of(thing)) is None or own.equals(index):
             return thing
         if not (can_move and own.is_unique and index.isin(own).all()):
             raise InputError(
@@ -74,6 +94,7 @@ def framed(
     """A label is given by its values or, if `data` has named columns, by its name."""
     if isinstance(data, str | PathLike):
         raise InputError("Pass the rows themselves. For a file, use `bench audit`.")
+    unsure = tuple(unsure_match(data, secret, task, person))
     data, secret, task, person = aligned(data, secret, task, person)
     columns = columns_of(data, "text" if text else "features")
     own = [column.name for column in columns]
@@ -104,7 +125,7 @@ def framed(
         if len(left := [name for name in own if name not in roles.named]) != 1:
             raise InputError('Name the column of text, as in text="review".')
         text = left[0]
-    return Frame(TITLE, columns), replace(roles, text=text or None)
+    return Frame(TITLE, columns, warnings=unsure), replace(roles, text=text or None)
 
 
 def flat_columns(values: Any, name: str) -> Iterator[Column]:

@@ -1,12 +1,12 @@
 """From a table, and the role that the user gives each column, to a dataset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from veilbench.base.arrays import Bools, Ints, number_by_appearance
-from veilbench.base.cautions import CautionKind
+from veilbench.base.cautions import Caution, CautionKind
 from veilbench.base.errors import InputError
 from veilbench.data.dataset import Dataset, Table
 from veilbench.data.texts import Texts, cleaned, number_identical
@@ -16,7 +16,7 @@ from veilbench.goals.goal import Secret
 from veilbench.goals.identity import Identity
 from veilbench.goals.task import Task
 from veilbench.tables import cells, labels
-from veilbench.tables.as_written import Labelled
+from veilbench.tables.as_written import Labelled, go_together, telling_order
 from veilbench.tables.features import Feature
 from veilbench.tables.frame import Column, Frame
 from veilbench.tables.shared import shared_columns
@@ -91,7 +91,8 @@ def assign_roles(frame: Frame, roles: Roles, as_written: bool = False) -> Assign
     taken = {*secrets, *tasks, person, text, *_distinct(frame, roles.kept)}
     named = None if roles.features is None and not text else _distinct(frame, roles.features or ())
     others = [column for column in frame.columns if column not in taken]
-    shared = shared_columns(frame, others, named, text, Labelled(hidden, rows, who), as_written)
+    labelled = Labelled(hidden, rows, who)
+    shared = shared_columns(frame, others, named, text, labelled, as_written)
     seen, warnings = shared.seen, shared.warnings
     inputs: Table | Texts
     if text:
@@ -106,8 +107,11 @@ def assign_roles(frame: Frame, roles: Roles, as_written: bool = False) -> Assign
         read = zip(shared.columns, shared.features, strict=True)
         embeddings = {column for column, feature in read if feature.kind == "vector"}
         looked_at = [c for c in dict.fromkeys([*others, *shared.columns]) if c not in embeddings]
-        doubts = suspicions(looked_at, shared.columns, hidden, rows, person is not None)
-        warnings += map(CautionKind.SUSPECT_COLUMN, doubts)
+        warnings += suspicions(looked_at, shared.columns, hidden, rows, person is not None)
+    if as_written:
+        warnings += telling_order(labelled)
+    if text:
+        warnings += _telling_blanks(text.name, needed[text.name], [found[e] for e in secrets])
     dataset = Dataset(
         frame.title,
         inputs,
@@ -137,6 +141,18 @@ def _usable_rows(
     if not usable.any():
         raise InputError(f"No row of {frame.title} is left. Dropped: {'; '.join(dropped)}.")
     return np.flatnonzero(usable), dropped
+
+
+def _telling_blanks(
+    name: str, texts: list[str], secrets: Sequence[labels.Classes]
+) -> Iterator[Caution]:
+    """A row without text cannot be scored, though that it has none may be the leak."""
+    for secret in secrets if not all(texts) else ():
+        pairs = [(bool(text), key) for text, key in zip(texts, secret.keys, strict=True) if key]
+        if go_together(*zip(*pairs, strict=True)):
+            yield CautionKind.PARTLY_READ(
+                f"Rows with an empty {name} are left out, and being empty tells of {secret.name}."
+            )
 
 
 def _classes(frame: Frame, column: Column, roles: Roles, is_person: bool) -> labels.Classes:

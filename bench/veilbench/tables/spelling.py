@@ -25,10 +25,11 @@ from veilbench.tables.frame import MARK, Column
 # A question, and the cell's answer in words.
 Answer = tuple[str, str]
 
-_NUMERAL = re.compile(r"(\D*?)([.,]?\d(?:[\d.,'\s]*\d)?[.,]?)(?:([eE])[-+]?\d+)?(\D*)")
+_NUMERAL = re.compile(r"(\D*?)([.,]?\d(?:[\d.,'\s]*\d)?[.,]?)([eE][-+]?\d+)?(\D*)")
 _PARTS = re.compile(r"(\d*)([.,]?)(\d*)")
 _ZONE = re.compile(r"(?<=\d)\s*(Z|[-+]\d\d(:?\d\d)?)$")
 _WORD = re.compile(r"[^\W\d]{2,}")
+_WHOLE_IN_A_LIST = re.compile(r"[\[({:,\s]-?\d+(\.0*)?[\])},\s]")
 _SIGNS = "-−+()"
 _WITHOUT_NUMBERS = str.maketrans("", "", "0123456789.-+eE \n")
 
@@ -94,10 +95,10 @@ def _answers(distinct: list[str], kind: str) -> dict[str, list[Answer]]:
         if not (aligned and kind == "number"):
             before, after = len(spaced) - len(spaced.lstrip()), len(spaced) - len(spaced.rstrip())
             own.append(("spaces", f"{before} spaces before and {after} after"))
+        elif spaced != text:
+            own.append(("side", f"padding on the {'right' if spaced[-1].isspace() else 'left'}"))
         if kind == "vector":
-            is_printed = text[0] in "[({" or " " in text or "," in text
-            marks = "".join(sorted(set(text.translate(_WITHOUT_NUMBERS)))) if is_printed else ""
-            own.append(("brackets", f"the marks {marks}") if set(marks) != set("{}/") else ("", ""))
+            own += _vector(text)
         elif kind == "category":
             own.append((f"word {pattern_of(cells.label_key(text))}", _style_of_word(text)))
         elif text in dates or (text[4:5] == "-" and not math.isnan(iso_time(text))):
@@ -119,6 +120,18 @@ def _value(text: str) -> float:
     return number(cells.undecorated(text))
 
 
+def _vector(text: str) -> Iterator[Answer]:
+    is_printed = text[0] in "[({" or " " in text or "," in text
+    marks = "".join(sorted(set(text.translate(_WITHOUT_NUMBERS)))) if is_printed else ""
+    if set(marks) != set("{}/"):
+        yield "brackets", f"the marks {marks}"
+    start = text[:2000].replace(",", ".").replace(";", ",") if ";" in text else text[:2000]
+    if "," in start:
+        yield "separator", f"{'a' if ', ' in start else 'no'} space after a separator"
+    if is_printed and (found := _WHOLE_IN_A_LIST.search(f" {start}")):
+        yield "whole", f"whole numbers {'with' if found[1] else 'without'} a decimal mark"
+
+
 def _style_of_word(text: str) -> str:
     """The same answer for many words, so that attackers can learn it across them."""
     key, pattern = pattern_of(cells.label_key(text)), pattern_of(text)
@@ -132,11 +145,18 @@ def _date(text: str) -> list[Answer]:
     moment = re.sub(r"(?<=:\d\d)[.,]\d+", "", text[: len(text) - len(zone[0]) if zone else None])
     form = _WORD.sub(lambda word: f"({_style_of_word(word[0])})", pattern_of(moment))
     small = (each for each in enumerate(re.findall(r"\d+", moment)) if int(each[1]) < 10)
+    # Python leaves out a fraction of zero, and writes any other in full.
+    zero = re.findall(r":\d\d:\d\d([.,]0+|)(?![.,\d])", text)
     return [
+        *(("fraction", f"whole seconds that end in {each or 'nothing'}") for each in zero),
         ("zone", f"the zone {zone[1]}" if zone else "no zone"),
         ("date", repr(form)),
         *((f"date part {at}", f"{len(part)} digits in part {at + 1}") for at, part in small),
     ]
+
+
+def _style_of_exponent(exponent: str) -> str:
+    return f"an exponent written as {re.sub('[0-9]', '#', exponent[1:])}"
 
 
 def _numerals(numerals: Mapping[str, re.Match[str]]) -> Iterator[tuple[str, list[Answer]]]:
@@ -165,9 +185,14 @@ def _numerals(numerals: Mapping[str, re.Match[str]]) -> Iterator[tuple[str, list
             ("script", "plain digits" if body.isascii() else "other digits"),
             (
                 f"notation {bool(exponent) and not overlap}",
-                f"the exponent {exponent or 'left out'}",
+                f"the exponent {exponent[0] if exponent else 'left out'}",
             ),
         ]
+        if exponent:
+            power = int(exponent[1:])
+            own.append(
+                (f"exponent {power < 0} {len(str(abs(power)))}", _style_of_exponent(exponent))
+            )
         if mark:
             own.append(("decimal mark", f"the decimal mark {mark}"))
         if len(whole) > 3:

@@ -1,6 +1,7 @@
 """A sheet of an xlsx workbook as a table."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Any
 
 from veilbench.base.cautions import CautionKind
 from veilbench.base.errors import InputError, readable, unknown
-from veilbench.files.cells import folded
+from veilbench.files.cells import folded, number
 from veilbench.tables.frame import MARK, Frame
 from veilbench.tables.headers import Row, from_rows
 from veilbench.tables.limits import check_size
@@ -95,5 +96,7 @@ def _written(cell: Any) -> str:
     """With the format that shows a number, as a currency for one."""
     if cell.value is None:
         return ""
+    if isinstance(cell.value, str) and math.isfinite(number(cell.value)):
+        return f"{cell.value}{MARK}text"
     plain = isinstance(cell.value, str) or cell.number_format == "General"
     return str(cell.value) if plain else f"{cell.value}{MARK}{cell.number_format}"

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from veilbench.base.arrays import Ints
+from veilbench.base.cautions import Caution, CautionKind
 from veilbench.files.cells import folded
 from veilbench.goals.goal import Goal
 from veilbench.tables import cells
@@ -54,9 +55,9 @@ def suspicions(
     secrets: Sequence[Goal],
     rows: Ints,
     has_person: bool,
-) -> Iterator[str]:
+) -> Iterator[Caution]:
     """`rows` are those of the table that the secrets belong to."""
-    used = set(features)
+    used, suspect = set(features), CautionKind.SUSPECT_COLUMN
     for column in filter(may_be_text_or_whole, columns):
         keys = np.array(cells.ids(column), object)[rows].tolist()
         groups, filled = len(set(keys) - {""}), sum(map(bool, keys))
@@ -67,18 +68,24 @@ def suspicions(
         prose = sum(key.count(" ") for key in keys) > 3 * filled
         repeats = groups >= LEAST_PEOPLE and groups < NEARLY_ALL * filled
         if not has_person and repeats and not prose and (named_so or len(fixed) == len(secrets)):
-            yield (
+            yield suspect(
                 f"People seem to repeat: if {column.name} names them, add --person. Otherwise an "
                 "attacker can get by on recognising a person, and the intervals are too narrow."
             )
         if column not in used:
             continue
         if prose and groups > filled / 2:
-            yield f"{column.name} looks like free text, whose words are read only with --text."
+            yield suspect(
+                f"{column.name} looks like free text, whose words are read only with --text."
+            )
         elif named_so or (groups > NEARLY_ALL * filled and "." not in "".join(keys[:20])):
-            yield f"{column.name} looks like an id. If it is not shared, name the --features."
+            yield suspect(
+                f"{column.name} looks like an id. If it is not shared, name the --features."
+            )
         elif fixed:
-            yield f"{column.name} looks like a copy of {fixed[0].name}: it gives it away alone."
+            yield CautionKind.COPY(
+                f"{column.name} looks like a copy of {fixed[0].name}: it gives it away alone."
+            )
 
 
 def _determines(keys: list[str], secret: Goal) -> bool:

@@ -46,7 +46,7 @@ def vectors(frame: Frame, column: Column) -> Floats | None:
             if len(vector) != values.shape[1]:
                 raise InputError(
                     f"{frame.place(row)}: {column.name} has {len(vector)} values, where earlier "
-                    f"rows have {values.shape[1]}."
+                    f"rows have {values.shape[1]}. Pad them, or name the --features without it."
                 )
             values[row] = vector
     return values
