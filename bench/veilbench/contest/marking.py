@@ -119,9 +119,9 @@ def _most_exposed(by_fold: Sequence[Sequence[Marks]]) -> Exposed | None:
         return None
     ((name, _),) = Counter(exposure.group.name for exposure, _ in chosen).most_common(1)
     pooled = {
-        size: found
+        size: together
         for size in chosen[0][1].exposure_pooled
-        if (found := estimate([marks.exposure_pooled[size] for _, marks in chosen]))
+        if (together := estimate([marks.exposure_pooled[size] for _, marks in chosen]))
     }
     return Exposed.model_validate({"class": name, **dict(alone), "pooled": pooled})
 

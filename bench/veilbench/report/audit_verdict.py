@@ -35,9 +35,9 @@ def headlines(*audits: Record, places: Sequence[str] = ("",)) -> list[str]:
             return 0, f"The attack on {name} is clearly below chance, which may itself be a leak."
         if any(map(unexamined, audits)):
             return -1, f"{name} may leak: the data could not be examined in full."
-        for kind, words in _DOUBTS.items():
+        for kind, doubt in _DOUBTS.items():
             if any(kind in each.warning_kinds for each in audits):
-                return -1, f"{name} may leak{words}."
+                return -1, f"{name} may leak{doubt}."
         leak = audits[0].leakage[name]
         label = leak.baselines.get("label_only")
         if label and (label.low - leak.chance) / (1 - leak.chance) >= SIZES[1][0]:

@@ -71,7 +71,8 @@ def unsure_match(data: Any, *labels: Any) -> Iterator[Caution]:
 
 def aligned(data: Any, *labels: Any) -> list[Any]:
     """Puts pandas objects, also those in a mapping, in the order of the data's index."""
-    index, can_move = next(iter(_indexes(data, *labels)), None), bool(_indexes(data))
+    index: Any = next(iter(_indexes(data, *labels)), None)
+    can_move = bool(_indexes(data))
 
     def in_order(thing: Any) -> Any:
         if _is_mapping(thing):

@@ -155,10 +155,6 @@ def _date(text: str) -> list[Answer]:
     ]
 
 
-def _style_of_exponent(exponent: str) -> str:
-    return f"an exponent written as {re.sub('[0-9]', '#', exponent[1:])}"
-
-
 def _numerals(numerals: Mapping[str, re.Match[str]]) -> Iterator[tuple[str, list[Answer]]]:
     """Padding and notation are asked about only where no one rule gives them all."""
     parts, sizes = {}, {}
@@ -189,10 +185,8 @@ def _numerals(numerals: Mapping[str, re.Match[str]]) -> Iterator[tuple[str, list
             ),
         ]
         if exponent:
-            power = int(exponent[1:])
-            own.append(
-                (f"exponent {power < 0} {len(str(abs(power)))}", _style_of_exponent(exponent))
-            )
+            power, form = int(exponent[1:]), re.sub(r"\d", "#", exponent)
+            own.append((f"exponent {power < 0} {len(str(abs(power)))}", f"the exponent {form}"))
         if mark:
             own.append(("decimal mark", f"the decimal mark {mark}"))
         if len(whole) > 3:
