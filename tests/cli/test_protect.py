@@ -205,3 +205,17 @@ def test_rows_without_a_header_line_up_when_their_labels_are_gone(bench, rows):
         rows[columns].to_csv("new.csv", index=False, header=False)
         assert bench("protect new.csv --load release --output more.csv").status == status
     assert pd.read_csv("more.csv").equals(pd.read_csv("out.csv"))
+
+
+def test_an_epsilon_that_is_no_number_is_named(bench, home):
+    stored = shutil.copytree(FIXTURES / "laplace", home / "release") / "release.json"
+    stored.write_text(re.sub(r'"epsilon": [\d.]+', '"epsilon": "a"', stored.read_text()))
+    done = bench(f"protect {FIXTURES}/rows.csv --load release --output out.csv")
+    assert (done.status, "is damaged" in done.err) == (2, True)
+
+
+def test_a_kept_column_in_a_guessed_code_page_is_warned_of(bench, rows):
+    rows.assign(town="Győr").to_csv("rows.csv", index=False, encoding="cp1250")
+    line = f"{FIT} --defense none --keep town --json"
+    assert "--encoding" in bench(line).err
+    assert "--encoding" not in bench(f"{line} --encoding cp1250").err

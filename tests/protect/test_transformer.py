@@ -173,8 +173,15 @@ def test_column_names_that_list_categories_are_warned_of(people):
 def test_labels_are_aligned_with_the_rows_by_their_index(people):
     frame, _, secret = people
     secret = pd.Series(np.asarray(secret), frame.index)
-    straight, shuffled = (
-        Protector("leace").fit_transform(frame, sensitive_features=each)
-        for each in (secret, secret.sample(frac=1, random_state=0))
-    )
+    straight = Protector("leace").fit_transform(frame, sensitive_features=secret)
+    with pytest.warns(UserWarning, match="shuffled index"):
+        shuffled = Protector("leace").fit_transform(
+            frame, sensitive_features=secret.sample(frac=1, random_state=0)
+        )
     np.testing.assert_allclose(shuffled, straight)
+
+
+def test_any_row_that_was_fitted_on_is_warned_of(people):
+    fitted = Protector("laplace").fit(people[0][:100])
+    assert "no guarantee" in said(lambda: fitted.transform(people[0][90:110][::-1]))
+    assert not said(lambda: fitted.transform(people[0][100:]))

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from made_tables import people
 
+import veilbench
 from veilbench.base.errors import InputError
 from veilbench.tables.formats import Source
 from veilbench.tables.memory import framed
@@ -97,3 +98,11 @@ def test_a_class_label_has_names_and_unlabelled_rows(tmp_path, save):
     data = dataset(tmp_path / "x")
     assert list(data.secrets[0].class_names) == names
     assert data.dropped == {"no usable gender": 20}
+
+
+def test_a_hub_dataset_in_memory_is_a_table():
+    import datasets
+
+    rows = datasets.Dataset.from_pandas(people())
+    record = veilbench.audit(rows, "gender", attack="linear", folds=1)
+    assert record["leakage"]["gender"]["value"] > 0.85

@@ -128,7 +128,7 @@ def test_ids_keep_their_zeros_and_a_person_as_secret_means_identity(saved):
 )
 def test_suspicious_columns_are_pointed_out(saved, column, values, warning):
     found = saved(people().assign(**{column: values})).warnings
-    assert any(warning in each.text for each in found if each.kind == "suspect-column")
+    assert any(warning in each.text for each in found if each.kind in ("suspect-column", "copy"))
 
 
 def test_with_text_no_other_column_is_used_unless_named(saved):

@@ -119,13 +119,12 @@ def _renamed_ids(data: Frame, labels: Frame) -> Iterator[tuple[Column, Column]]:
         candidates(data).items() if theirs else (), theirs.items()
     ):
         # Two measurements, such as ages and marks, can share most of their values by luck.
-        are_ids = (_is_unique(own) and _is_unique(ids)) or not all(map(str.isdecimal, ids[:50]))
-        are_ids = are_ids or (looks_like_an_id(ours.name) and looks_like_an_id(other.name))
-        in_place = sum(map(str.__eq__, own, ids)) > LEAST_OVERLAP * len(ids)
-        are_counters = _counts_up(own) and _counts_up(ids)
-        if ((are_ids and _overlap(own, ids)) or sorted(own) == sorted(ids)) and not (
-            in_place or are_counters
-        ):
+        named = looks_like_an_id(ours.name) and looks_like_an_id(other.name)
+        are_ids = named or (_is_unique(own) and _is_unique(ids))
+        alike = (are_ids and _overlap(own, ids)) or sorted(own) == sorted(ids)
+        shared = set(own) & set(ids)
+        moved = any(a != b and {a, b} <= shared for a, b in zip(own, ids, strict=False))
+        if alike and moved and not (_counts_up(own) and _counts_up(ids)):
             yield ours, other
 
 
