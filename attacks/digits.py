@@ -22,6 +22,7 @@ class Digits(Attacker):
 
     name = "digits"
     views = ("as-is",)
+    tends_to_counts = True
 
     def fit(self, lesson: Lesson) -> Scorer:
         telling = _most_telling(lesson)

@@ -12,8 +12,12 @@ from veilbench.plugins.defense import Scorer
 VOTES = ((8, 1.0), (32, 1.0), (128, 1.0), (32, 0.5), (128, 0.5), (384, 0.5), (384, 0.0))
 # Tables are better served by the sum of differences; embeddings by the straight line.
 MOST_MANHATTAN_COLUMNS = 32
-# A block of distances that stays in the processor's cache.
-BLOCK_DISTANCES = 80_000
+# Among more pairs than this, the straight line finds the neighbours, and that sum orders the first.
+MOST_MANHATTAN_PAIRS, REORDERED = 8_000_000, 64
+# Blocks of distances that stay in the processor's cache.
+BLOCK_DISTANCES, BLOCK_PRODUCTS = 80_000, 1_000_000
+# More known rows would add little, and the search would grow with the square of the table.
+MOST_KNOWN, MOST_KNOWN_PER_CLASS = 60_000, 200
 MOST_REMEMBERED_BYTES = 64_000_000
 
 
@@ -21,6 +25,7 @@ class Knn(Attacker):
     """A vote among the nearest known rows."""
 
     name = "knn"
+    is_slow = tends_to_counts = True
 
     def fit(self, lesson: Lesson) -> Scorer:
         return _vote(lesson, _Searches())
@@ -40,7 +45,7 @@ class _Searches:
         known, asked = (np.ascontiguousarray(to_float32(each, 1e15)) for each in (known, asked))
         key = count, known.shape, *(hashlib.sha256(each.data).digest() for each in (known, asked))
         if (rows := self.found.get(key)) is None:
-            rows = self.found[key] = nearest(known, asked, count).astype(np.int32)
+            rows = self.found[key] = nearest(known, asked, count)
             while sum(each.nbytes for each in self.found.values()) > MOST_REMEMBERED_BYTES:
                 del self.found[next(iter(self.found))]
         return rows
@@ -48,39 +53,80 @@ class _Searches:
 
 def nearest(known: Floats, asked: Floats, count: int) -> Ints:
     """For each row asked about, the numbers of the nearest known rows, the nearest first."""
-    if known.shape[1] > MOST_MANHATTAN_COLUMNS:
-        from sklearn.neighbors import NearestNeighbors
+    is_narrow, kind = known.shape[1] <= MOST_MANHATTAN_COLUMNS, np.min_scalar_type(len(known))
+    if is_narrow and len(known) * min(len(asked), len(known) // 7) <= MOST_MANHATTAN_PAIRS:
+        return np.concatenate([_least(each, count).astype(kind) for each in _sums(known, asked)])
+    found = np.concatenate([_least(each, count).astype(kind) for each in _lines(known, asked)])
+    for start in range(0, len(asked), 256) if is_narrow else ():
+        near, own = found[start : start + 256, :REORDERED], asked[start : start + 256, None]
+        gaps = np.abs(known.take(near, axis=0) - own) @ np.ones(known.shape[1], np.float32)
+        near[:] = np.take_along_axis(near, gaps.argsort(axis=1), axis=1)
+    return found
 
-        index = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(known)
-        return np.asarray(index.kneighbors(asked, return_distance=False))
-    # Twice as fast as scikit-learn's search, which does not vectorise this distance.
-    columns, found = known.T.copy(), []
+
+def _sums(known: Floats, asked: Floats) -> Iterator[Floats]:
+    """Twice as fast as scikit-learn, which does not vectorise this distance."""
+    columns = known.T.copy()
     for start in range(0, len(asked), step := max(BLOCK_DISTANCES // len(known), 1)):
         block = asked[start : start + step]
         distances, gaps = np.zeros((2, len(block), len(known)), np.float32)
         for own, column in zip(block.T, columns, strict=True):
             distances += np.abs(np.subtract(own[:, None], column, out=gaps), out=gaps)
+        yield distances
+
+
+def _lines(known: Floats, asked: Floats) -> Iterator[Floats]:
+    """Squared distances, less what is the same for all the known rows."""
+    centre = np.median(known[:1000], axis=0)
+    known, asked = known - centre, asked - centre
+    columns = np.vstack([-2 * known.T, np.einsum("ij,ij->i", known, known)])
+    asked = np.column_stack([asked, np.ones(len(asked), np.float32)])
+    # Wide rows need a taller block to multiply at full speed.
+    step = max(BLOCK_PRODUCTS // len(known), min(known.shape[1], 128), 8)
+    return (asked[start : start + step] @ columns for start in range(0, len(asked), step))
+
+
+def _least(distances: Floats, count: int) -> Ints:
+    """The places of each row's least, in order. Most are ruled out a group at a time."""
+    rows, size = distances.shape
+    if (each := int(np.sqrt(size / count / 2))) < 2:
         near = np.argpartition(distances, count - 1, axis=1)[:, :count]
-        order = np.take_along_axis(distances, near, axis=1).argsort(axis=1)
-        found.append(np.take_along_axis(near, order, axis=1))
-    return np.concatenate(found)
+        return np.take_along_axis(near, np.take_along_axis(distances, near, 1).argsort(1), 1)
+    groups = size // each
+    lows = distances[:, : each * groups].reshape(rows, each, groups).min(axis=1)
+    chosen = np.argpartition(lows, count - 1, axis=1)[:, None, :count]
+    inside = (chosen + groups * np.arange(each)[:, None]).reshape(rows, -1)
+    places = np.hstack([inside, np.tile(np.arange(each * groups, size), (rows, 1))])
+    left = distances.take(places + size * np.arange(rows)[:, None])
+    near = np.argpartition(left, count - 1, axis=1)[:, :count]
+    near = np.take_along_axis(near, np.take_along_axis(left, near, 1).argsort(1), 1)
+    return np.take_along_axis(places, near, axis=1)
 
 
 def _vote(lesson: Lesson, search: _Searches) -> Scorer:
     lesson = lesson.at_most(20_000)
+    known = lesson.values[: max(MOST_KNOWN, MOST_KNOWN_PER_CLASS * lesson.classes)]
     votes = VOTES if lesson.effort == 1 else VOTES[:2]
-    most = min(max(count for count, _ in votes), len(lesson.values))
-
-    def neighbours(values: Floats) -> Ints:
-        return np.asarray(lesson.answers[search(lesson.values, values, most)])
-
-    around_validation = neighbours(lesson.validation)
+    answers = lesson.answers.astype(np.min_scalar_type(lesson.classes))
+    widest = min(max(count for count, _ in votes), len(known))
+    around_validation = answers[search(known, lesson.validation, widest)]
 
     def score(count: int, decay: float, values: Floats) -> Floats:
-        answers = around_validation if values is lesson.validation else neighbours(values)
-        tally = np.tile(lesson.frequencies.astype(np.float32), (len(values), 1))
-        for rank, answer in enumerate(answers.T[:count], 1):
-            tally[np.arange(len(values)), answer] += rank**-decay
-        return np.log(tally)
+        near = around_validation
+        if values is not lesson.validation:
+            near = answers[search(known, values, min(max(count, REORDERED), widest))]
+        weights = np.arange(1.0, min(count, widest) + 1) ** -decay
+        parts = np.array_split(near[:, :count], len(near) // 2048 + 1)
+        tally = np.concatenate([_tally(part, weights, lesson.classes) for part in parts])
+        return np.asarray(np.log(tally + lesson.frequencies.astype(np.float32)))
 
     return lesson.best(partial(score, count, decay) for count, decay in votes)
+
+
+def _tally(answers: Ints, weights: Floats, classes: int) -> Floats:
+    if classes == 2:
+        yes = answers @ weights
+        return np.column_stack([np.maximum(weights.sum() - yes, 0), yes]).astype(np.float32)
+    cells = (answers + classes * np.arange(len(answers))[:, None]).ravel()
+    sums = np.bincount(cells, np.tile(weights, len(answers)), len(answers) * classes)
+    return sums.reshape(-1, classes).astype(np.float32)

@@ -4,12 +4,16 @@ from veilbench.plugins.attacker import Attacker, Lesson
 from veilbench.plugins.defense import Scorer
 
 MOST_RAMPS = 160
+# With more rows than this, a batch can be larger.
+LARGE = 15_000
 
 
 class Mlp(Attacker):
     """A neural network with piecewise-linear inputs, dropout and early stopping."""
 
     name = "mlp"
+    redundant_views = ("as-is",)
+    is_slow = tends_to_counts = True
 
     def fit_many(self, lessons: Sequence[Lesson]) -> list[Scorer]:
         from veilbench.training.classifier import Recipe, fit_classifiers
@@ -22,6 +26,7 @@ class Mlp(Attacker):
                 weight_decay=0.1,
                 bins=bins if bins > 3 else 0,
                 dropout=0.2,
+                batch=512 if len(lesson.values) > LARGE * lesson.draws else 256,
             )
 
         return fit_classifiers(lessons, recipe)

@@ -1,18 +1,17 @@
-import copy
-from collections.abc import Iterator
-from functools import partial
+import itertools
 from typing import Any
 
 import numpy as np
 
-from veilbench.base.arrays import Floats, to_float32
-from veilbench.base.threads import one_openmp_thread
-from veilbench.plugins.attacker import Attacker, Lesson
+from veilbench.base.arrays import Floats, spaced_rows, to_float32
+from veilbench.plugins.attacker import LEAST_GAIN, TOP_GRADE, Attacker, Lesson
 from veilbench.plugins.defense import Scorer
-from veilbench.training.boosting import class_shares
 
 LEAF_SIZES = (1, 4, 16, 64, 256, 1024)
-BOOSTING_STAGES = (10, 25, 50, 100, 200)
+ROUGH_TREES, PILOT_TREES, TREES, TREES_FOR_MANY_CLASSES = 12, 6, 48, 100
+# A pilot forest that is this far behind the boosted trees will not catch up with them.
+HOPELESS = 0.03
+BOOSTING_STAGES, ROUNDS_PER_GRADE = (30, 70, 150), 5
 # Boosting grows a tree per class in every round.
 MOST_BOOSTED_CLASSES = 8
 
@@ -21,43 +20,92 @@ class Trees(Attacker):
     """Extra trees that scale to thousands of classes, and gradient boosting for a few."""
 
     name = "trees"
+    redundant_views = ("as-is", "standardised")
+    is_slow = tends_to_counts = True
 
     def fit(self, lesson: Lesson) -> Scorer:
         from veilbench.training.forest import Forest
 
         few_classes = lesson.classes <= MOST_BOOSTED_CLASSES
-        trees = (64 if few_classes else 200) if lesson.effort == 1 else 12
-        forest = Forest(lesson.at_most(20_000), trees)
+        # Few classes need no single-row leaves, and the deepest levels are most of the work.
         sizes = LEAF_SIZES[few_classes : 4 if lesson.classes > 200 else None]
-        best = lesson.climb(forest.scorer(size) for size in sizes)
-        if lesson.effort == 1 and few_classes and len(np.unique(lesson.answers)) > 1:
-            return lesson.best([best, _best_boosted(lesson.at_most(40_000))])
-        return best
+        forest = Forest(lesson.at_most(20_000))
+        if lesson.effort < 1 or not few_classes:
+            forest.grow(ROUGH_TREES if lesson.effort < 1 else TREES_FOR_MANY_CLASSES, sizes[0])
+            return lesson.climb(map(forest.scorer, sizes))
+        forest.grow(PILOT_TREES, sizes[0])
+        grades = [lesson.grade(forest.scorer(size)(lesson.validation)) for size in sizes]
+        boosted = _boosted(lesson.at_most(40_000)) if np.ptp(lesson.answers) else None
+        if boosted and lesson.grade(boosted(lesson.validation)) > min(
+            max(grades) + HOPELESS, TOP_GRADE
+        ):
+            return boosted
+        # More trees can do with smaller leaves than a few.
+        sizes = sizes[max(int(np.argmax(grades)) - 1, 0) :]
+        forest.grow(TREES, sizes[0])
+        return lesson.best(filter(None, [lesson.climb(map(forest.scorer, sizes[:3])), boosted]))
 
 
-def _best_boosted(lesson: Lesson) -> Scorer:
+def _boosted(lesson: Lesson) -> Scorer:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
+    bins = 127 if lesson.values.shape[1] <= 64 else 31
+    binned = _binning(lesson.values, bins)
     model = HistGradientBoostingClassifier(
-        learning_rate=0.1,
+        learning_rate=0.15,
         max_leaf_nodes=12,
         min_samples_leaf=20 * lesson.draws,
         l2_regularization=1,
         max_features=0.5,
-        max_bins=127 if lesson.values.shape[1] <= 64 else 31,
+        max_bins=bins,
         early_stopping=False,
         warm_start=True,
         random_state=int(lesson.rng.integers(2**31)),
     )
 
-    def stages() -> Iterator[Scorer]:
-        for rounds in BOOSTING_STAGES:
-            model.set_params(max_iter=rounds).fit(to_float32(lesson.values), lesson.answers)
-            yield partial(_log_shares, copy.deepcopy(model), lesson.classes)
+    def scores(margins: Floats) -> Floats:
+        margins = np.column_stack([-margins / 2, margins / 2]) if margins.ndim == 1 else margins
+        every = np.full((len(margins), lesson.classes), margins.min() - 20, np.float32)
+        every[:, model.classes_] = margins
+        return every
 
-    with one_openmp_thread():
-        return lesson.climb(stages())
+    def staged(values: Floats) -> Any:
+        stages = model.staged_decision_function(values)
+        return itertools.islice(stages, ROUNDS_PER_GRADE - 1, None, ROUNDS_PER_GRADE)
+
+    known, validation = binned(lesson.values), binned(lesson.validation)
+    for rounds in BOOSTING_STAGES:
+        model.set_params(max_iter=rounds).fit(known, lesson.answers)
+        tried = list(map(scores, staged(validation)))
+        grades = list(map(lesson.grade, tried))
+        earlier = max(grades[: 2 * len(grades) // 3])
+        if max(grades) < earlier + 5 * LEAST_GAIN or max(grades) >= TOP_GRADE:
+            break
+    best = int(np.argmax(grades))
+    on_validation = tried[best]
+
+    def score(values: Floats) -> Floats:
+        if values is lesson.validation:
+            return on_validation
+        return scores(next(itertools.islice(staged(binned(values)), best, None)))
+
+    return score
 
 
-def _log_shares(model: Any, classes: int, values: Floats) -> Floats:
-    return np.asarray(np.log(class_shares(model, classes, values) + 1e-12))
+def _binning(values: Floats, bins: int) -> Scorer:
+    """Done once, since scikit-learn would seek the quantiles again at every stage."""
+    ordered = np.sort(to_float32(values[spaced_rows(len(values), 50_000)]).T, axis=1)
+    edges = []
+    for column in ordered:
+        distinct = np.unique(column)
+        edges.append(
+            distinct[:-1]
+            if len(distinct) <= bins
+            else np.unique(column[spaced_rows(len(column), bins + 1)[1:-1]])
+        )
+
+    def binned(rows: Floats) -> Floats:
+        pairs = zip(edges, to_float32(rows).T, strict=True)
+        return np.array([own.searchsorted(column) for own, column in pairs], np.float64).T
+
+    return binned

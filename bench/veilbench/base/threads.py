@@ -1,40 +1,56 @@
 """Keeping the libraries' thread pools out of each other's way."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import cast
+from contextvars import ContextVar
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
+_share: ContextVar[int] = ContextVar("cores", default=sys.maxsize)
+
+
 def cores() -> int:
-    """Those that this process may use, or fewer if OMP_NUM_THREADS says so."""
+    """Those that this process may use, or fewer if OMP_NUM_THREADS or `cores_limited` says so."""
     from joblib import cpu_count
 
     asked = os.environ.get(THREAD_VARIABLES[0], "")
-    return int(min(cpu_count(), int(asked)) if asked.isdecimal() and int(asked) else cpu_count())
+    limit = int(asked) if asked.isdecimal() and int(asked) else sys.maxsize
+    return int(min(cpu_count(), limit, _share.get()))
 
 
 @contextmanager
-def threads_limited(threads: int) -> Iterator[None]:
-    import sklearn.ensemble  # noqa: F401  (only a loaded library can be limited)
-    import torch
-    from threadpoolctl import threadpool_limits
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
+def cores_limited(count: int) -> Iterator[None]:
+    """While another process of ours has the rest."""
+    token = _share.set(count)
     try:
-        with threadpool_limits(threads):
+        with threads_limited(count):
             yield
     finally:
-        torch.set_num_threads(before)
+        _share.reset(token)
 
 
-def one_openmp_thread() -> AbstractContextManager[object]:
-    """For scikit-learn's boosting. It and PyTorch each bring an OpenMP, and the idle threads of
-    one stall the other's many short steps."""
-    import sklearn.ensemble  # noqa: F401  (only a loaded OpenMP can be limited)
+@contextmanager
+def threads_limited(threads: int, torch_threads: int | None = None) -> Iterator[None]:
+    """Of the libraries that are loaded. Their idle threads spin, and stall each other's steps."""
     from threadpoolctl import threadpool_limits
 
-    return cast("AbstractContextManager[object]", threadpool_limits(1, "openmp"))
+    torch = sys.modules.get("torch")
+    before = torch and torch.get_num_threads()
+    try:
+        with threadpool_limits(threads):
+            if torch:
+                torch.set_num_threads(torch_threads or threads)
+            yield
+    finally:
+        if torch:
+            torch.set_num_threads(before)
+
+
+def one_thread() -> AbstractContextManager[None]:
+    """For fitting small models, with or without scikit-learn."""
+    import sklearn.ensemble  # noqa: F401  (only a loaded library can be limited)
+
+    return threads_limited(1)

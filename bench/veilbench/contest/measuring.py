@@ -3,10 +3,14 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
+from veilbench.base.arrays import Ints
+from veilbench.base.processes import Helpers
 from veilbench.base.progress import Progress, unreported
+from veilbench.base.threads import one_thread
 from veilbench.contest.contest import contest
 from veilbench.contest.guesses import Guess
 from veilbench.contest.marking import Marks, average, mark
@@ -20,15 +24,23 @@ from veilbench.plugins.defense import Defense
 from veilbench.records.record import Measured
 from veilbench.training.device import stack_bytes
 
-Solver = Callable[[list[Question], Progress], list[dict[str, Guess]]]
+Solver = Callable[[list[Question]], list[dict[str, Guess]]]
+# The release's number, the goal's name and the fold.
+_Place = tuple[int, str, int]
+
+
+class _Asked(NamedTuple):
+    place: _Place
+    question: Question
+    pool_sizes: list[int]
 
 
 def by_contest(attackers: Sequence[Attacker], **how: Any) -> Solver:
-    return lambda questions, progress: contest(questions, attackers, progress=progress, **how)
+    return partial(contest, attackers=attackers, **how)
 
 
 def by_rule(rule: Callable[[Question], Guess]) -> Solver:
-    return lambda questions, progress: [{"rule": rule(question)} for question in questions]
+    return lambda questions: [{"rule": rule(question)} for question in questions]
 
 
 @dataclass(frozen=True)
@@ -45,42 +57,46 @@ def measure(
     solve: Solver,
     device: str,
     progress: Progress = unreported,
+    helpers: Helpers | None = None,
 ) -> list[dict[str, Measured]]:
-    """The models of all the releases' folds train side by side, as far as memory allows."""
+    """On a GPU the folds' models train side by side, and on a CPU `helpers` take some folds."""
     goals, person = [goal for goal in goals if goal.scored], dataset.person
-    marks: defaultdict[tuple[int, str], dict[int, list[Marks]]] = defaultdict(dict)
     sizes = [
         {goal.name: pool_sizes(goal, person, [fold.split for fold in each.folds]) for goal in goals}
         for each in releases
     ]
 
-    def question(number: int, fold: int, asked: Goal) -> Question:
+    def asked(number: int, fold: int) -> Iterator[_Asked]:
         own = releases[number]
-        purpose = own.seed, fold, asked.name
-        return Question(own.folds[fold], asked, purpose, own.defense, device, dataset.context)
+        for goal in goals:
+            for each in goal.questions():
+                how = (own.seed, fold, each.name), own.defense, device, dataset.context
+                question = Question(own.folds[fold], each, *how)
+                yield _Asked((number, goal.name, fold), question, sizes[number][goal.name])
 
-    done, total = 0, sum(len(each.folds) for each in releases)
-    for group in _groups(releases, goals, device) if goals else ():
-        asked = [
-            (n, f, g, question(n, f, q)) for n, f in group for g in goals for q in g.questions()
-        ]
-
-        def report(share: float, done: int = done, size: int = len(group)) -> None:
-            progress((done + share * size) / total)
-
-        solved = zip(asked, solve([each[3] for each in asked], report), strict=True)
-        for (number, fold, goal, own), guesses in solved:
-            found = mark(own, guesses, person, sizes[number][goal.name])
-            marks[number, goal.name].setdefault(fold, []).append(found)
-        del solved, asked, own, guesses
-        for number, fold in group:
-            releases[number].folds[fold].forget_views()
-        done += len(group)
+    groups = _groups(releases, goals, device) if goals else ()
+    pieces = [partial(_marked, [a for at in g for a in asked(*at)], solve, person) for g in groups]
+    marks: defaultdict[tuple[int, str], dict[int, list[Marks]]] = defaultdict(dict)
+    progress(0)
+    for done, (_, found) in enumerate((helpers or Helpers()).share(pieces), 1):
+        for (number, name, fold), own in found:
+            marks[number, name].setdefault(fold, []).append(own)
+        progress(done / len(pieces))
     found_by_release: list[dict[str, Measured]] = [{} for _ in releases]
     for number, goal in itertools.product(range(len(releases)), goals):
-        if measured := average(goal, list(marks[number, goal.name].values())):
+        by_fold = [own for _, own in sorted(marks[number, goal.name].items())]
+        if measured := average(goal, by_fold):
             found_by_release[number][goal.name] = measured
     return found_by_release
+
+
+def _marked(asked: list[_Asked], solve: Solver, person: Ints) -> list[tuple[_Place, Marks]]:
+    # Copies, so that the views which they make are dropped with them.
+    fresh = {id(each.question.released): replace(each.question.released) for each in asked}
+    questions = [replace(e.question, released=fresh[id(e.question.released)]) for e in asked]
+    with one_thread():
+        solved = zip(asked, questions, solve(questions), strict=True)
+        return [(e.place, mark(own, guesses, person, e.pool_sizes)) for e, own, guesses in solved]
 
 
 def _groups(

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from veilbench.base.arrays import Floats, Ints
 from veilbench.base.seeds import stream
 from veilbench.contest.context import evidence_tables, indicators
 from veilbench.contest.focus import telling_columns
-from veilbench.contest.released import SOURCES, Released, ViewedRows
+from veilbench.contest.released import Released, ViewedRows
 from veilbench.contest.views import NARROW
 from veilbench.data.dataset import Context
 from veilbench.goals.goal import Goal
@@ -22,6 +22,8 @@ from veilbench.plugins.defense import Defense
 FOCUSED = {"focused": "ranks", "whitened-focused": "whitened"}
 IN_CONTEXT = "in-context"
 SCREENING_DRAWS = 2
+MOST_SCREENED, MOST_SCREENED_SCORES = 20_000, 2e7
+SMALL_SAMPLE, SMALL_SAMPLE_PER_CLASS = 4000, 50
 
 
 class Candidate(NamedTuple):
@@ -54,7 +56,8 @@ class Question:
             views += FOCUSED
         if self.context:
             views.append(IN_CONTEXT)
-        return [Candidate(view, source) for source in SOURCES for view in attacker.views or views]
+        views = [*attacker.views] or [v for v in views if v not in attacker.redundant_views]
+        return [Candidate(view, source) for source in self.released.sources for view in views]
 
     def shown(self, candidate: Candidate) -> ViewedRows:
         if candidate.view not in (*FOCUSED, IN_CONTEXT):
@@ -93,12 +96,23 @@ class Question:
         best = max(tables, key=lambda table: self.likelihood(self.log_prior + table[at]))
         return best[at], best[context[split.test]]
 
-    def lesson(self, attacker: Attacker, candidate: Candidate, effort: float) -> Lesson:
+    @property
+    def sample_sizes(self) -> tuple[int, int]:
+        """The rows of a rough fit: at first, and at most."""
+        classes, known = self.goal.classes, len(self.released.split.known)
+        most = min(int(np.clip(MOST_SCREENED_SCORES / classes, 6_000, MOST_SCREENED)), known)
+        small = max(SMALL_SAMPLE, SMALL_SAMPLE_PER_CLASS * classes)
+        return small if 2 * small < most else most, most
+
+    def lesson(
+        self, attacker: Attacker, candidate: Candidate, effort: float, small: bool = False
+    ) -> Lesson:
         shown = self.shown(candidate)
         values, rows = shown.values, shown.rows
         if effort < 1:
-            most = int(np.clip(2e7 / self.goal.classes, 6_000, 20_000))
-            values, rows = values[:SCREENING_DRAWS, :most], rows[:most]
+            most = self.sample_sizes[not (small and attacker.is_slow)]
+            kept = _sample(self.goal.values[rows], most, self.goal.classes)
+            values, rows = values[:SCREENING_DRAWS, kept], rows[kept]
         return Lesson(
             values=_read_only(values.reshape(-1, values.shape[2])),
             answers=np.tile(self.goal.values[rows], len(values)),
@@ -128,6 +142,16 @@ class Question:
     @cached_property
     def _validation_answers(self) -> Ints:
         return self.goal.values[self.released.split.validation]
+
+
+def _sample(answers: Ints, most: int, classes: int) -> Any:
+    """The first rows, and further ones of any class that is rare among them."""
+    least = most // (4 * classes)
+    if len(answers) <= most or np.bincount(answers[:most], minlength=classes).min() >= least:
+        return slice(most)
+    order = np.argsort(answers, kind="stable")
+    place = np.arange(len(order)) - np.searchsorted(answers[order], answers[order])
+    return np.union1d(np.arange(most), order[place < least])
 
 
 def _read_only(values: Floats) -> Floats:

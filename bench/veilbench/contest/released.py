@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,19 @@ from veilbench.plugins.defense import Release, checked_release
 LEAST_DRAWS, MOST_DRAWS = 2, 8
 DRAWN_VALUES = 8_000_000
 
+MOST_COUNTED_VALUES, LEAST_ROWS_PER_VALUE = 32, 100
+
 # The rows that a candidate trains on. A defense can treat the rows it was fitted on differently.
 SOURCES = ("known", "held-out")
+
+
+class FewValues(NamedTuple):
+    """A release's distinct rows, and which of them each row is."""
+
+    values: Floats
+    known: Ints
+    validation: Ints
+    test: Ints
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,8 @@ class Released:
     known: Floats
     validation: Floats
     test: Floats
+    # Nothing was fitted on the defense's rows, so they are like any others.
+    is_unfitted: bool = False
     _shown: dict[tuple[str, str], ViewedRows] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -46,9 +60,34 @@ class Released:
         low, high = np.nanmin(self.known), np.nanmax(self.known)
         return bool(low > 0 or (low >= -1 and high <= 1))
 
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return SOURCES[: 1 if self.is_unfitted else None]
+
+    def start_of(self, source: str) -> int:
+        """Among the known rows."""
+        return len(self.split.defense) if source == "held-out" else 0
+
+    @cached_property
+    def few_values(self) -> FewValues | None:
+        """Rows are alike only bit for bit, since even the sign of a zero can tell."""
+        most = min(MOST_COUNTED_VALUES, self.known.shape[1] // LEAST_ROWS_PER_VALUE)
+        if len({row.tobytes() for row in self.known[0, : 10 * most + 1]}) > most:
+            return None
+        places: dict[bytes, int] = {}
+        parts = self.known.reshape(-1, self.known.shape[2]), self.validation, self.test
+        known, validation, test = (
+            np.array([places.setdefault(row.tobytes(), len(places)) for row in part])
+            for part in parts
+        )
+        if len(places) > most:
+            return None
+        values = np.frombuffer(b"".join(places), self.known.dtype).reshape(len(places), -1)
+        return FewValues(values, known.reshape(self.known.shape[:2]), validation, test)
+
     def shown(self, view: str, source: str) -> ViewedRows:
         if (view, source) not in self._shown:
-            start = len(self.split.defense) if source == "held-out" else 0
+            start = self.start_of(source)
             drawn = self.known[:, start:]
             flat = drawn.reshape(-1, drawn.shape[2])
             gaps = Gaps.fit(flat)
@@ -63,9 +102,6 @@ class Released:
                 rows, values, transform(self.validation), lambda: transform(self.test.copy())
             )
         return self._shown[view, source]
-
-    def forget_views(self) -> None:
-        self._shown.clear()
 
 
 def release_rows(release: Release, vectors: Floats, split: Split, rng: Rng) -> Released:

@@ -64,7 +64,7 @@ def top_k_curve(scores: Floats, truth: Ints) -> Floats:
 
 def _one_against_rest(scores: Floats, truth: Ints) -> list[tuple[Floats, Bools]]:
     """For each class that can be judged here: the evidence for it, and the rows that have it."""
-    present = np.unique(truth)
+    present = np.flatnonzero(np.bincount(truth))
     if len(present) < 2:
         return []
     if scores.shape[1] == 2:
@@ -74,10 +74,18 @@ def _one_against_rest(scores: Floats, truth: Ints) -> list[tuple[Floats, Bools]]
     return [(evidence[:, label], truth == label) for label in present]
 
 
-def _share_below(values: Floats, others: Floats) -> Floats:
-    ordered = np.sort(others)
-    below = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
-    return below / (2 * len(others))
+def _placements(evidence: Floats, has: Bools) -> Floats:
+    """For each row, the share of the rows on the other side that it is rightly ordered with."""
+    order = np.argsort(evidence)
+    ordered, inside = evidence[order], has[order]
+    ends = np.append(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, len(order))
+    positives, sizes = np.cumsum(inside)[ends - 1], np.diff(ends, prepend=0)
+    # For each run of equal values: the rows below it, and half of those in it.
+    below = positives - np.diff(positives, prepend=0) / 2
+    ahead = (ends - sizes / 2 - below) / (len(order) - positives[-1])
+    placed = np.empty(len(order))
+    placed[order] = np.where(inside, ahead.repeat(sizes), (1 - below / positives[-1]).repeat(sizes))
+    return placed
 
 
 def auc(scores: Floats, truth: Ints) -> Reading:
@@ -87,11 +95,9 @@ def auc(scores: Floats, truth: Ints) -> Reading:
     if not contrasts:
         return Reading(np.nan, influence, np.ones(len(truth), bool))
     for evidence, has in contrasts:
-        positives = _share_below(evidence[has], evidence[~has])
-        negatives = 1 - _share_below(evidence[~has], evidence[has])
-        values.append(positives.mean())
-        influence[has] += (positives - values[-1]) / len(positives)
-        influence[~has] += (negatives - values[-1]) / len(negatives)
+        placed, count = _placements(evidence, has), np.count_nonzero(has)
+        values.append(placed @ has / count)
+        influence += (placed - values[-1]) / np.where(has, count, len(has) - count)
     rarest = truth != np.bincount(truth).argmax()
     return Reading(float(np.mean(values)), influence / len(contrasts), rarest)
 

@@ -10,6 +10,8 @@ from veilbench.plugins.plugin import Plugin
 
 # No metric exceeds 1, so a model with this grade leaves nothing to look for.
 TOP_GRADE = 0.9995
+# A smaller rise of a grade is no reason to keep training.
+LEAST_GAIN = 0.0002
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,12 @@ class Attacker(Plugin):
     aimed_at: ClassVar[str | None] = None
     # The views of the release that it is tried on; all of them when empty.
     views: ClassVar[tuple[str, ...]] = ()
+    # Views that it cannot tell from others, and so is spared.
+    redundant_views: ClassVar[tuple[str, ...]] = ()
+    # Whether its rough fits cost so much that they should start on a small sample.
+    is_slow: ClassVar[bool] = False
+    # Whether the best that it can learn from a few distinct rows is their counts.
+    tends_to_counts: ClassVar[bool] = False
 
     def fit(self, lesson: Lesson) -> Scorer:
         raise NotImplementedError(f"{type(self).__name__} must define fit(lesson).")

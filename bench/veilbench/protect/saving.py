@@ -20,7 +20,7 @@ from veilbench.plugins.versions import is_built_in
 from veilbench.protect.protection import Protection
 from veilbench.running import catalog
 from veilbench.tables.features import Feature
-from veilbench.training import adversarial, boosting, layers, table_network, tree_sums
+from veilbench.training import adversarial, boosting, frozen, tree_sums
 
 FORMAT = 1
 DESCRIPTION = "release.json"
@@ -50,9 +50,9 @@ PARTS: dict[str, type[Any]] = {
     "projection": affine.Projection,
     "ranks": ranks.Ranks,
     "ramps": ramps.Ramps,
-    "mlp": layers.FrozenMlp,
-    "table-inputs": table_network.TableInputs,
-    "table-encoder": table_network.FrozenTableEncoder,
+    "mlp": frozen.FrozenMlp,
+    "table-inputs": frozen.TableInputs,
+    "table-encoder": frozen.FrozenTableEncoder,
     "channel": adversarial.Channel,
     "boosted": boosting.Boosted,
     "tree-sum": tree_sums.TreeSum,

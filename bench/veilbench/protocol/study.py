@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from veilbench.base.arrays import Floats
+from veilbench.base.processes import Helpers
 from veilbench.base.progress import Stages, quietly
 from veilbench.base.seeds import stream
 from veilbench.contest.balance import by_balance
@@ -30,6 +31,7 @@ from veilbench.plugins.defense import (
     TrainingSetup,
     unchanged,
 )
+from veilbench.plugins.versions import is_built_in
 from veilbench.protocol.attention import averaged
 from veilbench.protocol.cell import Cell
 from veilbench.protocol.paper import AS_IN_THE_PAPERS
@@ -49,8 +51,14 @@ class Study:
     """It alone holds the splits. The cell gives it everything but the defense."""
 
     def __init__(
-        self, dataset: Dataset, cell: Cell, device: str = "cpu", stages: Stages = quietly
+        self,
+        dataset: Dataset,
+        cell: Cell,
+        device: str = "cpu",
+        stages: Stages = quietly,
+        helpers: Helpers | None = None,
     ) -> None:
+        self.helpers = helpers
         self.dataset, self.cell, self.device, self.stages = dataset, cell, device, stages
         self.splits = make_splits(dataset, cell.seed, cell.protocol == "paper")[: cell.folds]
         self._units = units(dataset)
@@ -111,7 +119,10 @@ class Study:
         for fold, (frozen, split) in enumerate(zip(fitted, self.splits, strict=True)):
             vectors = frozen.encode(inputs) if frozen.encode else self._undefended_vectors[fold]
             rng = stream(self.cell.seed, fold, "release")
-            folds.append(release_rows(frozen.release, vectors, split, rng))
+            is_raw = frozen.release is unchanged and frozen.encode is None
+            is_unfitted = is_raw and not self.cell.encoder.learns_undefended
+            released = release_rows(frozen.release, vectors, split, rng)
+            folds.append(replace(released, is_unfitted=is_unfitted))
         return folds
 
     def examine(self, defense: Defense) -> Scores:
@@ -129,15 +140,19 @@ class Study:
         solvers = {"balance": by_balance} if self.cell.whole_file else {}
         only = AS_IN_THE_PAPERS if self.cell.protocol == "paper" else ()
         solve = by_contest(attackers, blend=self.cell.blend, only=only, rules=readers | solvers)
-        progress = self.stages(f"Attacking {what}")
-        leakage = measure(
-            self.dataset, releases, self.dataset.secrets, solve, self.device, progress
-        )
+        # A user's attacker may keep state, and the counts of words are too large to send.
+        is_plain = not readers and all(is_built_in(type(each)) for each in attackers)
+        helpers = self.helpers if is_plain else None
+
+        def measured(goals: Sequence[Goal], solve: Solver, title: str) -> list[dict[str, Measured]]:
+            progress = self.stages(title)
+            return measure(self.dataset, releases, goals, solve, self.device, progress, helpers)
+
+        leakage = measured(self.dataset.secrets, solve, f"Attacking {what}")
         attacked = time.perf_counter()
         views = only or FOR_TASKS[: 2 if self.dataset.context else 1]
         solve = by_contest(self.cell.utility_models, blend=True, only=views, rules=readers)
-        progress = self.stages(f"Learning the tasks from {what}")
-        utility = measure(self.dataset, releases, self.dataset.tasks, solve, self.device, progress)
+        utility = measured(self.dataset.tasks, solve, f"Learning the tasks from {what}")
         spent = {"attacks": attacked - started, "utility": time.perf_counter() - attacked}
         seconds = {stage: each / len(releases) for stage, each in spent.items()}
         return [Scores(*found, seconds) for found in zip(utility, leakage, strict=True)]

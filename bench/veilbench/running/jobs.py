@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from veilbench.base.errors import Failure, attempt
+from veilbench.base.processes import Helpers
 from veilbench.base.progress import Stages, quietly
 from veilbench.data.dataset import Dataset
 from veilbench.protocol.baselines import Baselines, find_baselines
@@ -51,7 +52,8 @@ class Job:
 class Worker:
     """Keeps the studies that it last used, since one can hold a trained encoder."""
 
-    def __init__(self, stages: Stages = quietly) -> None:
+    def __init__(self, stages: Stages = quietly, helpers: Helpers | None = None) -> None:
+        self.helpers = helpers or Helpers()
         self.stages, self.studies = stages, dict[str, Study]()
 
     def __call__(self, job: Job) -> Results:
@@ -61,7 +63,8 @@ class Worker:
     def _perform(self, job: Job) -> Results:
         device = choose_device(job.device)
         self.studies = {
-            e.study: self.studies.get(e.study) or Study(e.dataset, e.cell, device, self.stages)
+            e.study: self.studies.get(e.study)
+            or Study(e.dataset, e.cell, device, self.stages, self.helpers)
             for e in job.entries
         }
         cells = [(self.studies[entry.study], entry.cell) for entry in job.entries]

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from veilbench.base.cautions import CautionKind
 from veilbench.base.errors import InputError
+from veilbench.base.processes import Helpers
 from veilbench.base.progress import Stages, quietly
-from veilbench.base.threads import cores
+from veilbench.base.threads import cores, cores_limited
 from veilbench.data.dataset import Dataset, Table
 from veilbench.datasets.loader import LoadOptions
 from veilbench.plugins.defense import TrainingSetup
@@ -17,10 +18,10 @@ from veilbench.records.record import Record
 from veilbench.running.cluster import Cluster
 from veilbench.running.requests import Request
 from veilbench.running.runner import Runner
-from veilbench.running.workers import Processes, ThisProcess, WithHelper
+from veilbench.running.workers import Processes, ThisProcess
 from veilbench.training.device import check_device, choose_device
 
-# Each has its own copy of PyTorch and of the data.
+# Each has its own copy of the libraries and of the data.
 MOST_DEFAULT_JOBS = 4
 # Rows times folds. With fewer, starting a process costs more than it saves.
 LEAST_SHARED_WORK = 5000
@@ -36,20 +37,21 @@ def loaded(requests: Sequence[Request], options: LoadOptions) -> list[tuple[Cell
 
 def run_cell(cell: Cell, dataset: Dataset, device: str = "cpu", stages: Stages = quietly) -> Record:
     """A cell that raises or diverges gives a failed record, with no scores. Bad input raises."""
-    runner, workers = Runner([(cell, dataset)], strict=True), ThisProcess(stages)
-    # Small networks gain little from a second thread, and much from a second process, unless
-    # both would train the undefended encoder.
+    runner, device = Runner([(cell, dataset)], strict=True), choose_device(device)
+    # Small models gain little from a second thread, and much from a second process.
+    is_small = len(dataset) * cell.folds < LEAST_SHARED_WORK
+    # Or both processes would train the undefended encoder.
     twice = cell.defense.reads_vectors() and cell.encoder.learns_undefended
-    small = len(dataset) * cell.folds < LEAST_SHARED_WORK
-    if not (cell.is_baseline or twice or small or cores() < 2):
-        workers = WithHelper(stages)
-        if not isinstance(dataset.inputs, Table):
-            # Embedded once, before both processes need it.
-            setup = TrainingSetup(
-                cell.encoder, choose_device(device), stages("Embedding the texts")
-            )
-            cell.encoder.notes(dataset.inputs, setup)
-    (record,) = runner.run(workers, device)
+    apart = not (cell.is_baseline or twice or is_small or cores() < 2)
+    count = 0 if is_small or device != "cpu" else min(cores(), cell.folds, MOST_DEFAULT_JOBS) - 1
+    if apart and not isinstance(dataset.inputs, Table):
+        # Embedded once, before both processes need it.
+        setup = TrainingSetup(cell.encoder, device, stages("Embedding the texts"))
+        cell.encoder.notes(dataset.inputs, setup)
+    threads = cores() // (1 + apart)
+    with cores_limited(threads):
+        workers = ThisProcess(stages, Helpers(max(count, apart), threads), apart)
+        (record,) = runner.run(workers, device)
     return record
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from veilbench.base.arrays import Floats, Rng, to_float32
-from veilbench.base.threads import one_openmp_thread
+from veilbench.base.threads import one_thread
 from veilbench.goals.goal import Goal
 
 # Each member stops early on another part of the rows, so together they use them all.
@@ -42,13 +42,13 @@ class Boosted:
             )
             for seed in rng.integers(2**31, size=MEMBERS)
         ]
-        with one_openmp_thread():
+        with one_thread():
             fitted = tuple(model.fit(to_float32(values), question.values) for model in models)
         return cls(fitted, question.classes)
 
     def __call__(self, values: Floats) -> Floats:
         """The probability of each class."""
-        with one_openmp_thread():
+        with one_thread():
             return np.asarray(
                 np.mean([class_shares(m, self.classes, values) for m in self.models], axis=0)
             )

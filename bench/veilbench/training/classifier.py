@@ -1,26 +1,29 @@
 """Stacked classifiers, each stopped when its own validation grade stops rising."""
 
-import copy
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
 from veilbench.base.arrays import Floats, to_float32
 from veilbench.numerics.ramps import Ramps
-from veilbench.plugins.attacker import TOP_GRADE, Lesson
+from veilbench.plugins.attacker import LEAST_GAIN, TOP_GRADE, Lesson
 from veilbench.plugins.defense import Scorer
-from veilbench.training.layers import FrozenMlp, StackedMlp, to_array
-from veilbench.training.stack import Stack, StackAdam, pick, train_by_shape
+from veilbench.training.batches import Batches, train_by_shape
+from veilbench.training.device import Arrays
+from veilbench.training.frozen import FrozenMlp
+from veilbench.training.perceptrons import Perceptrons, cross_entropy
 
 # Values past this only occur in the view that is left as released, where they would overflow.
 LARGEST_INPUT = 1e4
 LEAST_STEPS_PER_ROUND = 12
+# A longer pass over the rows is cut into rounds, so that a model is not kept waiting for patience.
+ROUND_ROWS, ROUND_ROWS_PER_CLASS = 16_000, 200
 MASK_BANK_ROWS = 1024
+# More weights than this, with their values, would not stay in a processor's cache.
+MOST_STACKED_WEIGHTS = 40_000
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Recipe:
     bins: int = 0
     dropout: float = 0.0
     batch: int = 256
-    # A round is one pass over the rows, and ends with a grade.
+    # A round is at most one pass over the rows, and ends with a grade.
     rounds: int = 60
     patience: int = 8
 
@@ -48,110 +51,119 @@ class Classifier:
 def fit_classifiers(lessons: Sequence[Lesson], recipe: Callable[[Lesson], Recipe]) -> list[Scorer]:
     def shape(lesson: Lesson) -> Hashable:
         plan = recipe(lesson)
-        return plan, _steps(lesson, plan), lesson.values.shape[1], lesson.classes, lesson.effort
+        return plan, _schedule(lesson, plan), _widths(lesson, plan)
 
-    return train_by_shape(lessons, shape, lambda alike: _fit_stack(alike, recipe(alike[0])))
+    def train(alike: list[Lesson]) -> list[Scorer]:
+        widths = _widths(alike[0], plan := recipe(alike[0]))
+        size = max(MOST_STACKED_WEIGHTS // int(np.dot(widths[1:], widths[:-1])), 1)
+        size = size if alike[0].device == "cpu" else len(alike)
+        stacks = (alike[start : start + size] for start in range(0, len(alike), size))
+        return [scorer for stack in stacks for scorer in _fit_stack(stack, plan)]
+
+    return train_by_shape(lessons, shape, train)
 
 
-def _steps(lesson: Lesson, recipe: Recipe) -> int:
+def _widths(lesson: Lesson, recipe: Recipe) -> tuple[int, ...]:
+    return lesson.values.shape[1] * (1 + recipe.bins), *recipe.layers, lesson.classes
+
+
+def _schedule(lesson: Lesson, recipe: Recipe) -> tuple[int, int]:
+    """The steps in a round, and the most rounds."""
+    whole = len(lesson.values) / lesson.draws
+    enough = max(ROUND_ROWS, ROUND_ROWS_PER_CLASS * lesson.classes, 2 * len(lesson.validation))
     # Rounded, so that folds a few rows apart still share a stack.
-    steps = len(lesson.values) / lesson.draws / recipe.batch
-    return max(LEAST_STEPS_PER_ROUND, 4 * math.ceil(steps / 4))
+    steps = max(LEAST_STEPS_PER_ROUND, 4 * math.ceil(min(whole, enough) / recipe.batch / 4))
+    return steps, math.ceil(recipe.rounds * lesson.effort) * math.ceil(whole / enough)
 
 
 class _Trainees:
     """The models of a stack that are still learning."""
 
     def __init__(self, lessons: list[Lesson], recipe: Recipe) -> None:
-        self.recipe, self.steps = recipe, _steps(lessons[0], recipe)
-        sizes, rngs = [len(each.values) for each in lessons], [each.rng for each in lessons]
-        self.stack = stack = Stack(sizes, rngs, lessons[0].device)
+        self.recipe, self.arrays = recipe, Arrays(lessons[0].device)
+        put, rngs = self.arrays.put, [each.rng for each in lessons]
+        self.batches = Batches([len(each.values) for each in lessons], rngs)
         inputs = [to_float32(lesson.values, LARGEST_INPUT) for lesson in lessons]
         self.ramps = [Ramps.fit(values, recipe.bins) for values in inputs]
-        self.values, self.answers = stack.join(inputs), stack.join([n.answers for n in lessons])
-        self.middles = stack.tensor(np.stack([ramps.middles[None] for ramps in self.ramps]))
-        self.slopes = stack.tensor(np.stack([ramps.slopes[None] for ramps in self.ramps]))
+        self.values = put(np.concatenate(inputs) if len(inputs) > 1 else inputs[0])
+        self.answers = put(np.concatenate([lesson.answers for lesson in lessons]).astype(np.int64))
+        self.middles = put(np.stack([ramps.middles[:, :, None] for ramps in self.ramps]))
+        self.slopes = put(np.stack([ramps.slopes[:, :, None] for ramps in self.ramps]))
         self.validation = [
-            stack.tensor(ramps(to_float32(lesson.validation, LARGEST_INPUT)))
+            put(ramps(to_float32(lesson.validation, LARGEST_INPUT)))
             for ramps, lesson in zip(self.ramps, lessons, strict=True)
         ]
-        width = self.values.shape[1] * (1 + recipe.bins)
-        self.network = StackedMlp(stack, (width, *recipe.layers, lessons[0].classes))
+        widths = _widths(lessons[0], recipe)
+        self.network = Perceptrons(rngs, widths, recipe.batch, self.arrays, recipe.weight_decay)
         # Start from guessing by the class frequencies, so that stopping early costs nothing.
-        priors = np.log([lesson.frequencies[None] for lesson in lessons])
-        self.network.weights[-1].data.zero_()
-        self.network.biases[-1].data.copy_(stack.tensor(priors))
+        self.network.layers[-1][:] = 0
+        self.network.layers[-1][:, :, -1] = put(np.log([each.frequencies for each in lessons]))
         # A running mean of the weights is steadier than the weights, and usually better.
-        self.average = copy.deepcopy(self.network).requires_grad_(False)
-        decaying = {"params": self.network.weights, "weight_decay": recipe.weight_decay}
-        self.optimiser = StackAdam(
-            [decaying, {"params": self.network.biases}], recipe.learning_rate
-        )
+        self.average = self.network.flat * 1
         # Fresh dropout masks would cost more than the layers, so slices of a bank stand in.
-        bank = (MASK_BANK_ROWS + recipe.batch, max(recipe.layers, default=0))
-        kept = 1 - recipe.dropout
-        self.masks = stack.draw(
-            lambda rng: (rng.random(bank, np.float32) < kept) / np.float32(kept)
-        )
+        bank = (max(recipe.layers, default=0), MASK_BANK_ROWS + recipe.batch)
+        drawn = np.stack([rng.random(bank, np.float32) for rng in rngs])
+        self.masks = put((drawn >= recipe.dropout).astype(np.float32))
         self.mask_row = self.rounds_done = 0
 
-    def _drop(self, hidden: Tensor) -> Tensor:
+    def _mask(self, width: int) -> Any:
         self.mask_row = (self.mask_row + 389) % MASK_BANK_ROWS
-        _, rows, width = hidden.shape
-        return hidden * self.masks[:, self.mask_row : self.mask_row + rows, :width]
+        return self.masks[:, :width, self.mask_row : self.mask_row + self.recipe.batch]
 
-    def train_round(self) -> None:
-        for rows in self.stack.batches(self.steps, self.recipe.batch):
-            values = pick(self.values, rows)
-            if self.recipe.bins:
-                ramps = (values[..., None] - self.middles).mul_(self.slopes).clamp_(-1, 1)
-                values = torch.cat([values, ramps.flatten(2)], dim=2)
-            logits = self.network.forward(values, self._drop if self.recipe.dropout else None)
-            answers = pick(self.answers, rows).flatten()
-            loss = functional.cross_entropy(logits.flatten(0, 1), answers, reduction="sum")
-            (loss / self.recipe.batch).backward()
-            self.optimiser.step()
+    def train_round(self, steps: int) -> None:
+        arrays, recipe, width = self.arrays, self.recipe, self.values.shape[1]
+        plain, ramps = self.network.inputs[:, :width], self.network.inputs[:, width:]
+        ramps = ramps.reshape(len(ramps), width, recipe.bins, recipe.batch)
+        for rows in arrays.put(self.batches(steps, recipe.batch)):
+            plain[:] = self.values[rows].swapaxes(1, 2)
+            arrays.xp.subtract(plain[:, :, None], self.middles, out=ramps)
+            ramps *= self.slopes
+            arrays.clip(ramps, -1, 1)
+            masks = list(map(self._mask, recipe.layers if recipe.dropout else ()))
+            cross_entropy(arrays, self.network.forward(masks), self.answers[rows])
+            self.network.learn(recipe.learning_rate)
         self.rounds_done += 1
-        for mean, current in zip(self.average.parameters(), self.network.parameters(), strict=True):
-            # Not by lerp, whose rounding depends on a value's place in the stack.
-            mean.add_((current.detach() - mean) * (3 / (self.rounds_done + 2)))
+        self.average += (self.network.flat - self.average) * (3 / (self.rounds_done + 2))
 
-    def validation_scores(self, model: int) -> Floats:
-        # In torch: NumPy's idle threads would fight PyTorch's for the cores.
-        values = self.validation[model]
-        for layer, weight in enumerate(self.average.weights):
-            values = values.relu_() if layer else values
-            values = torch.addmm(self.average.biases[layer][model], values, weight[model])
-        return to_array(values)
+    def frozen(self, model: int) -> FrozenMlp:
+        return self.network.frozen(self.average[model], 1 - self.recipe.dropout)
+
+    def validation_scores(self, model: int, network: FrozenMlp) -> Floats:
+        put = self.arrays.put
+        there = FrozenMlp(tuple(map(put, network.weights)), tuple(map(put, network.biases)))
+        return np.asarray(self.arrays.get(there(self.validation[model])))
 
     def keep(self, models: list[int]) -> None:
-        self.stack.keep(models)
+        self.batches.keep(models)
+        self.network.keep(models)
         self.validation = [self.validation[model] for model in models]
         self.middles, self.slopes = self.middles[models], self.slopes[models]
-        self.masks = self.masks[models]
-        self.optimiser.keep(models)
-        for mean in self.average.parameters():
-            mean.data = mean.data[models]
+        self.masks, self.average = self.masks[models], self.average[models]
 
 
 def _fit_stack(lessons: list[Lesson], recipe: Recipe) -> list[Scorer]:
-    trainees = _Trainees(lessons, recipe)
+    trainees, (steps, rounds) = _Trainees(lessons, recipe), _schedule(lessons[0], recipe)
     learning = list(range(len(lessons)))
-    best: dict[int, tuple[float, int, FrozenMlp]] = {}
-    for now in range(math.ceil(recipe.rounds * lessons[0].effort)):
-        trainees.train_round()
+    best: dict[int, tuple[float, FrozenMlp]] = {}
+    # The grade at each model's last real gain, and the round of it.
+    gains = dict.fromkeys(learning, (-math.inf, 0))
+    for now in range(rounds):
+        trainees.train_round(steps)
         for model, number in enumerate(learning):
-            grade = lessons[number].grade(trainees.validation_scores(model))
+            network = trainees.frozen(model)
+            grade = lessons[number].grade(trainees.validation_scores(model, network))
             if number not in best or grade > best[number][0]:
-                best[number] = grade, now, trainees.average.frozen(model)
+                best[number] = grade, network
+            if grade > gains[number][0] + LEAST_GAIN:
+                gains[number] = grade, now
         going = [
             model
             for model, number in enumerate(learning)
-            if now - best[number][1] < recipe.patience and best[number][0] < TOP_GRADE
+            if now - gains[number][1] < recipe.patience and best[number][0] < TOP_GRADE
         ]
         if not going:
             break
         if len(going) < len(learning):
             trainees.keep(going)
             learning = [learning[model] for model in going]
-    return [Classifier(ramps, best[number][2]) for number, ramps in enumerate(trainees.ramps)]
+    return [Classifier(ramps, best[number][1]) for number, ramps in enumerate(trainees.ramps)]

@@ -1,9 +1,16 @@
 """Where networks run, and how many of them fit there."""
 
-from veilbench.base.errors import InputError, unknown
+import sys
+import warnings
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from veilbench.base.errors import InputError, first_line, unknown
 
 DEVICES = ("auto", "cpu", "cuda")
-CPU_STACK_BYTES = 2**30
 # The views that feed a stack are made in main memory, however large the GPU is.
 MOST_STACK_BYTES = 6 * 2**30
 
@@ -19,19 +26,75 @@ def check_device(wanted: str) -> None:
 def choose_device(wanted: str) -> str:
     if wanted == "cpu":
         return wanted
+    if not _has_gpu():
+        if wanted == "cuda":
+            raise InputError(
+                "PyTorch finds no CUDA device here. Use --device cpu or --device auto."
+            )
+        return "cpu"
+    if problem := _trial_step():
+        if wanted == "cuda":
+            raise InputError(f"The GPU fails a small step of training: {problem} Use --device cpu.")
+        warnings.warn(
+            f"The GPU fails a small step of training, so the CPU is used: {problem}", stacklevel=1
+        )
+    return "cpu" if problem else "cuda"
+
+
+def _has_gpu() -> bool:
+    # Loading PyTorch takes seconds, and many runs need it for nothing else.
+    if "torch" not in sys.modules and metadata.version("torch").endswith("+cpu"):
+        return False
     import torch
 
-    if torch.cuda.is_available():
-        return "cuda"
-    if wanted == "cuda":
-        raise InputError("PyTorch finds no CUDA device here. Use --device cpu or --device auto.")
-    return "cpu"
+    return torch.cuda.is_available()
+
+
+@cache
+def _trial_step() -> str | None:
+    """What went wrong, such as a driver that is too old or memory that is taken."""
+    import torch
+
+    try:
+        weights = torch.ones(2, 4, 4, device="cuda", requires_grad=True)
+        (weights @ weights).sum().backward()  # type: ignore[no-untyped-call]
+        torch.optim.SGD([weights], 1 / 8).step()
+        return "Its result is wrong." if weights.any() else None
+    except Exception as error:
+        return f"{first_line(error).rstrip('.')}."
 
 
 def stack_bytes(device: str) -> int:
-    """The memory that the data of one stack may fill."""
+    """The memory that the data of one stack may fill. A CPU is no faster with several folds."""
     if device == "cpu":
-        return CPU_STACK_BYTES
+        return 0
     import torch
 
     return min(torch.cuda.mem_get_info()[0] // 4, MOST_STACK_BYTES)
+
+
+class Arrays:
+    """NumPy on the CPU and PyTorch elsewhere, as `xp`. Most of their functions are called alike."""
+
+    def __init__(self, device: str) -> None:
+        self.device, self.xp = device, sys.modules["numpy"]
+        if device != "cpu":
+            import torch
+
+            self.xp = torch
+        self.counting = cache(lambda count: self.put(np.arange(count)))
+
+    def put(self, values: Any) -> Any:
+        """From NumPy, with floats in single precision."""
+        values = values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
+        return values if self.xp is np else self.xp.as_tensor(values, device=self.device)
+
+    def get(self, values: Any) -> Any:
+        return values if self.xp is np else values.cpu().numpy()
+
+    def of_tensor(self, tensor: Any) -> Any:
+        return tensor.detach().numpy() if self.xp is np else tensor.detach()
+
+    def clip(self, values: Any, low: float, high: float) -> None:
+        """In place. NumPy's `maximum` with a number is three times slower."""
+        self.xp.clip(values, low, high, out=values)

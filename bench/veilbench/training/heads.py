@@ -1,73 +1,103 @@
 """The running form of each term of an encoder's loss."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from veilbench.base.arrays import class_frequencies
 from veilbench.goals.goal import Goal
 from veilbench.plugins.defense import Scorer
 from veilbench.training.adversarial import Head, Penalty
-from veilbench.training.layers import FrozenMlp, StackedMlp
-from veilbench.training.stack import Stack, pick
+from veilbench.training.device import Arrays
+from veilbench.training.frozen import FrozenMlp
+from veilbench.training.perceptrons import Perceptrons, binary_cross_entropy, cross_entropy
+from veilbench.training.stack import Stack, StackAdam, pick
 
 
 class LossTerm(nn.Module):
     """Losses are per model, from representations and the row numbers that they came from."""
 
+    learns = True
+    _optimiser: StackAdam | None = None
+
     def loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
         raise NotImplementedError
 
     def encoder_loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
+        """Only its gradient counts."""
         return self.loss(vectors, rows)
+
+    def learn(self, vectors: Tensor, rows: Tensor, rate: float) -> Tensor:
+        """Takes a step, and gives the loss before it."""
+        self._optimiser = self._optimiser or StackAdam([{"params": [*self.parameters()]}], rate)
+        loss = self.loss(vectors, rows)
+        loss.sum().backward()  # type: ignore[no-untyped-call]
+        self._optimiser.step()
+        return loss.detach()
 
 
 class Predictor(LossTerm):
     """Predicts the one class of each row. `goals` holds each model's copy of a task or secret."""
 
-    def __init__(self, stack: Stack, goals: Sequence[Goal], size: int, head: Head) -> None:
+    _entropy = staticmethod(cross_entropy)
+
+    def __init__(
+        self, stack: Stack, goals: Sequence[Goal], size: int, head: Head, batch: int
+    ) -> None:
         super().__init__()
-        self.goal, self.mislead = goals[0], head.mislead
-        self.network = StackedMlp(stack, (size, *head.layers, self.goal.classes))
-        self.answers = stack.join([e.values if e.soft is None else e.soft for e in goals])
-        shares = [class_frequencies(each.values.ravel(), each.classes)[None] for each in goals]
-        self.frequencies = stack.tensor(np.stack(shares))
+        self.goal, self.mislead, self.arrays = goals[0], head.mislead, Arrays(stack.device)
+        widths = size, *head.layers, self.goal.classes
+        self.network = Perceptrons(stack.rngs, widths, batch, self.arrays)
+        answers = np.concatenate([e.values if e.soft is None else e.soft for e in goals])
+        self.answers = self.arrays.put(answers if answers.ndim == 1 else answers * 1.0)
+        shares = [class_frequencies(each.values.ravel(), each.classes) for each in goals]
+        self.frequencies = self.arrays.put(np.stack(shares)[:, :, None])
+
+    def _answers(self, rows: Tensor) -> Any:
+        answers = self.answers[self.arrays.of_tensor(rows)]
+        return answers if answers.ndim == 2 else answers.swapaxes(1, 2)
+
+    def _loss(self, vectors: Tensor, answers: Any) -> Tensor:
+        self.network.inputs[:] = self.arrays.of_tensor(vectors).swapaxes(1, 2)
+        return torch.as_tensor(self._entropy(self.arrays, self.network.forward(), answers))
 
     def loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
-        return self._cross_entropy(self.network.forward(vectors), pick(self.answers, rows))
+        return self._loss(vectors, self._answers(rows))
 
     def encoder_loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
-        if not self.mislead:
-            return self.loss(vectors, rows)
-        logits = self.network.forward(vectors)
-        if self.goal.questions()[0].classes == 2:
-            return self._cross_entropy(logits, 1 - pick(self.answers, rows))
-        return -(self.frequencies * logits.log_softmax(2)).sum(2).mean(1)
+        answers = self._answers(rows)
+        if self.mislead:
+            answers = 1 - answers if self.goal.questions()[0].classes == 2 else self.frequencies
+        self._loss(vectors, answers)
+        return (vectors * torch.as_tensor(self.network.input_gradient()).mT).sum((1, 2))
 
-    def _cross_entropy(self, logits: Tensor, answers: Tensor) -> Tensor:
-        each = cross_entropy(logits.flatten(0, 1), answers.flatten(0, 1), reduction="none")
-        return each.view(len(logits), -1).mean(1)
+    def learn(self, vectors: Tensor, rows: Tensor, rate: float) -> Tensor:
+        loss = self.loss(vectors, rows)
+        self.network.learn(rate)
+        return loss
+
+    def frozen(self, model: int) -> FrozenMlp:
+        return self.network.frozen(self.network.flat[model])
 
     def scorers(self, model: int) -> dict[str, Scorer]:
-        return {self.goal.name: self.network.frozen(model)}
+        return {self.goal.name: self.frozen(model)}
 
 
 class _ColumnsPredictor(Predictor):
     """Predicts a yes or no for each column of the answers."""
 
-    def _cross_entropy(self, logits: Tensor, answers: Tensor) -> Tensor:
-        each = binary_cross_entropy_with_logits(logits, answers.float(), reduction="none")
-        return each.mean((1, 2))
+    _entropy = staticmethod(binary_cross_entropy)
 
     def scorers(self, model: int) -> dict[str, Scorer]:
-        network, questions = self.network.frozen(model), self.goal.questions()
+        network, questions = self.frozen(model), self.goal.questions()
         return {each.name: _yes_or_no(network, column) for column, each in enumerate(questions)}
 
 
-def predictor(stack: Stack, goals: Sequence[Goal], size: int, head: Head) -> Predictor:
-    return (_ColumnsPredictor if goals[0].values.ndim == 2 else Predictor)(stack, goals, size, head)
+def predictor_for(goal: Goal) -> type[Predictor]:
+    return _ColumnsPredictor if goal.values.ndim == 2 else Predictor
 
 
 def _yes_or_no(network: FrozenMlp, entity: int) -> FrozenMlp:
@@ -81,6 +111,8 @@ def _yes_or_no(network: FrozenMlp, entity: int) -> FrozenMlp:
 
 
 class PenaltyTerm(LossTerm):
+    learns = False
+
     def __init__(self, stack: Stack, secrets: Sequence[Sequence[Goal]], term: Penalty) -> None:
         super().__init__()
         self.term = term

@@ -1,26 +1,15 @@
-"""Stacked layers, and the frozen form of one model taken out of them."""
+"""Stacked layers that PyTorch differentiates, for encoders."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from veilbench.base.arrays import Floats
+from veilbench.training.frozen import FrozenMlp
 from veilbench.training.stack import Stack, Stacked
-
-
-@dataclass(frozen=True)
-class FrozenMlp:
-    weights: tuple[Floats, ...]
-    biases: tuple[Floats, ...]
-
-    def __call__(self, values: Floats) -> Floats:
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            values = (np.maximum(values, 0) if layer else values) @ weight + bias
-        return values
 
 
 class StackedMlp(nn.Module):
@@ -41,11 +30,9 @@ class StackedMlp(nn.Module):
         self.register_parameter(name, parameter)
         return parameter
 
-    def forward(self, values: Tensor, drop: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    def forward(self, values: Tensor) -> Tensor:
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if layer:
-                values = drop(values.relu_()) if drop else values.relu_()
-            values = _affine(values, weight, bias)
+            values = _affine(values.relu_() if layer else values, weight, bias)
         return values
 
     def frozen(self, model: int) -> FrozenMlp:

@@ -13,11 +13,13 @@ import torch
 from torch import Tensor
 
 from veilbench.base.errors import DivergedError
+from veilbench.base.threads import cores, threads_limited
 from veilbench.data.dataset import Table
 from veilbench.plugins.defense import Fitted, Sample, Scorer, TrainingSetup, unchanged
 from veilbench.training.adversarial import Head, Penalty, TrainingPlan
-from veilbench.training.heads import LossTerm, PenaltyTerm, Predictor, predictor
-from veilbench.training.stack import Stack, StackAdam, clip_each_model, train_by_shape
+from veilbench.training.batches import train_by_shape
+from veilbench.training.heads import LossTerm, PenaltyTerm, Predictor, predictor_for
+from veilbench.training.stack import Stack, StackAdam, clip_each_model
 from veilbench.training.trainable import Trainable
 
 GRADIENT_LIMIT = 5.0
@@ -56,7 +58,11 @@ def train_encoders(
         done += len(alike)
         return [keeper.best for keeper in keepers]
 
-    return train_by_shape(jobs, shape, train)
+    # Only an LSTM or a transformer has steps long enough to share among threads.
+    threads = 1 if setup.encoder.stacks else cores()
+    # A step that overflows ends in a DivergedError.
+    with threads_limited(1, torch_threads=threads), np.errstate(all="ignore"):
+        return train_by_shape(jobs, shape, train)
 
 
 def _scorers(predictors: Sequence[Predictor], model: int) -> dict[str, Scorer]:
@@ -109,10 +115,8 @@ class _Trainer:
             terms = self._loss_terms(declared)
             weights = np.array([float(each.terms[number].weight) for each in self.plans])
             self.terms += [(term, self.stack.tensor(weights / len(terms))) for term in terms]
-        self.heads = [term for term, _ in self.terms if list(term.parameters())]
-        head_weights = [weight for head in self.heads for weight in head.parameters()]
+        self.heads = [term for term, _ in self.terms if term.learns]
         self.encoder_optimiser = StackAdam(self.encoder.parameter_groups(), plan.learning_rate)
-        self.head_optimiser = StackAdam([{"params": head_weights}], plan.learning_rate)
         self.steps = math.ceil(sizes[0] / plan.batch)
         noise = np.array([each.channel.noise if each.channel else 0.0 for each in self.plans])
         self.noise = self.stack.tensor(noise[:, None, None])
@@ -126,7 +130,7 @@ class _Trainer:
             return [self.encoder.rebuilder(term.layers)]
         per_model = [sample.needed(term.predicts) for sample in self.samples]
         predictors = [
-            predictor(self.stack, goals, self.encoder.size, term)
+            predictor_for(goals[0])(self.stack, goals, self.encoder.size, term, self.plan.batch)
             for goals in zip(*per_model, strict=True)
         ]
         (self.allies if term.predicts == "tasks" else self.adversaries).extend(predictors)
@@ -166,10 +170,8 @@ class _Trainer:
         self.encoder_optimiser.step()
 
     def _step_heads(self, vectors: Tensor, rows: Tensor) -> Tensor:
-        loss = self._head_loss(vectors, rows)
-        loss.sum().backward()
-        self.head_optimiser.step()
-        return loss.detach()
+        rate = self.plan.learning_rate
+        return torch.stack([head.learn(vectors, rows, rate) for head in self.heads]).sum(0)
 
     def frozen(self, model: int) -> Fitted:
         ratio = float(self.last_loss[model])

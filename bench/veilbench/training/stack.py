@@ -5,39 +5,20 @@ than one. Each model draws from its own generator, and nothing is summed across 
 loss, so a model learns what it would learn alone.
 """
 
-import itertools
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from veilbench.base.arrays import Ints, Rng
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
+from veilbench.base.arrays import Rng
+from veilbench.training.batches import Batches
 
 # The fused Adam kernel rounds differently on the few values past its last whole vector.
 WHOLE_VECTORS = 64
-
-
-def train_by_shape(
-    jobs: Sequence[Job],
-    shape: Callable[[Job], Hashable],
-    train: Callable[[list[Job]], list[Result]],
-) -> list[Result]:
-    """Train the jobs that share a shape together, and return the results in the jobs' order."""
-    groups: defaultdict[Hashable, list[int]] = defaultdict(list)
-    for number, job in enumerate(jobs):
-        groups[shape(job)].append(number)
-    results: dict[int, Result] = {}
-    for numbers in groups.values():
-        results.update(zip(numbers, train([jobs[number] for number in numbers]), strict=True))
-    return [results[number] for number in range(len(jobs))]
 
 
 class Stack:
@@ -45,12 +26,7 @@ class Stack:
 
     def __init__(self, sizes: Sequence[int], rngs: Sequence[Rng], device: str) -> None:
         self.rngs, self.device = list(rngs), device
-        starts = itertools.accumulate(sizes, initial=0)
-        self._orders = [
-            _shuffled_forever(start, size, rng.spawn(1)[0])
-            for start, size, rng in zip(starts, sizes, rngs, strict=False)
-        ]
-        self._waiting: list[Ints] = [np.zeros(0, np.int64) for _ in sizes]
+        self._batches = Batches(sizes, rngs)
 
     def __len__(self) -> int:
         return len(self.rngs)
@@ -67,25 +43,7 @@ class Stack:
         return self.tensor(np.stack([sample(rng) for rng in self.rngs]))
 
     def batches(self, steps: int, batch: int) -> Tensor:
-        """Row numbers, as steps × models × batch. Each pass over a model's rows is reshuffled."""
-        wanted, chosen = steps * batch, []
-        for model, order in enumerate(self._orders):
-            waiting = [self._waiting[model]]
-            while sum(map(len, waiting)) < wanted:
-                waiting.append(next(order))
-            rows, self._waiting[model] = np.split(np.concatenate(waiting), [wanted])
-            chosen.append(rows.reshape(steps, batch))
-        return self.tensor(np.stack(chosen, axis=1))
-
-    def keep(self, models: Sequence[int]) -> None:
-        self.rngs = [self.rngs[model] for model in models]
-        self._orders = [self._orders[model] for model in models]
-        self._waiting = [self._waiting[model] for model in models]
-
-
-def _shuffled_forever(start: int, size: int, rng: Rng) -> Iterator[Ints]:
-    while True:
-        yield start + rng.permutation(size)
+        return self.tensor(self._batches(steps, batch))
 
 
 @contextmanager
@@ -144,17 +102,6 @@ class StackAdam:
         self._adam.step()
         for weight in self.weights:
             weight.grad = None
-
-    def keep(self, models: list[int]) -> None:
-        """Drop the other models, from the weights and from the memory of their gradients."""
-        for number, (weights, old) in enumerate(zip(self._stacked, self._flat, strict=True)):
-            state = self._adam.state.pop(old)
-            for key in ("exp_avg", "exp_avg_sq"):
-                state[key] = _joined([part[models] for part in _parts(state[key], weights)])
-            for weight in weights:
-                weight.data = weight.data[models]
-            new = self._flat[number] = _adopted(weights)
-            self._adam.param_groups[number]["params"][0], self._adam.state[new] = new, state
 
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:

@@ -1,49 +1,17 @@
 """Stacked MLP encoders for tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
-from veilbench.base.arrays import Floats
-from veilbench.data.dataset import Inputs, table_values
-from veilbench.numerics.ramps import Ramps
-from veilbench.numerics.ranks import Ranks
+from veilbench.data.dataset import table_values
 from veilbench.plugins.defense import Encode, Sample
+from veilbench.training.frozen import FrozenTableEncoder, TableInputs
 from veilbench.training.heads import LossTerm
-from veilbench.training.layers import FrozenMlp, StackedMlp
+from veilbench.training.layers import StackedMlp
 from veilbench.training.stack import Stack, pick
 from veilbench.training.trainable import Shape
-
-# Ramps help narrow tables; on wide ones they only add weights.
-MOST_RAMPS = 512
-
-
-@dataclass(frozen=True)
-class TableInputs:
-    """Ranks, because a few huge values would swamp the rest. A gap counts as the top rank."""
-
-    ranks: Ranks
-    ramps: Ramps
-
-    @classmethod
-    def fit(cls, values: Floats, bins: int) -> "TableInputs":
-        ranks = Ranks.fit(values)
-        return cls(ranks, Ramps.fit(ranks(values), min(bins, MOST_RAMPS // values.shape[1])))
-
-    def __call__(self, inputs: Inputs) -> Floats:
-        return self.ramps(self.ranks(table_values(inputs)))
-
-
-@dataclass(frozen=True)
-class FrozenTableEncoder:
-    prepare: TableInputs
-    network: FrozenMlp
-
-    def __call__(self, inputs: Inputs) -> Floats:
-        return self.network(self.prepare(inputs).astype(np.float64))
 
 
 class TableNetwork:

@@ -14,8 +14,9 @@ from veilbench.data.dataset import Inputs
 from veilbench.data.sequences import Steps
 from veilbench.encoders.sequences.generator import Generator
 from veilbench.encoders.sequences.padding import DeviceSteps, Padded, by_length
+from veilbench.training.frozen import FrozenMlp
 from veilbench.training.heads import LossTerm
-from veilbench.training.layers import FrozenMlp, StackedMlp, to_array
+from veilbench.training.layers import StackedMlp, to_array
 from veilbench.training.stack import Stack, seeded
 from veilbench.training.trainable import Shape
 

@@ -1,0 +1,49 @@
+"""A trained network as plain arrays, which needs no PyTorch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from veilbench.base.arrays import Floats
+from veilbench.data.dataset import Inputs, table_values
+from veilbench.numerics.ramps import Ramps
+from veilbench.numerics.ranks import Ranks
+
+# Ramps help narrow tables; on wide ones they only add weights.
+MOST_RAMPS = 512
+
+
+@dataclass(frozen=True)
+class FrozenMlp:
+    weights: tuple[Floats, ...]
+    biases: tuple[Floats, ...]
+
+    def __call__(self, values: Floats) -> Floats:
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            values = (values.clip(0, np.inf) if layer else values) @ weight + bias
+        return values
+
+
+@dataclass(frozen=True)
+class TableInputs:
+    """Ranks, because a few huge values would swamp the rest. A gap counts as the top rank."""
+
+    ranks: Ranks
+    ramps: Ramps
+
+    @classmethod
+    def fit(cls, values: Floats, bins: int) -> "TableInputs":
+        ranks = Ranks.fit(values)
+        return cls(ranks, Ramps.fit(ranks(values), min(bins, MOST_RAMPS // values.shape[1])))
+
+    def __call__(self, inputs: Inputs) -> Floats:
+        return self.ramps(self.ranks(table_values(inputs)))
+
+
+@dataclass(frozen=True)
+class FrozenTableEncoder:
+    prepare: TableInputs
+    network: FrozenMlp
+
+    def __call__(self, inputs: Inputs) -> Floats:
+        return self.network(self.prepare(inputs).astype(np.float64))

@@ -1,0 +1,73 @@
+"""Today's attackers against those of the last release, on the very same vectors and splits.
+
+A GAN's training turns rounding into other vectors, so each is trained once, and both audit it.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from release import RELEASE, environments, ufrgs
+
+from veilbench.protocol.study import Study
+from veilbench.running.requests import Request
+from veilbench.tables.formats import Source
+from veilbench.tables.roles import Roles, assign_roles
+
+DATASETS = ("mooc", "ufrgs", "ag-news", "oulad")
+MOST_FALL = {"auc": 0.005, "map@5": 0.01}
+
+
+def write_vectors(name: str, defense: str, path: Path) -> None:
+    request = Request(defense, dataset=None if name == "ufrgs" else name, folds=1)
+    if name == "ufrgs":
+        data = assign_roles(Source(str(ufrgs())).read(), Roles(["1"], ["11"])).dataset
+    else:
+        data = request.loader().load()
+    study = Study(data, cell := request.cell())
+    (released,) = study.release(study.fit(cell.defense))
+    rows = np.concatenate([released.split.known, released.split.validation, released.split.test])
+    vectors = np.vstack([released.known[0], released.validation, released.test])
+    secrets = {each.name: each.values[rows] for s in data.secrets for each in s.questions()}
+    person = {} if "student" in secrets else {"person": data.person[rows]}
+    np.savez(path, vectors=vectors, **secrets, **person)
+
+
+def audited(vectors: Path, side: str, environment: dict[str, str]) -> dict:
+    """The release's record is kept, so that a second run takes a fraction of the time."""
+    if side != RELEASE or not vectors.with_suffix(".json").exists():
+        names = np.load(vectors).files
+        flags = [f"--secret={each}" for each in names if each not in ("vectors", "person")]
+        flags += ["--person", "person" if "person" in names else "student", "--folds=5", "--json"]
+        command = [sys.executable, "-m", "veilbench", "audit", str(vectors), *flags]
+        said = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+        if side != RELEASE:
+            return json.loads(said)["leakage"]
+        vectors.with_suffix(".json").write_bytes(said)
+    return json.loads(vectors.with_suffix(".json").read_bytes())["leakage"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="for the vectors and the release's records")
+    parser.add_argument("datasets", nargs="*", default=DATASETS)
+    options, fell = parser.parse_args(), False
+    sides = environments(options.folder)
+    for name in options.datasets:
+        for defense in ("none", "gan"):
+            if not (vectors := options.folder / f"{name}-{defense}.npz").exists():
+                write_vectors(name, defense, vectors)
+            before, now = (audited(vectors, *each) for each in sides.items())
+            for secret, leak in before.items():
+                change = now[secret]["value"] - leak["value"]
+                fell |= change < -MOST_FALL[leak["metric"]]
+                row = name, defense, secret, f"{leak['value']:.4f}", f"{change:+.4f}"
+                print(f"| {' | '.join(row)} |", flush=True)
+    sys.exit(fell)
+
+
+if __name__ == "__main__":
+    main()
