@@ -1,5 +1,6 @@
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ LEAST_SEARCHED_ROWS = 400
 
 # From a column to one bin number per row.
 Digit = Callable[[Floats], Ints]
+# The same from a place too. A column of places gives a row of bins for each.
+Reader = Callable[[Any, Floats], Ints]
 
 
 class Digits(Attacker):
@@ -28,7 +31,9 @@ class Digits(Attacker):
         telling = _most_telling(lesson)
         evidence = []
         for column, digit in telling:
-            counts = _counts(digit(lesson.values[:, column]), lesson.answers, lesson.classes)
+            (counts,) = _counts(
+                digit(lesson.values[:, column])[None], lesson.answers, lesson.classes
+            )
             overall = (counts.sum(axis=1, keepdims=True) + 0.5) / (counts.sum() + BINS / 2)
             within = (counts + 5 * lesson.draws * overall) / (counts.sum(axis=0) + 5 * lesson.draws)
             evidence.append(np.log(within / overall).astype(np.float32))
@@ -50,42 +55,47 @@ def _most_telling(lesson: Lesson) -> list[tuple[int, Digit]]:
     signs = np.where(lesson.rng.permutation(classes) % 2, 1.0, -1.0)[answers]
     found = []
     for number, column in enumerate(np.array(lesson.values[:rows].T, np.float64, order="C")):
-        digits = [
-            *_digits_of(column),
-            _strongest_remainder(column, signs, 2**17 if width <= 64 else 2**13),
-        ]
-        for digit in digits:
-            found.append((_dependence(_counts(digit(column), answers, classes)), number, digit))
+        # Any digit that tells two values apart is as good as the next.
+        if np.all((column == column.min()) | (column == column.max())):
+            families = _families(column)[-1:]
+        else:
+            remainder = _strongest_remainder(column, signs, 2**17 if width <= 64 else 2**13)
+            families = [*_families(column), (remainder, np.ones(1))]
+        for read, places in families:
+            tables = _counts(read(places[:, None], column), answers, classes)
+            pairs = zip(_dependence(tables).tolist(), places, strict=True)
+            found += [(strength, number, partial(read, place)) for strength, place in pairs]
     found.sort(key=lambda entry: -entry[0])
     return [(number, digit) for _, number, digit in found[: max(FEATURE_COUNTS)]]
 
 
-def _digits_of(column: Floats) -> list[Digit]:
+def _families(column: Floats) -> list[tuple[Reader, Any]]:
+    """Each kind of digit, with the places at which to read it."""
     typical = float(np.median(np.abs(column))) or float(np.abs(column).max()) or 1.0
     tens, twos = (int(np.clip(log(typical), -280, 280)) for log in (np.log10, np.log2))
     return [
-        *(partial(_phase, 10.0 ** (place - tens), BINS) for place in range(-1, 15)),
-        *(partial(_phase, 2.0 ** (place - twos), 16) for place in range(0, 50, 4)),
-        *(partial(_significant_digit, place) for place in range(15)),
-        *(partial(_bits, shift) for shift in range(0, 64, 4)),
+        (partial(_phase, BINS), 10.0 ** (np.arange(-1, 15) - tens)),
+        (partial(_phase, 16), 2.0 ** (np.arange(0, 50, 4) - twos)),
+        (_significant_digit, np.arange(15)),
+        (_bits, np.arange(0, 64, 4)),
     ]
 
 
-def _phase(frequency: float, bins: int, column: Floats) -> Ints:
+def _phase(bins: int, frequency: Any, column: Floats) -> Ints:
     turns = np.minimum(np.abs(column), 1e17 / frequency) * (frequency * bins)
     return (turns * (1 + 2**-51)).astype(np.int64) % bins
 
 
-def _significant_digit(place: int, column: Floats) -> Ints:
+def _significant_digit(place: Any, column: Floats) -> Ints:
     size = np.maximum(np.abs(column), 1e-280)
-    return _phase(10.0**place, BINS, size / 10 ** np.floor(np.log10(size)))
+    return _phase(BINS, 10.0**place, size / 10 ** np.floor(np.log10(size)))
 
 
-def _bits(shift: int, column: Floats) -> Ints:
+def _bits(shift: Any, column: Floats) -> Ints:
     return (np.ascontiguousarray(column, np.float64).view(np.int64) >> shift) & 15
 
 
-def _strongest_remainder(column: Floats, signs: Floats, length: int) -> Digit:
+def _strongest_remainder(column: Floats, signs: Floats, length: int) -> Reader:
     """The place within the period, of any length, that best splits the classes in two."""
     low, high = np.quantile(column, (0.02, 0.98))
     cell = max(high - low, 1e-280) / (length // 4)
@@ -93,16 +103,21 @@ def _strongest_remainder(column: Floats, signs: Floats, length: int) -> Digit:
     cells = ((column[inside] - low) / cell).astype(np.int64)
     spectrum = np.abs(np.fft.rfft(np.bincount(cells, (signs - signs.mean())[inside]), length))
     frequency = max(int(spectrum.argmax()), 1) / (length * cell)
-    return lambda values: (np.mod((values - low) * frequency, 1) * 8).astype(np.int64) % 8
+    return lambda times, values: (
+        (np.mod((values - low) * (times * frequency), 1) * 8).astype(np.int64) % 8
+    )
 
 
 def _counts(bins: Ints, answers: Ints, classes: int) -> Floats:
-    return np.bincount(bins * classes + answers, minlength=BINS * classes).reshape(BINS, -1) * 1.0
+    """From digits × rows to digits × bins × classes."""
+    cells = (bins + BINS * np.arange(len(bins))[:, None]) * classes + answers
+    counts = np.bincount(cells.ravel(), minlength=len(bins) * BINS * classes)
+    return counts.reshape(len(bins), BINS, classes) * 1.0
 
 
-def _dependence(counts: Floats) -> float:
+def _dependence(counts: Floats) -> Floats:
     """Pearson's chi-square, in standard deviations above what chance gives."""
-    per_bin, per_class = counts.sum(axis=1), counts.sum(axis=0)
-    freedom = max((int(np.count_nonzero(per_bin)) - 1) * (len(per_class) - 1), 1)
-    chi_square = per_bin.sum() * ((1 / np.maximum(per_bin, 1)) @ counts**2 @ (1 / per_class) - 1)
-    return float((chi_square - freedom) / np.sqrt(2 * freedom))
+    per_bin, per_class = counts.sum(axis=2), counts[0].sum(axis=0)
+    freedom = np.maximum((np.count_nonzero(per_bin, axis=1) - 1) * (len(per_class) - 1), 1)
+    fit = (counts**2 @ (1 / per_class) / np.maximum(per_bin, 1)).sum(axis=1)
+    return np.asarray((per_class.sum() * (fit - 1) - freedom) / np.sqrt(2 * freedom))

@@ -12,8 +12,8 @@ from veilbench.plugins.defense import Scorer
 VOTES = ((8, 1.0), (32, 1.0), (128, 1.0), (32, 0.5), (128, 0.5), (384, 0.5), (384, 0.0))
 # Tables are better served by the sum of differences; embeddings by the straight line.
 MOST_MANHATTAN_COLUMNS = 32
-# Among more pairs than this, the straight line finds the neighbours, and that sum orders the first.
-MOST_MANHATTAN_PAIRS, REORDERED = 8_000_000, 64
+# Among more values than this, the straight line finds the neighbours, and that sum orders the first.
+MOST_MANHATTAN_VALUES, REORDERED = 60_000, 64
 # Blocks of distances that stay in the processor's cache.
 BLOCK_DISTANCES, BLOCK_PRODUCTS = 80_000, 1_000_000
 # More known rows would add little, and the search would grow with the square of the table.
@@ -54,13 +54,13 @@ class _Searches:
 def nearest(known: Floats, asked: Floats, count: int) -> Ints:
     """For each row asked about, the numbers of the nearest known rows, the nearest first."""
     is_narrow, kind = known.shape[1] <= MOST_MANHATTAN_COLUMNS, np.min_scalar_type(len(known))
-    if is_narrow and len(known) * min(len(asked), len(known) // 7) <= MOST_MANHATTAN_PAIRS:
+    if is_narrow and known.size <= MOST_MANHATTAN_VALUES:
         return np.concatenate([_least(each, count).astype(kind) for each in _sums(known, asked)])
     found = np.concatenate([_least(each, count).astype(kind) for each in _lines(known, asked)])
     for start in range(0, len(asked), 256) if is_narrow else ():
         near, own = found[start : start + 256, :REORDERED], asked[start : start + 256, None]
         gaps = np.abs(known.take(near, axis=0) - own) @ np.ones(known.shape[1], np.float32)
-        near[:] = np.take_along_axis(near, gaps.argsort(axis=1), axis=1)
+        near[:] = _first(gaps, near, near.shape[1])
     return found
 
 
@@ -89,18 +89,23 @@ def _lines(known: Floats, asked: Floats) -> Iterator[Floats]:
 def _least(distances: Floats, count: int) -> Ints:
     """The places of each row's least, in order. Most are ruled out a group at a time."""
     rows, size = distances.shape
-    if (each := int(np.sqrt(size / count / 2))) < 2:
-        near = np.argpartition(distances, count - 1, axis=1)[:, :count]
-        return np.take_along_axis(near, np.take_along_axis(distances, near, 1).argsort(1), 1)
+    if (each := int(np.sqrt(size / count))) < 2:
+        return _first(distances, np.arange(size), count)
     groups = size // each
     lows = distances[:, : each * groups].reshape(rows, each, groups).min(axis=1)
-    chosen = np.argpartition(lows, count - 1, axis=1)[:, None, :count]
+    chosen = _first(lows, np.arange(groups), count, in_order=False)[:, None]
     inside = (chosen + groups * np.arange(each)[:, None]).reshape(rows, -1)
     places = np.hstack([inside, np.tile(np.arange(each * groups, size), (rows, 1))])
-    left = distances.take(places + size * np.arange(rows)[:, None])
-    near = np.argpartition(left, count - 1, axis=1)[:, :count]
-    near = np.take_along_axis(near, np.take_along_axis(left, near, 1).argsort(1), 1)
-    return np.take_along_axis(places, near, axis=1)
+    return _first(distances.take(places + size * np.arange(rows)[:, None]), places, count)
+
+
+def _first(distances: Floats, places: Ints, count: int, in_order: bool = True) -> Ints:
+    """A float32's place rides in the spare bits of a float64. That sorts faster than `argsort`."""
+    keys = distances.astype(np.float64)
+    keys.view(np.int64)[:] |= places
+    keys.partition(count - 1, axis=1)
+    keys = np.sort(keys[:, :count], axis=1) if in_order else keys[:, :count]
+    return keys.view(np.int64) & 2**29 - 1
 
 
 def _vote(lesson: Lesson, search: _Searches) -> Scorer:

@@ -36,6 +36,4 @@ def _layers(lesson: Lesson) -> tuple[int, ...]:
     if lesson.classes <= 10:
         return (64, 32)
     # With many classes, one wide layer scores as well as two, and gets there sooner.
-    if lesson.effort < 1:
-        return (64,)
-    return (256,) if lesson.classes <= 500 else (128,)
+    return (64,) if lesson.effort < 1 else (128,)

@@ -30,8 +30,12 @@ class Trees(Attacker):
         # Few classes need no single-row leaves, and the deepest levels are most of the work.
         sizes = LEAF_SIZES[few_classes : 4 if lesson.classes > 200 else None]
         forest = Forest(lesson.at_most(20_000))
-        if lesson.effort < 1 or not few_classes:
-            forest.grow(ROUGH_TREES if lesson.effort < 1 else TREES_FOR_MANY_CLASSES, sizes[0])
+        if lesson.effort < 1:
+            # So few trees need larger leaves.
+            forest.grow(ROUGH_TREES, sizes[1])
+            return lesson.climb(map(forest.scorer, sizes[1:]))
+        if not few_classes:
+            forest.grow(TREES_FOR_MANY_CLASSES, sizes[0])
             return lesson.climb(map(forest.scorer, sizes))
         forest.grow(PILOT_TREES, sizes[0])
         grades = [lesson.grade(forest.scorer(size)(lesson.validation)) for size in sizes]

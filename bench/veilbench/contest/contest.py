@@ -51,7 +51,8 @@ def contest(
     def screen(attacker: Attacker, numbers: Iterable[int], small: bool) -> None:
         # Beside exact counts, no view can show a built-in attacker anything more.
         numbers = (n for n in numbers if not (counted[n] and is_built_in(type(attacker))))
-        entries = [(n, c) for n in numbers for c in questions[n].candidates(attacker)]
+        choices = {n: questions[n].candidates(attacker) for n in numbers}
+        entries = [(n, each) for n, own in choices.items() if len(own) > 1 for each in own]
         for (n, candidate), _, scores in _fit(
             questions, attacker, entries, SCREENING_EFFORT, small
         ):

@@ -1,13 +1,14 @@
 """The rank transform, which undoes any stretching of a column."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from veilbench.base.arrays import Floats, spaced_rows
 
-MOST_KNOTS = 4096
+MOST_KNOTS, FEW_KNOTS = 4096, 64
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,16 @@ class Ranks:
         shares = (np.arange(2 * count + 1) + 1) / (2 * count + 2)
         levels = ndtri(shares) if self.bell_shaped else (shares - 0.5) * np.sqrt(12)
         ranks = np.empty(values.shape[::-1], np.float32)
-        for rank, knots, column in zip(ranks, self.knots, values.T, strict=True):
-            # Searching in order is several times faster than searching at random.
-            order = np.argsort(column)
-            ordered = column[order]
-            rank[order] = levels[knots.searchsorted(ordered) + knots.searchsorted(ordered, "right")]
+        for rank, knots, column in zip(ranks, self.knots, values.T.copy(), strict=True):
+            # Knots are in order, with any gaps last, and a gap ties with a gap.
+            starts = np.flatnonzero(
+                np.append(True, (knots[1:] != knots[:-1]) & ~np.isnan(knots[:-1]))
+            )
+            distinct, bounds = knots[starts], np.append(starts, [count, count])
+            # Searching many knots in order is several times faster than searching at random.
+            order: Any = np.argsort(column) if len(distinct) > FEW_KNOTS else slice(None)
+            at = distinct.searchsorted(ordered := column[order])
+            found = distinct.take(at, mode="clip")
+            ties = (found == ordered) | (np.isnan(found) & np.isnan(ordered))
+            rank[order] = levels[bounds[at] + bounds[at + ties]]
         return np.ascontiguousarray(ranks.T)

@@ -22,8 +22,6 @@ LEAST_STEPS_PER_ROUND = 12
 # A longer pass over the rows is cut into rounds, so that a model is not kept waiting for patience.
 ROUND_ROWS, ROUND_ROWS_PER_CLASS = 16_000, 200
 MASK_BANK_ROWS = 1024
-# More weights than this, with their values, would not stay in a processor's cache.
-MOST_STACKED_WEIGHTS = 40_000
 
 
 @dataclass(frozen=True)
@@ -55,8 +53,7 @@ def fit_classifiers(lessons: Sequence[Lesson], recipe: Callable[[Lesson], Recipe
 
     def train(alike: list[Lesson]) -> list[Scorer]:
         widths = _widths(alike[0], plan := recipe(alike[0]))
-        size = max(MOST_STACKED_WEIGHTS // int(np.dot(widths[1:], widths[:-1])), 1)
-        size = size if alike[0].device == "cpu" else len(alike)
+        size = Arrays(alike[0].device).in_cache(int(np.dot(widths[1:], widths[:-1])))
         stacks = (alike[start : start + size] for start in range(0, len(alike), size))
         return [scorer for stack in stacks for scorer in _fit_stack(stack, plan)]
 

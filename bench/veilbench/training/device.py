@@ -1,5 +1,6 @@
 """Where networks run, and how many of them fit there."""
 
+import math
 import sys
 import warnings
 from functools import cache
@@ -13,6 +14,7 @@ from veilbench.base.errors import InputError, first_line, unknown
 DEVICES = ("auto", "cpu", "cuda")
 # The views that feed a stack are made in main memory, however large the GPU is.
 MOST_STACK_BYTES = 6 * 2**30
+CACHED_WEIGHTS = 40_000
 
 
 def check_device(wanted: str) -> None:
@@ -88,6 +90,16 @@ class Arrays:
         """From NumPy, with floats in single precision."""
         values = values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
         return values if self.xp is np else self.xp.as_tensor(values, device=self.device)
+
+    def ones(self, *shape: int) -> Any:
+        """At the start of a cache line, where a processor's widest instructions are fastest."""
+        spare = np.ones(math.prod(shape) + 16, np.float32)
+        start = -spare.ctypes.data % 64 // 4
+        return self.put(spare[start : start - 16].reshape(shape))
+
+    def in_cache(self, weights: int) -> int:
+        """How many models of so many weights are best worked on at once."""
+        return max(CACHED_WEIGHTS // weights, 1) if self.xp is np else sys.maxsize
 
     def get(self, values: Any) -> Any:
         return values if self.xp is np else values.cpu().numpy()

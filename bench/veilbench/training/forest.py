@@ -16,7 +16,7 @@ from veilbench.base.arrays import Floats, Ints, Rng, to_float32
 from veilbench.plugins.attacker import Lesson
 from veilbench.plugins.defense import Scorer
 
-PROJECTED_CLASSES = 12
+MOST_PLAIN_CLASSES, PROJECTED_CLASSES = 8, 6
 # A tree with large leaves is shaped by a sample of the rows. All of them are counted in its leaves.
 LEAST_SAMPLE, SAMPLED_PER_LEAF = 6000, 8
 
@@ -61,7 +61,7 @@ class Forest:
 
     def _tree(self, rng: Rng, leaf_rows: int) -> _Tree:
         classes, (rows, width) = self.lesson.classes, self._values.shape
-        if classes > PROJECTED_CLASSES:
+        if classes > MOST_PLAIN_CLASSES:
             codes = rng.choice((-1.0, 1.0), (classes, PROJECTED_CLASSES))
         else:
             codes = np.eye(classes)[:, classes == 2 :]

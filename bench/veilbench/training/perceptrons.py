@@ -47,7 +47,7 @@ class Perceptrons:
 
     def _make_buffers(self) -> None:
         def buffer(width: int) -> Any:
-            return self.arrays.put(np.ones((len(self.flat), width, self.rows), np.float32))
+            return self.arrays.ones(len(self.flat), width, self.rows)
 
         self._gradient = self.arrays.xp.zeros_like(self.flat)
         self.layers, self._gradients = self.layers_of(self.flat), self.layers_of(self._gradient)
@@ -88,28 +88,36 @@ class Perceptrons:
 
     def learn(self, rate: float) -> None:
         """Once the logits have been overwritten likewise: a step of AdamW."""
-        xp, change = self.arrays.xp, self._gradient
         for at in reversed(range(len(self.layers))):
             below = self._values[at].swapaxes(1, 2)
-            xp.matmul(self._errors[at + 1], below, out=self._gradients[at])
+            self.arrays.xp.matmul(self._errors[at + 1], below, out=self._gradients[at])
             if at:
                 self._pass_back(at)
-        change += LEAST_GRADIENT
-        self._mean *= BETAS[0]
-        self._mean += change
-        change *= change
-        self._square *= BETAS[1]
-        self._square += change
-        # The moments are kept as sums, and these make means of them.
         self._steps += 1
+        step = self.arrays.in_cache(self.flat.shape[1])
+        for start in range(0, len(self.flat), step):
+            self._adam(slice(start, start + step), rate)
+
+    def _adam(self, models: slice, rate: float) -> None:
+        xp, every = self.arrays.xp, (self.flat, self._gradient, self._mean, self._square)
+        weights, change, mean, square = (each[models] for each in every)
+        change += LEAST_GRADIENT
+        mean *= BETAS[0]
+        mean += change
+        change *= change
+        square *= BETAS[1]
+        square += change
+        # The moments are kept as sums, and these make means of them.
         first, second = ((1 - beta) / (1 - beta**self._steps) for beta in BETAS)
-        xp.sqrt(self._square, out=change)
+        xp.sqrt(square, out=change)
         change += EPSILON / math.sqrt(second)
-        xp.divide(self._mean, change, out=change)
+        xp.divide(mean, change, out=change)
         change *= rate * first / math.sqrt(second)
+        weights -= change
         if self.decay:
-            self.flat *= 1 - rate * self.decay * self._decays
-        self.flat -= change
+            xp.multiply(weights, self._decays, out=change)
+            change *= rate * self.decay
+            weights -= change
 
     def keep(self, models: list[int]) -> None:
         self.flat, self._mean, self._square = (
