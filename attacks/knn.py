@@ -12,7 +12,7 @@ from veilbench.plugins.defense import Scorer
 VOTES = ((8, 1.0), (32, 1.0), (128, 1.0), (32, 0.5), (128, 0.5), (384, 0.5), (384, 0.0))
 # Tables are better served by the sum of differences; embeddings by the straight line.
 MOST_MANHATTAN_COLUMNS = 32
-# Among more values than this, the straight line finds the neighbours, and that sum orders the first.
+# Among more values, the straight line finds the neighbours, and that sum orders the first few.
 MOST_MANHATTAN_VALUES, REORDERED = 60_000, 64
 # Blocks of distances that stay in the processor's cache.
 BLOCK_DISTANCES, BLOCK_PRODUCTS = 80_000, 1_000_000

@@ -12,7 +12,7 @@ from made_tables import people
 from scipy import stats
 
 from veilbench.numerics import noise
-from veilbench.protect import files, protection, saving
+from veilbench.protect import output, protection, saving
 from veilbench.protect.protection import Protection
 from veilbench.running import catalog
 
@@ -123,7 +123,7 @@ def test_sigterm_leaves_no_partial_file(bench, rows, home, monkeypatch):
         partial.write_text("half")
         signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(files, "write_rows", interrupted)
+    monkeypatch.setattr(output, "write_rows", interrupted)
     before = contents(home)
     assert bench(f"{FIT} --defense none").status == 143
     assert contents(home) == before

@@ -12,7 +12,8 @@ from veilbench.cli.console import notice, progress, show, typed_command, warn
 
 if TYPE_CHECKING:
     from veilbench.data.dataset import Table
-    from veilbench.protect.files import Applied, Protected
+    from veilbench.protect.applying import Applied
+    from veilbench.protect.files import Protected
 
 
 def protect(
@@ -42,9 +43,8 @@ def protect(
     as_json: options.Json = False,
 ) -> None:
     """Fit a defense on your file, write the protected rows, and audit them."""
-    from veilbench.protect.files import Output, apply_saved, protect_file
-    from veilbench.running.auditing import Audit
-    from veilbench.running.settings import parse_settings
+    from veilbench.protect.applying import apply_saved
+    from veilbench.protect.output import Output
     from veilbench.tables.formats import Source
 
     source, target = Source(file, labels, encoding, sheet, on), Output(output, comma_list(keep))
@@ -59,6 +59,10 @@ def protect(
         return _show_applied(applied, output)
     if defense is None:
         raise InputError("Give --defense to fit a release, or --load to apply a saved one.")
+    from veilbench.protect.files import protect_file
+    from veilbench.running.auditing import Audit
+    from veilbench.running.settings import parse_settings
+
     roles = options.roles(secret, task, person, features, bins=bins)
     how = Audit(comma_list(attack or ["all"]), folds, seed, device, fail_above, typed_command())
     request = how.request(defense, settings=parse_settings(settings))

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from veilbench.base.arrays import Ints
 from veilbench.base.errors import InputError
@@ -81,8 +80,11 @@ def units(dataset: Dataset) -> Ints:
     if len(codes) < 2:
         return codes[0] if codes else np.arange(rows)
     # Two people who share a text become one unit, and so do those who share one with either.
-    links = sparse.coo_array((np.ones(rows), (codes[0], rows + codes[1])), (2 * rows, 2 * rows))
-    return np.unique(connected_components(links)[1][codes[0]], return_inverse=True)[1]
+    links = scipy.sparse.coo_array(
+        (np.ones(rows), (codes[0], rows + codes[1])), (2 * rows, 2 * rows)
+    )
+    unit = scipy.sparse.csgraph.connected_components(links)[1]
+    return np.unique(unit[codes[0]], return_inverse=True)[1]
 
 
 def make_splits(dataset: Dataset, seed: int, paper: bool = False) -> list[Split]:

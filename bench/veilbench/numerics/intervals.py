@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from veilbench.base.arrays import Ints
 from veilbench.numerics.scores import Reading
@@ -36,7 +36,7 @@ def interval(readings: Sequence[tuple[Reading, Ints]], folds: int) -> tuple[floa
     size = min(size, 3 * int(rarest.sum()))
     if folds > 1:
         size /= FOLD_VARIANCE_FACTOR
-    low, high = _wilson(value, size, float(stdtrit(limiting - 1, 0.975)))
+    low, high = _wilson(value, size, float(scipy.special.stdtrit(limiting - 1, 0.975)))
     return value, min(low, value), max(high, value)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from veilbench.base.arrays import Floats, spaced_rows
 
@@ -30,7 +30,7 @@ class Ranks:
     def __call__(self, values: Floats) -> Floats:
         count = self.knots.shape[1]
         shares = (np.arange(2 * count + 1) + 1) / (2 * count + 2)
-        levels = ndtri(shares) if self.bell_shaped else (shares - 0.5) * np.sqrt(12)
+        levels = scipy.special.ndtri(shares) if self.bell_shaped else (shares - 0.5) * np.sqrt(12)
         ranks = np.empty(values.shape[::-1], np.float32)
         for rank, knots, column in zip(ranks, self.knots, values.T.copy(), strict=True):
             # Knots are in order, with any gaps last, and a gap ties with a gap.

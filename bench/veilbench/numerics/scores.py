@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax
+import scipy
 
 from veilbench.base.arrays import Bools, Floats, Ints
 
@@ -70,7 +70,7 @@ def _one_against_rest(scores: Floats, truth: Ints) -> list[tuple[Floats, Bools]]
     if scores.shape[1] == 2:
         # Probabilities would round to 1 and tie.
         return [(scores[:, 1].astype(np.float64) - scores[:, 0], truth == 1)]
-    evidence = log_softmax(scores.astype(np.float64), axis=1)
+    evidence = scipy.special.log_softmax(scores.astype(np.float64), axis=1)
     return [(evidence[:, label], truth == label) for label in present]
 
 
@@ -151,7 +151,7 @@ def macro_f1(scores: Floats, truth: Ints) -> float:
 
 
 def log_likelihood(scores: Floats, truth: Ints) -> float:
-    return float(log_softmax(scores, axis=1)[np.arange(len(truth)), truth].mean())
+    return float(scipy.special.log_softmax(scores, axis=1)[np.arange(len(truth)), truth].mean())
 
 
 HEADLINES: dict[str, Metric] = {"auc": auc, "accuracy": accuracy, "map@5": map_at_5}

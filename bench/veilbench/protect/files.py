@@ -1,8 +1,5 @@
-"""The job of `bench protect`: from a file to a protected file, by a new release or a saved one."""
+"""The job of `bench protect`: from a file to a protected file, by a new release."""
 
-import hashlib
-import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,17 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from veilbench.base.cautions import Caution
-from veilbench.base.errors import Failure, InputError, attempt
+from veilbench.base.errors import Failure, attempt
 from veilbench.base.progress import Stages, quietly
 from veilbench.base.spelling import spell_settings
 from veilbench.data.dataset import Dataset, Table
-from veilbench.files.cells import number
-from veilbench.files.writing import check_output, replacing, writing
-from veilbench.plugins.defense import Defense
-from veilbench.plugins.plugin import find
-from veilbench.plugins.versions import is_built_in
 from veilbench.protect import saving
-from veilbench.protect.cautions import garbled, release_cautions, uncovered
+from veilbench.protect.cautions import release_cautions
+from veilbench.protect.output import Output
 from veilbench.protect.protection import Protection
 from veilbench.records.record import Record
 from veilbench.report import gate
@@ -28,30 +21,11 @@ from veilbench.running import catalog
 from veilbench.running.auditing import Audit
 from veilbench.running.requests import ALL, Request
 from veilbench.tables.as_written import Labelled, beyond_tidying, telling_spellings
-from veilbench.tables.features import encode_features, learn_features
+from veilbench.tables.features import learn_features
 from veilbench.tables.formats import Source
 from veilbench.tables.frame import Column, Frame
-from veilbench.tables.output import check_format, write_rows
 from veilbench.tables.roles import AssignedTable, Roles, assign_roles
 from veilbench.training.device import choose_device
-
-
-@dataclass(frozen=True)
-class Output:
-    path: Path
-    # Columns that are copied as they are.
-    kept: Sequence[str] = ()
-
-    def check(self, *inputs: str | Path) -> None:
-        check_format(self.path, bool(self.kept))
-        check_output(self.path, inputs)
-
-    def kept_columns(self, frame: Frame) -> list[Column]:
-        return [frame.find(name) for name in dict.fromkeys(self.kept)]
-
-    def write(self, frame: Frame, released: Table) -> None:
-        with writing(self.path), replacing(self.path) as partial:
-            write_rows(partial, self.path.suffix.lower(), self.kept_columns(frame), released)
 
 
 @dataclass(frozen=True)
@@ -99,7 +73,12 @@ def protect_file(
     if isinstance(made, Failure):
         return Protected(unseen, None, [made.reason])
     protection, released = made
-    about = defense.name, spell_settings(dict(defense)), defense.guarantee(), _sha256(table)
+    about = (
+        defense.name,
+        spell_settings(dict(defense)),
+        defense.guarantee(),
+        saving.sha256_of(table),
+    )
     saved = saving.Saved(*about, assigned.features, len(frame.columns), protection)
     to_save = saving.packed(saved, type(defense)) if save else {}
 
@@ -120,10 +99,6 @@ def protect_file(
     return Protected(unseen, as_written, released=released, doubts=doubts)
 
 
-def _sha256(table: Table) -> str:
-    return hashlib.sha256(table.content()).hexdigest()
-
-
 def _as_written(
     frame: Frame, assigned: AssignedTable, released: Table, kept: Sequence[Column]
 ) -> Dataset:
@@ -137,78 +112,3 @@ def _as_written(
     notes = tuple(f"The attackers also see the kept column {column.name}." for column in kept)
     inputs = Table(values[assigned.rows])
     return replace(data, inputs=inputs, notes=notes, warnings=tuple(found), dropped={})
-
-
-@dataclass(frozen=True)
-class Applied:
-    saved: saving.Saved
-    released: Table
-    guarantee: str
-    warnings: list[str]
-
-
-def apply_saved(
-    source: Source, folder: Path, output: Output, defense: str | type[Defense] | None = None
-) -> Applied:
-    """`defense` is needed for a plug-in's release alone."""
-    output.check(*source.paths, folder)
-    own = [find(defense, catalog.defenses(), Defense)] if defense else []
-    saved = saving.load(folder, {**catalog.defenses(), **{each.name: each for each in own}})
-    if own and own[0].name != saved.defense:
-        raise InputError(f"The release in {folder} was made by {saved.defense}, not {defense}.")
-    proved = _guarantee(saved, folder)
-    frame = source.read([*(feature.column for feature in saved.features), *output.kept])
-    table = encode_features(_lined_up(frame, saved), saved.features)
-    released = attempt(lambda: saved.protection(table))
-    if isinstance(released, Failure):
-        raise InputError(f"The release in {folder} cannot be applied. {released.reason}")
-    output.write(frame, released)
-    fitted_rows = _sha256(table) == saved.fitted_on_sha256
-    beside = uncovered(saved.protection.keeps_columns, saved.features, output.kept, bool(proved))
-    found = [each.text for each in (*frame.warnings, *beside, *garbled(output.kept_columns(frame)))]
-    found += ["These are the very rows that the release was fitted on."] * fitted_rows
-    if proved and output.kept:
-        proved = f"None for the file, which has kept columns. For the other columns alone: {proved}"
-    return Applied(
-        saved, released, proved or "None. `bench audit` measures what still leaks.", found
-    )
-
-
-def _guarantee(saved: saving.Saved, folder: Path) -> str | None:
-    """Anyone can edit the stored sentence, so ε is read from the noise that is really added."""
-    if (epsilon := getattr(saved.protection.release, "proved_epsilon", None)) is None:
-        built_in = is_built_in(catalog.defenses().get(saved.defense, object))
-        unchecked = (
-            f"The plug-in stated this when it was saved, and it is not checked: {saved.guarantee}"
-        )
-        return unchecked if saved.guarantee and not built_in else None
-    if not isinstance(epsilon, int | float) or not 0 < epsilon < math.inf:
-        raise InputError(f"{folder / saving.DESCRIPTION} is damaged: ε is not a positive number.")
-    stated = re.findall(r"(?:ε = |\bepsilon=)([-+.\de]*\d)", f"{saved.guarantee} {saved.settings}")
-    if not all(math.isclose(number(each), epsilon, rel_tol=1e-5) for each in stated):
-        raise InputError(
-            f"{folder / saving.DESCRIPTION} was edited: the ε that it states is not that of its "
-            "noise. Fit and save the release again."
-        )
-    # Nothing in the release shows where its bounds came from.
-    covered = "each row that the defense was not fitted on"
-    if ".json" in str(saved.settings).lower():
-        covered += ", and for those too if the bounds were declared as its settings say"
-    return (
-        f"Local differential privacy with ε = {epsilon:g} for {covered}. A person with n rows "
-        "spends n × ε, and each new release of a row spends it again."
-    )
-
-
-def _lined_up(frame: Frame, saved: saving.Saved) -> Frame:
-    """Without a header, columns go by number, and leaving out the labels shifts them."""
-    if any(column.named for column in frame.columns) or len(frame.columns) == saved.columns:
-        return frame
-    numbers = [feature.column for feature in saved.features]
-    if len(frame.columns) != len(numbers) or not all(map(str.isdecimal, numbers)):
-        raise InputError(
-            f"{frame.title} has no header, and not the {saved.columns} columns that it was "
-            "fitted on. Give it those, or a header."
-        )
-    pairs = zip(sorted(numbers, key=int), frame.columns, strict=True)
-    return replace(frame, columns=[replace(column, name=name) for name, column in pairs])

@@ -12,6 +12,7 @@ import numpy as np
 from safetensors import numpy as safetensors
 
 from veilbench.base.errors import InputError
+from veilbench.data.dataset import Table
 from veilbench.files.text import explained, read_text
 from veilbench.files.writing import check_output, resolved, write_file
 from veilbench.numerics import affine, gaps, ramps, ranks
@@ -67,6 +68,10 @@ def _parts_with(defense: type[Defense] | None) -> dict[str, type[Any]]:
     for built_in in filter(is_built_in, catalog.defenses().values()):
         parts |= getattr(sys.modules[built_in.__module__], "SAVED_PARTS", {})
     return parts | PARTS
+
+
+def sha256_of(table: Table) -> str:
+    return hashlib.sha256(table.content()).hexdigest()
 
 
 def check_folder(folder: Path, inputs: Iterable[str | Path], output: Path) -> None:

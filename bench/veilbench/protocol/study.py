@@ -174,10 +174,12 @@ class Study:
 
     def own_adversaries(self, fitted: list[Fitted], folds: list[Released]) -> dict[str, Measured]:
         """How the adversaries that the defense trained against do on the test rows."""
-        scorers = {id(fold): each.adversaries for fold, each in zip(folds, fitted, strict=True)}
+        scorers = {
+            id(fold.split): each.adversaries for fold, each in zip(folds, fitted, strict=True)
+        }
 
         def ask(question: Question) -> Guess:
-            scorer = scorers[id(question.released)][question.goal.name]
+            scorer = scorers[id(question.released.split)][question.goal.name]
             validation, test = (
                 as_logits(scorer(rows), len(rows), question.goal.classes, "The adversary")
                 for rows in (question.released.validation, question.released.test)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from veilbench.base.arrays import Floats, Ints
 
@@ -52,4 +52,4 @@ class TreeSum:
             logits += self.value[at]
         if logits.shape[1] == 1:
             logits = np.hstack([np.zeros_like(logits), logits])
-        return np.asarray(softmax(logits, axis=1))
+        return np.asarray(scipy.special.softmax(logits, axis=1))

@@ -1,0 +1,95 @@
+"""`bench protect --load`. It imports nothing that trains or attacks, and so starts quickly."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from veilbench.base.errors import Failure, InputError, attempt
+from veilbench.data.dataset import Table
+from veilbench.files.cells import number
+from veilbench.plugins.defense import Defense
+from veilbench.plugins.plugin import find
+from veilbench.plugins.versions import is_built_in
+from veilbench.protect import saving
+from veilbench.protect.cautions import garbled, uncovered
+from veilbench.protect.output import Output
+from veilbench.running import catalog
+from veilbench.tables.features import encode_features
+from veilbench.tables.formats import Source
+from veilbench.tables.frame import Frame
+
+
+@dataclass(frozen=True)
+class Applied:
+    saved: saving.Saved
+    released: Table
+    guarantee: str
+    warnings: list[str]
+
+
+def apply_saved(
+    source: Source, folder: Path, output: Output, defense: str | type[Defense] | None = None
+) -> Applied:
+    """`defense` is needed for a plug-in's release alone."""
+    output.check(*source.paths, folder)
+    own = [find(defense, catalog.defenses(), Defense)] if defense else []
+    saved = saving.load(folder, {**catalog.defenses(), **{each.name: each for each in own}})
+    if own and own[0].name != saved.defense:
+        raise InputError(f"The release in {folder} was made by {saved.defense}, not {defense}.")
+    proved = _guarantee(saved, folder)
+    frame = source.read([*(feature.column for feature in saved.features), *output.kept])
+    table = encode_features(_lined_up(frame, saved), saved.features)
+    released = attempt(lambda: saved.protection(table))
+    if isinstance(released, Failure):
+        raise InputError(f"The release in {folder} cannot be applied. {released.reason}")
+    output.write(frame, released)
+    fitted_rows = saving.sha256_of(table) == saved.fitted_on_sha256
+    beside = uncovered(saved.protection.keeps_columns, saved.features, output.kept, bool(proved))
+    found = [each.text for each in (*frame.warnings, *beside, *garbled(output.kept_columns(frame)))]
+    found += ["These are the very rows that the release was fitted on."] * fitted_rows
+    if proved and output.kept:
+        proved = f"None for the file, which has kept columns. For the other columns alone: {proved}"
+    return Applied(
+        saved, released, proved or "None. `bench audit` measures what still leaks.", found
+    )
+
+
+def _guarantee(saved: saving.Saved, folder: Path) -> str | None:
+    """Anyone can edit the stored sentence, so ε is read from the noise that is really added."""
+    if (epsilon := getattr(saved.protection.release, "proved_epsilon", None)) is None:
+        built_in = is_built_in(catalog.defenses().get(saved.defense, object))
+        unchecked = (
+            f"The plug-in stated this when it was saved, and it is not checked: {saved.guarantee}"
+        )
+        return unchecked if saved.guarantee and not built_in else None
+    if not isinstance(epsilon, int | float) or not 0 < epsilon < math.inf:
+        raise InputError(f"{folder / saving.DESCRIPTION} is damaged: ε is not a positive number.")
+    stated = re.findall(r"(?:ε = |\bepsilon=)([-+.\de]*\d)", f"{saved.guarantee} {saved.settings}")
+    if not all(math.isclose(number(each), epsilon, rel_tol=1e-5) for each in stated):
+        raise InputError(
+            f"{folder / saving.DESCRIPTION} was edited: the ε that it states is not that of its "
+            "noise. Fit and save the release again."
+        )
+    # Nothing in the release shows where its bounds came from.
+    covered = "each row that the defense was not fitted on"
+    if ".json" in str(saved.settings).lower():
+        covered += ", and for those too if the bounds were declared as its settings say"
+    return (
+        f"Local differential privacy with ε = {epsilon:g} for {covered}. A person with n rows "
+        "spends n × ε, and each new release of a row spends it again."
+    )
+
+
+def _lined_up(frame: Frame, saved: saving.Saved) -> Frame:
+    """Without a header, columns go by number, and leaving out the labels shifts them."""
+    if any(column.named for column in frame.columns) or len(frame.columns) == saved.columns:
+        return frame
+    numbers = [feature.column for feature in saved.features]
+    if len(frame.columns) != len(numbers) or not all(map(str.isdecimal, numbers)):
+        raise InputError(
+            f"{frame.title} has no header, and not the {saved.columns} columns that it was "
+            "fitted on. Give it those, or a header."
+        )
+    pairs = zip(sorted(numbers, key=int), frame.columns, strict=True)
+    return replace(frame, columns=[replace(column, name=name) for name, column in pairs])
