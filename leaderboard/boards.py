@@ -85,6 +85,13 @@ class Board:
         return [point for points in self.curves.values() for point in points]
 
     def setting(self, point: Point) -> str:
+        return self._settings[point]
+
+    @cached_property
+    def _settings(self) -> dict[Point, str]:
+        return {point: self._spelled(point) for point in self.points}
+
+    def _spelled(self, point: Point) -> str:
         """Those that were typed, or that most of its neighbours do not share."""
         others = [each.first.defense.settings for each in self.curves[point.defense]]
         shown = {

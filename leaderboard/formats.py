@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
@@ -42,9 +43,10 @@ def all_tables(rankings: Sequence[Ranking]) -> list[TextTable]:
 
 
 def _one_line(text: str) -> str:
-    return plain(text.replace("\n", " ")).plain
+    return text if text.isprintable() else plain(text.replace("\n", " ")).plain
 
 
+@lru_cache(maxsize=64)
 def _least_width(column: Sequence[str]) -> int:
     """Short cells stay on one line. The header and long cells may wrap, but only between words."""
     header, *cells = (_one_line(text) for text in column)

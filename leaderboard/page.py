@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
 from statistics import fmean
@@ -13,7 +14,7 @@ from veilbench.report.pages import rendered
 
 from .boards import Board
 from .figures import figures
-from .points import share
+from .points import Point, share
 from .ranking import USUAL_BUDGETS, Ranking, overall, percent, rank
 from .tables import board_table, overall_table
 
@@ -42,17 +43,23 @@ def page(boards: Sequence[Board], budget: float) -> str:
 
 def _grid(ranking: Ranking) -> dict[str, Any]:
     """Each attacker's score on each defense, and how dark its cell is."""
-    names, rows = dict[str, None](), []
-    for place in ranking.places:
-        leaks = [record.leakage[place.point.secret] for record in place.point.records]
-        names |= dict.fromkeys(leaks[0].by_attack)
-        scores = {
-            name: fmean(leak.by_attack[name] for leak in leaks if name in leak.by_attack)
-            for name in leaks[0].by_attack
-        }
-        depths = {name: share(leaks, of=value).value for name, value in scores.items()}
-        rows.append({"point": place.point, "scores": scores, "depths": depths})
-    return {"attackers": list(names), "rows": rows}
+    rows = [_row(place.point) for place in ranking.places]
+    return {
+        "attackers": list(dict.fromkeys(n for row in rows for n in row["scores"])),
+        "rows": rows,
+    }
+
+
+@lru_cache(maxsize=256)
+def _row(point: Point) -> dict[str, Any]:
+    """The same at every budget."""
+    leaks = [record.leakage[point.secret] for record in point.records]
+    scores = {
+        name: fmean(leak.by_attack[name] for leak in leaks if name in leak.by_attack)
+        for name in leaks[0].by_attack
+    }
+    depths = {name: share(leaks, of=value).value for name, value in scores.items()}
+    return {"point": point, "scores": scores, "depths": depths}
 
 
 def _vega() -> str:

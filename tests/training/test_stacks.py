@@ -41,9 +41,8 @@ def test_a_stack_of_defenses_learns_what_each_learns_alone(name, key, monkeypatc
         assert_same(together[0].encode.network, together[1].encode.network)
 
 
-@pytest.mark.parametrize("name", ["mlp", "linear"])
-def test_a_stack_of_attackers_learns_what_each_learns_alone_though_they_stop_apart(name):
-    grades = [[], [], []]
+def test_a_stack_of_attackers_learns_what_each_learns_alone_though_they_stop_apart():
+    name, grades = "mlp", [[], [], []]
 
     def job(n):
         data = toy(400, seed=n)

@@ -1,5 +1,7 @@
 """The `bench` command. Each subcommand imports its work when called, so that --help is quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from importlib import metadata
@@ -44,6 +46,9 @@ def _terminate(*signal_and_frame: object) -> None:
 
 
 def main() -> None:
+    # Searching for cycles takes a fifth of the time to load the libraries, and again at the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for output in (sys.stdout, sys.stderr):
         # Windows gives a file or a pipe its legacy code page. A console knows what it can show.
         if hasattr(output, "reconfigure"):

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 def plain(text: str, style: str = "") -> Text:
     """Control characters are spelled out, so that they cannot steer the terminal."""
+    if text.isprintable():
+        return Text(text, style=style)
     safe = (
         c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text
     )
