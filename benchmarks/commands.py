@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import psutil
 
@@ -41,13 +42,16 @@ def resident_bytes(pid: int) -> int:
     return 0
 
 
-def measure(arguments: list[str], keep: str | None) -> tuple[float, float]:
+def measure(
+    arguments: list[str], keep: Path | str | None, environment: dict[str, str] | None = None
+) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as scratch:
         started = time.perf_counter()
         child = subprocess.Popen(
             [sys.executable, "-m", "veilbench", *arguments],
             cwd=keep or scratch,
             stdout=subprocess.DEVNULL,
+            env=environment,
         )
         peak = 0
         while child.poll() is None:

@@ -44,7 +44,7 @@ def test_each_copes_with_a_single_class_and_constant_values(name):
 def test_all_comes_near_the_best_possible_score(case):
     found, best = case.run(cell(attack="all"))
     assert best > 0.78
-    assert found.value == pytest.approx(best, abs=0.05)
+    assert found.value == pytest.approx(best, abs=0.025)
 
 
 @pytest.mark.parametrize("kind", NO_LEAKS)

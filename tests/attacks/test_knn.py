@@ -25,3 +25,12 @@ def test_lessons_that_share_a_search_score_as_they_would_alone():
     lessons += [replace(lessons[0], effort=0.1)]
     for each, scorer in zip(lessons, Knn().fit_many(lessons), strict=True):
         assert np.array_equal(scorer(values[:50]), Knn().fit(each)(values[:50]))
+
+
+@pytest.mark.parametrize(("rows", "width", "count"), [(5003, 40, 32), (9001, 8, 384)])
+def test_a_large_search_finds_the_nearest_by_the_straight_line(rows, width, count):
+    values = np.random.default_rng(0).integers(-200, 200, (rows + 50, width)).astype(np.float32)
+    known, asked = np.split(values, [rows])
+    squares = ((known - asked[:, None]) ** 2).sum(axis=2)
+    found = np.take_along_axis(squares, nearest(known, asked, count).astype(int), axis=1)
+    np.testing.assert_array_equal(np.sort(found), np.sort(squares)[:, :count])

@@ -2,6 +2,8 @@ import json
 import re
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -219,3 +221,11 @@ def test_a_kept_column_in_a_guessed_code_page_is_warned_of(bench, rows):
     line = f"{FIT} --defense none --keep town --json"
     assert "--encoding" in bench(line).err
     assert "--encoding" not in bench(f"{line} --encoding cp1250").err
+
+
+def test_applying_a_matrix_loads_nothing_that_trains():
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
+    code += "from veilbench.cli.app import main; main()"
+    line = ["protect", FIXTURES / "rows.csv", "--load", FIXTURES / "inlp", "--output", "out.csv"]
+    loaded = subprocess.check_output([sys.executable, "-c", code, *line], text=True).split()
+    assert {"torch", "sklearn", "scipy.special"} & set(loaded) == set()

@@ -6,8 +6,10 @@ import sys
 
 import pytest
 
+import veilbench
+from veilbench.base.processes import Helpers
 from veilbench.protocol import outcomes
-from veilbench.running import catalog, jobs, launching, workers
+from veilbench.running import catalog, jobs, launching
 from veilbench.running.grids import requests
 
 QUICK = "--attack linear --folds 1"
@@ -43,10 +45,23 @@ def test_a_run_with_a_helper_process_gives_the_same_scores(bench, small_course, 
     line = f"run --defense laplace {QUICK} --json"
     alone = json.loads(bench(line).out)
     monkeypatch.setattr(launching, "LEAST_SHARED_WORK", 0)
-    for module in (launching, workers):
-        monkeypatch.setattr(module, "cores", lambda: 2)
+    monkeypatch.setattr(launching, "cores", lambda: 2)
     monkeypatch.setattr(jobs, "find_baselines", None)
     assert scores(json.loads(bench(line).out)) == scores(alone)
+
+
+def test_folds_that_a_helper_takes_score_the_same(small_course, monkeypatch):
+    def found():
+        return scores(veilbench.run("none", "all", dataset="mooc", folds=3))
+
+    def in_the_helper(helpers, pieces):
+        return reversed([(at, helpers.start(each).result()) for at, each in enumerate(pieces)])
+
+    alone, shared = found(), Helpers.share
+    monkeypatch.setattr(launching, "LEAST_SHARED_WORK", 0)
+    monkeypatch.setattr(launching, "cores", lambda: 2)
+    monkeypatch.setattr(Helpers, "share", lambda h, p: (in_the_helper if h else shared)(h, p))
+    assert found() == alone
 
 
 def test_a_finished_sweep_computes_nothing_and_loads_no_torch(bench, small_course):

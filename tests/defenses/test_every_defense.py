@@ -108,16 +108,19 @@ def test_the_rounding_residue_of_leace_in_the_same_columns_is_found():
 
 
 def test_a_misled_adversary_is_pushed_to_flipped_answers_or_the_class_frequencies():
-    def losses(answers, classes, logits):
+    def aim(answers, guess):
+        """With a network that passes its input on, the gradient is the guess less the aim."""
         stack, head = Stack([4], [np.random.default_rng(0)], "cpu"), Head("secrets", (), 1, True)
-        player = Predictor(stack, [Attribute("secret", np.array(answers), classes)], 1, head)
-        player.network.biases[0].data[:] = torch.tensor(logits).log()
-        batch = torch.zeros(1, 1, 1), torch.tensor([[0]])
-        return player.loss(*batch).item(), player.encoder_loss(*batch).item()
+        secret = Attribute("secret", np.array(answers), len(guess))
+        player = Predictor(stack, [secret], len(guess), head, batch=1)
+        player.network.layers[0][:] = np.eye(len(guess), len(guess) + 1)
+        logits, rows = torch.tensor([[guess]]).log().requires_grad_(), torch.tensor([[0]])
+        assert player.loss(logits, rows).item() == pytest.approx(-np.log(guess[0]))
+        player.encoder_loss(logits, rows).sum().backward()
+        return guess - logits.grad.numpy().ravel()
 
-    assert losses([0, 0, 1, 1], 2, [0.8, 0.2]) == pytest.approx(-np.log([0.8, 0.2]))
-    frequencies, guess = np.array([2.5, 1.5, 1.5]) / 5.5, [0.5, 0.3, 0.2]
-    assert losses([0, 0, 1, 2], 3, guess)[1] == pytest.approx(-frequencies @ np.log(guess))
+    assert aim([0, 0, 1, 1], [0.8, 0.2]) == pytest.approx([0, 1], abs=1e-6)
+    assert aim([0, 0, 1, 2], [0.5, 0.3, 0.2]) == pytest.approx(np.array([2.5, 1.5, 1.5]) / 5.5)
 
 
 def test_inlp_drops_a_direction_per_round_but_not_a_last_one_that_tells_nothing():

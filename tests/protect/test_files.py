@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 from made_tables import people
 
-from veilbench.protect.files import Output, apply_saved, protect_file
+from veilbench.protect.applying import apply_saved
+from veilbench.protect.files import protect_file
+from veilbench.protect.output import Output
 from veilbench.running.auditing import Audit
 from veilbench.tables.formats import Source
 from veilbench.tables.roles import Roles

@@ -2,7 +2,6 @@
 
 import math
 import sys
-import warnings
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -37,10 +36,13 @@ def choose_device(wanted: str) -> str:
     if problem := _trial_step():
         if wanted == "cuda":
             raise InputError(f"The GPU fails a small step of training: {problem} Use --device cpu.")
-        warnings.warn(
-            f"The GPU fails a small step of training, so the CPU is used: {problem}", stacklevel=1
-        )
+        _say_once(f"The GPU fails a small step of training, so the CPU is used: {problem}")
     return "cpu" if problem else "cuda"
+
+
+@cache
+def _say_once(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 def _has_gpu() -> bool:
