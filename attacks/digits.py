@@ -83,7 +83,7 @@ def _families(column: Floats) -> list[tuple[Reader, Any]]:
 
 def _phase(bins: int, frequency: Any, column: Floats) -> Ints:
     turns = np.minimum(np.abs(column), 1e17 / frequency) * (frequency * bins)
-    return (turns * (1 + 2**-51)).astype(np.int64) % bins
+    return np.asarray(turns * (1 + 2**-51)).astype(np.int64) % bins
 
 
 def _significant_digit(place: Any, column: Floats) -> Ints:
@@ -92,7 +92,7 @@ def _significant_digit(place: Any, column: Floats) -> Ints:
 
 
 def _bits(shift: Any, column: Floats) -> Ints:
-    return (np.ascontiguousarray(column, np.float64).view(np.int64) >> shift) & 15
+    return np.asarray((np.ascontiguousarray(column, np.float64).view(np.int64) >> shift) & 15)
 
 
 def _strongest_remainder(column: Floats, signs: Floats, length: int) -> Reader:

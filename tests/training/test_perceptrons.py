@@ -43,13 +43,13 @@ def test_losses_gradients_and_steps_are_those_of_pytorch(kind, device):
         values = torch.tensor(VALUES, requires_grad=True)
         (loss := theirs(twin(values), torch.as_tensor(Arrays("cpu").put(answers)))).backward()
         found = ours(arrays, network.forward(), arrays.put(answers.T[None]))
-        assert float(found[0]) == pytest.approx(loss.item(), abs=1e-4)
+        assert float(found[0]) == pytest.approx(loss.item(), abs=1e-5)
         np.testing.assert_allclose(network.input_gradient()[0].T, values.grad, atol=1e-5)
         adam.step()
         network.learn(0.01)
     end = network.frozen(network.flat[0])
     for own, other in zip(end.weights + end.biases, weights + biases, strict=True):
-        np.testing.assert_allclose(own, other.detach(), atol=3e-4)
+        np.testing.assert_allclose(own, other.detach(), atol=1e-5)
 
 
 def test_an_attacker_learns_the_same_with_tensors_as_with_arrays():

@@ -61,7 +61,7 @@ def _trial_step() -> str | None:
 
     try:
         weights = torch.ones(2, 4, 4, device="cuda", requires_grad=True)
-        (weights @ weights).sum().backward()  # type: ignore[no-untyped-call]
+        (weights @ weights).sum().backward()
         torch.optim.SGD([weights], 1 / 8).step()
         return "Its result is wrong." if weights.any() else None
     except Exception as error:

@@ -34,7 +34,7 @@ class LossTerm(nn.Module):
         """Takes a step, and gives the loss before it."""
         self._optimiser = self._optimiser or StackAdam([{"params": [*self.parameters()]}], rate)
         loss = self.loss(vectors, rows)
-        loss.sum().backward()  # type: ignore[no-untyped-call]
+        loss.sum().backward()
         self._optimiser.step()
         return loss.detach()
 

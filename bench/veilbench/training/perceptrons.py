@@ -113,11 +113,9 @@ class Perceptrons:
         change += EPSILON / math.sqrt(second)
         xp.divide(mean, change, out=change)
         change *= rate * first / math.sqrt(second)
-        weights -= change
         if self.decay:
-            xp.multiply(weights, self._decays, out=change)
-            change *= rate * self.decay
-            weights -= change
+            weights *= 1 - rate * self.decay * self._decays
+        weights -= change
 
     def keep(self, models: list[int]) -> None:
         self.flat, self._mean, self._square = (
