@@ -52,7 +52,7 @@ def _identities():
 
 
 def _attacker(name):
-    runs = score(toy(600), attack=name), score(_identities(), attack=name)
+    runs = score(toy(2400), attack=name), score(_identities(), attack=name)
     return {key: each.value for run in runs for key, each in run.leakage.items()}
 
 
