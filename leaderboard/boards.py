@@ -155,6 +155,9 @@ def _of_one_version(records: list[tuple[Record, bool]]) -> Board:
         f"since this board ranks {ours}."
         for (theirs, ours), names in others.items()
     ]
+    has_published = not all(yours for _, yours in records)
+    if has_published and any(yours and each.scoring != scoring for each, yours in records):
+        left_out.append("To rank your records alone, name their folder with --results.")
     return Board(kept, left_out)
 
 

@@ -33,7 +33,7 @@ def test_a_board_ranks_one_scoring_version_and_says_what_it_left_out(bench, home
 def test_the_published_records_stand_and_ones_own_of_another_version_are_named():
     (board,) = boards_of([(record("theirs", SCORING - 1), False), (record("mine"), True)])
     assert list(board.curves) == ["theirs"]
-    assert "(mine *)" in board.notes[-1]
+    assert ("(mine *)" in board.notes[-2], "--results" in board.notes[-1]) == (True, True)
 
 
 def test_a_curve_holds_one_version_of_its_defense():
