@@ -8,7 +8,9 @@ from veilbench.plugins.attacker import LEAST_GAIN, TOP_GRADE, Attacker, Lesson
 from veilbench.plugins.defense import Scorer
 
 LEAF_SIZES = (1, 4, 16, 64, 256, 1024)
-ROUGH_TREES, PILOT_TREES, TREES, TREES_FOR_MANY_CLASSES = 12, 6, 48, 100
+ROUGH_TREES, PILOT_TREES, TREES = 12, 6, 48
+# A leaf votes for few classes, so the more there are, the more trees it takes.
+TREES_FOR_MANY_CLASSES = 100, 200
 # A pilot forest that is this far behind the boosted trees will not catch up with them.
 HOPELESS = 0.03
 BOOSTING_STAGES, ROUNDS_PER_GRADE = (30, 70, 150), 5
@@ -31,18 +33,18 @@ class Trees(Attacker):
         sizes = LEAF_SIZES[few_classes : 4 if lesson.classes > 200 else None]
         forest = Forest(lesson.at_most(20_000))
         if lesson.effort < 1:
-            # So few trees need larger leaves.
-            forest.grow(ROUGH_TREES, sizes[1])
-            return lesson.climb(map(forest.scorer, sizes[1:]))
+            sizes = tuple(each for each in sizes if each > 1)
+            forest.grow(ROUGH_TREES, sizes[0])
+            return lesson.climb(map(forest.scorer, sizes))
         if not few_classes:
-            forest.grow(TREES_FOR_MANY_CLASSES, sizes[0])
+            forest.grow(int(np.clip(lesson.classes, *TREES_FOR_MANY_CLASSES)), sizes[0])
             return lesson.climb(map(forest.scorer, sizes))
         forest.grow(PILOT_TREES, sizes[0])
         grades = [lesson.grade(forest.scorer(size)(lesson.validation)) for size in sizes]
         boosted = _boosted(lesson.at_most(40_000)) if np.ptp(lesson.answers) else None
-        if boosted and lesson.grade(boosted(lesson.validation)) > min(
-            max(grades) + HOPELESS, TOP_GRADE
-        ):
+        # Small leaves are noisy, and gain much more from further trees.
+        within_reach = max(grades) + HOPELESS * (3 if np.argmax(grades) < 2 else 1)
+        if boosted and lesson.grade(boosted(lesson.validation)) > min(within_reach, TOP_GRADE):
             return boosted
         # More trees can do with smaller leaves than a few.
         sizes = sizes[max(int(np.argmax(grades)) - 1, 0) :]
@@ -83,7 +85,8 @@ def _boosted(lesson: Lesson) -> Scorer:
         tried = list(map(scores, staged(validation)))
         grades = list(map(lesson.grade, tried))
         earlier = max(grades[: 2 * len(grades) // 3])
-        if max(grades) < earlier + 5 * LEAST_GAIN or max(grades) >= TOP_GRADE:
+        is_level = max(grades) < earlier + 5 * LEAST_GAIN
+        if max(grades) >= TOP_GRADE or (is_level and not lesson.is_faint(max(grades))):
             break
     best = int(np.argmax(grades))
     on_validation = tried[best]

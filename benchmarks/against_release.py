@@ -38,7 +38,7 @@ print(json.dumps({"seconds": s.timed(lambda: s.Gan.fit_many(jobs, study.setup(""
 """
 # name: (arguments, the gain that is wanted)
 WORK = {
-    "ufrgs": ("audit {ufrgs} --secret 1 --task 11", 5),
+    "ufrgs": ("audit {ufrgs} --secret 1 --task 11 --folds 1", 5),
     "oulad": (f"run --dataset oulad {ALL}", 5),
     "sixteen": ("run --dataset oulad --defense sixteen:Sixteen --attack all --folds 1", 20),
     "mooc": (f"run --dataset mooc {ALL}", 3),

@@ -43,7 +43,7 @@ def contest(
     rules: Rules | None = None,
 ) -> list[dict[str, Guess]]:
     """For each question, each attacker's best guess. With `only`, there is nothing to screen."""
-    counters = [each.name for each in attackers if vars(type(each)).get("tends_to_counts")]
+    counters = [each.name for each in attackers if each.tends_to_counts]
     counted = [by_counting(each) if counters else None for each in questions]
     guesses = [dict.fromkeys(counters, each) if each else {} for each in counted]
     rough: list[Rough] = [{} for _ in questions]
@@ -77,6 +77,7 @@ def contest(
                 guesses[number][attacker.name] = guess
 
     for question, found in zip(questions, guesses, strict=True):
+        # In the attackers' order, which decides among equal grades.
         found |= {each.name: found.pop(each.name) for each in attackers}
         found |= {name: own for name, rule in (rules or {}).items() if (own := rule(question))}
         if blend and len(found) > 1:

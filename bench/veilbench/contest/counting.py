@@ -38,6 +38,7 @@ def by_counting(question: Question) -> Guess | None:
                 table = np.log(smoothed / smoothed.sum(axis=1, keepdims=True), dtype=np.float32)
                 tried.append(_Counted(question.grade(table[few.validation]), table, source))
     _, table, source = max(tried, key=lambda each: each.grade)
+    table = np.vstack([table, question.log_prior], dtype=np.float32)
     return calibrated(question, table[few.validation], table[few.test], f"counts, {source} rows")
 
 

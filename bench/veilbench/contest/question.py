@@ -110,7 +110,8 @@ class Question:
         shown = self.shown(candidate)
         values, rows = shown.values, shown.rows
         if effort < 1:
-            most = self.sample_sizes[not (small and attacker.is_slow)]
+            least, most = self.sample_sizes
+            most = least if small and attacker.is_slow else most
             kept = _sample(self.goal.values[rows], most, self.goal.classes)
             values, rows = values[:SCREENING_DRAWS, kept], rows[kept]
         return Lesson(

@@ -23,7 +23,7 @@ SOURCES = ("known", "held-out")
 
 
 class FewValues(NamedTuple):
-    """A release's distinct rows, and which of them each row is."""
+    """A release's distinct rows, and which of them each row is. A new one is −1."""
 
     values: Floats
     known: Ints
@@ -75,13 +75,13 @@ class Released:
         if len({row.tobytes() for row in self.known[0, : 10 * most + 1]}) > most:
             return None
         places: dict[bytes, int] = {}
-        parts = self.known.reshape(-1, self.known.shape[2]), self.validation, self.test
-        known, validation, test = (
+        known, validation = (
             np.array([places.setdefault(row.tobytes(), len(places)) for row in part])
-            for part in parts
+            for part in (self.known.reshape(-1, self.known.shape[2]), self.validation)
         )
         if len(places) > most:
             return None
+        test = np.array([places.get(row.tobytes(), -1) for row in self.test])
         values = np.frombuffer(b"".join(places), self.known.dtype).reshape(len(places), -1)
         return FewValues(values, known.reshape(self.known.shape[:2]), validation, test)
 

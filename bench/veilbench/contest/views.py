@@ -11,12 +11,13 @@ import numpy as np
 
 from veilbench.base.arrays import Floats, spaced_rows, to_float32
 from veilbench.contest.whitening import Whitening
-from veilbench.numerics.ranks import Ranks
+from veilbench.numerics.ranks import MOST_KNOTS, Ranks
 
 View: TypeAlias = Callable[[Floats], Floats]
 
 NARROW = 32
 ORDER_STATISTICS = 9
+KEPT_VALUES = 4_000_000
 
 
 def as_is(values: Floats) -> View:
@@ -33,7 +34,10 @@ def standardised(values: Floats) -> View:
 
 
 def ranks(values: Floats) -> View:
-    return Ranks.fit(values, bell_shaped=True)
+    """As fine as memory allows: values between two knots merge, and each may tell on its own."""
+    return Ranks.fit(
+        values, bell_shaped=True, knots=max(KEPT_VALUES // values.shape[1], MOST_KNOTS)
+    )
 
 
 def whitened(values: Floats) -> View:
@@ -80,7 +84,7 @@ def for_tasks(values: Floats) -> View:
 
 
 def _ranks_of(transform: View, values: Floats) -> View:
-    ranked = ranks(transform(values))
+    ranked = Ranks.fit(transform(values), bell_shaped=True)
     return lambda rows: ranked(transform(rows))
 
 

@@ -1,6 +1,7 @@
 """The rank transform, which undoes any stretching of a column."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,14 +24,13 @@ class Ranks:
     bell_shaped: bool
 
     @classmethod
-    def fit(cls, values: Floats, bell_shaped: bool = False) -> "Ranks":
+    def fit(cls, values: Floats, bell_shaped: bool = False, knots: int = MOST_KNOTS) -> "Ranks":
         ordered = np.sort(values.T, axis=1)
-        return cls(ordered[:, spaced_rows(len(values), MOST_KNOTS)].copy(), bell_shaped)
+        return cls(ordered[:, spaced_rows(len(values), knots)].copy(), bell_shaped)
 
     def __call__(self, values: Floats) -> Floats:
         count = self.knots.shape[1]
-        shares = (np.arange(2 * count + 1) + 1) / (2 * count + 2)
-        levels = scipy.special.ndtri(shares) if self.bell_shaped else (shares - 0.5) * np.sqrt(12)
+        levels = _levels(count, self.bell_shaped)
         ranks = np.empty(values.shape[::-1], np.float32)
         for rank, knots, column in zip(ranks, self.knots, values.T.copy(), strict=True):
             # Knots are in order, with any gaps last, and a gap ties with a gap.
@@ -45,3 +45,11 @@ class Ranks:
             ties = (found == ordered) | (np.isnan(found) & np.isnan(ordered))
             rank[order] = levels[bounds[at] + bounds[at + ties]]
         return np.ascontiguousarray(ranks.T)
+
+
+@lru_cache(maxsize=4)
+def _levels(knots: int, bell_shaped: bool) -> Floats:
+    """At each knot, and between each two."""
+    shares = (np.arange(2 * knots + 1) + 1) / (2 * knots + 2)
+    levels = scipy.special.ndtri(shares) if bell_shaped else (shares - 0.5) * np.sqrt(12)
+    return np.asarray(levels, np.float32)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
+
+import numpy as np
 
 from veilbench.base.arrays import Floats, Ints, Rng, class_frequencies
 from veilbench.plugins.defense import Defense, Scorer
@@ -12,6 +14,8 @@ from veilbench.plugins.plugin import Plugin
 TOP_GRADE = 0.9995
 # A smaller rise of a grade is no reason to keep training.
 LEAST_GAIN = 0.0002
+# Of the way from a blind guess to a perfect one.
+FAINT = 0.1
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,12 @@ class Lesson:
     @property
     def frequencies(self) -> Floats:
         return class_frequencies(self.answers, self.classes)
+
+    def is_faint(self, grade: float) -> bool:
+        """An interaction shows nothing for a while, so a full fit must not give up here."""
+        prior = np.log(self.frequencies)
+        blind = self.grade(np.broadcast_to(prior, (len(self.validation), self.classes)))
+        return self.effort == 1 and grade - blind < FAINT * (1 - blind)
 
     def at_most(self, rows: int) -> "Lesson":
         """With as many draws as fit in `rows`, and always the whole of the first."""
@@ -73,6 +83,12 @@ class Attacker(Plugin):
     is_slow: ClassVar[bool] = False
     # Whether the best that it can learn from a few distinct rows is their counts.
     tends_to_counts: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A subclass may be another model altogether, for which these shortcuts would lose a leak.
+        for shortcut in {"redundant_views", "tends_to_counts"} - vars(cls).keys():
+            setattr(cls, shortcut, getattr(Attacker, shortcut))
 
     def fit(self, lesson: Lesson) -> Scorer:
         raise NotImplementedError(f"{type(self).__name__} must define fit(lesson).")

@@ -35,6 +35,7 @@ class Recipe:
     # A round is at most one pass over the rows, and ends with a grade.
     rounds: int = 60
     patience: int = 8
+    patience_near_chance: int = 25
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,13 @@ def _fit_stack(lessons: list[Lesson], recipe: Recipe) -> list[Scorer]:
     best: dict[int, tuple[float, FrozenMlp]] = {}
     # The grade at each model's last real gain, and the round of it.
     gains = dict.fromkeys(learning, (-math.inf, 0))
+
+    def goes_on(number: int, now: int) -> bool:
+        grade, waited = best[number][0], now - gains[number][1]
+        if waited < recipe.patience:
+            return grade < TOP_GRADE
+        return waited < recipe.patience_near_chance and lessons[number].is_faint(grade)
+
     for now in range(rounds):
         trainees.train_round(steps)
         for model, number in enumerate(learning):
@@ -153,11 +161,7 @@ def _fit_stack(lessons: list[Lesson], recipe: Recipe) -> list[Scorer]:
                 best[number] = grade, network
             if grade > gains[number][0] + LEAST_GAIN:
                 gains[number] = grade, now
-        going = [
-            model
-            for model, number in enumerate(learning)
-            if now - gains[number][1] < recipe.patience and best[number][0] < TOP_GRADE
-        ]
+        going = [model for model, number in enumerate(learning) if goes_on(number, now)]
         if not going:
             break
         if len(going) < len(learning):
