@@ -34,3 +34,11 @@ def test_a_large_search_finds_the_nearest_by_the_straight_line(rows, width, coun
     squares = ((known - asked[:, None]) ** 2).sum(axis=2)
     found = np.take_along_axis(squares, nearest(known, asked, count).astype(int), axis=1)
     np.testing.assert_array_equal(np.sort(found), np.sort(squares)[:, :count])
+
+
+def test_neighbours_within_far_apart_clusters_are_not_lost_to_rounding():
+    rng = np.random.default_rng(0)
+    centres = 1e4 * rng.normal(size=(4, 40))[rng.integers(4, size=2050)]
+    known, asked = np.split((centres + rng.normal(size=centres.shape)).astype(np.float32), [2000])
+    squares = ((known - asked[:, None]) ** 2).sum(axis=2, dtype=np.float64)
+    assert np.array_equal(nearest(known, asked, 8)[:, 0], squares.argmin(axis=1))

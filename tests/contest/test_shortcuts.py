@@ -7,6 +7,7 @@ import pytest
 from builders import cell, score, toy
 
 from veilbench import Attacker, Defense
+from veilbench.attacks.trees import Trees
 from veilbench.contest.question import _sample
 from veilbench.data.dataset import Dataset, Table
 from veilbench.goals.attribute import Attribute
@@ -74,22 +75,45 @@ def test_a_small_sample_keeps_enough_of_a_rare_class():
     assert np.bincount(answers[_sample(answers, 4000, 2)]).tolist() == [3960, 500]
 
 
-def test_a_view_that_tells_nothing_on_a_small_sample_is_tried_on_a_large_one():
+@pytest.mark.parametrize(("gap", "large_fits"), [(1, 1), (0, 2)])
+def test_no_view_is_given_up_on_a_small_sample(gap, large_fits):
     sizes = []
 
     class Slow(Attacker):
         name, is_slow, views = "slow", True, ("ranks", "whitened")
 
         def fit(self, lesson):
-            sizes.append((len(lesson.values), lesson.effort < 1))
+            sizes.extend([len(lesson.values)] * (lesson.effort < 1))
             return lambda values: np.c_[np.zeros(len(values)), values[:, 0]]
 
-    def rough_sizes(gap):
-        rng = np.random.default_rng(0)
-        secret = rng.integers(2, size=20_000)
-        data = dataset(rng.normal(size=(20_000, 2)) + gap * secret[:, None], secret)
-        sizes.clear()
-        assert Study(data, replace(cell(), attackers=(Slow(),))).undefended.leakage
-        return {rows for rows, is_rough in sizes if is_rough}
+    rng = np.random.default_rng(0)
+    secret = rng.integers(2, size=20_000)
+    data = dataset(rng.normal(size=(20_000, 2)) + gap * secret[:, None], secret)
+    assert Study(data, replace(cell(), attackers=(Slow(),))).undefended.leakage
+    assert sizes == [4000] * 2 + [14_000] * large_fits
 
-    assert (rough_sizes(gap=1), rough_sizes(gap=0)) == ({4000}, {4000, 14_000})
+
+def test_a_plain_leak_does_not_hide_a_worse_one_on_another_view():
+    rng = np.random.default_rng(0)
+    secret, values = rng.integers(2, size=30_000), rng.normal(size=(30_000, 12))
+    told = np.where(rng.random(30_000) < 0.95, secret, 1 - secret)
+    values[:, 0] += 0.7 * secret
+    values[:, 4] = np.abs(values[:, 4]) * np.sign(values[:, 1:4].prod(axis=1)) * (2 * told - 1)
+    values[:, 1:5] *= 1e-3
+    turned = values @ np.linalg.qr(rng.normal(size=(12, 12)))[0]
+    # The plain leak alone gives 0.69.
+    assert score(dataset(turned, secret), attack="linear,mlp").leakage["secret"].value > 0.85
+
+
+def test_a_subclass_does_not_inherit_the_shortcuts_of_a_built_in():
+    class Other(Trees):
+        name = "other"
+
+    assert (Other.redundant_views, Other.tends_to_counts) == ((), False)
+
+
+def test_a_value_seen_only_in_test_rows_does_not_change_how_a_release_is_attacked():
+    data, _ = few_values()
+    test = Study(data, cell()).splits[0].test
+    data.inputs.values[test[:300]] += np.arange(300)[:, None]
+    assert "counts" in score(data, attack="mlp").leakage["secret"].chosen[0]
