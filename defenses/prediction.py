@@ -14,6 +14,7 @@ class Prediction(Defense):
 
     name = "prediction"
     version: ClassVar = 1
+    is_steady = True
     grid = along("bins", 2, 4, 8, 0)
 
     bins: int = Field(0, ge=0, le=1000)

@@ -1,26 +1,33 @@
-"""The flags of `bench leaderboard`."""
+"""The flags of `bench leaderboard` and `bench compare`."""
 
 import gc
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 FORMATS_HELP = (
     "table, markdown, csv, latex, json or html; svg, png or pdf for the trade-off. "
     "By default, what the name of --output suggests."
 )
+BUDGET_HELP = (
+    "How much of the undefended leak may remain, such as 10%. "
+    "By default, the narrowest usual budget at which the board has an answer."
+)
+
+Results = Annotated[Path | None, Option(metavar="DIR", help="Only the records in this folder.")]
+Published = Annotated[bool, Option("--published", help="Only the published records.")]
+Dataset = Annotated[str | None, Option(metavar="NAME", help="Only this dataset.")]
+Budget = Annotated[str | None, Option(metavar="SHARE", help=BUDGET_HELP)]
+Secret = Annotated[str | None, Option(metavar="NAME", help="Judge the leak of this secret alone.")]
 
 
 def leaderboard(
-    results: Annotated[
-        Path | None, Option(metavar="DIR", help="Only the records in this folder.")
-    ] = None,
-    published: Annotated[bool, Option("--published", help="Only the published records.")] = False,
-    dataset: Annotated[str | None, Option(metavar="NAME", help="Only this dataset.")] = None,
-    budget: Annotated[
-        str, Option(metavar="SHARE", help="How much of the undefended leak may remain.")
-    ] = "0.1",
+    results: Results = None,
+    published: Published = False,
+    dataset: Dataset = None,
+    budget: Budget = None,
+    secret: Secret = None,
     style: Annotated[str | None, Option("--format", metavar="FORMAT", help=FORMATS_HELP)] = None,
     output: Annotated[Path | None, Option(metavar="PATH", help="Write to a file.")] = None,
     figures: Annotated[
@@ -29,11 +36,37 @@ def leaderboard(
 ) -> None:
     """Rank the published defenses, and yours from ./results among them."""
     from .output import show_leaderboard
+    from .selection import Selection
 
+    selection = Selection(results, published, dataset, budget, secret)
     # Searching a growing heap of records for cycles would take longer than reading them.
     gc.disable()
     try:
-        show_leaderboard(results, published, dataset, budget, style, output, figures)
+        show_leaderboard(selection, style, output, figures)
     finally:
         gc.freeze()
         gc.enable()
+
+
+def compare(
+    a: Annotated[str, Argument(metavar="A", help="A defense, or the path of a record.")],
+    b: Annotated[str, Argument(metavar="B", help="Another of the same kind.")],
+    results: Results = None,
+    published: Published = False,
+    dataset: Dataset = None,
+    budget: Budget = None,
+    secret: Secret = None,
+    as_json: Annotated[bool, Option("--json", help="Print A minus B as JSON.")] = False,
+) -> None:
+    """Say whether A is better than B, by how much, and how sure that is."""
+    from veilbench.cli.console import show
+    from veilbench.report.terminal import plain
+
+    from .contenders import contenders
+    from .selection import Selection
+
+    found = contenders(a, b, Selection(results, published, dataset, budget, secret))
+    if as_json:
+        print(found.to_json())
+    else:
+        show(plain(found.sentence()))

@@ -3,17 +3,18 @@
 Every mark knows the budgets at which its setting is the one shown, and `budget` picks among them.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
+from veilbench.records.shares import as_share
 from veilbench.report.terminal import metric_name, plain
 
 from .boards import Board
-from .points import Point, share
+from .points import Point
 from .ranking import Ranking
 
 Spec = dict[str, Any]
@@ -66,14 +67,14 @@ class Figure:
             yield f"{stem}.{style}", self.saved_as(style)
 
 
-def figures(board: Board, rankings: Iterable[Ranking], budget: float) -> dict[str, Spec]:
+def figures(board: Board, rankings: Sequence[Ranking], budget: float) -> dict[str, Spec]:
     """Those that the records have something for."""
     shown: dict[Point, list[float]] = {}
     for ranking in rankings:
         for place in ranking.places:
             shown.setdefault(place.point, []).append(ranking.budget)
     drawn = {
-        "trade-off": _trade_off(board, shown),
+        "trade-off": _trade_off(board, shown, rankings[0].secrets),
         "top-k": _top_k(board, shown),
         "adversary": _adversary(board),
         "pooling": _pooling(board, shown),
@@ -154,12 +155,12 @@ def _row(board: Board, point: Point, shown: Shown, **values: float) -> Spec:
     return named | {k: round(v, 4) for k, v in values.items()} | {"budgets": shown.get(point, [])}
 
 
-def _trade_off(board: Board, shown: Shown) -> list[Spec]:
+def _trade_off(board: Board, shown: Shown, secrets: Sequence[str]) -> list[Spec]:
     ends = ("leak", "leak_low", "leak_high", "kept", "kept_low", "kept_high")
     rows = [
-        _row(board, point, shown, **dict(zip(ends, (*point.leak, *point.kept), strict=True)))
+        _row(board, point, shown, **dict(zip(ends, (*leak.span, *point.kept.span), strict=True)))
         for point in board.points
-        if point.leak and point.kept
+        if (leak := point.leak(secrets)) and point.kept
     ]
     if not rows:
         return []
@@ -176,8 +177,8 @@ def _trade_off(board: Board, shown: Shown) -> list[Spec]:
         {"x": x | {"field": "leak_low"}, "x2": {"field": "leak_high"}, "y": y},
         {"y": y | {"field": "kept_low"}, "y2": {"field": "kept_high"}, "x": x},
     )
-    leak = board.first.leakage[board.goals.secrets[0]]
-    floors = {"chance": share([leak], of=leak.chance).value}
+    first = board.first.leakage[secrets[0]]
+    floors = {"chance": as_share([first], first.chance)}
     floors = floors | {"label only": 0} if floors["chance"] < 0 else {"chance, label only": 0}
     return [
         *({"data": {"values": rows}, "mark": "rule", "encoding": s | look} for s in spans),

@@ -5,7 +5,6 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from functools import lru_cache
 from statistics import fmean
 from typing import Any
@@ -15,10 +14,11 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from veilbench.files.cells import inert
+from veilbench.records.shares import Share, Span
 from veilbench.report.terminal import plain, table
 
-from .points import Span
-from .ranking import Place, Ranking, answer, overall
+from .areas import Overall, areas, overall
+from .ranking import Place, Ranking, answer, by_secret
 from .tables import BASELINES, TextTable, board_table, overall_table, pool_of
 
 WIDE_COLUMNS, MOST_UNWRAPPED, COLUMN_GAP = 125, 20, 2
@@ -38,8 +38,7 @@ _LATEX = {char: rf"\{char}" for char in "#$%&_{}"} | {
 
 
 def all_tables(rankings: Sequence[Ranking]) -> list[TextTable]:
-    means = [overall_table(each, rankings[0].budget) for each in overall(rankings)]
-    return [*map(board_table, rankings), *means]
+    return [*map(board_table, rankings), *map(overall_table, overall(rankings))]
 
 
 def _one_line(text: str) -> str:
@@ -152,16 +151,17 @@ def _about(ranking: Ranking) -> dict[str, Any]:
 def _row(ranking: Ranking, place: Place) -> dict[str, Any]:
     """One row, for CSV and JSON."""
     point, board = place.point, ranking.board
-    secret, rows = point.secret, pool_of(board, point.secret)
+    secret, under = point.worst_secret(ranking.secrets), areas(board, ranking.secrets)
+    rows, rank = pool_of(board, secret), place.rank
 
-    def ends(name: str, span: Span | None) -> dict[str, float | None]:
-        values = span or (None, None, None)
+    def ends(name: str, span: Span | Share | None) -> dict[str, float | None]:
+        values = (span.value, span.low, span.high) if span else (None, None, None)
         return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 
     pooled = [record.leakage[secret].pooled.get(rows) for record in point.records]
     return {
-        "rank": place.rank,
-        "tied": place.tied,
+        "rank": rank and rank.number,
+        "tied": bool(rank and rank.tied),
         "defense": point.first.defense.name,
         "setting": board.setting(point),
         "yours": point.yours,
@@ -169,13 +169,17 @@ def _row(ranking: Ranking, place: Place) -> dict[str, Any]:
         "within_budget": place.within,
         "over_budget_on_test": place.flagged,
         **ends("utility_kept", point.kept),
-        **ends("leak_share", point.leak),
+        **ends("leak_share", point.leak(ranking.secrets)),
         "secret": secret,
         **ends("leakage", Span.mean(record.leakage[secret] for record in point.records)),
         "pooled_rows": rows,
         "pooled_leakage": fmean(each.value for each in pooled if each) if any(pooled) else None,
         **ends("unseen_utility_kept", point.unseen_kept),
         "command": point.first.command,
+        "rank_low": rank and rank.low,
+        "rank_high": rank and rank.high,
+        "useful": point.is_useful,
+        **ends("area", under[point.defense].span if under else None),
     }
 
 
@@ -187,6 +191,16 @@ def _rows(ranking: Ranking) -> Iterator[dict[str, Any]]:
                 yield {"defense": key, "baseline": True, "secret": secret, "leakage": value}
 
 
+def _alone(ranking: Ranking) -> dict[str, Any]:
+    rows = [_row(ranking, place) for place in ranking.places]
+    return {"budget": ranking.budget, "answer": answer(ranking), "rows": rows}
+
+
+def _overall(found: Overall) -> dict[str, Any]:
+    area = {name: each._asdict() for name, each in found.area.items()}
+    return vars(found) | {"area": area, "ranks": {n: e._asdict() for n, e in found.ranks.items()}}
+
+
 def as_json(rankings: Sequence[Ranking]) -> str:
     boards = [
         _about(each)
@@ -195,10 +209,11 @@ def as_json(rankings: Sequence[Ranking]) -> str:
             "answer": answer(each),
             "notes": board_table(each).notes,
             "rows": [*_rows(each)],
+            "by_secret": {own.secrets[0]: _alone(own) for own in by_secret(each)},
         }
         for each in rankings
     ]
-    return json.dumps({"boards": boards, "overall": [*map(asdict, overall(rankings))]}, indent=1)
+    return json.dumps({"boards": boards, "overall": [*map(_overall, overall(rankings))]}, indent=1)
 
 
 def as_csv(rankings: Sequence[Ranking]) -> str:

@@ -10,31 +10,30 @@ from typing import Any
 
 from veilbench.files.folders import cache_folder
 from veilbench.files.writing import write_atomically
+from veilbench.records.shares import as_share
 from veilbench.report.pages import rendered
 
-from .boards import Board
+from .areas import overall
 from .figures import figures
-from .points import Point, share
-from .ranking import USUAL_BUDGETS, Ranking, overall, percent, rank
+from .points import Point
+from .ranking import USUAL_BUDGETS, Ranking, percent, rank
 from .tables import board_table, overall_table
 
 
-def page(boards: Sequence[Board], budget: float) -> str:
+def page(opening: Sequence[Ranking]) -> str:
+    """Each board opens at the budget of its ranking."""
+    boards, budget = [each.board for each in opening], opening[0].budget
     budgets = sorted({*USUAL_BUDGETS, budget})
-    rankings = [[rank(board, each) for each in budgets] for board in boards]
+    rankings = [[rank(e.board, each, e.secret) for each in budgets] for e in opening]
     views = [[(each.budget, board_table(each), _grid(each)) for each in own] for own in rankings]
-    means = [
-        (each, overall_table(found, each))
-        for at, each in enumerate(budgets)
-        for found in overall([own[at] for own in rankings])
-    ]
     return rendered(
         Path(__file__).parent / "templates/leaderboard.html",
         boards=boards,
         titles=[board.title for board in boards],
         views=views,
-        means=means,
+        means=[overall_table(each) for each in overall(opening)],
         budgets={each: percent(each) for each in budgets},
+        opening=[each.budget for each in opening],
         budget=budget,
         specs=[figures(board, own, budget) for board, own in zip(boards, rankings, strict=True)],
         vega=_vega(),
@@ -43,7 +42,9 @@ def page(boards: Sequence[Board], budget: float) -> str:
 
 def _grid(ranking: Ranking) -> dict[str, Any]:
     """Each attacker's score on each defense, and how dark its cell is."""
-    rows = [_row(place.point) for place in ranking.places]
+    rows = [
+        _row(place.point, place.point.worst_secret(ranking.secrets)) for place in ranking.places
+    ]
     return {
         "attackers": list(dict.fromkeys(n for row in rows for n in row["scores"])),
         "rows": rows,
@@ -51,15 +52,15 @@ def _grid(ranking: Ranking) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=256)
-def _row(point: Point) -> dict[str, Any]:
+def _row(point: Point, secret: str) -> dict[str, Any]:
     """The same at every budget."""
-    leaks = [record.leakage[point.secret] for record in point.records]
+    leaks = [record.leakage[secret] for record in point.records]
     scores = {
         name: fmean(leak.by_attack[name] for leak in leaks if name in leak.by_attack)
         for name in leaks[0].by_attack
     }
-    depths = {name: share(leaks, of=value).value for name, value in scores.items()}
-    return {"point": point, "scores": scores, "depths": depths}
+    depths = {name: as_share(leaks, value) for name, value in scores.items()}
+    return {"point": point, "secret": secret, "scores": scores, "depths": depths}
 
 
 def _vega() -> str:

@@ -1,42 +1,12 @@
 """One setting of one defense, as shares of the undefended scores and averaged over its seeds."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
-from typing import NamedTuple
 
-from veilbench.records.record import Estimate, Leakage, Measured, Record, Utility
-
-Score = Leakage | Utility
-
-
-class Span(NamedTuple):
-    value: float
-    low: float
-    high: float
-
-    @classmethod
-    def mean(cls, spans: Iterable["Span | Estimate"]) -> "Span":
-        """Seeds reuse the same rows, so their mean is taken to be no surer than one of them."""
-        return cls(*map(fmean, zip(*((s.value, s.low, s.high) for s in spans), strict=True)))
-
-
-def share(seeds: Sequence[Score], validation: bool = False, of: float | None = None) -> Span:
-    """0 at the floor and 1 undefended: a secret's leak share, or a task's utility kept."""
-
-    def part(measured: Measured | Score) -> Estimate:
-        return (validation and measured.validation) or measured
-
-    def validation_floor(score: Score) -> float:
-        floors = (score.baselines.get(key) for key in ("chance", "context", "label_only"))
-        return max((part(each).value for each in floors if each), default=score.floor)
-
-    floor = fmean([validation_floor(score) if validation else score.floor for score in seeds])
-    room = max(fmean(part(score.undefended).value for score in seeds) - floor, 1e-9)
-    own = Span.mean(map(part, seeds)) if of is None else Span(of, of, of)
-    return Span(*((end - floor) / room for end in own))
+from veilbench.records.record import Record
+from veilbench.records.shares import Score, Share, as_share
 
 
 @dataclass(frozen=True)
@@ -50,6 +20,8 @@ class RankedGoals:
 
 @dataclass(frozen=True, eq=False)
 class Point:
+    """Where `secrets` are asked for, they are all of a board's or one of them."""
+
     records: Sequence[Record]
     goals: RankedGoals
     yours: bool = False
@@ -62,32 +34,39 @@ class Point:
     def defense(self) -> str:
         return self.first.defense.name + " *" * self.yours
 
-    def _leaks(self, validation: bool) -> dict[str, Span]:
+    def _share(self, seeds: Sequence[Score], validation: bool) -> Share:
+        return Share.of(seeds, validation, self.first.defense.depends_on_luck)
+
+    def _leaks(self, validation: bool) -> dict[str, Share]:
         return {
-            name: share([record.leakage[name] for record in self.records], validation)
+            name: self._share([record.leakage[name] for record in self.records], validation)
             for name in self.goals.secrets
         }
 
     @cached_property
-    def _test_leaks(self) -> dict[str, Span]:
+    def leaks(self) -> dict[str, Share]:
         return self._leaks(validation=False)
 
     @cached_property
-    def secret(self) -> str:
-        """The one that leaks most."""
-        leaks = self._test_leaks
-        return max(leaks, key=leaks.__getitem__, default=next(iter(self.first.leakage)))
+    def validation_leaks(self) -> dict[str, Share]:
+        return self._leaks(validation=True)
 
-    @cached_property
-    def leak(self) -> Span | None:
-        return self._test_leaks.get(self.secret)
+    def worst_secret(self, secrets: Sequence[str]) -> str:
+        default = next(iter(self.first.leakage))
+        return max(secrets, key=lambda name: self.leaks[name].value, default=default)
 
-    @cached_property
-    def worst_on_test(self) -> float:
-        """The leak share, or that of the defense's own adversary if it clearly finds more."""
-        leaks = (record.leakage[name] for record in self.records for name in self.goals.secrets)
-        own = [share([e], of=e.own_adversary).value for e in leaks if e.outdone_by_own_adversary]
-        return max([self.leak.value if self.leak else 0, *own])
+    def leak(self, secrets: Sequence[str]) -> Share | None:
+        return self.leaks.get(self.worst_secret(secrets))
+
+    def own_adversary(self, secrets: Sequence[str]) -> float:
+        """The leak share of the defense's own adversary, where it clearly finds more."""
+        leaks = (record.leakage[name] for record in self.records for name in secrets)
+        found = (as_share([e], e.own_adversary) for e in leaks if e.outdone_by_own_adversary)
+        return max(found, default=-math.inf)
+
+    def worst_on_test(self, secrets: Sequence[str]) -> float:
+        leak = self.leak(secrets)
+        return max(leak.value if leak else 0, self.own_adversary(secrets))
 
     def margin(self, secret: str) -> float:
         """How far its leak share may lie above the estimate.
@@ -95,32 +74,31 @@ class Point:
         Validation rows that miss the likeliest people give a narrow interval by luck, and the
         test rows, twice as many, then show how little is known.
         """
-        leaks = self.validation_leaks[secret], self._test_leaks[secret]
+        leaks = self.validation_leaks[secret], self.leaks[secret]
         return max(leak.high - leak.value for leak in leaks)
 
-    @cached_property
-    def validation_leaks(self) -> dict[str, Span]:
-        return self._leaks(validation=True)
-
-    @cached_property
-    def leak_bound(self) -> float:
+    def leak_bound(self, secrets: Sequence[str]) -> float:
         """An interval wider than the whole undefended leak bounds nothing, wherever it lies."""
-        leaks = self.validation_leaks.values()
+        leaks = (self.validation_leaks[name] for name in secrets)
         return max((e.high if e.high - e.value <= 1 else math.inf for e in leaks), default=0)
 
-    def _kept(self, tasks: Sequence[str], validation: bool = False) -> Span | None:
-        shares = [share([r.utility[task] for r in self.records], validation) for task in tasks]
-        return Span.mean(shares) if shares else None
+    def _kept(self, tasks: Sequence[str], validation: bool = False) -> Share | None:
+        found = [self._share([r.utility[task] for r in self.records], validation) for task in tasks]
+        return Share.mean(found) if found else None
 
     @cached_property
-    def kept(self) -> Span | None:
+    def kept(self) -> Share | None:
         return self._kept(self.goals.tasks)
+
+    @property
+    def is_useful(self) -> bool:
+        return self.kept is not None and self.kept.span.sign > 0
 
     @cached_property
     def validation_kept(self) -> float:
-        kept = self._kept(self.goals.tasks, validation=True)
-        return kept.value if kept else 0
+        tasks = [[record.utility[name] for record in self.records] for name in self.goals.tasks]
+        return sum(as_share(each, validation=True) for each in tasks) / max(len(tasks), 1)
 
     @cached_property
-    def unseen_kept(self) -> Span | None:
+    def unseen_kept(self) -> Share | None:
         return self._kept(self.goals.unseen)

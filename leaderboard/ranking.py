@@ -1,10 +1,10 @@
 """The rules: the utility kept within a leak budget, at the setting that validation rows choose."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import fmean
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
 
 from .boards import Board
 from .points import Point
@@ -13,12 +13,23 @@ BUDGET = 0.1
 USUAL_BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 
 
+class Rank(NamedTuple):
+    number: int
+    tied: bool
+    # The best and the worst rank that the clear differences allow.
+    low: int
+    high: int
+
+    def __str__(self) -> str:
+        reach = f" ({self.low} to {self.high})" * (self.low < self.high)
+        return f"{self.number}{'=' * self.tied}{reach}"
+
+
 @dataclass(frozen=True)
 class Place:
     point: Point
     within: bool
-    rank: int | None = None
-    tied: bool = False
+    rank: Rank | None = None
     # It qualified on validation rows, and leaks more than the budget on test rows.
     flagged: bool = False
 
@@ -27,24 +38,55 @@ class Place:
 class Ranking:
     board: Board
     budget: float
+    # Those that the budget is for: all of the board's, or one.
+    secrets: tuple[str, ...]
     places: list[Place]
     # Why nothing is ranked, if so.
     obstacle: str | None
     # When the budget is too narrow: the ranking at the next usual one that is not.
     wider: "Ranking | None" = None
+    # Whether no budget was asked for.
+    is_opening: bool = False
+
+    @property
+    def secret(self) -> str | None:
+        """The one that it is for, if the board has others too."""
+        return None if self.secrets == self.board.goals.secrets else self.secrets[0]
+
+    @property
+    def winners(self) -> list[Place]:
+        return [place for place in self.places if place.rank and place.rank.number == 1]
 
 
 def percent(share: float) -> str:
     return f"{100 * share:.3g}%"
 
 
-def smallest_budget(board: Board) -> float:
+def ranks(count: int, sign: Callable[[int, int], int]) -> list[Rank]:
+    """Of entries in order, the best first. `sign` says whether one is clearly above another."""
+    signs = [[0] * count for _ in range(count)]
+    for first in range(count):
+        for second in range(first + 1, count):
+            signs[first][second] = sign(first, second)
+            signs[second][first] = -signs[first][second]
+    numbers, start = [], 0
+    for at, own in enumerate(signs):
+        # It joins the tie before it unless it clearly differs from one of them.
+        start = at if any(own[start:at]) else start
+        numbers.append(start + 1)
+    return [
+        Rank(number, numbers.count(number) > 1, 1 + own.count(-1), count - own.count(1))
+        for number, own in zip(numbers, signs, strict=True)
+    ]
+
+
+def smallest_budget(board: Board, secret: str) -> float:
     """A release with no leak at all could not qualify for less than the narrowest interval."""
-    margins = (min(point.margin(name) for point in board.points) for name in board.goals.secrets)
-    return math.ceil(100 * max(margins) - 1e-9) / 100
+    return math.ceil(100 * board.least_margins[secret] - 1e-9) / 100
 
 
-def _obstacle(board: Board, budget: float) -> str | None:
+def lacking(board: Board) -> str | None:
+    """Why no budget would rank it."""
     if board.first.protocol == "paper":
         return "Nothing is ranked: the papers' protocol understates leaks."
     if not board.curves:
@@ -53,89 +95,82 @@ def _obstacle(board: Board, budget: float) -> str | None:
         return "Nothing is ranked: even undefended, no leak is clear beyond the task's label."
     if not board.goals.tasks:
         return "Nothing is ranked: no task is predicted clearly even from the undefended data."
-    if budget < (least := smallest_budget(board)):
+    return None
+
+
+def _obstacle(board: Board, budget: float, secrets: Sequence[str]) -> str | None:
+    if reason := lacking(board):
+        return reason
+    faintest = max(secrets, key=lambda name: smallest_budget(board, name))
+    if budget < (least := smallest_budget(board, faintest)):
         smallest = f"the smallest that can be ranked is {percent(least)}"
+        about = f" on {faintest}" * (len(board.goals.secrets) > 1)
         return (
-            f"There is too little data to rank at a budget of {percent(budget)}; "
+            f"There is too little data{about} to rank at a budget of {percent(budget)}; "
             f"{smallest if least <= 1 else 'no budget can be ranked'}."
         )
     return None
 
 
-def rank(board: Board, budget: float) -> Ranking:
-    obstacle, within, beyond = _obstacle(board, budget), [], []
+def rank(board: Board, budget: float | None = None, secret: str | None = None) -> Ranking:
+    """With no budget, at the narrowest usual one that has a winner, or else at 10%."""
+    if budget is None:
+        usual = (rank(board, each, secret) for each in USUAL_BUDGETS)
+        found = next((each for each in usual if each.winners), None) or rank(board, BUDGET, secret)
+        return replace(found, is_opening=True)
+    return _rank(board, budget, (secret,) if secret else board.goals.secrets)
+
+
+@lru_cache(maxsize=64)
+def _rank(board: Board, budget: float, secrets: tuple[str, ...]) -> Ranking:
+    obstacle, places = _obstacle(board, budget, secrets), []
     for usual in (each for each in USUAL_BUDGETS if obstacle and each > budget):
-        if not _obstacle(board, usual):
-            wider = rank(board, usual)
+        if not _obstacle(board, usual, secrets):
+            wider = _rank(board, usual, secrets)
             unranked = [Place(place.point, False) for place in wider.places]
-            return Ranking(board, budget, unranked, obstacle, wider)
+            return Ranking(board, budget, secrets, unranked, obstacle, wider)
     for points in board.curves.values():
-        if not obstacle and (allowed := [p for p in points if p.leak_bound <= budget]):
-            within.append(max(allowed, key=lambda point: point.validation_kept))
+        if not obstacle and (allowed := [p for p in points if p.leak_bound(secrets) <= budget]):
+            best = max(allowed, key=lambda point: point.validation_kept)
+            places.append(Place(best, True, flagged=best.worst_on_test(secrets) > budget))
         else:
-            beyond.append(min(points, key=lambda point: point.leak_bound))
-    places: list[Place] = []
-    within.sort(key=lambda point: -point.kept.value if point.kept else 0)
-    while within:
-        # Tied with the best that is left: all that follow it until one lies clearly below.
-        low = within[0].kept.low if within[0].kept else 0
-        apart = (at for at, point in enumerate(within) if point.kept and point.kept.high < low)
-        size = max(next(apart, len(within)), 1)
-        group, within, number = within[:size], within[size:], len(places) + 1
-        places += [
-            Place(point, True, number, size > 1, point.worst_on_test > budget) for point in group
-        ]
-    places += [Place(point, False) for point in sorted(beyond, key=lambda p: p.leak_bound)]
-    return Ranking(board, budget, places, obstacle)
+            places.append(Place(min(points, key=lambda point: point.leak_bound(secrets)), False))
+
+    def order(place: Place) -> tuple[bool, bool, float]:
+        point = place.point
+        by = -point.kept.value if place.within and point.kept else point.leak_bound(secrets)
+        return not point.is_useful, not place.within, by
+
+    places.sort(key=order)
+    kept = [e.point.kept for e in places if e.within and e.point.is_useful and e.point.kept]
+    for at, own in enumerate(ranks(len(kept), lambda a, b: kept[a].minus(kept[b]).sign)):
+        places[at] = replace(places[at], rank=own)
+    return Ranking(board, budget, secrets, places, obstacle)
 
 
 def answer(ranking: Ranking) -> str:
-    opening = f"On {ranking.board.title}, within a leak budget of {percent(ranking.budget)},"
+    about = f"For {ranking.secret} alone" if ranking.secret else f"On {ranking.board.title}"
+    opening = f"{about}, within a leak budget of {percent(ranking.budget)},"
     if ranking.obstacle:
         return f"{ranking.obstacle} {answer(ranking.wider)}" if ranking.wider else ranking.obstacle
-    if not (first := [place for place in ranking.places if place.rank == 1]):
+    if not (first := ranking.winners):
+        if any(place.within for place in ranking.places):
+            return f"{opening} no setting that qualifies keeps any clear utility."
         return f"{opening} no defense has a setting that qualifies."
     best = first[0].point
     kept = best.kept.value if best.kept else 0
     text = f"{opening} {best.defense} keeps the most utility: {kept:.0%}"
     if len(first) > 1:
         text += f", in a tie with {', '.join(place.point.defense for place in first[1:])}"
-    if best.kept and best.kept.low <= 0:
-        text += "; but that cannot be told from no utility at all"
     if first[0].flagged:
         text += "; but on the test rows its leak is over the budget"
     return f"{text}."
 
 
-@dataclass(frozen=True)
-class Overall:
-    """The mean utility kept. With no setting within the budget, a defense keeps nothing."""
-
-    datasets: list[str]
-    kept: dict[str, float]
-    lacking: dict[str, list[str]]
-
-
-def overall(rankings: Sequence[Ranking]) -> list[Overall]:
-    """One for each way of measuring under which several real datasets are ranked."""
-    groups: defaultdict[object, dict[str, Ranking]] = defaultdict(dict)
-    for each in rankings:
-        first = each.board.first
-        if not each.obstacle and not first.dataset.simulated:
-            # The fullest board of a dataset comes first.
-            how = first.scoring, first.folds, first.general_attackers
-            groups[how].setdefault(first.dataset.name, each)
-    found = []
-    for group in (list(each.values()) for each in groups.values() if len(each) > 1):
-        kept = [
-            {p.point.defense: p.point.kept.value * p.within for p in each.places if p.point.kept}
-            for each in group
-        ]
-        titles, names = [each.board.title for each in group], sorted(set[str]().union(*kept))
-        lacking = {
-            n: [t for t, own in zip(titles, kept, strict=True) if n not in own] for n in names
-        }
-        means = {n: fmean(own[n] for own in kept) for n in names if not lacking[n]}
-        ordered = dict(sorted(means.items(), key=lambda pair: -pair[1]))
-        found.append(Overall(titles, ordered, {n: gaps for n, gaps in lacking.items() if gaps}))
-    return found
+def by_secret(ranking: Ranking) -> list[Ranking]:
+    """Each secret on its own, where the ranking is for several."""
+    several = ranking.secrets if len(ranking.secrets) > 1 and not lacking(ranking.board) else ()
+    return [
+        rank(ranking.board, None if ranking.is_opening else ranking.budget, name)
+        for name in several
+    ]

@@ -5,11 +5,12 @@ from statistics import fmean
 from typing import Any
 
 from veilbench.base.cautions import CautionKind
+from veilbench.records.shares import Share, Span
 from veilbench.report.terminal import metric_name
 
+from .areas import Overall, areas
 from .boards import Board
-from .points import Span
-from .ranking import Overall, Place, Ranking, answer, percent
+from .ranking import Place, Ranking, answer, by_secret, percent
 
 BASELINES = {
     "undefended": "undefended",
@@ -18,10 +19,12 @@ BASELINES = {
     "context": "context only",
     "chance": "chance",
 }
-FIRST_HEADERS = ("Rank", "Defense", "Utility kept", "Leak share", "Setting")
+FIRST_HEADERS = ("Rank", "Defense", "Utility kept", "Leak share", "Setting", "Area")
 # The board's own columns and notes show these.
 SAID_ELSEWHERE = (CautionKind.NO_UTILITY, CautionKind.WEAK_PROTOCOL, CautionKind.NOTHING_TO_DEFEND)
 OVER_BUDGET = "no setting within the budget"
+TIES = "= marks a tie: the difference may be zero. In brackets are the ranks that it may have."
+AREA = "Area is the utility that a defense keeps, averaged over all budgets from 0% to 100%."
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,10 @@ def pool_of(board: Board, name: str) -> int:
     return min(max(record.leakage[name].pooled, default=1) for record, _ in board.records)
 
 
-def _share(span: Span | None) -> str:
+def with_reach(span: Span | Share | None) -> str:
     if span is None:
         return ""
-    value, low, high = (round(100 * end) for end in span)
+    value, low, high = (round(100 * end) for end in (span.value, span.low, span.high))
     return f"{value}% ({low} to {high})"
 
 
@@ -52,7 +55,10 @@ def board_table(ranking: Ranking) -> TextTable:
     board, first = ranking.board, ranking.board.first
     scores = first.utility | first.leakage
     pools = {name: size for name in first.leakage if (size := pool_of(board, name)) > 1}
-    headers = list(FIRST_HEADERS)
+    apart = board.goals.secrets if len(board.goals.secrets) > 1 and ranking.places else ()
+    under = areas(board, ranking.secrets)
+    headers = [*FIRST_HEADERS, *(f"{name} leak share" for name in apart)]
+    start = len(headers)
     headers += [f"{'Unseen ' * s.unseen}{n} {metric_name(s.metric)}" for n, s in scores.items()]
     headers += [f"{name}, {rows} rows pooled" for name, rows in pools.items()]
     rows = []
@@ -61,11 +67,11 @@ def board_table(ranking: Ranking) -> TextTable:
         each = [record.utility | record.leakage for record in point.records]
         values = [fmean(own[name].value for own in each) for name in scores]
         values += [fmean(_pooled(own[n], size) for own in each) for n, size in pools.items()]
-        number = f"{place.rank}{'=' * place.tied}" if place.rank else "–"
-        shares = _share(point.kept), _share(point.leak) + " !" * place.flagged
-        rows.append(
-            [number, point.defense, *shares, board.setting(point), *(f"{v:.3f}" for v in values)]
-        )
+        leak = with_reach(point.leak(ranking.secrets)) + " !" * place.flagged
+        row = [str(place.rank or "–"), point.defense, with_reach(point.kept), leak]
+        row += [board.setting(point), with_reach(under[point.defense].span) if under else ""]
+        row += [with_reach(point.leaks[name]) for name in apart]
+        rows.append([*row, *(f"{value:.3f}" for value in values)])
     baselines = []
     for key, title in BASELINES.items():
         found = [board.baseline(name, key) for name in scores]
@@ -77,11 +83,12 @@ def board_table(ranking: Ranking) -> TextTable:
         if any(value is not None for value in found):
             cells = ["" if value is None else f"{value:.3f}" for value in found]
             whole = "100%" * (key == "undefended")
-            baselines.append(["", f"({title})", whole, whole, "baseline", *cells])
+            shares = [whole, whole, "baseline", "", *[whole] * len(apart)]
+            baselines.append(["", f"({title})", *shares, *cells])
     commands = [place.point.first.command for place in ranking.places]
     title = f"{board.title}: {board.method}"
     in_shares = (*board.goals.tasks, *board.goals.secrets) if rows else ()
-    repeated = [at for at, name in enumerate(scores, len(FIRST_HEADERS)) if name in in_shares]
+    repeated = [at for at, name in enumerate(scores, start) if name in in_shares]
     notes = _notes(ranking) + _pooling_notes(board, pools)
     return TextTable(title, answer(ranking), headers, rows, baselines, notes, commands, repeated)
 
@@ -100,14 +107,14 @@ def _pooling_notes(board: Board, pools: dict[str, int]) -> list[str]:
     ]
 
 
-def _within_on_test_alone(place: Place, budget: float) -> bool:
-    return not place.within and place.point.worst_on_test <= budget
+def _within_on_test_alone(place: Place, ranking: Ranking) -> bool:
+    return not place.within and place.point.worst_on_test(ranking.secrets) <= ranking.budget
 
 
 def _notes(ranking: Ranking) -> list[str]:
-    places, notes = ranking.places, []
-    if any(place.tied for place in places):
-        notes.append("= marks a tie: the 95% interval overlaps that of the best in its group.")
+    places, notes = ranking.places, [answer(each) for each in by_secret(ranking)]
+    if any(place.rank and place.rank.low < place.rank.high for place in places):
+        notes.append(TIES)
     if any(place.flagged for place in places):
         notes.append("! marks a setting that qualified on validation rows, but not on test rows.")
     if ranking.wider:
@@ -116,8 +123,12 @@ def _notes(ranking: Ranking) -> list[str]:
     elif beyond := [place.point.defense for place in places if not place.within]:
         reason = "Not ranked" if ranking.obstacle else OVER_BUDGET.capitalize()
         notes.append(f"{reason}: {', '.join(beyond)}. Each shows its least leaky setting.")
-        if not ranking.obstacle and any(_within_on_test_alone(p, ranking.budget) for p in places):
+        if not ranking.obstacle and any(_within_on_test_alone(p, ranking) for p in places):
             notes.append("A setting qualifies by its leak's upper bound on validation rows.")
+    if useless := [each.point.defense for each in places if each.within and not each.rank]:
+        notes.append(f"Within the budget, but with no clear utility: {', '.join(useless)}.")
+    if areas(ranking.board, ranking.secrets):
+        notes.append(AREA)
     for place in places:
         doubts = (
             each.text for each in place.point.first.cautions if each.kind not in SAID_ELSEWHERE
@@ -126,9 +137,10 @@ def _notes(ranking: Ranking) -> list[str]:
     return notes + ranking.board.notes
 
 
-def overall_table(found: Overall, budget: float) -> TextTable:
-    rows = [[str(n), name, f"{kept:.0%}"] for n, (name, kept) in enumerate(found.kept.items(), 1)]
+def overall_table(found: Overall) -> TextTable:
+    rows = [[str(found.ranks[name]), name, with_reach(each)] for name, each in found.area.items()]
     rows += [["–", name, f"lacks {', '.join(gaps)}"] for name, gaps in found.lacking.items()]
-    lead = f"The mean within a budget of {percent(budget)}; {OVER_BUDGET} counts as 0%."
+    notes = [TIES] * any(each.low < each.high for each in found.ranks.values())
     title = f"Overall: {', '.join(found.datasets)}"
-    return TextTable(title, lead, ["Rank", "Defense", "Utility kept"], rows)
+    lead = f"{AREA} This is its mean over the datasets."
+    return TextTable(title, lead, ["Rank", "Defense", "Area"], rows, notes=notes)

@@ -17,8 +17,8 @@ from veilbench.leaderboard.formats import markdown_table
 from veilbench.leaderboard.papers.catalog import PAPERS
 from veilbench.leaderboard.papers.report import Report
 from veilbench.leaderboard.published import BOARDS, published_records
-from veilbench.leaderboard.ranking import BUDGET, Place, Ranking, answer, percent, rank
-from veilbench.leaderboard.tables import board_table
+from veilbench.leaderboard.ranking import BUDGET, Ranking, answer, percent, rank
+from veilbench.leaderboard.tables import AREA, TIES, board_table
 from veilbench.records import store
 from veilbench.records.record import Record
 
@@ -28,28 +28,18 @@ BUDGETS = (BUDGET, 0.2, 0.5)
 PICTURED = ("figure-2", "figure-3")
 
 
-def useful_winners(ranking: Ranking) -> list[Place]:
-    return [p for p in ranking.places if p.rank == 1 and p.point.kept and p.point.kept.low > 0]
-
-
-def rankable(board: Board) -> Ranking:
-    """At the narrowest budget that a useful setting meets, or else that can be ranked."""
-    rankings = [rank(board, budget) for budget in BUDGETS]
-    return next(filter(useful_winners, rankings), rankings[0].wider or rankings[0])
-
-
 def whole_board(board: Board) -> Iterator[str]:
-    shown, usual = board_table(rankable(board)), answer(rank(board, BUDGET))
+    shown, usual = board_table(rank(board)), answer(rank(board, BUDGET))
     yield f"### {board.title}"
     yield f"{board.method}. {usual}" + ("" if usual.endswith(shown.lead) else f" {shown.lead}")
     yield markdown_table(shown.headers, shown.rows + shown.baselines)
-    yield " ".join(shown.notes)
+    yield " ".join(note for note in shown.notes if note not in (AREA, TIES))
 
 
 def leader(ranking: Ranking) -> str:
     best = [
         f"{p.point.defense} {p.point.kept.value:.0%}{' (over it on test rows)' * p.flagged}"
-        for p in useful_winners(ranking)
+        for p in ranking.winners
         if p.point.kept
     ]
     return "Too little data" if ranking.obstacle else ", ".join(best) or "No useful setting"
@@ -101,7 +91,7 @@ def costs(boards: Sequence[Board], reports: dict[str, Report]) -> str:
 def tables(
     boards: Sequence[Board], mooc: Board, reports: dict[str, Report]
 ) -> dict[str, list[str]]:
-    shown = board_table(rankable(mooc))
+    shown = board_table(rank(mooc))
     found = {
         "top": [shown.lead, markdown_table(shown.headers, shown.rows[:TOP] + shown.baselines)],
         "leaders": [leaders(boards)],
@@ -140,7 +130,7 @@ def renew(check: bool = False) -> None:
     (mooc,) = (board for board in boards if board.title == "mooc")
     published = published_records()
     reports = {name: paper.judged_by(published) for name, paper in PAPERS.items()}
-    ranking = rankable(mooc)
+    ranking = rank(mooc)
     pictures = {name: each for name, each in reports["mooc"].figures.items() if name in PICTURED}
     pictures["trade-off"] = Figure("mooc", figures(mooc, [ranking], ranking.budget)["trade-off"])
     pages = stale_pages(tables(boards, mooc, reports))

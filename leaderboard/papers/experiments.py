@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from veilbench.records.record import Protocol, Record
+from veilbench.records.shares import Span
 from veilbench.running import catalog
 from veilbench.running.requests import ALL, Request
-
-from ..points import Span
 
 PROTOCOLS: dict[Protocol, str] = {"paper": "The paper's protocol", "strict": "Our protocol"}
 

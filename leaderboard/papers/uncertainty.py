@@ -12,8 +12,7 @@ from scipy.special import ndtri
 
 from veilbench.base.arrays import Floats
 from veilbench.records.record import Estimate
-
-from ..points import Span
+from veilbench.records.shares import Span
 
 DRAWS = 4000
 TAIL = 0.025

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from veilbench.records.record import Protocol
+from veilbench.records.shares import Span
 
-from ..points import Span
 from .experiments import Evidence, Experiment, NoEvidenceError, Results
 
 

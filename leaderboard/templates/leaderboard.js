@@ -64,5 +64,9 @@ function sort(header) {
 let width = innerWidth;
 addEventListener("resize", () => width !== (width = innerWidth) && show());
 addEventListener("click", (event) => event.target.matches("th button") && sort(event.target.parentElement));
+// Each board opens at its own budget, until the reader chooses one.
+let isChosen = false;
+budget.addEventListener("change", () => (isChosen = true));
+board.addEventListener("change", () => isChosen || (budget.value = board.selectedOptions[0].dataset.opening));
 for (const source of [board, budget, dark]) source.addEventListener("change", show);
 show();

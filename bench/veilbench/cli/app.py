@@ -29,7 +29,7 @@ app = typer.Typer(
 )
 for command in (run, sweep, audit, protect):
     app.command()(command)
-# `leaderboard` and `reproduce`, which live outside the package.
+# `leaderboard`, `compare` and `reproduce`, which live outside the package.
 for point in metadata.distribution("veilbench").entry_points.select(group="veilbench.commands"):
     app.command(point.name)(point.load())
 for name, other in (("new", new), ("check", check), ("list", list_plugins)):

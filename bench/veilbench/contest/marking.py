@@ -16,11 +16,8 @@ from veilbench.contest.guesses import Guess, strongest
 from veilbench.contest.pooling import pooled_scores, pools
 from veilbench.contest.question import Question
 from veilbench.goals.goal import Details, Goal
-from veilbench.numerics.intervals import interval
-from veilbench.numerics.scores import Reading
-from veilbench.records.record import Estimate, Exposed, Measured
-
-Marked = tuple[Reading, Ints]
+from veilbench.numerics.intervals import Marked, Resampled, Sampling
+from veilbench.records.record import Estimate, Exposed, Measured, Pairing
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def mark(
     question: Question, guesses: dict[str, Guess], person: Ints, pool_sizes: Sequence[int]
 ) -> Marks:
     split, goal = question.released.split, question.goal
-    truth, who = goal.values[split.test], person[split.test]
+    truth, rows = goal.values[split.test], split.test
     winner = strongest(question, guesses)
     exposure, pooled, exposure_pooled = most_exposed(question, guesses, winner), {}, {}
     if pool_sizes and (owner := goal.poolers(person)) is not None:
@@ -51,14 +48,14 @@ def mark(
         for size in pool_sizes:
             members = pools(owner[split.test], size)
             evidence = pooled_scores(surest.test, question.log_prior, members)
-            pooled[size] = goal.score(evidence, truth[members[:, 0]]), who[members[:, 0]]
+            pooled[size] = goal.score(evidence, truth[members[:, 0]]), rows[members[:, 0]]
             if exposure and len(goal.groups) > 1:
                 inside = exposure.group.members(split.test)[members[:, 0]]
                 reading = picked_out(exposure.group, log_softmax(evidence, axis=1), inside)
-                exposure_pooled[size] = reading, who[members[:, 0]]
+                exposure_pooled[size] = reading, rows[members[:, 0]]
     return Marks(
-        test=(goal.score(guesses[winner].test, truth), who),
-        validation=(question.reading(guesses[winner].validation), person[split.validation]),
+        test=(goal.score(guesses[winner].test, truth), rows),
+        validation=(question.reading(guesses[winner].validation), split.validation),
         winner=winner,
         how=guesses[winner].how,
         by_model={name: goal.score(guess.test, truth).value for name, guess in guesses.items()},
@@ -69,10 +66,10 @@ def mark(
     )
 
 
-def average(goal: Goal, by_fold: Sequence[Sequence[Marks]]) -> Measured | None:
+def average(goal: Goal, by_fold: Sequence[Sequence[Marks]], sampling: Sampling) -> Measured | None:
     """`by_fold` holds the marks of each of the goal's questions in each fold."""
     marks = [each for fold in by_fold for each in fold]
-    estimate = partial(_estimate, folds=len(by_fold))
+    estimate = partial(estimated, sampling=sampling, folds=len(by_fold))
     if (test := estimate([each.test for each in marks])) is None:
         # Nobody asked for a side task, so it must not stop the run.
         if goal.unseen and not goal.is_secret:
@@ -83,38 +80,57 @@ def average(goal: Goal, by_fold: Sequence[Sequence[Marks]]) -> Measured | None:
     details = [each.details for each in marks]
     also = {key: _mean([each.also[key] for each in details]) for key in details[0].also}
     shares = [(goal.guessed([each.details for each in fold]), fold[0].test[1]) for fold in by_fold]
-    guessed = estimate([(reading, who) for reading, who in shares if reading])
+    guessed = estimate([(reading, rows) for reading, rows in shares if reading])
     pooled = {size: estimate([each.pooled[size] for each in marks]) for size in marks[0].pooled}
     pooled = ({1: test} if goal.is_secret else {}) | pooled
     curves = [each.top_k for each in details if each.top_k is not None]
     models = dict.fromkeys(key for each in marks for key in each.by_model)
+    parts = {
+        "test": [[each.test for each in fold] for fold in by_fold],
+        "validation": [[each.validation for each in fold] for fold in by_fold],
+    }
     return Measured(
         **dict(test),
         validation=estimate([each.validation for each in marks]),
+        pairing={key: own for key, part in parts.items() if (own := pairing(part, sampling))},
         model=Counter(each.winner for each in marks).most_common(1)[0][0],
         by_model={key: _mean([e.by_model.get(key, math.nan) for e in marks]) for key in models},
         chosen=[f"{each.winner} ({each.how})" for each in marks],
         also=also | (goal.from_guessed(guessed.value) if guessed else {}),
         guessed=guessed,
-        most_exposed=_most_exposed(by_fold),
+        most_exposed=_most_exposed(by_fold, sampling),
         pooled={size: found for size, found in pooled.items() if found},
         top_k=np.mean(curves, axis=0).round(4).tolist() if curves else [],
     )
 
 
-def _estimate(readings: list[Marked], folds: int) -> Estimate | None:
-    value, low, high = interval(readings, folds)
-    return None if math.isnan(value) else Estimate(value=value, low=low, high=high)
+def estimated(marked: list[Marked], sampling: Sampling, folds: int) -> Estimate | None:
+    if (found := Resampled.of(marked, sampling)) is None:
+        return None
+    low, high = found.interval(folds)
+    return Estimate(value=found.value, low=low, high=high)
 
 
-def _most_exposed(by_fold: Sequence[Sequence[Marks]]) -> Exposed | None:
+def pairing(by_fold: list[list[Marked]], sampling: Sampling) -> Pairing | None:
+    found = Resampled.of([each for fold in by_fold for each in fold], sampling)
+    if found is None or (sums := found.by_bucket()) is None:
+        return None
+    values = [round(_mean([each.value for each, _ in fold]), 6) for fold in by_fold]
+    return Pairing(
+        sums=np.rint(sums / Pairing.STEP).astype(int).tolist(),
+        by_fold=[] if np.isnan(values).any() else values,
+        units=found.limiting_units,
+    )
+
+
+def _most_exposed(by_fold: Sequence[Sequence[Marks]], sampling: Sampling) -> Exposed | None:
     """Each fold makes its own choice, since one fold's validation rows are another's test rows."""
     chosen = [
         max(found, key=lambda each: each[0].assured)
         for fold in by_fold
         if (found := [(each.exposure, each) for each in fold if each.exposure])
     ]
-    estimate = partial(_estimate, folds=len(by_fold))
+    estimate = partial(estimated, sampling=sampling, folds=len(by_fold))
     if (alone := estimate([(exposure.test, marks.test[1]) for exposure, marks in chosen])) is None:
         return None
     ((name, _),) = Counter(exposure.group.name for exposure, _ in chosen).most_common(1)

@@ -18,6 +18,7 @@ from veilbench.contest.pooling import pool_sizes
 from veilbench.contest.question import Question
 from veilbench.contest.released import Released
 from veilbench.data.dataset import Dataset
+from veilbench.data.splits import units
 from veilbench.goals.goal import Goal
 from veilbench.plugins.attacker import Attacker
 from veilbench.plugins.defense import Defense
@@ -83,9 +84,10 @@ def measure(
             marks[number, name].setdefault(fold, []).append(own)
         progress(done / len(pieces))
     found_by_release: list[dict[str, Measured]] = [{} for _ in releases]
+    unit = units(dataset)
     for number, goal in itertools.product(range(len(releases)), goals):
         by_fold = [own for _, own in sorted(marks[number, goal.name].items())]
-        if measured := average(goal, by_fold):
+        if measured := average(goal, by_fold, goal.sampling(person, unit)):
             found_by_release[number][goal.name] = measured
     return found_by_release
 

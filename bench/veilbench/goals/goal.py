@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from veilbench.base.arrays import Bools, Floats, Ints, Rng, class_frequencies
+from veilbench.numerics.intervals import Sampling
 from veilbench.numerics.scores import (
     HEADLINES,
     Reading,
@@ -78,6 +79,10 @@ class Goal:
 
     def score(self, scores: Floats, truth: Ints) -> Reading:
         return HEADLINES[self.metric](scores, truth)
+
+    def sampling(self, person: Ints, unit: Ints) -> Sampling:
+        """What its intervals resample. `unit` is equal for the rows that no split may part."""
+        return Sampling(person)
 
     def blind_guess(self, known: Ints) -> Floats:
         """Log-probabilities from the known rows' answers alone. Their score is the chance level."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from veilbench.base.arrays import Bools, Floats, Ints, Rng, number_by_appearance
 from veilbench.goals.goal import FOLDS, Details, Secret, SplitRule
+from veilbench.numerics.intervals import Sampling
 from veilbench.numerics.scores import top_k_curve
 from veilbench.records.record import Leakage
 
@@ -35,6 +36,10 @@ class Identity(Secret):
     @property
     def metric(self) -> str:
         return "map@5"
+
+    def sampling(self, person: Ints, unit: Ints) -> Sampling:
+        """The people are the classes, and no sample."""
+        return Sampling(person, within=unit)
 
     def details(self, scores: Floats, truth: Ints, blind: Floats) -> Details:
         top_k = top_k_curve(scores, truth)

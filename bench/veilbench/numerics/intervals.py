@@ -1,43 +1,105 @@
-"""95% intervals in which the person, not the row, is the unit that was sampled."""
+"""95% intervals from resampling, in closed form (the infinitesimal jackknife)."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy
 
-from veilbench.base.arrays import Ints
+from veilbench.base.arrays import Floats, Ints
+from veilbench.base.seeds import stream
 from veilbench.numerics.scores import Reading
 
 # Folds share training rows, so their errors are correlated. Doubling the variance covers that.
 FOLD_VARIANCE_FACTOR = 2
+MOST_BUCKETS, LEAST_BUCKETS, LEAST_PEOPLE_PER_BUCKET = 64, 4, 5
+
+# A reading, and the numbers of the rows that it was taken on.
+Marked = tuple[Reading, Ints]
 
 
-def interval(readings: Sequence[tuple[Reading, Ints]], folds: int) -> tuple[float, float, float]:
-    """The mean of the readings, and its bounds. Each reading comes with its rows' people.
+@dataclass(frozen=True)
+class Sampling:
+    """What would differ if the data were gathered again. Both arrays number every row, from 0."""
 
-    The variance is that of resampling people, in closed form (the infinitesimal jackknife).
-    It sets the sample size of a Wilson interval, which keeps its width at 0% and 100%.
-    """
-    usable = [(reading, who) for reading, who in readings if not math.isnan(reading.value)]
-    if not usable:
-        return math.nan, 0.0, 1.0
-    value = float(np.mean([reading.value for reading, _ in usable]))
-    _, person = np.unique(np.concatenate([who for _, who in usable]), return_inverse=True)
-    influence = np.concatenate([reading.influence for reading, _ in usable]) / len(usable)
-    rarest = np.concatenate([reading.rarest for reading, _ in usable])
-    people, limiting = int(person.max()) + 1, len(np.unique(person[rarest]))
-    if limiting < 2:
-        return value, 0.0, 1.0
-    variance = float(np.sum(np.bincount(person, influence) ** 2)) * people / (people - 1)
-    # No spread at all says little: count each person as a single observation.
-    size = value * (1 - value) / variance if variance > 1e-20 else limiting
-    # A few near-ties must not pass for a vast sample. An AUC at chance is worth 3 per row.
-    size = min(size, 3 * int(rarest.sum()))
-    if folds > 1:
-        size /= FOLD_VARIANCE_FACTOR
-    low, high = _wilson(value, size, float(scipy.special.stdtrit(limiting - 1, 0.975)))
-    return value, min(low, value), max(high, value)
+    person: Ints
+    # Where the people would stay and their rows differ: equal numbers for rows that come as one.
+    within: Ints | None = None
+
+    @property
+    def unit(self) -> Ints:
+        return self.person if self.within is None else self.within
+
+    @cached_property
+    def bucket(self) -> Ints:
+        """Of each unit. It is alike in every run on these rows, whatever the seed."""
+        return stream("buckets").permutation(int(self.unit.max()) + 1) % MOST_BUCKETS
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """The mean of some readings, and how far each sampled unit pulls it."""
+
+    value: float
+    pulls: Floats
+    people: Ints
+    buckets: Ints
+    # The units, and the rows, whose count limits what a perfect score can show.
+    limiting_units: int
+    limiting_rows: int
+
+    @classmethod
+    def of(cls, marked: Sequence[Marked], sampling: Sampling) -> "Resampled | None":
+        """None if no reading has a value."""
+        if not (usable := [each for each in marked if not math.isnan(each[0].value)]):
+            return None
+        readings, rows = [each for each, _ in usable], np.concatenate([own for _, own in usable])
+        units, first, unit = np.unique(sampling.unit[rows], return_index=True, return_inverse=True)
+        influence = np.concatenate([each.influence for each in readings]) / len(readings)
+        rarest = np.concatenate([each.rarest for each in readings])
+        pulls, people = np.bincount(unit, influence), sampling.person[rows[first]]
+        if sampling.within is not None:
+            pulls = _within_people(pulls, np.bincount(unit), people)
+        value = float(np.mean([each.value for each in readings]))
+        limiting = len(np.unique(unit[rarest])), int(rarest.sum())
+        return cls(value, pulls, people, sampling.bucket[units], *limiting)
+
+    def interval(self, folds: int) -> tuple[float, float]:
+        """The variance sets the sample size of a Wilson interval, which holds at 0% and 100%."""
+        value, units = self.value, len(self.pulls)
+        if self.limiting_units < 2:
+            return 0.0, 1.0
+        variance = float(self.pulls @ self.pulls) * units / (units - 1)
+        # No spread at all says little: count each unit as a single observation.
+        size = value * (1 - value) / variance if variance > 1e-20 else self.limiting_units
+        # A few near-ties must not pass for a vast sample. An AUC at chance is worth 3 per row.
+        size = min(size, 3 * self.limiting_rows) / (FOLD_VARIANCE_FACTOR if folds > 1 else 1)
+        quantile = float(scipy.special.stdtrit(self.limiting_units - 1, 0.975))
+        low, high = _wilson(value, size, quantile)
+        return min(low, value), max(high, value)
+
+    def by_bucket(self) -> Floats | None:
+        """The summed pulls, in as many buckets as hide each person among others.
+
+        Halving joins bucket n and bucket n + half, so any two results can still be paired.
+        """
+        count = MOST_BUCKETS
+        while count >= LEAST_BUCKETS:
+            mixed = np.unique(self.people * count + self.buckets % count) % count
+            if np.bincount(mixed, minlength=count).min() >= LEAST_PEOPLE_PER_BUCKET:
+                return np.bincount(self.buckets % count, self.pulls, count)
+            count //= 2
+        return None
+
+
+def _within_people(pulls: Floats, sizes: Ints, people: Ints) -> Floats:
+    """Less each person's own mean. Those with one unit have none, and keep the mean of all."""
+    _, person, units = np.unique(people, return_inverse=True, return_counts=True)
+    per_row = np.bincount(person, pulls) / np.bincount(person, sizes)
+    centred = (pulls - sizes * per_row[person]) * np.sqrt(units / np.maximum(units - 1, 1))[person]
+    return np.where(units[person] > 1, centred, pulls)
 
 
 def _wilson(share: float, size: float, quantile: float) -> tuple[float, float]:

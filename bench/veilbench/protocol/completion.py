@@ -35,6 +35,7 @@ def completed(blank: Record, parts: Sequence[Part]) -> Record:
             )
     record.attention, record.device = outcomes[0].attention, baselines.device
     record.defense.found = outcomes[0].found_by_defense
+    record.defense.depends_on_luck = outcomes[0].depends_on_luck
     record.notes += baselines.notes
     for secret in dataset.secrets:
         at = next(at for at, each in enumerate(outcomes) if secret.name in each.found.leakage)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from veilbench.base.arrays import Rng
 from veilbench.base.errors import Failure, Result, attempt
 from veilbench.contest.measuring import ReleasedFolds
 from veilbench.plugins.defense import Fitted
@@ -20,11 +21,13 @@ class Outcome:
     attention: Attention | None
     fitting_seconds: float
     found_by_defense: dict[str, float] = field(default_factory=dict)
+    depends_on_luck: bool = False
 
 
 def find_outcomes(cells: Sequence[tuple[Study, Cell]]) -> list[Outcome | Failure]:
     """The cells differ in nothing but their seeds and the defense's settings."""
     results: dict[int, Outcome | Failure] = {}
+    by_luck: set[int] = set()
 
     def together(
         work: Callable[[list[int]], list[Result]], numbers: list[int]
@@ -42,7 +45,10 @@ def find_outcomes(cells: Sequence[tuple[Study, Cell]]) -> list[Outcome | Failure
         chosen, started = [cells[number] for number in numbers], time.perf_counter()
         jobs = [job for study, cell in chosen for job in study.jobs(cell.defense)]
         setup = first.setup(f"Fitting {jobs[0][0].name}")
+        untouched = [_state(rows.rng) for _, rows in jobs]
         fitted = iter(type(jobs[0][0]).fit_many(jobs, setup))
+        if untouched != [_state(rows.rng) for _, rows in jobs] and not jobs[0][0].is_steady:
+            by_luck.update(numbers)
         made = []
         for study, cell in chosen:
             own = [next(fitted) for _ in study.splits]
@@ -56,10 +62,16 @@ def find_outcomes(cells: Sequence[tuple[Study, Cell]]) -> list[Outcome | Failure
             study, (fitted, released, seconds) = cells[number][0], frozen[number]
             own = study.own_adversaries(fitted, list(released.folds))
             figures = {key: fmean(each.found[key] for each in fitted) for key in fitted[0].found}
-            outcomes.append(Outcome(findings, own, study.attention(fitted), seconds, figures))
+            about = study.attention(fitted), seconds, figures, number in by_luck
+            outcomes.append(Outcome(findings, own, *about))
         return outcomes
 
     first = cells[0][0]
     frozen = together(fit, list(range(len(cells))))
     results.update(together(examine, list(frozen)))
     return [results[number] for number in range(len(cells))]
+
+
+def _state(rng: Rng) -> object:
+    """Changes when a number is drawn, or another generator is spawned."""
+    return rng.bit_generator.state, getattr(rng.bit_generator.seed_seq, "n_children_spawned", 0)

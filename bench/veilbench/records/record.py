@@ -3,9 +3,9 @@
 import json
 import re
 from collections.abc import Hashable, Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from veilbench.base.cautions import Caution, CautionKind
 
@@ -47,8 +47,29 @@ class Exposed(Estimate):
         return str(getattr(self, "class", ""))
 
 
+class Pairing(_Part):
+    """What shares and differences need, to cancel the noise that two scores have in common."""
+
+    STEP: ClassVar[float] = 1e-6
+
+    # In steps: how far each bucket of five or more people pulls the score.
+    sums: list[int]
+    by_fold: list[float]
+    # The sampled units outside the commonest class.
+    units: int
+
+    @field_validator("sums")
+    @classmethod
+    def _can_be_halved(cls, sums: list[int]) -> list[int]:
+        if len(sums) < 2 or len(sums).bit_count() > 1:
+            raise ValueError("the count of buckets must be a power of two")
+        return sums
+
+
 class _Detailed(Estimate):
     validation: Estimate | None = None
+    # For the `test` and the `validation` rows. Empty before scoring version 2, or with few people.
+    pairing: dict[str, Pairing] = {}
     chosen: list[str] = []
     also: dict[str, float] = {}
     # The attacker's accuracy or micro F1, from which Coavoux et al. take their privacy.
@@ -164,6 +185,8 @@ class DefenseFacts(Configured):
     guarantee: str | None = None
     # What it found in its rows, as a mean over the folds.
     found: dict[str, float] = {}
+    # Whether another seed can give quite another release.
+    depends_on_luck: bool = False
 
 
 class Record(_Part):
@@ -213,20 +236,20 @@ class Record(_Part):
         return tuple(sorted(met or self.attacks))
 
     @property
+    def conditions_by_name(self) -> dict[str, Hashable]:
+        return {
+            "data": (self.dataset.name, self.dataset.sha256),
+            "encoder": json.dumps(self.encoder.model_dump(exclude={"revision"}), sort_keys=True),
+            "protocol": self.protocol,
+            "folds": self.folds,
+            "attackers": self.general_attackers,
+            "tasks or secrets": (tuple(self.utility), tuple(self.leakage)),
+        }
+
+    @property
     def conditions(self) -> Hashable:
         """Equal for records that can be compared, if their `scoring` is equal too."""
-        data = self.dataset
-        encoder = json.dumps(self.encoder.model_dump(exclude={"revision"}), sort_keys=True)
-        goals = tuple(self.utility), tuple(self.leakage)
-        return (
-            data.name,
-            data.sha256,
-            encoder,
-            self.protocol,
-            self.folds,
-            self.general_attackers,
-            goals,
-        )
+        return tuple(self.conditions_by_name.values())
 
     def was_set(self, key: str) -> bool:
         """Whether its command gives this setting of the defense."""

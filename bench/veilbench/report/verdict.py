@@ -1,6 +1,7 @@
 """What a record means, in one plain sentence. It never says "private": no attack can show that."""
 
 from veilbench.records.record import Record, Utility
+from veilbench.records.shares import Share
 from veilbench.report.findings import findings, worst
 
 
@@ -34,7 +35,7 @@ def _leak(record: Record, name: str) -> str:
         return f"the attack on {name} is clearly below chance, which may itself be a leak"
     if share is None:
         return f"no leak of {name} was found"
-    most = max((leak.high - leak.floor) / (leak.undefended.value - leak.floor), 0)
+    most = max(Share.of([leak]).high, 0)
     return f"no leak of {name} was found, though up to {most:.0%} of the undefended leak may remain"
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-from ...points import Span
+from veilbench.records.shares import Span
+
 from ..experiments import UNDEFENDED, Experiment, Results
 from ..uncertainty import Sampler, span
 from ..verdicts import Claim, Finding, Verdict, judge, spelled

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from veilbench.records.record import Estimate, Leakage, Measured, Record, Utility
+from veilbench.records.shares import Span
 
-from ...points import Span
 from ..experiments import NoEvidenceError, leak_of
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from statistics import fmean
 
 from veilbench.base.arrays import Floats
+from veilbench.records.shares import Span
 
-from ...points import Span
 from ..experiments import UNDEFENDED, Experiment, NoEvidenceError, Results, Trial, leak_of
 from ..uncertainty import Sampler, best_within, span
 from ..verdicts import Claim, Finding, Verdict, judge, spelled

@@ -3,7 +3,7 @@ import pytest
 
 from veilbench.leaderboard.papers.uncertainty import Sampler, best_within, span
 from veilbench.leaderboard.papers.verdicts import judge
-from veilbench.leaderboard.points import Span
+from veilbench.records.shares import Span
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -1,0 +1,204 @@
+"""Leak share and utility kept, and their differences, with 95% intervals.
+
+Scores that were taken on the same rows share much of their noise, and their `pairing` cancels it.
+docs/protocol.md has the method.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from veilbench.base.arrays import Floats, Rng
+from veilbench.records.record import Estimate, Leakage, Measured, Pairing, Utility
+
+Score = Leakage | Utility
+_Parts = tuple[Score | Measured, Measured, Measured | None]
+
+NORMAL_REACH = 1.96
+# On the variance, for what the training rows add to it: with one fit, and with several.
+ONE_FIT, SEVERAL_FITS = 1.15, 1.7
+# Fits may differ by this multiple of the variance that their rows explain before it counts as luck:
+# for a defense whose fits are steady, and for one whose fits are random.
+EXPLAINED = (3, 0.8)
+# With fewer fits than this, a random one is taken to vary by at least USUAL_LUCK × √(s (1 − s)).
+ENOUGH_FITS, USUAL_LUCK, LEAST_SHARE = 5, 0.2, 0.03
+# A leak that shows in none of n units may still be in 3 / n of them, and add half that to an AUC.
+UNSEEN_UNITS = 1.5
+# Stands for an interval without an end, as when the undefended score may be at the floor.
+MOST_REACH = 9.99
+
+
+class Span(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def mean(cls, spans: Iterable["Span | Estimate | Share"]) -> "Span":
+        """They reuse the same rows, so their mean is taken to be no surer than one of them."""
+        return cls(*map(fmean, zip(*((s.value, s.low, s.high) for s in spans), strict=True)))
+
+    @property
+    def sign(self) -> int:
+        """1 if it is clearly above zero, −1 if clearly below, and otherwise 0."""
+        return (self.low > 1e-9) - (self.high < -1e-9)
+
+
+class _Noise(NamedTuple):
+    # By bucket: the pulls on the share, and in a second row the relative pulls on its divisor.
+    pulls: Floats
+    units: int
+    # How far the luck of training may move it.
+    luck: float
+
+
+@dataclass(frozen=True)
+class Share:
+    """0 at the floor and 1 undefended. It has no `noise` if a record has no pairing."""
+
+    span: Span
+    noise: _Noise | None = None
+
+    @property
+    def value(self) -> float:
+        return self.span.value
+
+    @property
+    def low(self) -> float:
+        return self.span.low
+
+    @property
+    def high(self) -> float:
+        return self.span.high
+
+    @classmethod
+    def of(cls, seeds: Sequence[Score], validation: bool = False, by_luck: bool = False) -> "Share":
+        """Of one setting's scores under one or more seeds."""
+        floor, room, parts = _scale(seeds, validation)
+        own = Span.mean(_on(each, validation) for each in seeds)
+        unpaired = Span(*((end - floor) / room for end in own))
+        part = "validation" if validation else "test"
+        found = [each and each.pairing.get(part) for three in parts for each in three]
+        if len(pairings := [each for each in found if each]) < len(found):
+            return cls(unpaired)
+        noise = _noise(pairings, unpaired.value, room, by_luck)
+        span = _interval(unpaired.value, noise)
+        if isinstance(seeds[0], Leakage):
+            unseen = min(span.value, 0) + min(UNSEEN_UNITS / noise.units / room, MOST_REACH)
+            span = span._replace(high=max(span.high, unseen))
+        return cls(span, noise)
+
+    @classmethod
+    def mean(cls, shares: Sequence["Share"]) -> "Share":
+        """Over the tasks of one release."""
+        if len(shares) == 1:
+            return shares[0]
+        if len(noises := [each.noise for each in shares if each.noise]) < len(shares):
+            return cls(Span.mean(shares))
+        pulls = _alike([each.pulls for each in noises]).mean(axis=0)
+        noise = _Noise(pulls, min(e.units for e in noises), fmean(e.luck for e in noises))
+        return cls(_interval(fmean(each.value for each in shares), noise), noise)
+
+    def minus(self, other: "Share") -> Span:
+        """Without pairing the errors count as independent, which overstates them."""
+        value, ours, theirs = self.value - other.value, self.noise, other.noise
+        if not (ours and theirs):
+            below = math.hypot(self.value - self.low, other.high - other.value)
+            above = math.hypot(self.high - self.value, other.value - other.low)
+            return Span(value, value - below, value + above)
+        first, second = _alike([ours.pulls, theirs.pulls])
+        pulls = np.array([first[0] - second[0], (first[1] + second[1]) / 2])
+        luck = math.hypot(ours.luck, theirs.luck)
+        return _interval(value, _Noise(pulls, min(ours.units, theirs.units), luck))
+
+
+def as_share(seeds: Sequence[Score], score: float | None = None, validation: bool = False) -> float:
+    """With no interval: their own score, or another on their scale, such as one attacker's."""
+    floor, room, _ = _scale(seeds, validation)
+    own = fmean(_on(each, validation).value for each in seeds) if score is None else score
+    return (own - floor) / room
+
+
+def resampled(shares: Sequence[Share], rng: Rng, draws: int) -> Floats:
+    """Shares × draws: the values that they might have had together, on other samples."""
+    errors = rng.normal(size=(len(shares), draws))
+    if paired := {at: each.noise for at, each in enumerate(shares) if each.noise}:
+        pulls = _alike([each.pulls[0] for each in paired.values()])
+        luck = np.array([[each.luck / NORMAL_REACH] for each in paired.values()])
+        joint = pulls @ rng.normal(size=(pulls.shape[1], draws)) + luck * errors[list(paired)]
+        sizes = np.sqrt(np.sum(pulls**2, axis=1, keepdims=True) + luck**2)
+        errors[list(paired)] = joint / np.maximum(sizes, 1e-12)
+    value, low, high = np.array([each.span for each in shares]).T[:, :, None]
+    return np.asarray(value + errors * (high - low) / (2 * NORMAL_REACH))
+
+
+def _on(score: Score | Measured, validation: bool) -> Estimate:
+    return (validation and score.validation) or score
+
+
+def _scale(seeds: Sequence[Score], validation: bool) -> tuple[float, float, list[_Parts]]:
+    """The floor, the room above it, and for each seed its own, undefended and floor scores."""
+    parts: list[_Parts] = []
+    for each in seeds:
+        floors = filter(None, map(each.baselines.get, ("chance", "context", "label_only")))
+        highest = max(floors, key=lambda own: _on(own, validation).value, default=None)
+        parts.append((each, each.undefended, highest))
+    floor = fmean(
+        _on(highest, validation).value if validation and highest else each.floor
+        for each, (_, _, highest) in zip(seeds, parts, strict=True)
+    )
+    top = fmean(_on(each.undefended, validation).value for each in seeds)
+    return floor, max(top - floor, 1e-9), parts
+
+
+def _noise(pairings: Sequence[Pairing], share: float, room: float, by_luck: bool) -> _Noise:
+    """`pairings` are of its own, the undefended and the floor's score, for each seed in turn."""
+    weights = np.array([[1, -share, share - 1], [0, 1, -1]]) / room
+    sums = _alike([np.array(each.sums) for each in pairings]) * Pairing.STEP
+    by_seed = weights @ (sums - sums.mean(axis=1, keepdims=True)).reshape(-1, 3, sums.shape[1])
+    folds = min(len(each.by_fold) for each in pairings)
+    fits, luck = max(folds, 1) * len(by_seed), 0.0
+    if folds and fits > 1:
+        values = np.array([each.by_fold[:folds] for each in pairings]).reshape(-1, 3, folds)
+        explained = folds * np.vdot(by_seed[:, 0], by_seed[:, 0]) / len(by_seed)
+        excess = max(np.var(weights[0] @ values, ddof=1) - EXPLAINED[by_luck] * explained, 0)
+        luck = _quantile(fits) * math.sqrt(excess / fits)
+    if by_luck and fits < ENOUGH_FITS:
+        inside = min(max(share, LEAST_SHARE), 1 - LEAST_SHARE)
+        luck = max(luck, NORMAL_REACH * USUAL_LUCK * math.sqrt(inside * (1 - inside) / fits))
+    pulls = by_seed.mean(axis=0) * math.sqrt(SEVERAL_FITS if fits > 1 else ONE_FIT)
+    return _Noise(pulls, max(min(each.units for each in pairings), 1), luck)
+
+
+def _alike(sums: Sequence[Floats]) -> Floats:
+    """Stacked, with as many buckets as the coarsest has."""
+    least = min(each.shape[-1] for each in sums)
+    return np.array(
+        [
+            each if each.shape[-1] == least else each.reshape(*each.shape[:-1], -1, least).sum(-2)
+            for each in sums
+        ]
+    )
+
+
+@cache
+def _quantile(count: int) -> float:
+    return float(scipy.special.stdtrit(max(count - 1, 1), 0.975))
+
+
+def _interval(value: float, noise: _Noise) -> Span:
+    """Fieller's interval for a ratio, which widens as its divisor grows uncertain."""
+    buckets = noise.pulls.shape[1]
+    scale = _quantile(min(buckets, noise.units)) ** 2 * buckets / (buckets - 1)
+    (own, joint), (_, divisor) = (scale * noise.pulls @ noise.pulls.T).tolist()
+    if divisor >= 1:
+        return Span(value, value - MOST_REACH, value + MOST_REACH)
+    root = math.sqrt(joint**2 + (1 - divisor) * (own + noise.luck**2))
+    below, above = (min((root + side * joint) / (1 - divisor), MOST_REACH) for side in (1, -1))
+    return Span(value, value - below, value + above)

@@ -1,0 +1,86 @@
+"""Finding the two settings that `bench compare` was asked about."""
+
+from pathlib import Path
+
+from veilbench.base.errors import InputError, unknown
+from veilbench.cli.console import notice
+from veilbench.records import store
+from veilbench.records.record import Record
+
+from .boards import UNDEFENDED, Board, boards_of
+from .comparison import Comparison, Side
+from .points import Point
+from .ranking import Ranking
+from .selection import Selection
+
+
+def contenders(a: str, b: str, selection: Selection) -> Comparison:
+    are_paths = [each.lower().endswith(".json") or Path(each).is_file() for each in (a, b)]
+    if all(are_paths):
+        return _records(a, b, selection)
+    if any(are_paths):
+        raise InputError("Give two defenses or the paths of two records, not one of each.")
+    return _defenses(a, b, selection)
+
+
+def _conditions(record: Record) -> dict[str, object]:
+    return {"scoring version": record.scoring, **record.conditions_by_name}
+
+
+def _records(a: str, b: str, selection: Selection) -> Comparison:
+    if selection != Selection(secret=selection.secret):
+        raise InputError("Two records are compared as they are. Only --secret and --json apply.")
+    records = [store.load(Path(each)) for each in (a, b)]
+    for path, record in zip((a, b), records, strict=True):
+        if record.status != "ok":
+            raise InputError(f"{path} is of a run that failed: {record.error}")
+        if record.protocol == "paper":
+            raise InputError(f"{path} is of the papers' protocol, which understates leaks.")
+    first, second = map(_conditions, records)
+    if differing := [name for name in first if first[name] != second[name]]:
+        raise InputError(f"These cannot be compared: they differ in {', '.join(differing)}.")
+    (ranking,) = selection.rankings([board := Board([(each, False) for each in records])])
+    names = [each.defense.name for each in records]
+    sides = (
+        Side(name if len(set(names)) > 1 else f"{name} ({letter})", Point([record], board.goals))
+        for name, letter, record in zip(names, "AB", records, strict=True)
+    )
+    return Comparison(board.title, next(sides), next(sides), ranking.secrets)
+
+
+def _defenses(a: str, b: str, selection: Selection) -> Comparison:
+    records = selection.records()
+    # The user's own runs come first, even those that cannot join a published board.
+    own = boards_of((record, False) for record, yours in records if yours)
+    every = selection.rankings([*own, *boards_of(records)])
+    sides = [(each, _sides(each)) for each in every if each.board.first.protocol != "paper"]
+    if not (having := [(each, found) for each, found in sides if a in found and b in found]):
+        names = {name for _, found in sides for name in found}
+        if missing := [name for name in (a, b) if name not in names]:
+            raise unknown("defense in these records:", missing[0], names)
+        raise InputError(
+            f"No board has both {a} and {b}. Run them with the same data, folds and attackers."
+        )
+    ranking, found = having[0]
+    board, shown = ranking.board, ranking.wider or ranking
+    if others := {each.board.first.dataset.name for each, _ in having} - {board.first.dataset.name}:
+        notice(f"--dataset compares them on {', '.join(sorted(others))}.")
+    if ranking.obstacle:
+        notice(ranking.obstacle)
+    budget = None if shown.obstacle else shown.budget
+    return Comparison(board.title, found[a], found[b], ranking.secrets, budget)
+
+
+def _sides(ranking: Ranking) -> dict[str, Side]:
+    """By every name that the user may give. With no budget, each is at its least leaky setting."""
+    board, shown, found = ranking.board, ranking.wider or ranking, {}
+    undefended = {r.seed: r for r, _ in board.records if r.defense.name == UNDEFENDED}
+    if undefended:
+        point = Point(list(undefended.values()), board.goals)
+        found[UNDEFENDED] = Side(UNDEFENDED, point, bool(shown.obstacle) or shown.budget >= 1)
+    for place in shown.places:
+        point = place.point
+        title = f"{point.defense} ({board.setting(point)})"
+        found[point.defense] = side = Side(title, point, place.within or bool(shown.obstacle))
+        found.setdefault(point.first.defense.name, side)
+    return found
