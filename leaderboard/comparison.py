@@ -14,6 +14,11 @@ class Side(NamedTuple):
     name: str
     point: Point
     within: bool = True
+    setting: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.setting})" if self.setting else self.name
 
 
 @dataclass(frozen=True)
@@ -45,18 +50,18 @@ class Comparison:
         if a.within != b.within:
             inside, outside = (a, b) if a.within else (b, a)
             if inside.point.is_useful:
-                return f"{inside.name} is better than {outside.name}, which does not qualify"
-            return f"{outside.name} does not qualify, and {inside.name} keeps no clear utility"
+                return f"{inside.title} is better than {outside.title}, which does not qualify"
+            return f"{outside.title} does not qualify, and {inside.title} keeps no clear utility"
         neither = "" if a.within else "neither qualifies, and "
         if self.budget is not None and a.within and gain:
             # Both meet the budget, so utility decides, as it does on the board.
             harm = 0
         if gain and gain == harm:
-            return f"{neither}{a.name} and {b.name} trade utility against leak"
+            return f"{neither}{a.title} and {b.title} trade utility against leak"
         if gain or harm:
             better, worse = (a, b) if gain > harm else (b, a)
-            return f"{neither}{better.name} is better than {worse.name}"
-        return f"{neither}{a.name} and {b.name} cannot be told apart"
+            return f"{neither}{better.title} is better than {worse.title}"
+        return f"{neither}{a.title} and {b.title} cannot be told apart"
 
     def sentence(self) -> str:
         place = f"On {self.title}"
@@ -66,8 +71,8 @@ class Comparison:
             place += f", within a leak budget of {percent(self.budget)}"
         kept = _amount(self.kept, "keeps {} of the utility", "has no task that can be judged")
         leak = _amount(self.leak, "leaks {}", "has no leak that can be judged")
-        sure = "95% intervals" + ", unpaired and so too wide" * (not self.is_paired)
-        return f"{place}, {self._verdict()}: {self.a.name} {kept} and {leak} ({sure})."
+        sure = "95% intervals" + " that are unpaired and so wide" * (not self.is_paired)
+        return f"{place}, {self._verdict()}: {self.a.name} {kept} and {leak}, by {sure}."
 
     def to_json(self) -> str:
         found = {"utility_kept": self.kept, "leak_share": self.leak}

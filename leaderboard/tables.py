@@ -112,7 +112,7 @@ def _within_on_test_alone(place: Place, ranking: Ranking) -> bool:
 
 
 def _notes(ranking: Ranking) -> list[str]:
-    places, notes = ranking.places, [answer(each) for each in by_secret(ranking)]
+    places, notes = ranking.places, []
     if any(place.rank and place.rank.low < place.rank.high for place in places):
         notes.append(TIES)
     if any(place.flagged for place in places):
@@ -129,6 +129,7 @@ def _notes(ranking: Ranking) -> list[str]:
         notes.append(f"Within the budget, but with no clear utility: {', '.join(useless)}.")
     if areas(ranking.board, ranking.secrets):
         notes.append(AREA)
+    notes += [answer(each) for each in by_secret(ranking)]
     for place in places:
         doubts = (
             each.text for each in place.point.first.cautions if each.kind not in SAID_ELSEWHERE

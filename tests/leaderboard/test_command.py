@@ -119,6 +119,7 @@ def test_figures_save_as_svg_png_and_pdf(bench, results, home):
         ("--format htlm", "Did you mean 'html'"),
         ("--published", "Give one of them"),
         ("--dataset cours", "Did you mean 'course'"),
+        ("--secret studnt", "Did you mean 'student'"),
         ("--output results", "is a folder"),
     ],
 )

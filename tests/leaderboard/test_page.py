@@ -11,6 +11,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.page import page
+from veilbench.leaderboard.ranking import rank
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -35,9 +36,10 @@ def chromium():
 @pytest.fixture(scope="module")
 def file(tmp_path_factory):
     records = [made("noisy", 0.6, 0), made("leaky", 0.9, 0.15), made(NASTY, 0.3, 0.01)]
-    records.append(made("lone", 0.5, 0, dataset="other"))
+    records.append(made("lone", 0.5, 0.3, dataset="other"))
+    boards = boards_of((each, False) for each in records)
     path = tmp_path_factory.mktemp("page") / "board.html"
-    path.write_text(page(boards_of((each, False) for each in records), 0.1), encoding="utf-8")
+    path.write_text(page([rank(boards[0], 0.1), rank(boards[1])]), encoding="utf-8")
     return path
 
 
@@ -90,6 +92,12 @@ def test_the_keyboard_picks_the_budget_and_the_dataset_and_sorts(browser):
     assert [each.text for each in visible(browser, "code")] == ["bench run --defense noisy"]
     browser.find_element("id", "board").send_keys(Keys.ARROW_DOWN)
     assert defenses(browser) == ["lone"]
+
+
+def test_each_board_opens_at_its_own_budget(browser):
+    browser.find_element("id", "board").send_keys(Keys.ARROW_DOWN)
+    drawn(browser)
+    assert "budget of 50%, lone keeps" in visible(browser, ".answer")[0].text
 
 
 def test_it_fits_a_phone_and_follows_dark_mode(browser):

@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
-from made_records import made
+from made_records import made, paired
 
 from veilbench.leaderboard.boards import boards_of
-from veilbench.leaderboard.ranking import answer, overall, rank
+from veilbench.leaderboard.ranking import answer, by_secret, rank
 from veilbench.leaderboard.tables import board_table
 from veilbench.records.record import Estimate
 
@@ -13,7 +14,10 @@ def rankings(*records, budget=0.1):
 
 def places(*records, budget=0.1):
     (ranking,) = rankings(*records, budget=budget)
-    return [(p.rank, p.point.defense, round(p.point.kept.value, 2)) for p in ranking.places]
+    return [
+        (p.rank and p.rank.number, p.point.defense, round(p.point.kept.value, 2))
+        for p in ranking.places
+    ]
 
 
 def test_validation_rows_choose_the_setting_and_test_rows_score_it():
@@ -49,11 +53,46 @@ def test_a_leak_over_the_budget_on_test_rows_is_flagged():
     assert "on the test rows its leak is over the budget" in answer(ranking)
 
 
-def test_overlapping_intervals_tie_and_undefended_is_never_ranked():
-    records = [made(name, kept, 0) for name, kept in zip("abc", (0.9, 0.87, 0.84), strict=True)]
-    ranked = places(*records, made("none", 1, 0))
-    assert ranked == [(1, "a", 0.9), (1, "b", 0.87), (3, "c", 0.84)]
-    assert "a keeps the most utility: 90%, in a tie with b" in answer(*rankings(*records))
+def test_a_tie_needs_every_difference_in_it_to_include_zero():
+    records = [made(name, kept, 0) for name, kept in zip("abc", (0.9, 0.88, 0.86), strict=True)]
+    (ranking,) = rankings(*records, made("none", 1, 0))
+    assert [str(each.rank) for each in ranking.places] == [
+        "1= (1 to 2)",
+        "1= (1 to 3)",
+        "3 (2 to 3)",
+    ]
+    assert "a keeps the most utility: 90%, in a tie with b" in answer(ranking)
+
+
+def test_pairing_parts_defenses_whose_intervals_overlap():
+    records, wave = [made("a", 0.9, 0), made("b", 0.88, 0)], np.tile([0.002, -0.002], 32)
+    for each in records:
+        paired(each.utility["cfa"], wave, 0 * wave)
+    first, second = rankings(*records)[0].places
+    assert first.point.kept.low < second.point.kept.value
+    assert (str(first.rank), str(second.rank)) == ("1", "2")
+
+
+def test_with_no_budget_a_board_opens_at_the_narrowest_that_has_a_useful_winner():
+    useless = made("erase", 0, 0)
+    for leak, budget in ((0, 0.02), (0.05, 0.1), (0.3, 0.5)):
+        (ranking,) = rankings(useless, made("a", 0.9, leak, margin=0.015), budget=None)
+        assert (ranking.budget, ranking.winners[0].point.defense) == (budget, "a")
+
+
+def test_one_faint_secret_does_not_silence_the_other():
+    record = made("a", 0.9, 0)
+    record.leakage["age"] = made("a", 0.9, 0, margin=0.3).leakage["student"]
+    (ranking,) = rankings(record)
+    assert "too little data on age to rank" in answer(ranking)
+    student, age = by_secret(ranking)
+    assert answer(student).startswith("For student alone, within a leak budget of 10%, a keeps")
+    assert not age.winners
+    shown = board_table(ranking)
+    assert answer(student) in shown.notes
+    assert (
+        dict(zip(shown.headers, shown.rows[0], strict=True))["age leak share"] == "0% (-30 to 30)"
+    )
 
 
 def test_seeds_are_averaged_and_a_rerun_replaces_the_older_record():
@@ -108,20 +147,13 @@ def test_records_that_differ_never_rank_together(change):
     assert [len(each.places) for each in rankings(made("a", 0.5, 0), other)] == [1, 1]
 
 
-def test_the_overall_rank_skips_no_dataset():
-    first = [made("a", 0.8, 0), made("b", 0.9, 0), made("c", 1, 0)]
-    second = [made("a", 0.6, 0, dataset="other"), made("b", 1, 0.9, dataset="other")]
-    (found,) = overall(rankings(*first, *second))
-    assert found.kept == pytest.approx({"a": 0.7, "b": 0.45})
-    assert found.lacking == {"c": ["other"]}
-
-
 def test_a_seed_whose_validation_rows_show_no_leak_qualifies_nothing():
     odd = made("leaky", 1, 1, val_leak=-0.1)
     odd.seed, odd.leakage["student"].undefended.validation.value = 1, 0.09
     assert places(odd, made("a", 0.5, 0)) == [(1, "a", 0.5), (None, "leaky", 1)]
 
 
-def test_a_winner_that_keeps_nothing_is_said_to():
-    useless, useful = (answer(*rankings(made("a", kept, 0))) for kept in (0.01, 0.1))
-    assert ("no utility at all" in useless, "no utility at all" in useful) == (True, False)
+def test_a_setting_with_no_clear_utility_has_no_rank_and_comes_last():
+    records = made("erase", 0.01, 0), made("leaky", 1, 0.9), made("a", 0.1, 0)
+    assert places(*records) == [(1, "a", 0.1), (None, "leaky", 1), (None, "erase", 0.01)]
+    assert "no setting that qualifies keeps any clear utility" in answer(*rankings(*records[:2]))

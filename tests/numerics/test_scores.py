@@ -5,11 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
-from scipy.stats import norm
 from sklearn import metrics as reference
 
 from veilbench.numerics import scores as metrics
-from veilbench.numerics.intervals import interval
 
 
 def two_classes(evidence):
@@ -63,31 +61,6 @@ def test_confident_scores_do_not_round_into_ties():
 
 def test_auc_of_one_class_is_no_number():
     assert np.isnan(metrics.auc(two_classes([1.0, 2.0]), np.array([1, 1])).value)
-
-
-def test_intervals_cover_the_truth_when_people_repeat():
-    rng, covered = np.random.default_rng(0), 0
-    person = np.repeat(np.arange(60), 20)
-    for _ in range(300):
-        truth = rng.integers(2, size=60)[person]
-        evidence = truth + 0.9 * rng.normal(size=60)[person] + 0.19**0.5 * rng.normal(size=1200)
-        _, low, high = interval([(metrics.auc(two_classes(evidence), truth), person)], folds=1)
-        covered += low <= norm.cdf(0.5**0.5) <= high
-    assert 0.92 <= covered / 300 <= 0.99
-
-
-def test_intervals_keep_their_width_at_the_ends():
-    right = np.eye(2)[np.zeros(40, int)]
-    for truth, expected in ((0, (1, 0.907, 1)), (1, (0, 0, 0.093))):
-        reading = metrics.accuracy(right, np.full(40, truth))
-        assert interval([(reading, np.arange(40))], 1) == pytest.approx(expected, abs=0.001)
-
-
-def test_several_folds_widen_the_interval_by_root_two():
-    rng = np.random.default_rng(0)
-    readings = [(metrics.accuracy(rng.random((2000, 2)), np.zeros(2000, int)), np.arange(2000))]
-    alone, folded = (np.ptp(interval(readings, folds)) for folds in (1, 5))
-    assert folded / alone == pytest.approx(2**0.5, rel=0.01)
 
 
 def test_micro_f1_and_its_spread_agree_with_scikit_learn_and_a_bootstrap():

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from veilbench.records import store
-from veilbench.records.record import Attention, Estimate
+from veilbench.records.record import Attention, Estimate, Pairing
 
 FIXTURE = Path(__file__).parent.parent / "fixtures/record-format-1.json"
 
@@ -33,6 +33,17 @@ def made(
     record.attention = Attention(by_position=[0.3, 0.7], rows=[30, 30], by_tenth=[0.1] * 10)
     record.command = f"bench run --defense {defense}"
     return record
+
+
+def paired(score, own, undefended, by_fold=None, units=10**6):
+    """Gives a task or a secret these sums by bucket. Its floor is exact."""
+    others = [(each, undefended * (key == "undefended")) for key, each in score.baselines.items()]
+    for each, sums in [(score, own), *others]:
+        folds = [each.value] * (1 if by_fold is None else len(by_fold))
+        folds = list(by_fold) if each is score and by_fold is not None else folds
+        found = Pairing(sums=[round(e / Pairing.STEP) for e in sums], by_fold=folds, units=units)
+        each.pairing = {"test": found, "validation": found}
+    return score
 
 
 def save_all(folder, *records):

@@ -1,0 +1,85 @@
+import json
+
+import pytest
+from builders import score, toy
+from made_records import made, save_all
+
+from veilbench.records.shares import Share
+
+OWN = "--results results"
+
+
+def said(bench, home, flags, *records):
+    save_all(home / "results", *records)
+    done = bench(f"compare {flags}")
+    assert done.status == 0, done.err
+    return " ".join(done.out.split())
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict"),
+    [
+        ((0.9, 0), (0.5, 0), "a is better than b"),
+        ((0.5, 0), (0.9, 0), "b is better than a"),
+        ((0.9, 0), (0.89, 0.01), "a and b cannot be told apart"),
+        ((0.9, 0.07), (0.5, 0), "a is better than b"),
+        ((0.5, 0), (0.9, 0.5), "a is better than b, which does not qualify"),
+        ((0, 0), (0.9, 0.5), "b does not qualify, and a keeps no clear utility"),
+        ((0.9, 0.8), (0.5, 0.3), "neither qualifies, and a and b trade utility against leak"),
+    ],
+)
+def test_the_verdict_within_a_budget(bench, home, a, b, verdict):
+    sentence = said(bench, home, f"a b {OWN} --budget 10%", made("a", *a), made("b", *b))
+    assert f"within a leak budget of 10%, {verdict}:" in sentence
+
+
+def test_it_says_by_how_much_and_how_sure(bench, home):
+    records = made("a", 0.9, 0, margin=0.03, s=1), made("b", 0.5, 0.05, margin=0.04)
+    assert said(bench, home, f"a b {OWN} --budget 10%", *records).endswith(
+        "a (s=1) is better than b: a keeps 40 points more of the utility (35 to 45) and "
+        "leaks 5 points less (0 to 10), by 95% intervals that are unpaired and so wide."
+    )
+    found = json.loads(said(bench, home, f"b a {OWN} --json", *records))
+    assert found["utility_kept"] == pytest.approx({"value": -0.4, "low": -0.45, "high": -0.35})
+    assert found["leak_share"] == pytest.approx({"value": 0.05, "low": 0, "high": 0.1}, abs=1e-9)
+
+
+def test_two_records_are_compared_as_they_are(bench, home):
+    records = made("a", 0.9, 0.8), made("a", 0.5, 0.3)
+    sentence = said(bench, home, "results/0.json results/1.json", *records)
+    assert "a (A) and a (B) trade utility against leak" in sentence
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (f"a bb {OWN}", "Did you mean 'b'"),
+        (f"a c {OWN}", "No board has both a and c"),
+        ("a results/0.json", "not one of each"),
+        ("results/0.json results/2.json", "they differ in data"),
+        ("results/0.json results/1.json --budget 10%", "compared as they are"),
+        ("results/0.json gone.json", "gone.json"),
+        (f"a b {OWN} --secret studnt", "Did you mean 'student'"),
+    ],
+)
+def test_bad_usage(bench, home, flags, cause):
+    save_all(home / "results", made("a", 1, 0), made("b", 1, 0), made("c", 1, 0, dataset="other"))
+    done = bench(f"compare {flags}")
+    assert (done.status, cause in " ".join(done.err.split())) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("defense", "settings", "by_luck"),
+    [("laplace", {"epsilon": 10}, False), ("gan", {"epochs": 3}, True)],
+)
+def test_one_defense_at_two_seeds_is_a_tie(bench, home, defense, settings, by_luck):
+    records = [score(toy(), defense, seed=seed, **settings) for seed in (0, 1)]
+    assert records[0].defense.depends_on_luck == by_luck
+    found = json.loads(said(bench, home, "results/0.json results/1.json --json", *records))
+    assert (found["paired"], "cannot be told apart" in found["answer"]) == (True, True)
+
+
+def test_a_real_run_is_paired_with_its_baselines():
+    task = score(toy(), "leace").utility["task"]
+    share = Share.of([task])
+    assert share.high - share.low < (task.high - task.low) / (task.undefended.value - 0.5) / 2
