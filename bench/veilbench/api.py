@@ -18,20 +18,22 @@ from veilbench.running.launching import Sweep, run_request
 from veilbench.running.requests import Attack, Request, default_dataset
 
 Names = str | Sequence[str]
+# A name, the path of a description, or a class.
+DatasetName = str | Path | type[Data]
 Attacks = Attack | Sequence[Attack]
 
 
 def _listed(values: Any) -> Any:
     if isinstance(values, Plugin):
         raise InputError(f"Give the class {type(values).__name__} itself, not an instance of it.")
-    return values if values is None or isinstance(values, str | int | type) else list(values)
+    return values if values is None or isinstance(values, str | Path | int | type) else list(values)
 
 
 def run(
     defense: str | type[Defense],
     attack: Attacks = "all",
     *,
-    dataset: str | type[Data] | None = None,
+    dataset: DatasetName | None = None,
     encoder: str | None = None,
     settings: Mapping[str, Any] | None = None,
     folds: int = 5,
@@ -53,7 +55,7 @@ def sweep(
     defense: str | type[Defense] | Sequence[str | type[Defense]] | None = None,
     attack: Attacks | None = None,
     *,
-    dataset: str | type[Data] | Sequence[str | type[Data]] | None = None,
+    dataset: DatasetName | Sequence[DatasetName] | None = None,
     encoder: Names | None = None,
     settings: Mapping[str, Any] | None = None,
     folds: int | None = None,

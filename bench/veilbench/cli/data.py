@@ -16,6 +16,8 @@ from veilbench.report.terminal import plain, table
 if TYPE_CHECKING:
     from veilbench.courses.logs.importing import ImportedLogs
 
+MIRROR = "Download from here instead: a file, a zip, or a folder/. Hashes are still checked."
+
 app = Typer(help="List, fetch and import datasets.", no_args_is_help=True, rich_markup_mode=None)
 
 
@@ -35,24 +37,27 @@ def fetch(
     name: str,
     mirror: Annotated[
         str | None,
-        Option(metavar="URL", help="Download from here instead. The hash is still checked."),
+        Option(metavar="URL", help=MIRROR),
     ] = None,
 ) -> None:
     """Show a dataset's terms, download it, and check its hash."""
     from veilbench.running import catalog
 
     loader = catalog.dataset(name)
-    if (download := loader.download) is None and loader.is_present():
+    if not (downloads := loader.downloads()) and loader.is_present():
         return show(plain(f"There is nothing to fetch: {name} is {loader.state()}."))
     notice(f"Origin: {loader.origin}\nTerms: {loader.terms}")
-    if download is None:
+    if not downloads:
         raise InputError(f"{name} has no pinned download, and is {loader.state()}")
-    if (path := locate([download.path])) and download.is_genuine(path):
-        return show(plain(f"{name} is already at {path}, and its hash is right."))
-    saved = download.fetch([mirror] if mirror else ())
-    show(plain(f"Saved {saved}; its hash is right."))
-    if (used := locate([download.path])) != saved:
-        notice(f"Runs will still read {used}, a different copy. Move it away to use this one.")
+    if all((path := locate([each.path])) and each.is_genuine(path) for each in downloads):
+        return show(plain(f"{name} is already at {loader.located()[0]}, and its hash is right."))
+    for download in downloads:
+        saved = cache_folder() / download.path
+        if not (saved.is_file() and download.is_genuine(saved)):
+            download.fetch([mirror + saved.name * mirror.endswith("/")] if mirror else ())
+        show(plain(f"Saved {saved}; its hash is right."))
+    if not saved.is_relative_to(used := loader.located()[0]):
+        notice(f"Runs will still read {used}, another copy. Move it away to use this one.")
 
 
 def _file(holds: str) -> Any:

@@ -16,7 +16,8 @@ def run(
         list[str], Option(metavar="NAME[,NAME...]|all", help="The attackers to set on it.")
     ],
     dataset: Annotated[
-        str | None, Option(metavar="NAME", help="By default mooc if present, else mooc-sim.")
+        str | None,
+        Option(metavar="NAME|FILE.toml", help="By default mooc if present, else mooc-sim."),
     ] = None,
     encoder: Annotated[
         str | None, Option(metavar="NAME", help="By default the one that suits the data.")

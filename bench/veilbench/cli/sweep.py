@@ -27,7 +27,7 @@ LISTS = "A defense that is given no list runs its default grid. Repeatable."
 def sweep(
     defense: Annotated[list[str] | None, Option(metavar="NAME[,NAME...]|all")] = None,
     attack: options.Attacks = None,
-    dataset: options.Names = None,
+    dataset: Annotated[list[str] | None, Option(metavar="NAME|FILE.toml[,...]")] = None,
     encoder: options.Names = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE[,VALUE...]", help=LISTS)

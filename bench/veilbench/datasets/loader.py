@@ -8,7 +8,7 @@ from veilbench.base.errors import InputError
 from veilbench.base.progress import Stages, quietly
 from veilbench.data.dataset import Dataset
 from veilbench.files.downloads import Download
-from veilbench.files.folders import data_folder, locate, locate_all
+from veilbench.files.folders import data_folder, locate_all
 from veilbench.plugins.plugin import Plugin
 
 
@@ -31,6 +31,15 @@ class Loader(Plugin):
     def kind(self) -> str:
         """Of its inputs: table, text or events."""
         return "table"
+
+    @classmethod
+    def downloads(cls) -> tuple[Download, ...]:
+        return (cls.download,) if cls.download else ()
+
+    @classmethod
+    def located(cls) -> list[Path]:
+        """The files or folders that it would be read from."""
+        return []
 
     @classmethod
     def is_present(cls) -> bool:
@@ -73,8 +82,12 @@ class FromFiles(Loader):
     """Read this file or folder, and not the one under VEILBENCH_DATA."""
 
     @classmethod
+    def located(cls) -> list[Path]:
+        return locate_all(cls.patterns)
+
+    @classmethod
     def locate(cls) -> Path | None:
-        return locate(cls.patterns)
+        return next(iter(cls.located()), None)
 
     @classmethod
     def is_present(cls) -> bool:
@@ -82,19 +95,19 @@ class FromFiles(Loader):
 
     @classmethod
     def state(cls) -> str:
-        paths = ", ".join(map(str, locate_all(cls.patterns)))
+        paths = ", ".join(map(str, cls.located()))
         return f"present at {paths}" if paths else f"missing. {cls.how_to_get()}"
 
     @classmethod
     def how_to_get(cls) -> str:
-        fetch = f"Run `bench data fetch {cls.name}`, or put" if cls.download else "Put"
+        fetch = f"Run `bench data fetch {cls.name}`, or put" if cls.downloads() else "Put"
         return f"{fetch} it at {data_folder() / cls.patterns[0]}, or add --set source=PATH."
 
     def read(self, path: Path, options: LoadOptions) -> Dataset:
         raise NotImplementedError
 
     def paths(self) -> list[Path]:
-        paths = [Path(self.source).expanduser()] if self.source else locate_all(self.patterns)
+        paths = [Path(self.source).expanduser()] if self.source else self.located()
         if not paths:
             raise InputError(f"The data for {self.name} is missing. {self.how_to_get()}")
         if not paths[0].exists():

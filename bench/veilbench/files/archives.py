@@ -29,6 +29,10 @@ def plain_path(name: str) -> PurePath:
     return PureWindowsPath(_COMPRESSED.sub("", name))
 
 
+def is_archive(path: Path) -> bool:
+    return bool(_ARCHIVE.search(path.name))
+
+
 def text_members(paths: Sequence[Path], suffixes: tuple[str, ...]) -> Iterator[tuple[str, IO[str]]]:
     """The name and content of each file with one of the suffixes. A lone file needs none."""
     found = False
@@ -47,7 +51,7 @@ def files_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     files = (file for file in path.rglob("*") if file.is_file() and _visible(file.name))
-    return sorted(files, key=lambda file: (bool(_ARCHIVE.search(file.name)), file.parts))
+    return sorted(files, key=lambda file: (is_archive(file), file.parts))
 
 
 def members(path: Path, wanted: Wanted = lambda name: True) -> Members:
@@ -55,7 +59,7 @@ def members(path: Path, wanted: Wanted = lambda name: True) -> Members:
     for file in files_in(path):
         if file.suffix.lower() == ".zip":
             yield from _zipped(file, file, wanted)
-        elif _ARCHIVE.search(file.name):
+        elif is_archive(file):
             yield from _tarred(file, wanted)
         elif file == path or wanted(plain_path(str(file))):
             with file.open("rb") as stream:

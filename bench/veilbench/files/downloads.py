@@ -1,6 +1,8 @@
 """Fetching a dataset's file from its pinned origins."""
 
+import hashlib
 import io
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,15 +10,16 @@ from typing import Any
 
 from veilbench.base.errors import InputError
 from veilbench.files.folders import cache_folder, data_folder
-from veilbench.files.text import looks_like_a_web_page
+from veilbench.files.text import DAMAGE, looks_like_a_web_page
 from veilbench.files.writing import replacing, writing
 
 TIMEOUT_SECONDS = 20
+MOST_MEMBERS = 100
 
 
 @dataclass(frozen=True)
 class Download:
-    """Any of the hashes will do: the copies hold the same rows."""
+    """Any of the hashes will do: the copies hold the same rows. A URL may give it in a zip."""
 
     path: str
     urls: tuple[str, ...]
@@ -53,11 +56,23 @@ class Download:
         )
 
     def _check(self, path: Path) -> None:
-        if self.is_genuine(path):
+        if self.is_genuine(path) or self._unzip(path):
             return
         if looks_like_a_web_page(path.read_text("utf-8", "replace")):
             raise ValueError("the server sent a web page, not the file")
         raise ValueError("the SHA-256 hash differs from the pinned one: cut off, or another file")
+
+    def _unzip(self, path: Path) -> bool:
+        """Puts the member that has the right hash in the place of its zip."""
+        try:
+            with zipfile.ZipFile(path) as zipped:
+                small = [each for each in zipped.infolist() if each.file_size <= self.most_bytes]
+                contents = map(zipped.read, small[:MOST_MEMBERS])
+                found = next(c for c in contents if hashlib.sha256(c).hexdigest() in self.sha256)
+        except (*DAMAGE, RuntimeError, StopIteration):
+            return False
+        path.write_bytes(found)
+        return True
 
 
 class _Capped(io.FileIO):

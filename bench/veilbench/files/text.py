@@ -8,6 +8,7 @@ import json
 import lzma
 import re
 import tarfile
+import tomllib
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -132,6 +133,13 @@ def parsed_json(text: str, place: object, **options: Any) -> Any:
         raise
     except (ValueError, RecursionError) as error:
         raise InputError(f"{place} is not valid JSON: {error}.") from None
+
+
+def parsed_toml(text: str, place: object) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{place} is not valid TOML: {error}.") from None
 
 
 def limited_lines(stream: IO[str], most: int) -> Iterator[str | None]:

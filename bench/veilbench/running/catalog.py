@@ -1,8 +1,12 @@
 """Every plug-in, by its kind and name. One that is broken is left out, and named in `problems`."""
 
+import os
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 
+from veilbench.base.errors import InputError
+from veilbench.datasets.described import built_in_tables, is_description, users_table
 from veilbench.datasets.imported import imported_datasets
 from veilbench.datasets.loader import Loader
 from veilbench.plugins.attacker import Attacker
@@ -34,7 +38,9 @@ def encoders() -> dict[str, type[Encoder]]:
 
 @cache
 def built_in_datasets() -> dict[str, type[Loader]]:
-    return discover("veilbench.datasets", Loader, problems, ["veilbench.datasets"])
+    """Another package keeps its name even if a later release takes that name for a table."""
+    coded = discover("veilbench.datasets", Loader, problems, ["veilbench.datasets"])
+    return dict(sorted({**built_in_tables(), **coded}.items()))
 
 
 def datasets() -> Mapping[str, type[Loader]]:
@@ -42,7 +48,13 @@ def datasets() -> Mapping[str, type[Loader]]:
     return {**built_in_datasets(), **imported_datasets()}
 
 
-def dataset(name: str | type[Loader]) -> type[Loader]:
+def dataset(name: str | Path | type[Loader]) -> type[Loader]:
+    if isinstance(name, Path) or is_description(name):
+        return users_table(Path(str(name)))
+    if isinstance(name, str) and "." in name and os.path.isfile(name):  # noqa: PTH113
+        raise InputError(
+            f"{name} is no description, whose name ends in .toml. `bench new dataset` writes one."
+        )
     return find(name, datasets(), Loader, "dataset")
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ import numpy as np
 
 from veilbench.base.errors import InputError, unknown
 from veilbench.base.spelling import comma_list
-from veilbench.files.text import read_text
+from veilbench.datasets.described import is_description
+from veilbench.files.text import parsed_toml, read_text
 from veilbench.goals.goal import FOLDS
 from veilbench.plugins.defense import Defense
 from veilbench.plugins.plugin import find
@@ -30,10 +30,7 @@ def read_grids(path: Path | None, flags: Grid | None = None) -> list[Grid]:
     """The keys at the top of the file, alone or under each [[grid]] table, and then the flags."""
     if path is None:
         return [merged({}, flags or {})]
-    try:
-        top = tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    top = parsed_toml(read_text(path), path)
     parts = top.pop("grid", None) or [{}]
     parts = parts if isinstance(parts, list) else [parts]
     grids = (merged(_checked(top, path), _checked(part, path)) for part in parts)
@@ -49,6 +46,11 @@ def _checked(table: object, path: Path) -> Grid:
         raise InputError(f"{problem} Settings go under [set].")
     if not isinstance(grid.get("set", {}), dict):
         raise InputError(f"{path}: write the settings under [set], as alpha = [0, 0.5, 1].")
+    if "dataset" in grid:
+        grid["dataset"] = [
+            path.parent / Path(name).expanduser() if is_description(name) else name
+            for name in _names(grid, "dataset")
+        ]
     return grid | {"set": dict(_dotted(grid.get("set", {})))}
 
 
@@ -115,7 +117,7 @@ def _expanded(grid: Grid) -> Iterator[Request]:
         [*map(str, _names(grid, "encoder"))] if "encoder" in grid else [None]
     )
     for name in (*defenses, *datasets):
-        if not isinstance(name, str | type):
+        if not isinstance(name, str | Path | type):
             raise InputError(f"Give the name or the class of a defense or dataset, not {name!r}.")
     protocol = str(grid["protocol"])
     firsts = {key: values[0] for key, values in lists.items()}

@@ -10,7 +10,8 @@ from veilbench.base.processes import Helpers
 from veilbench.base.progress import Stages, quietly
 from veilbench.base.threads import cores, cores_limited
 from veilbench.data.dataset import Dataset, Table
-from veilbench.datasets.loader import LoadOptions
+from veilbench.datasets.described import Described
+from veilbench.datasets.loader import Loader, LoadOptions
 from veilbench.plugins.defense import TrainingSetup
 from veilbench.protocol.cell import Cell
 from veilbench.records import store
@@ -30,9 +31,14 @@ LEAST_SHARED_WORK = 5000
 def loaded(requests: Sequence[Request], options: LoadOptions) -> list[tuple[Cell, Dataset]]:
     """Every cell is checked before any dataset loads, and each dataset loads once."""
     planned = [(request.cell(), request.loader()) for request in requests]
-    loaders = {(loader.name, repr(loader)): loader for _, loader in planned}
+    loaders = {(_source_of(loader), repr(loader)): loader for _, loader in planned}
     datasets = {key: loader.load(options) for key, loader in loaders.items()}
-    return [(cell, datasets[loader.name, repr(loader)]) for cell, loader in planned]
+    return [(cell, datasets[_source_of(loader), repr(loader)]) for cell, loader in planned]
+
+
+def _source_of(loader: Loader) -> object:
+    """Descriptions in two folders may have one name."""
+    return type(loader) if isinstance(loader, Described) else loader.name
 
 
 def run_cell(cell: Cell, dataset: Dataset, device: str = "cpu", stages: Stages = quietly) -> Record:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, get_args
 
 from veilbench.base.cautions import Caution, CautionKind
@@ -35,7 +36,7 @@ class Request:
     defense: str | type[Defense]
     attacks: Sequence[Attack] = (ALL,)
     # None for rows that the caller brings, which are of this `kind`.
-    dataset: str | type[Loader] | None = None
+    dataset: str | Path | type[Loader] | None = None
     encoder: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     folds: int = FOLDS
@@ -141,8 +142,8 @@ def default_dataset() -> str:
     return "mooc" if catalog.datasets()["mooc"].is_present() else "mooc-sim"
 
 
-def _typed(plugin: str | type) -> str:
-    return plugin if isinstance(plugin, str) else f"{plugin.__module__}:{plugin.__name__}"
+def _typed(plugin: str | Path | type) -> str:
+    return f"{plugin.__module__}:{plugin.__name__}" if isinstance(plugin, type) else str(plugin)
 
 
 def _joins_all(attacker: type[Attacker], defense: str) -> bool:

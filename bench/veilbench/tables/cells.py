@@ -28,6 +28,11 @@ def is_missing(cell: str) -> bool:
 def texts(column: Column) -> list[str]:
     if isinstance(column.cells, np.ndarray):
         return [str(row) for row in column.cells.tolist()]
+    if pa.types.is_string(kind := column.cells.type) or pa.types.is_large_string(kind):
+        # Most columns repeat a few values, and making a Python string of each cell is slow.
+        distinct = pc.unique(column.cells)
+        spelled = np.array(list(map(text_of, distinct.to_pylist())), object)
+        return list(spelled[np.asarray(pc.index_in(column.cells, distinct))])
     return [text_of(cell) for cell in column.cells.to_pylist()]
 
 
@@ -45,7 +50,9 @@ def label_key(text: str) -> str:
 
 def ids(column: Column) -> list[str]:
     """As text, so that 007 and 7 stay two people."""
-    return ["" if is_missing(text) else label_key(text) for text in texts(column)]
+    every = texts(column)
+    keys = {text: "" if is_missing(text) else label_key(text) for text in set(every)}
+    return list(map(keys.__getitem__, every))
 
 
 def numbers(frame: Frame, column: Column) -> tuple[Floats, list[int]] | None:

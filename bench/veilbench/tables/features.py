@@ -56,7 +56,7 @@ def learn_features(
     """The encoding, the encoded rows, and warnings."""
     features, blocks, warnings = [], [], list[Caution]()
     for column in columns:
-        numeric = not (column.class_names or holds_bits(column))
+        numeric = not (column.class_names or column.coded or holds_bits(column))
         if numeric and (found := cells.numbers(frame, column)) is not None:
             feature, block = Feature(column.name, "number"), found[0][:, None]
             warnings += _not_numbers(frame, column, found[1])

@@ -37,6 +37,8 @@ class Column:
     written: Any = None
     # For a column of class numbers whose file names the classes.
     class_names: tuple[str, ...] = ()
+    # Its numbers stand for categories.
+    coded: bool = False
     from_labels: bool = False
     # The code page that its file was taken to be in, where nothing but a guess tells.
     guessed_encoding: str = ""
@@ -103,6 +105,8 @@ class Frame:
     # The line or sheet row that each row came from, if it differs from its number.
     lines: Sequence[int] = field(default=(), repr=False)
     warnings: tuple[Caution, ...] = ()
+    # The file that each row came from, if there are several.
+    files: Sequence[str] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if not self.columns or not len(self):
@@ -124,7 +128,15 @@ class Frame:
 
     def place(self, row: int) -> str:
         where = f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
-        return f"{self.title}, {where}"
+        return f"{self.files[row] if self.files else self.title}, {where}"
+
+    def take(self, rows: Ints) -> "Frame":
+        return replace(
+            self,
+            columns=[column.take(rows) for column in self.columns],
+            lines=[self.lines[row] if self.lines else row + 1 for row in rows.tolist()],
+            files=[self.files[row] for row in rows] if self.files else (),
+        )
 
     @cached_property
     def _by_name(self) -> dict[tuple[object, str], list[Column]]:

@@ -47,7 +47,7 @@ def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes
         for row in found[1]:
             made.keys[row] = label_key(texts[row])
     else:
-        made = _from_words(column.name, [label_key(text).removesuffix(".") for text in texts])
+        made = of_words(column.name, [label_key(text).removesuffix(".") for text in texts])
     if gaps := sorted(
         {text for text, key in zip(texts, made.keys, strict=True) if text and not key}
     ):
@@ -76,7 +76,7 @@ def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes
     return made
 
 
-def _from_words(name: str, keys: list[str]) -> Classes:
+def of_words(name: str, keys: list[str]) -> Classes:
     counts = Counter(keys)
     answers = [key for key in MAYBE_AN_ANSWER if counts[key] > LEAST_SHARE_OF_AN_ANSWER * len(keys)]
     notes = [f"In {name}, {key!r} is common, so it counts as an answer." for key in answers]

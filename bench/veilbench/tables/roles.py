@@ -32,6 +32,8 @@ class Roles:
     text: str | None = None
     # Written beside a release, so not features unless named.
     kept: Sequence[str] = ()
+    # Never features, but still looked at for signs that people repeat.
+    unshared: Sequence[str] = ()
     bins: int = labels.BINS
     unbinned: Sequence[str] = ()
     least_class_rows: int = labels.LEAST_CLASS_ROWS
@@ -92,7 +94,9 @@ def assign_roles(frame: Frame, roles: Roles, as_written: bool = False) -> Assign
     named = None if roles.features is None and not text else _distinct(frame, roles.features or ())
     others = [column for column in frame.columns if column not in taken]
     labelled = Labelled(hidden, rows, who)
-    shared = shared_columns(frame, others, named, text, labelled, as_written)
+    unshared = {column for column in others if column.name in roles.unshared}
+    candidates = [column for column in others if column not in unshared]
+    shared = shared_columns(frame, candidates, named, text, labelled, as_written)
     seen, warnings = shared.seen, shared.warnings
     inputs: Table | Texts
     if text:

@@ -64,7 +64,7 @@ def suspicions(
         if groups < 2:
             continue
         fixed = [secret for secret in secrets if _determines(keys, secret)]
-        named_so = looks_like_an_id(column.name)
+        named_so = looks_like_an_id(column.name) and not column.coded
         prose = sum(key.count(" ") for key in keys) > 3 * filled
         repeats = groups >= LEAST_PEOPLE and groups < NEARLY_ALL * filled
         if not has_person and repeats and not prose and (named_so or len(fixed) == len(secrets)):

@@ -1,0 +1,131 @@
+"""A description's conditions, put to the cells of a column: to choose rows, or to make a label."""
+
+import math
+import operator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from veilbench.base.arrays import Bools, Floats
+from veilbench.base.cautions import Caution, CautionKind
+from veilbench.base.errors import InputError, unknown
+from veilbench.base.spelling import count, spell
+from veilbench.files.cells import number
+from veilbench.tables import cells, labels
+from veilbench.tables.description import Condition, Label
+from veilbench.tables.frame import Column, Frame
+
+MOST_SHOWN_VALUES = 8
+_COMPARISONS = {
+    "over": operator.gt,
+    "at_least": operator.ge,
+    "under": operator.lt,
+    "at_most": operator.le,
+}
+
+
+class Tested(NamedTuple):
+    """A row that is not `known` has no value, and neither meets the condition nor fails it."""
+
+    met: Bools
+    known: Bools
+
+
+def _key(text: str) -> str:
+    """Alike for Yes and yes, and for 1 and 1.0. Codes such as 007 stay as they are."""
+    key = cells.label_key(text)
+    key = key.removesuffix(".") or key
+    is_code = key.isdecimal() or not math.isfinite(value := number(key))
+    return key if is_code else spell(value)
+
+
+def is_among(column: Column, values: Sequence[str]) -> Bools:
+    wanted, texts = set(map(_key, values)), cells.texts(column)
+    found = {text for text in set(texts) if _key(text) in wanted}
+    return np.array([text in found for text in texts])
+
+
+def blanked(column: Column, marks: Sequence[str]) -> Column:
+    if not marks or not (gaps := is_among(column, marks)).any():
+        return column
+    return column.take(np.where(gaps, -1, np.arange(len(column))))
+
+
+def tested(frame: Frame, column: Column, condition: Condition) -> Tested:
+    met, known = np.ones(len(column), bool), np.ones(len(column), bool)
+    if listed := [*condition.among, *condition.is_not]:
+        words = labels.of_words(column.name, [each.casefold() for each in cells.texts(column)])
+        # A word such as None is an answer if the description names it.
+        known = np.array(list(map(bool, words.keys))) | is_among(column, listed)
+        met = ~is_among(column, condition.is_not)
+        met &= is_among(column, condition.among) if condition.among else True
+    if condition.limits:
+        values = _numbers(frame, column)
+        known &= ~np.isnan(values)
+        for key, limit in condition.limits.items():
+            met &= _COMPARISONS[key](values, limit)
+    return Tested(met & known, known)
+
+
+def absent_values(columns: Sequence[Column], condition: Condition) -> Iterator[Caution]:
+    """A misspelt value would put its rows on the wrong side, with nothing to show it."""
+    if not (listed := [*condition.among, *condition.is_not]):
+        return
+    present = {text for column in columns for text in cells.texts(column) if text}
+    keys, names = set(map(_key, present)), " or ".join(column.name for column in columns)
+    absent = [value for value in listed if _key(value) not in keys]
+    if condition.among and set(absent) >= set(condition.among):
+        raise unknown(f"value of {names}:", absent[0], present, MOST_SHOWN_VALUES)
+    for value in absent:
+        yield CautionKind.SUSPECT_COLUMN(f"No row has {value!r} in {names}. Is it misspelt?")
+
+
+def made_label(frame: Frame, name: str, label: Label) -> tuple[Column, list[str]]:
+    """A column with each row's class, or a gap; and notes on how it was made."""
+    sources = list(map(frame.find, label.column))
+    if label.cuts:
+        values, cuts = _numbers(frame, sources[0]), list(map(spell, label.cuts))
+        between = (f"{low} to under {high}" for low, high in pairwise(cuts))
+        titles = (f"under {cuts[0]}", *between, f"{cuts[-1]} and over")
+        classes = pa.array(np.digitize(values, label.cuts), mask=np.isnan(values))
+        note = f"The classes of {name}: {sources[0].name} {', '.join(titles)}."
+        return Column(name, classes, class_names=titles), [note]
+    if label.is_plain:
+        return replace(sources[0], name=name), []
+    results = [tested(frame, column, label) for column in sources]
+    met = np.any([each.met for each in results], axis=0)
+    # One yes is enough, but a no needs an answer in every column.
+    known = met | np.all([each.known for each in results], axis=0)
+    yes = f"{' or '.join(column.name for column in sources)} is {label.wording}"
+    others = _common_values(sources[0], known & ~met) if label.among else ""
+    notes = [f"The label {name} asks whether {yes}{others and f' (against {others})'}."]
+    if label.if_missing is not None and not known.all():
+        side = "yes" if label.if_missing else "no"
+        notes[0] += f" It counts as {side} in {count(int(np.sum(~known)), 'row')} with no value."
+        met, known = np.where(known, met, label.if_missing), np.ones_like(known)
+    classes = pa.array(met.astype(np.int64), mask=~known)
+    return Column(name, classes, class_names=(f"other than {label.wording}", label.wording)), notes
+
+
+def _common_values(column: Column, rows: Bools) -> str:
+    """A rare value may be one person's, and a record holds nothing of that kind."""
+    counts = Counter(t.removesuffix(".") for t in compress(cells.texts(column), rows))
+    commonest = counts.most_common(MOST_SHOWN_VALUES)
+    common = [text for text, times in commonest if times >= labels.LEAST_CLASS_ROWS]
+    return ", ".join(sorted(common)) + " and others" * (0 < len(common) < len(counts))
+
+
+def _numbers(frame: Frame, column: Column) -> Floats:
+    if (found := cells.numbers(frame, column)) is not None:
+        return found[0]
+    words = (not cells.is_missing(t) and math.isnan(number(t)) for t in cells.texts(column))
+    row = next((at for at, is_word in enumerate(words) if is_word), 0)
+    raise InputError(
+        f"{frame.place(row)}: {column.name} {cells.texts(column)[row][:40]!r} is not a number. "
+        "List such marks under `missing`, or test the column with `is`."
+    )

@@ -1,0 +1,47 @@
+"""Giving names to the columns of a file that has no header."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from veilbench.base.errors import InputError
+from veilbench.files.cells import folded, number
+from veilbench.tables import cells
+from veilbench.tables.formats import Source
+from veilbench.tables.frame import Column, Frame, text_array
+from veilbench.tables.suspicions import is_empty, is_row_index
+
+
+def named(source: Source, names: Sequence[str]) -> Frame:
+    """A copy that was saved with these names as its header is read by them, in any order."""
+    frame, wanted = source.read(["1"]), list(map(folded, names))
+    first_row = {folded(cells.texts(Column("", each.cells[:1]))[0]) for each in frame.columns}
+    if not frame.named_columns and first_row >= set(wanted):
+        frame = source.read(names)
+    if {folded(each.name) for each in frame.named_columns} >= set(wanted):
+        return frame
+    frame = _with_its_first_row(frame)
+    columns = frame.columns
+    if len(columns) > len(names):
+        columns = [each for each in columns if not (is_row_index(each) or is_empty(each))]
+    if len(columns) != len(names):
+        raise InputError(
+            f"{frame.title} has {len(frame.columns)} columns, and `columns` names {len(names)}."
+        )
+    for column, name in zip(columns, wanted, strict=True):
+        if column.named and folded(column.name) in wanted and folded(column.name) != name:
+            raise InputError(f"{frame.title} has a header, in another order than `columns`.")
+    pairs = zip(columns, names, strict=True)
+    return replace(frame, columns=[replace(each, name=name, named=True) for each, name in pairs])
+
+
+def _with_its_first_row(frame: Frame) -> Frame:
+    """A word above numbers, such as a mark for a gap, makes a first row look like a header."""
+    header = [each.name if each.named else "" for each in frame.columns]
+    numbers = [cell for cell in header if not math.isnan(number(cell))]
+    # pandas numbers the columns that have no name.
+    if not frame.lines or numbers == list(map(str, range(len(numbers)))) != ["0"]:
+        return frame
+    pairs = zip(header, frame.columns, strict=True)
+    columns = [Column(c.name, text_array([top, *cells.texts(c)]), False) for top, c in pairs]
+    return replace(frame, columns=columns, lines=[frame.lines[0] - 1, *frame.lines])
