@@ -16,24 +16,31 @@ if TYPE_CHECKING:
     from veilbench.plugins.plugin import Plugin
 
 
-def new(kind: Annotated[str, Argument(metavar="defense|attack")], name: str) -> None:
-    """Write a working defense or attacker, to make your own."""
+def new(kind: Annotated[str, Argument(metavar="defense|attack|dataset")], name: str) -> None:
+    """Write a working defense, attacker or table description, to make your own."""
     from veilbench.checks.scaffold import write_new
 
-    path, commands = write_new(kind, name)
-    show(plain("\n  ".join([f"Wrote {path}. Next:", *commands])))
+    paths, steps = write_new(kind, name)
+    show(plain("\n  ".join([f"Wrote {' and '.join(map(str, paths))}. Next:", *steps])))
 
 
 def check(
-    name: Annotated[str, Argument(metavar="NAME|MODULE:CLASS")], settings: options.Settings = None
+    name: Annotated[str, Argument(metavar="NAME|MODULE:CLASS|FILE.toml")],
+    settings: options.Settings = None,
 ) -> None:
-    """Test a defense or an attacker against the contract that the built-ins keep."""
+    """Test a defense or an attacker against the built-ins' contract, or examine a table."""
     from veilbench.checks.contract import check_plugin
+    from veilbench.checks.description import described, examine
     from veilbench.running.settings import parse_settings
 
     with progress() as stages:
         stages(f"Checking {name}")(0)
-        results = check_plugin(name, parse_settings(settings))
+        given = parse_settings(settings)
+        found = examine(table) if (table := described(name, given)) else None
+        results = found.results if found else check_plugin(name, given)
+    if found:
+        show(*map(plain, found.facts))
+        show(*(plain(f"Warning: {warning}", "yellow") for warning in found.warnings))
     for title, problem in results.items():
         show(plain(f"FAILED  {title}: {problem}", "red") if problem else plain(f"ok      {title}"))
     if failed := sum(problem is not None for problem in results.values()):

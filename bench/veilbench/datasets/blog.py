@@ -4,6 +4,7 @@ import html
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
@@ -16,6 +17,7 @@ from veilbench.files.archives import plain_path, text_members
 from veilbench.files.text import whole
 
 TOPICS = 10
+PAPERS_SHARE = 0.8
 BETWEEN = "in their twenties"
 MOST_MODELLED_POSTS = 20_000
 
@@ -32,8 +34,16 @@ class Blog(Demographic, CorpusFromFiles):
     tasks = ("topic",)
     patterns = ("blog/*.zip", "blog/*.tar*", "blog/*.tgz", "blog")
 
-    topic_share: float = Field(0.8, ge=0, lt=1)
-    """Keep a post if its top topic has more than this share of it."""
+    topic_share: float = Field(0.0, ge=0, lt=1)
+    """Keep a post if its top topic has more than this share of it. The paper's is 0.8."""
+
+    @property
+    def changed_settings(self) -> dict[str, Any]:
+        """Stored records that name no share are of the paper's, so any other is always named."""
+        others = {k: v for k, v in super().changed_settings.items() if k != "topic_share"}
+        return others | (
+            {} if self.topic_share == PAPERS_SHARE else {"topic_share": self.topic_share}
+        )
 
     def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
         corpus = read_posts(*paths)
@@ -87,7 +97,7 @@ def _topic_shares(modelled: list[str], texts: list[str]) -> Floats:
         raise InputError(
             f"{len(modelled)} posts by people aged 20 to 29 are too few for topics."
         ) from None
-    # A sparse prior, since only posts with one clear topic are kept.
+    # A sparse prior, since each post is labelled with one topic.
     model = LatentDirichletAllocation(TOPICS, doc_topic_prior=0.01, random_state=0).fit(counts)
     shares: Floats = model.transform(counter.transform(texts))
     return shares

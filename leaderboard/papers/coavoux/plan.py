@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from veilbench.datasets.blog import PAPERS_SHARE
+
 from ..experiments import UNDEFENDED, Experiment, Trial
 
 # The paper gives its adversaries no weight, which is a weight of 1.
@@ -13,6 +15,8 @@ DEFENSES = {
 SECRETS = ("gender", "age")
 # A few authors write much of the blogs, so one fold of them says little.
 FOLDS = {"blog": 5}
+# The paper keeps only the posts that have one clear topic.
+SETTINGS = {"blog": {"topic_share": PAPERS_SHARE}}
 
 
 class Pair(NamedTuple):
@@ -53,7 +57,11 @@ STAND_INS = {
 
 def experiments(has: Callable[[str], bool]) -> list[Experiment]:
     trials = (UNDEFENDED, *DEFENSES.values())
-    found = [Experiment(name, name, trials, FOLDS.get(name, 1)) for name in RESULTS if has(name)]
+    found = [
+        Experiment(name, name, trials, FOLDS.get(name, 1), SETTINGS.get(name, {}))
+        for name in RESULTS
+        if has(name)
+    ]
     if not any(map(has, ATTACKS)):
         found += [
             Experiment(f"{name} (stand-in)", name, trials, stand_in=what)
