@@ -16,6 +16,8 @@ HOPELESS = 0.03
 BOOSTING_STAGES, ROUNDS_PER_GRADE = (30, 70, 150), 5
 # Boosting grows a tree per class in every round.
 MOST_BOOSTED_CLASSES = 8
+# Fine bins cost time in each column that fills them, so many such columns get coarse ones.
+FINE_BINS, COARSE_BINS, MOST_FINE_COLUMNS = 127, 31, 64
 
 
 class Trees(Attacker):
@@ -55,8 +57,7 @@ class Trees(Attacker):
 def _boosted(lesson: Lesson) -> Scorer:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    bins = 127 if lesson.values.shape[1] <= 64 else 31
-    binned = _binning(lesson.values, bins)
+    binned, bins = _binning(lesson.values)
     model = HistGradientBoostingClassifier(
         learning_rate=0.15,
         max_leaf_nodes=12,
@@ -99,10 +100,12 @@ def _boosted(lesson: Lesson) -> Scorer:
     return score
 
 
-def _binning(values: Floats, bins: int) -> Scorer:
+def _binning(values: Floats) -> tuple[Scorer, int]:
     """Done once, since scikit-learn would seek the quantiles again at every stage."""
     ordered = np.sort(to_float32(values[spaced_rows(len(values), 50_000)]).T, axis=1)
-    edges = []
+    # A table's categories make it wide, but each of their columns has two values.
+    many_valued = np.sum(np.sum(ordered[:, 1:] > ordered[:, :-1], axis=1) >= COARSE_BINS)
+    bins, edges = FINE_BINS if many_valued <= MOST_FINE_COLUMNS else COARSE_BINS, []
     for column in ordered:
         distinct = np.unique(column)
         edges.append(
@@ -115,4 +118,4 @@ def _binning(values: Floats, bins: int) -> Scorer:
         pairs = zip(edges, to_float32(rows).T, strict=True)
         return np.array([own.searchsorted(column) for own, column in pairs], np.float64).T
 
-    return binned
+    return binned, bins

@@ -41,7 +41,9 @@ def fill(folder: Path, wanted: Sequence[Request], fresh: Evidence) -> list[str]:
         if record := record or earlier.find(request):
             kept.add(record.key)
         else:
-            lacking.append(request.cell().command)
+            lacking.append(command := request.cell().command)
+            # A default has changed since it was made. It stays until it is replaced.
+            kept |= {each.key for each in old if each.command == command}
     for record in old:
         if record.key not in kept:
             store.path_of(record, folder).unlink()
@@ -67,11 +69,13 @@ def main() -> None:
         sys.exit(f"Publish only records of today's scoring version, {SCORING}.")
     fresh, run = Evidence(records), {record.dataset.name for record in everything}
     grids = [grid for path in sorted(BOARDS.glob("*.toml")) for grid in read_grids(path)]
+    # A record that leaves a board may still be a paper's.
+    fresh_or_moved = Evidence([*store.load_all(BOARDS)[0], *records])
     lacking = fill(BOARDS, requests(grids), fresh)
     experiments = [e for paper in PAPERS.values() for e in paper.experiments(run.__contains__)]
     on_boards = Evidence(store.load_all(BOARDS)[0])
     others = [r for each in experiments for r in each.requests() if not on_boards.find(r)]
-    lacking += fill(REPRODUCTION, others, fresh)
+    lacking += fill(REPRODUCTION, others, fresh_or_moved)
     renew()
     if lacking:
         sys.exit("\n".join(["These cells still lack a record:", *lacking]))

@@ -113,7 +113,8 @@ def test_blog_posts_survive_broken_xml_and_any_encoding(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["blogs.tar.gz"]
 
 
-def test_blog_topics_are_seeded_and_the_groups_balanced(home, monkeypatch):
+@pytest.fixture
+def blogs(home):
     rng = np.random.default_rng(0)
     (home / "blogs").mkdir()
     for author in range(60):
@@ -123,14 +124,28 @@ def test_blog_topics_are_seeded_and_the_groups_balanced(home, monkeypatch):
         )
         name = f"{author}.{('male', 'female')[author % 5 % 2]}.{(15, 25, 40)[author % 3]}.x.Leo.xml"
         (home / "blogs" / name).write_text("".join(f"<post>{post}</post>" for post in posts))
-    data = load("blog", home / "blogs")
+    return home / "blogs"
+
+
+def test_blog_topics_are_seeded_and_the_groups_balanced(home, blogs, monkeypatch):
+    data = load("blog", blogs)
     monkeypatch.setenv("VEILBENCH_CACHE", str(home / "another"))
-    assert load("blog", home / "blogs").sha256() == data.sha256()
+    assert load("blog", blogs).sha256() == data.sha256()
     gender, age = data.secrets
     assert len(set(np.bincount(2 * gender.values + age.values))) == 1
     assert len(data) + sum(data.dropped.values()) == 720
     assert data.dropped["aged 20 to 29"] == 240
     assert "model-labelled" in data.notes[0]
+
+
+def test_blog_keeps_posts_of_mixed_topics_unless_the_papers_filter_is_asked_for(blogs):
+    mixed = " ".join(f"w{topic}x{word}" for topic in range(14) for word in range(3))
+    (blogs / "99.male.15.x.Leo.xml").write_text(f"<post>{mixed}</post>")
+    every, papers = load("blog", blogs), load("blog", blogs, topic_share=0.8)
+    assert not any("no topic" in reason for reason in every.dropped)
+    assert papers.dropped["no topic over 0.8"] >= 1
+    # Released records name no setting, and are of the paper's filter.
+    assert (every.settings, papers.settings) == ({"topic_share": 0}, {})
 
 
 def test_the_prepared_ag_file(tmp_path):

@@ -75,8 +75,6 @@ class Dataset:
     notes: tuple[str, ...] = ()
     dropped: Mapping[str, int] = field(default_factory=dict)
     warnings: tuple[Caution, ...] = ()
-    # A hash of anything else that shows in its records, such as the names of classes.
-    stamp: bytes = b""
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -114,7 +112,6 @@ class Dataset:
             digest.update(b"together" + self.together.astype("<i8").tobytes())
         if self.context:
             digest.update(b"context" + self.context.values.astype("<i8").tobytes())
-        digest.update(self.stamp)
         # Scores from one split for all the secrets must never rank beside these.
         digest.update(b"several splits" * (len(self.split_rules) > 1))
         return digest.hexdigest()

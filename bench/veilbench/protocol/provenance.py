@@ -20,6 +20,9 @@ def blank_record(cell: Cell, dataset: Dataset, data_sha256: str) -> Record:
     identity = (
         code,
         data_sha256,
+        # An edit may leave the rows as they were, and still change what the record says of them.
+        (dataset.notes, dataset.warnings, dataset.dropped),
+        [getattr(secret, "class_names", ()) for secret in dataset.secrets],
         plugins,
         cell.blend,
         cell.whole_file,

@@ -121,11 +121,17 @@ def _common_values(column: Column, rows: Bools) -> str:
 
 
 def _numbers(frame: Frame, column: Column) -> Floats:
-    if (found := cells.numbers(frame, column)) is not None:
+    """Even a few words are refused: to drop those of 90+ would hide the most exposed people."""
+    if (found := cells.numbers(frame, column)) is not None and not found[1]:
         return found[0]
-    words = (not cells.is_missing(t) and math.isnan(number(t)) for t in cells.texts(column))
-    row = next((at for at, is_word in enumerate(words) if is_word), 0)
+    texts = cells.texts(column)
+    words = (
+        row
+        for row, text in enumerate(texts)
+        if not cells.is_missing(text) and math.isnan(number(cells.undecorated(text)))
+    )
+    row = found[1][0] if found else next(words, 0)
     raise InputError(
-        f"{frame.place(row)}: {column.name} {cells.texts(column)[row][:40]!r} is not a number. "
-        "List such marks under `missing`, or test the column with `is`."
+        f"{frame.place(row)}: {column.name} {texts[row][:40]!r} is not a number. Write it as one, "
+        "list it under `missing`, or test the column with `is`."
     )

@@ -1,6 +1,5 @@
 """From a table and its description to a dataset, by the roles that an audit uses."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,10 +8,7 @@ import numpy as np
 
 from veilbench.base.cautions import Caution, CautionKind
 from veilbench.base.errors import InputError
-from veilbench.data.dataset import Dataset
 from veilbench.files.cells import folded
-from veilbench.goals.attribute import Attribute
-from veilbench.tables.cells import label_key
 from veilbench.tables.conditions import absent_values, blanked, made_label, tested
 from veilbench.tables.description import Description
 from veilbench.tables.frame import Column, Frame
@@ -35,7 +31,7 @@ def assign_described(frame: Frame, description: Description) -> AssignedTable:
         dropped=dict(Counter(dropped) + Counter(assigned.dataset.dropped)),
         warnings=(*warnings, *assigned.dataset.warnings),
     )
-    return replace(assigned, dataset=replace(dataset, stamp=_stamp(dataset)))
+    return replace(assigned, dataset=dataset)
 
 
 def _other_copy(frame: Frame, rows: int | None) -> list[Caution]:
@@ -122,12 +118,3 @@ def _check_distinct(labels: dict[str, Column], tasks: Sequence[str], person: Col
             raise InputError(f"{column.name} names the person, so it cannot be a task.")
         if first.setdefault(column, name) != name:
             raise InputError(f"{first[column]} and {name} are both the column {column.name}.")
-
-
-def _stamp(dataset: Dataset) -> bytes:
-    digest = hashlib.sha256(repr(sorted(dataset.dropped.values())).encode())
-    for secret in dataset.secrets:
-        if isinstance(secret, Attribute):
-            digest.update(repr(list(map(label_key, secret.class_names))).encode())
-            digest.update(b"" if secret.amounts is None else secret.amounts.tobytes())
-    return digest.digest()

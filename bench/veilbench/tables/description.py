@@ -22,6 +22,7 @@ from veilbench.files.text import parsed_toml
 
 FORMAT = 1
 MOST_CHARACTERS = 1_000_000
+_MISPLACED = "belongs above the first [table] of the file"
 
 
 def _as_text(given: object) -> object:
@@ -36,6 +37,12 @@ def _as_list(given: object) -> object:
 def _as_rules(given: object) -> object:
     """A name alone is a column that is taken as it stands."""
     if isinstance(given, dict):
+        for name, rule in given.items():
+            # TOML puts a line that is added at the end of the file into its last table.
+            if Description.key_of(name) in Description.model_fields and not isinstance(rule, dict):
+                raise ValueError(
+                    f"{name} {_MISPLACED}. For a label, write {name} = {{column = ...}}"
+                )
         return {n: e if isinstance(e, dict) else {"column": e} for n, e in given.items()}
     names = list(map(_as_text, given if isinstance(given, list) else [given]))
     if not all(isinstance(name, str) for name in names):
@@ -66,6 +73,10 @@ class _Table(BaseModel):
     # Other names for keys, which people are as likely to type.
     spellings: ClassVar[dict[str, str]] = {}
 
+    @classmethod
+    def key_of(cls, typed: str) -> str:
+        return cls.spellings.get(folded(typed), folded(typed))
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
@@ -73,9 +84,9 @@ class _Table(BaseModel):
             return given
         keys, found = [each.alias or name for name, each in cls.model_fields.items()], {}
         for typed, value in given.items():
-            key = cls.spellings.get(folded(typed), folded(typed))
+            key = cls.key_of(typed)
             if key not in keys and key in Description.model_fields:
-                raise ValueError(f"{typed} belongs above the first [table] of the file")
+                raise ValueError(f"{typed} {_MISPLACED}")
             if key not in keys:
                 raise unknown("key", typed, keys)
             if key in found:
