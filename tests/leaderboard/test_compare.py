@@ -35,6 +35,7 @@ def test_the_verdict_within_a_budget(bench, home, a, b, verdict):
 
 def test_it_says_by_how_much_and_how_sure(bench, home):
     records = made("a", 0.9, 0, margin=0.03, s=1), made("b", 0.5, 0.05, margin=0.04)
+    records += (made("a", 1, 0.5, s=0),)
     assert said(bench, home, f"a b {OWN} --budget 10%", *records).endswith(
         "a (s=1) is better than b: a keeps 40 points more of the utility (35 to 45) and "
         "leaks 5 points less (0 to 10), by 95% intervals that are unpaired and so wide."

@@ -41,12 +41,12 @@ def test_several_folds_widen_the_interval_by_root_two():
 
 
 def test_within_people_the_spread_is_that_of_new_rows_of_the_same_people():
-    rng, person = np.random.default_rng(0), np.repeat(np.arange(100), 20)
-    chance = np.where(person < 10, 0.9, 0.02)
-    reading = hits(rng.random(2000) < chance)
-    within, across = (resampled(reading, person, each) for each in (np.arange(2000), None))
-    true_spread = np.sum(chance * (1 - chance)) ** 0.5 / 2000
-    assert np.linalg.norm(within.pulls) == pytest.approx(true_spread, rel=0.15)
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(1000), 20)
+    chance = np.where(person < 100, 0.9, 0.02)
+    reading = hits(rng.random(20_000) < chance)
+    within, across = (resampled(reading, person, each) for each in (np.arange(20_000), None))
+    true_spread = np.sum(chance * (1 - chance)) ** 0.5 / 20_000
+    assert np.linalg.norm(within.pulls) == pytest.approx(true_spread, rel=0.1)
     assert np.linalg.norm(across.pulls) > 5 * true_spread
 
 

@@ -66,7 +66,8 @@ def _guesses(goal: Goal, values: Floats, split: Split) -> Floats:
     known, answers = values[split.known], goal.values[split.known]
     sums = np.column_stack([np.bincount(answers, each, goal.classes) for each in known.T])
     means = sums / (np.bincount(answers, minlength=goal.classes)[:, None] + 1)
-    return values[split.test] @ means.T - np.sum(means**2, 1) / 2 + goal.blind_guess(split.known)
+    nearness: Floats = values[split.test] @ means.T - np.sum(means**2, 1) / 2
+    return nearness + goal.blind_guess(split.known)
 
 
 def trial(kind: str, folds: int, number: int) -> dict[str, Span]:

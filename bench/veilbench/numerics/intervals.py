@@ -59,7 +59,7 @@ class Resampled:
         units, first, unit = np.unique(sampling.unit[rows], return_index=True, return_inverse=True)
         influence = np.concatenate([each.influence for each in readings]) / len(readings)
         rarest = np.concatenate([each.rarest for each in readings])
-        pulls, people = np.bincount(unit, influence), sampling.person[rows[first]]
+        pulls, people = _sums(unit, influence), sampling.person[rows[first]]
         if sampling.within is not None:
             pulls = _within_people(pulls, np.bincount(unit), people)
         value = float(np.mean([each.value for each in readings]))
@@ -89,9 +89,13 @@ class Resampled:
         while count >= LEAST_BUCKETS:
             mixed = np.unique(self.people * count + self.buckets % count) % count
             if np.bincount(mixed, minlength=count).min() >= LEAST_PEOPLE_PER_BUCKET:
-                return np.bincount(self.buckets % count, self.pulls, count)
+                return _sums(self.buckets % count, self.pulls, count)
             count //= 2
         return None
+
+
+def _sums(group: Ints, values: Floats, groups: int = 0) -> Floats:
+    return np.asarray(np.bincount(group, values, groups), np.float64)
 
 
 def _within_people(pulls: Floats, sizes: Ints, people: Ints) -> Floats:
