@@ -33,8 +33,9 @@ request = s.Request("gan", dataset="mooc")
 study = s.Study(request.loader().load(), request.cell())
 grid = itertools.product(s.SIZES, s.ALPHAS)
 jobs = [job for size, alpha in grid for job in study.jobs(s.Gan(size=size, alpha=alpha))]
+setup = study.setup if hasattr(study, "setup") else study.workshop
 s.torch.set_num_threads(1)
-print(json.dumps({"seconds": s.timed(lambda: s.Gan.fit_many(jobs, study.setup("")), "cpu")}))
+print(json.dumps({"seconds": s.timed(lambda: s.Gan.fit_many(jobs, setup("")), "cpu")}))
 """
 # name: (arguments, the gain that is wanted)
 WORK = {

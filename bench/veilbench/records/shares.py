@@ -27,7 +27,7 @@ ONE_FIT, SEVERAL_FITS = 1.15, 1.7
 # for a defense whose fits are steady, and for one whose fits are random.
 EXPLAINED = (3, 0.8)
 # With fewer fits than this, a random one is taken to vary by at least USUAL_LUCK × √(s (1 − s)).
-ENOUGH_FITS, USUAL_LUCK, LEAST_SHARE = 5, 0.2, 0.03
+ENOUGH_FITS, USUAL_LUCK, LEAST_SHARE = 5, 0.25, 0.03
 # A leak that shows in none of n units may still be in 3 / n of them, and add half that to an AUC.
 UNSEEN_UNITS = 1.5
 # Stands for an interval without an end, as when the undefended score may be at the floor.
