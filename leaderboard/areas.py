@@ -15,7 +15,7 @@ from veilbench.records.shares import NORMAL_REACH, Span, resampled
 
 from .boards import Board
 from .points import Point
-from .ranking import Rank, Ranking, lacking, ranks
+from .ranking import BUDGET, Rank, Ranking, lacking, rank, ranks
 
 DRAWS = 400
 
@@ -86,9 +86,12 @@ class Overall:
     datasets: list[str]
     area: dict[str, Span]
     ranks: dict[str, Rank]
-    # Within the budget of each board that can be ranked. With no setting within it, 0.
+    # Within `budget`, on the boards that can be ranked at it. With no setting within it, 0.
     kept: dict[str, float]
     lacking: dict[str, list[str]]
+    budget: float
+    # The one that it is for, if a board has others too.
+    secret: str | None
 
 
 def overall(rankings: Sequence[Ranking]) -> list[Overall]:
@@ -113,9 +116,10 @@ def _overall(group: Sequence[Ranking]) -> Overall:
     means = {name: Area(np.mean([own[name].values for own in found], axis=0)) for name in whole}
     names = sorted(means, key=lambda name: -means[name].values[0])
     numbers = ranks(len(names), lambda a, b: means[names[a]].minus(means[names[b]]).sign)
+    budget = BUDGET if group[0].is_opening else group[0].budget
     kept = [
         {p.point.defense: p.point.kept.value * p.within for p in each.places if p.point.kept}
-        for each in group
+        for each in (rank(own.board, budget, own.secret) for own in group)
         if not each.obstacle
     ]
     return Overall(
@@ -124,4 +128,6 @@ def _overall(group: Sequence[Ranking]) -> Overall:
         dict(zip(names, numbers, strict=True)),
         {name: fmean([own[name] for own in kept] or [0]) for name in names},
         {name: own for name, own in gaps.items() if own},
+        budget,
+        next((each.secret for each in group if each.secret), None),
     )

@@ -13,6 +13,7 @@ from .ranking import percent
 class Side(NamedTuple):
     name: str
     point: Point
+    # Whether it qualifies on validation rows, and nothing on test rows is over the budget.
     within: bool = True
     setting: str = ""
 
@@ -32,45 +33,66 @@ class Comparison:
 
     @property
     def kept(self) -> Span | None:
-        return _minus(self.a.point.kept, self.b.point.kept)
+        ours, theirs = self.a.point.kept, self.b.point.kept
+        return ours.minus(theirs) if ours and theirs else None
+
+    def _leaks(self, side: Side) -> list[Share]:
+        fresh = [side.point.leaks[name] for name in self.secrets]
+        return fresh + side.point.own_adversaries(self.secrets)
 
     @property
     def leak(self) -> Span | None:
         """Each side's largest."""
-        return _minus(self.a.point.leak(self.secrets), self.b.point.leak(self.secrets))
+        if not self.secrets:
+            return None
+        ours, theirs = self._leaks(self.a), self._leaks(self.b)
+        return Span.largest(Span.smallest(map(each.minus, theirs)) for each in ours)
 
     @property
     def is_paired(self) -> bool:
-        shares = (e for s in (self.a, self.b) for e in (s.point.kept, s.point.leak(self.secrets)))
+        shares = (e for side in (self.a, self.b) for e in (side.point.kept, *self._leaks(side)))
         return all(each.noise for each in shares if each)
+
+    @property
+    def _differ_only_in_seed(self) -> bool:
+        ours, theirs = (
+            side.point.first.defense.model_dump(exclude={"found"}) for side in (self.a, self.b)
+        )
+        return ours == theirs
 
     def _verdict(self) -> str:
         a, b = self.a, self.b
         gain, harm = (each.sign if each else 0 for each in (self.kept, self.leak))
+        about = "" if a.within else "neither is shown to meet it, and "
         if a.within != b.within:
-            inside, outside = (a, b) if a.within else (b, a)
-            if inside.point.is_useful:
-                return f"{inside.title} is better than {outside.title}, which does not qualify"
-            return f"{outside.title} does not qualify, and {inside.title} keeps no clear utility"
-        neither = "" if a.within else "neither qualifies, and "
-        if self.budget is not None and a.within and gain:
+            inside, outside, lower = (a, b, harm < 0) if a.within else (b, a, harm > 0)
+            if not inside.point.is_useful:
+                return f"only {inside.title} is shown to meet it, but keeps no clear utility"
+            if lower:
+                return f"{inside.title} is better than {outside.title}, which does not meet it"
+            about = f"only {inside.name} is shown to meet it, and otherwise "
+        elif self.budget is not None and a.within and gain:
             # Both meet the budget, so utility decides, as it does on the board.
             harm = 0
-        if gain and gain == harm:
-            return f"{neither}{a.title} and {b.title} trade utility against leak"
-        if gain or harm:
-            better, worse = (a, b) if gain > harm else (b, a)
-            return f"{neither}{better.title} is better than {worse.title}"
-        return f"{neither}{a.title} and {b.title} cannot be told apart"
+        if not (gain or harm):
+            return f"{about}{a.title} and {b.title} cannot be told apart"
+        if self._differ_only_in_seed:
+            return f"{about}{a.title} and {b.title} are one setting, and differ only by luck"
+        if gain == harm:
+            return f"{about}{a.title} and {b.title} trade utility against leak"
+        better, worse = (a, b) if gain > harm else (b, a)
+        return f"{about}{better.title} is better than {worse.title}"
 
     def sentence(self) -> str:
         place = f"On {self.title}"
         if self.secrets != self.a.point.goals.secrets:
             place += f", for {self.secrets[0]} alone"
         if self.budget is not None:
-            place += f", within a leak budget of {percent(self.budget)}"
+            place += f", with a leak budget of {percent(self.budget)}"
         kept = _amount(self.kept, "keeps {} of the utility", "has no task that can be judged")
         leak = _amount(self.leak, "leaks {}", "has no leak that can be judged")
+        if any(side.point.own_adversaries(self.secrets) for side in (self.a, self.b)):
+            leak += ", counting what a defense's own adversary finds"
         sure = "95% intervals" + " that are unpaired and so wide" * (not self.is_paired)
         return f"{place}, {self._verdict()}: {self.a.name} {kept} and {leak}, by {sure}."
 
@@ -79,10 +101,6 @@ class Comparison:
         spans = {name: each and each._asdict() for name, each in found.items()}
         about = {"budget": self.budget, "paired": self.is_paired, "answer": self.sentence()}
         return json.dumps(spans | about, indent=1)
-
-
-def _minus(first: Share | None, second: Share | None) -> Span | None:
-    return first.minus(second) if first and second else None
 
 
 def _amount(span: Span | None, words: str, otherwise: str) -> str:

@@ -80,7 +80,8 @@ def _sides(ranking: Ranking) -> dict[str, Side]:
         found[UNDEFENDED] = Side(UNDEFENDED, point, bool(shown.obstacle) or shown.budget >= 1)
     for place in shown.places:
         point = place.point
-        setting, within = board.setting(point), place.within or bool(shown.obstacle)
+        setting = board.setting(point)
+        within = (place.within and not place.flagged) or bool(shown.obstacle)
         side = Side(point.defense, point, within, "" if setting == "default" else setting)
         found[point.defense] = side
         found.setdefault(point.first.defense.name, side)

@@ -158,7 +158,7 @@ def _row(board: Board, point: Point, shown: Shown, **values: float) -> Spec:
 def _trade_off(board: Board, shown: Shown, secrets: Sequence[str]) -> list[Spec]:
     ends = ("leak", "leak_low", "leak_high", "kept", "kept_low", "kept_high")
     rows = [
-        _row(board, point, shown, **dict(zip(ends, (*leak.span, *point.kept.span), strict=True)))
+        _row(board, point, shown, **dict(zip(ends, (*leak, *point.kept.span), strict=True)))
         for point in board.points
         if (leak := point.leak(secrets)) and point.kept
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from veilbench.records.record import Record
-from veilbench.records.shares import Score, Share, as_share
+from veilbench.records.shares import Score, Share, Span, as_share
 
 
 @dataclass(frozen=True)
@@ -55,27 +55,38 @@ class Point:
         default = next(iter(self.first.leakage))
         return max(secrets, key=lambda name: self.leaks[name].value, default=default)
 
-    def leak(self, secrets: Sequence[str]) -> Share | None:
-        return self.leaks.get(self.worst_secret(secrets))
+    def leak(self, secrets: Sequence[str]) -> Span | None:
+        """The largest. A faint secret may hold its upper end, though another has its estimate."""
+        return Span.largest(self.leaks[name].span for name in secrets) if secrets else None
+
+    def own_adversaries(self, secrets: Sequence[str]) -> list[Share]:
+        """The leak shares of the defense's own adversary, where it clearly finds more."""
+        found = []
+        for leak in (record.leakage[name] for record in self.records for name in secrets):
+            if leak.outdone_by_own_adversary:
+                own = leak.own_adversary_estimate
+                ends = (own.value, own.low, own.high) if own else (leak.own_adversary,) * 3
+                found.append(Share(Span(*(as_share([leak], end) for end in ends))))
+        return found
 
     def own_adversary(self, secrets: Sequence[str]) -> float:
-        """The leak share of the defense's own adversary, where it clearly finds more."""
-        leaks = (record.leakage[name] for record in self.records for name in secrets)
-        found = (as_share([e], e.own_adversary) for e in leaks if e.outdone_by_own_adversary)
-        return max(found, default=-math.inf)
+        return max((each.value for each in self.own_adversaries(secrets)), default=-math.inf)
 
     def worst_on_test(self, secrets: Sequence[str]) -> float:
         leak = self.leak(secrets)
         return max(leak.value if leak else 0, self.own_adversary(secrets))
 
-    def margin(self, secret: str) -> float:
-        """How far its leak share may lie above the estimate.
+    def least_budget(self, secret: str) -> float:
+        """The narrowest that its data can judge: how far the leak may lie above its estimate.
 
         Validation rows that miss the likeliest people give a narrow interval by luck, and the
         test rows, twice as many, then show how little is known.
         """
         leaks = self.validation_leaks[secret], self.leaks[secret]
-        return max(leak.high - leak.value for leak in leaks)
+        margin = max(leak.high - leak.value for leak in leaks)
+        # Below the floor, even a wide interval can fit within a budget.
+        bound = max(self.leak_bound([secret]), self.leaks[secret].high, 0)
+        return bound if bound < margin and self.is_useful else margin
 
     def leak_bound(self, secrets: Sequence[str]) -> float:
         """An interval wider than the whole undefended leak bounds nothing, wherever it lies."""

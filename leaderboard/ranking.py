@@ -82,7 +82,7 @@ def ranks(count: int, sign: Callable[[int, int], int]) -> list[Rank]:
 
 def smallest_budget(board: Board, secret: str) -> float:
     """A release with no leak at all could not qualify for less than the narrowest interval."""
-    return math.ceil(100 * board.least_margins[secret] - 1e-9) / 100
+    return math.ceil(100 * board.least_budgets[secret] - 1e-9) / 100
 
 
 def lacking(board: Board) -> str | None:
@@ -162,8 +162,9 @@ def answer(ranking: Ranking) -> str:
     text = f"{opening} {best.defense} keeps the most utility: {kept:.0%}"
     if len(first) > 1:
         text += f", in a tie with {', '.join(place.point.defense for place in first[1:])}"
-    if first[0].flagged:
-        text += "; but on the test rows its leak is over the budget"
+    if flagged := [place.point.defense for place in first if place.flagged]:
+        whose = "its leak" if len(first) == 1 else f"the leak of {', '.join(flagged)}"
+        text += f"; but on the test rows {whose} is over the budget"
     return f"{text}."
 
 

@@ -142,6 +142,7 @@ def overall_table(found: Overall) -> TextTable:
     rows = [[str(found.ranks[name]), name, with_reach(each)] for name, each in found.area.items()]
     rows += [["–", name, f"lacks {', '.join(gaps)}"] for name, gaps in found.lacking.items()]
     notes = [TIES] * any(each.low < each.high for each in found.ranks.values())
-    title = f"Overall: {', '.join(found.datasets)}"
+    alone = f", for {found.secret} alone" * bool(found.secret)
+    title = f"Overall{alone}: {', '.join(found.datasets)}"
     lead = f"{AREA} This is its mean over the datasets."
     return TextTable(title, lead, ["Rank", "Defense", "Area"], rows, notes=notes)

@@ -52,3 +52,9 @@ def test_areas_order_the_overall_table_across_folds_and_skip_no_dataset():
     assert {name: str(each) for name, each in found.ranks.items()} == {"a": "1", "b": "2"}
     assert found.kept == pytest.approx({"a": 0.7, "b": 0})
     assert found.lacking == {"c": ["other"]}
+
+
+def test_the_overall_utility_is_within_one_budget_wherever_the_boards_open():
+    records = made("a", 0.8, 0), made("a", 0.6, 0.3, dataset="other")
+    (found,) = overall([rank(each) for each in boards_of((r, False) for r in records)])
+    assert (found.budget, found.kept) == (0.1, pytest.approx({"a": 0.4}))

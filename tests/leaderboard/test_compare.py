@@ -4,6 +4,7 @@ import pytest
 from builders import score, toy
 from made_records import made, save_all
 
+from veilbench.records.record import Estimate
 from veilbench.records.shares import Share
 
 OWN = "--results results"
@@ -23,14 +24,25 @@ def said(bench, home, flags, *records):
         ((0.5, 0), (0.9, 0), "b is better than a"),
         ((0.9, 0), (0.89, 0.01), "a and b cannot be told apart"),
         ((0.9, 0.07), (0.5, 0), "a is better than b"),
-        ((0.5, 0), (0.9, 0.5), "a is better than b, which does not qualify"),
-        ((0, 0), (0.9, 0.5), "b does not qualify, and a keeps no clear utility"),
-        ((0.9, 0.8), (0.5, 0.3), "neither qualifies, and a and b trade utility against leak"),
+        ((0.5, 0), (0.9, 0.5), "a is better than b, which does not meet it"),
+        ((0, 0), (0.9, 0.5), "only a is shown to meet it, but keeps no clear utility"),
+        (
+            (0.9, 0.07),
+            (0.9, 0.09),
+            "only a is shown to meet it, and otherwise a and b cannot be told apart",
+        ),
+        (
+            (0.9, 0.8),
+            (0.5, 0.3),
+            "neither is shown to meet it, and a and b trade utility against leak",
+        ),
+        # It qualifies on validation rows, and leaks 45% on test rows.
+        ((0.9, 0.45, 0.9, 0), (0.5, 0), "b is better than a, which does not meet it"),
     ],
 )
 def test_the_verdict_within_a_budget(bench, home, a, b, verdict):
     sentence = said(bench, home, f"a b {OWN} --budget 10%", made("a", *a), made("b", *b))
-    assert f"within a leak budget of 10%, {verdict}:" in sentence
+    assert f"with a leak budget of 10%, {verdict}:" in sentence
 
 
 def test_it_says_by_how_much_and_how_sure(bench, home):
@@ -46,9 +58,33 @@ def test_it_says_by_how_much_and_how_sure(bench, home):
 
 
 def test_two_records_are_compared_as_they_are(bench, home):
-    records = made("a", 0.9, 0.8), made("a", 0.5, 0.3)
+    records = made("a", 0.9, 0.8, s=1), made("a", 0.5, 0.3, s=2)
     sentence = said(bench, home, "results/0.json results/1.json", *records)
     assert "a (A) and a (B) trade utility against leak" in sentence
+
+
+def test_one_setting_is_never_better_than_itself(bench, home):
+    records = made("a", 0.9, 0), made("a", 0.5, 0)
+    assert "differ only by luck" in said(bench, home, "results/0.json results/1.json", *records)
+
+
+def test_what_its_own_adversary_finds_counts_against_a_defense(bench, home):
+    records = made("a", 0.9, 0), made("b", 0.9, 0)
+    leak = records[0].leakage["student"]
+    leak.own_adversary, leak.own_adversary_estimate = 0.4, Estimate(value=0.4, low=0.38, high=0.42)
+    found = json.loads(said(bench, home, "results/0.json results/1.json --json", *records))
+    assert found["leak_share"]["value"] == pytest.approx(0.75)
+    assert "b is better than a" in found["answer"]
+
+
+def test_a_faint_secret_keeps_the_largest_leak_uncertain(bench, home):
+    records = made("a", 0.9, 0.02), made("b", 0.9, 0.1)
+    for record, margin in zip(records, (0.6, 0.02), strict=True):
+        record.leakage["age"] = made("a", 1, 0, margin=margin).leakage["student"]
+    assert "cannot be told apart" in said(bench, home, "results/0.json results/1.json", *records)
+    (board,) = json.loads(bench(f"leaderboard {OWN} --budget 20% --format json").out)["boards"]
+    (row,) = (each for each in board["rows"] if each["defense"] == "a")
+    assert (row["leak_share"], row["leak_share_high"]) == pytest.approx((0.02, 0.6))
 
 
 @pytest.mark.parametrize(

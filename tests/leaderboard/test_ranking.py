@@ -157,3 +157,16 @@ def test_a_setting_with_no_clear_utility_has_no_rank_and_comes_last():
     records = made("erase", 0.01, 0), made("leaky", 1, 0.9), made("a", 0.1, 0)
     assert places(*records) == [(1, "a", 0.1), (None, "leaky", 1), (None, "erase", 0.01)]
     assert "no setting that qualifies keeps any clear utility" in answer(*rankings(*records[:2]))
+
+
+def test_the_answer_names_every_winner_that_is_over_the_budget_on_test_rows():
+    (ranking,) = rankings(made("a", 0.9, 0), made("b", 0.89, 0.6, val_leak=0))
+    assert answer(ranking).endswith(
+        "with b; but on the test rows the leak of b is over the budget."
+    )
+
+
+@pytest.mark.parametrize(("kept", "is_ranked"), [(0.9, True), (0, False)])
+def test_a_wide_interval_far_below_the_floor_can_be_ranked_if_it_is_useful(kept, is_ranked):
+    (ranking,) = rankings(made("a", kept, -0.3, margin=0.15))
+    assert (ranking.obstacle is None, len(ranking.winners)) == (is_ranked, is_ranked)

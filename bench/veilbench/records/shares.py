@@ -44,6 +44,14 @@ class Span(NamedTuple):
         """They reuse the same rows, so their mean is taken to be no surer than one of them."""
         return cls(*map(fmean, zip(*((s.value, s.low, s.high) for s in spans), strict=True)))
 
+    @classmethod
+    def largest(cls, spans: Iterable["Span"]) -> "Span":
+        return cls(*map(max, zip(*spans, strict=True)))
+
+    @classmethod
+    def smallest(cls, spans: Iterable["Span"]) -> "Span":
+        return cls(*map(min, zip(*spans, strict=True)))
+
     @property
     def sign(self) -> int:
         """1 if it is clearly above zero, −1 if clearly below, and otherwise 0."""

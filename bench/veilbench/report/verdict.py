@@ -35,8 +35,9 @@ def _leak(record: Record, name: str) -> str:
         return f"the attack on {name} is clearly below chance, which may itself be a leak"
     if share is None:
         return f"no leak of {name} was found"
-    most = max(Share.of([leak]).high, 0)
-    return f"no leak of {name} was found, though up to {most:.0%} of the undefended leak may remain"
+    most = max(Share.of([leak], by_luck=record.defense.depends_on_luck).high, 0.01)
+    part = f"up to {most:.0%}" if most < 1 else "with so few rows all"
+    return f"no leak of {name} was found, though {part} of the undefended leak may remain"
 
 
 def _use(name: str, utility: Utility) -> str:
