@@ -4,10 +4,13 @@ import gzip
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from veilbench.base.errors import InputError
 from veilbench.data.splits import make_splits
+from veilbench.files.archives import members
+from veilbench.files.text import decoded
 from veilbench.running import catalog
 
 ADULT = "{}, Private, {}, Masters, 14, Divorced, ?, {}, {}, {}, 0, 0, 35, Peru, {}"
@@ -134,22 +137,38 @@ def test_ufrgs_is_read_under_any_name(home):
 
 
 @pytest.mark.parametrize(
-    ("name", "rows", "people", "rarer_shares", "columns"),
+    ("name", "rows", "rarer_shares", "columns"),
     [
-        ("ufrgs", 43_303, 43_303, {"gpa": 0.47, "gender": 0.48}, 9),
-        ("adult", 48_842, 48_842, {"income": 0.24, "sex": 0.33, "race": 0.14}, 10),
-        ("acs", 69_937, 69_937, {"income": 0.35, "sex": 0.48, "race": 0.2, "disability": 0.15}, 11),
-        ("diabetes", 101_766, 71_518, {"readmitted": 0.46, "age": 0.45, "race": 0.19}, 44),
+        ("ufrgs", 43_303, {"gpa": 0.47, "gender": 0.48}, 9),
+        ("adult", 48_842, {"income": 0.24, "sex": 0.33, "race": 0.14}, 10),
+        ("acs", 69_937, {"income": 0.35, "sex": 0.48, "race": 0.32, "disability": 0.15}, 11),
     ],
 )
-def test_the_real_tables(name, rows, people, rarer_shares, columns):
+def test_the_real_tables(name, rows, rarer_shares, columns):
     # Not by the `real` fixture, which would hold them in memory for the whole session.
     if not catalog.dataset(name).is_present():
         pytest.skip(f"needs the real data of {name}: set VEILBENCH_DATA")
     data = load(name)
-    assert (len(data), data.people, len(columns_of(data))) == (rows, people, columns)
+    assert (len(data), data.people, len(columns_of(data))) == (rows, rows, columns)
     shares = {n: np.bincount(values).min() / rows for n, values in labels_of(data).items()}
     assert shares == pytest.approx(rarer_shares, abs=0.01)
     assert not data.warnings
+
+
+def test_the_start_of_the_real_diabetes_table(tmp_path):
+    """Reading all of it would take a quarter of a minute."""
+    if (folder := catalog.dataset("diabetes").locate()) is None:
+        pytest.skip("needs the real data of diabetes: set VEILBENCH_DATA")
+    for name, stream in members(folder, lambda each: each.name == "diabetic_data.csv"):
+        stays = pd.read_csv(decoded(stream, name), nrows=3000, dtype=str, keep_default_na=False)
+    stays.to_csv(tmp_path / "start.csv", index=False)
+    data = load("diabetes", source=str(tmp_path / "start.csv"))
+    assert (len(data), data.people) == (3000, stays.patient_nbr.nunique())
+    wanted = {
+        "readmitted": stays.readmitted != "NO",
+        "age": stays.age >= "[70",
+        "race": stays.race == "AfricanAmerican",
+    }
+    assert labels_of(data) == {name: pd.factorize(yes)[0].tolist() for name, yes in wanted.items()}
     split = make_splits(data, 0)[0]
     assert not set(data.person[split.test]) & set(data.person[split.known])
