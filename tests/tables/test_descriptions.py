@@ -164,6 +164,7 @@ def test_likely_slips_are_warned_of(load, text, warning):
         ('secrets = "sex"\nperson = "patient"\nfeatures = "patient"', "names the person"),
         ('secrets = "sex"\nperson = "patient"\ntasks = "patient"', "cannot be a task"),
         ('secrets = "sex"\nfeatures = "age"\ndrop = "dose"', "not both"),
+        ('secrets = "sex"\ntext = "result"\ndrop = "dose"', "only named `features` count"),
         ('secrets.dose = "sex"', "dose names a label and a feature"),
         ('secrets.sex.is = "Female"', "Unknown value of sex: 'Female'"),
         ("secrets.sight.over = 1", "rows.csv, line 5: sight 'X' is not a number"),
@@ -191,6 +192,46 @@ def test_a_top_coded_number_is_not_dropped_in_silence(load):
         load(f"{FILES}secrets.age.over = 40")
 
 
+@pytest.mark.parametrize("form", ["{}-01-20", "20/01/{}"])
+@pytest.mark.parametrize(
+    "rule", ["secrets.born.cuts = 1990", "secrets = 3\nwhere.born.over = 1990"]
+)
+def test_a_date_is_not_compared_with_a_year(load, form, rule):
+    CLINIC.assign(born=[form.format(1960 + n % 45) for n in ROWS]).to_csv("rows.csv", index=False)
+    with pytest.raises(InputError, match=r"line 2: born .* is a date"):
+        load(FILES + rule)
+
+
+@pytest.mark.parametrize(
+    ("values", "test", "warned"),
+    [
+        ("Female Male F M", 'is = "Female"', True),
+        ("y n yes no", 'is_not = "y"', True),
+        ("1 2 01 02", "is = 1", True),
+        ("Female Male F M", 'is = ["Female", "F"]', False),
+        ("1 10 11 2", "is = 1", False),
+    ],
+)
+def test_a_second_spelling_of_a_tested_value_is_warned_of(load, values, test, warned):
+    CLINIC.assign(sex=values.split() * 30).to_csv("rows.csv", index=False)
+    data = load(f"{FILES}secrets.sex.{test}")
+    assert any("another spelling" in each.text for each in data.warnings) == warned
+
+
+def test_a_point_that_may_group_thousands_is_refused_at_a_limit_in_the_thousands(load):
+    CLINIC.assign(pay=["950", "43.800", "2.125"] * 40).to_csv("rows.csv", index=False)
+    assert load(f"{FILES}secrets.pay.cuts = [3, 500]").secrets[0].classes == 3
+    with pytest.raises(InputError, match=r"line 3: pay '43\.800' has a point"):
+        load(f"{FILES}secrets.pay.cuts = [500, 30000]")
+
+
+def test_true_is_one_and_a_rare_none_is_said_to_be_a_gap(load):
+    CLINIC.assign(aid=["None", *["1", "0", "TRUE", "FALSE"] * 30][:120]).to_csv("rows.csv")
+    data = load(f"{FILES}secrets.aid.is = true")
+    assert classes(data.secrets[0]) == (["true", "other than true"] * 60)[:119]
+    assert "In aid, these count as missing: None." in data.notes
+
+
 @pytest.mark.parametrize("how", ["messy", "tabs, UTF-16", "R", "gzip", "parquet", "xlsx"])
 def test_a_table_is_the_same_however_it_is_saved(load, home, how):
     labels = 'tasks.passed.is = 1\nsecrets.gender.is = "weiblich"'
@@ -205,6 +246,7 @@ def test_a_table_is_the_same_however_it_is_saved(load, home, how):
         'files = ["parts/a.csv", "parts/b.tsv"]',
         r"files = 'parts\*.?sv'",
         'files = ["parts/a.csv", "parts/../parts/a.csv", "parts/b.tsv"]',
+        'files = "**/parts/**/*.?sv"',
         'files = "whole.zip"',
         'source = "parts.zip"\nfiles = ["a.csv", "b.tsv"]',
     ],
@@ -218,6 +260,35 @@ def test_several_files_are_one_table_and_none_is_read_twice(load, home, files):
         for name in ("parts/b.tsv", "parts/a.csv"):
             parts.write(name)
     assert load(f'{files}\nsecrets = "sex"').sha256() == load(f'{FILES}secrets = "sex"').sha256()
+
+
+def test_a_person_is_the_same_in_a_file_that_writes_ids_as_decimals(load):
+    CLINIC[::2].assign(patient=range(60)).to_csv("a.csv", index=False)
+    CLINIC[1::2].assign(patient=np.arange(60.0)).to_csv("b.csv", index=False)
+    assert load('files = "?.csv"\nperson = "patient"\nsecrets = "sex"').people == 60
+
+
+def test_a_backup_that_a_pattern_finds_is_warned_of(load):
+    CLINIC.to_csv("rows - Copy.csv", index=False)
+    assert "hold the same rows" in load('files = "*.csv"\nsecrets = "sex"').warnings[0].text
+
+
+def test_folders_tell_apart_files_of_one_name_in_a_source(load, home):
+    for year, rows in (("2019", CLINIC[:50]), ("2020", CLINIC[50:])):
+        (home / "years" / year).mkdir(parents=True)
+        rows.to_csv(f"years/{year}/rows.csv", index=False)
+    text = 'source = "years"\nsecrets = "sex"\nfiles = '
+    assert len(load(f'{text}"2020/rows.csv"')) == 70
+    assert len(load(f'{text}["2019/rows.csv", "2020/rows.csv"]')) == 120
+    other = load(f'{text}"2020/rows.csv"', source="years/2019")
+    assert "no 2020/rows.csv in 2019, so its only table" in other.warnings[0].text
+
+
+def test_a_first_row_of_words_or_of_0_and_1_is_no_header(load):
+    text = f'{FILES}columns = ["a", "b", "c"]\nmissing = "X"\nsecrets = "a"'
+    for rows in (CLINIC[["sex", "result"]], pd.DataFrame({"a": ROWS % 2, "b": 1 + ROWS % 3})):
+        rows.assign(c=["X", *ROWS[1:]]).to_csv("rows.csv", index=False, header=False)
+        assert len(load(text)) == 120
 
 
 def test_a_fault_in_one_of_several_files_names_that_file(load):

@@ -69,6 +69,7 @@ class Described(FromFiles):
             raise InputError(_with_keys(str(error))) from None
         dataset = replace(
             assigned.dataset,
+            name=self.name,
             notes=tuple(map(_with_keys, assigned.dataset.notes)),
             warnings=tuple(w._replace(text=_with_keys(w.text)) for w in assigned.dataset.warnings),
         )

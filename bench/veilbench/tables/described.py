@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from veilbench.base.cautions import Caution, CautionKind
 from veilbench.base.errors import InputError
 from veilbench.files.cells import folded
-from veilbench.tables.conditions import absent_values, blanked, made_label, tested
+from veilbench.tables.conditions import blanked, made_label, slips, tested
 from veilbench.tables.description import Description
 from veilbench.tables.frame import Column, Frame
 from veilbench.tables.roles import AssignedTable, Roles, assign_roles
@@ -19,9 +21,9 @@ def assign_described(frame: Frame, description: Description) -> AssignedTable:
     warnings = _other_copy(frame, description.rows)
     frame = _tidied(frame, description)
     for name, condition in description.where.items():
-        warnings += absent_values([frame.find(name)], condition)
+        warnings += slips([frame.find(name)], condition)
     for label in description.labels.values():
-        warnings += absent_values(list(map(frame.find, label.column)), label)
+        warnings += slips(list(map(frame.find, label.column)), label)
     frame, dropped = _chosen_rows(frame, description)
     frame, roles, notes = _with_labels(frame, description)
     assigned = assign_roles(frame, roles)
@@ -49,7 +51,18 @@ def _tidied(frame: Frame, description: Description) -> Frame:
         replace(blanked(each, [*everywhere, *marks.get(each, ())]), coded=each in coded)
         for each in frame.columns
     ]
+    if description.person:
+        at = frame.columns.index(frame.find(description.person))
+        columns[at] = _whole_ids(columns[at])
     return replace(frame, columns=columns)
+
+
+def _whole_ids(column: Column) -> Column:
+    """One gap in a file makes pandas write 17 as 17.0, who is still the 17 of the other files."""
+    kind = getattr(column.cells, "type", None)
+    if kind not in (pa.string(), pa.large_string()):
+        return column
+    return replace(column, cells=pc.replace_substring_regex(column.cells, r"^(\d+)\.0$", r"\1"))
 
 
 def _chosen_rows(frame: Frame, description: Description) -> tuple[Frame, dict[str, int]]:

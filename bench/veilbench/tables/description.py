@@ -188,6 +188,10 @@ class Description(_Table):
     def _consistent(self) -> Self:
         if self.features and self.drop:
             raise ValueError("give `features` or `drop`, not both")
+        if self.text and self.drop:
+            raise ValueError(
+                "beside `text`, only named `features` count. Name them, without `drop`"
+            )
         named = {"tasks and secrets": [*self.tasks, *self.secrets], "columns": self.columns}
         for what, names in named.items():
             for name, times in Counter(map(folded, names)).most_common(1):

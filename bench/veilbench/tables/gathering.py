@@ -14,15 +14,16 @@ from veilbench.base.errors import InputError
 from veilbench.files.archives import files_in, is_archive, members, plain_path
 from veilbench.files.cells import folded
 from veilbench.files.text import explained
-from veilbench.tables import cells
 from veilbench.tables.description import Description
 from veilbench.tables.formats import Source
 from veilbench.tables.frame import Frame
 from veilbench.tables.naming import named
+from veilbench.tables.stacking import differ
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", ".xlsx", ".jsonl")
 
 Wanted = Callable[[PurePath], bool]
+Parts = tuple[str, ...]
 
 
 def frames_at_paths(description: Description, folder: Path) -> list[Frame]:
@@ -31,7 +32,8 @@ def frames_at_paths(description: Description, folder: Path) -> list[Frame]:
     for name in description.files:
         own = os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
         with explained(path := folder / own):
-            found = [own] if path.exists() else sorted(glob.glob(own, root_dir=folder))  # noqa: PTH207
+            matches = glob.iglob(own, root_dir=folder, recursive=True)  # noqa: PTH207
+            found = [own] if path.exists() else sorted(matches)
         if not found:
             raise InputError(f"There is no file at {path}. Correct `files`.")
         paths += [folder / each for each in found]
@@ -44,28 +46,43 @@ def frames_in_source(description: Description, source: Path) -> list[Frame]:
     if not (source.is_dir() or is_archive(source)):
         return [_read(description, source)]
     names = {_bare(plain_path(name)): name for name in description.files}
-    found: dict[str, Frame] = {}
-    for path, frame in _frames(description, source, lambda each: _bare(each) in names):
-        if (first := found.setdefault(_bare(path), frame)) is not frame and _differ(first, frame):
+
+    def name_of(path: PurePath) -> Parts:
+        """With the folders that it gives, which tell 2019/rows.csv from 2020/rows.csv."""
+        parts = _bare(path)
+        return max((name for name in names if parts[-len(name) :] == name), key=len, default=())
+
+    found: dict[Parts, Frame] = {}
+    for path, frame in _frames(description, source, lambda each: bool(name_of(each))):
+        if (first := found.setdefault(name_of(path), frame)) is not frame and differ(first, frame):
             twice = CautionKind.PARTLY_READ(
                 f"{path.name} is there more than once, and the copies differ. Only the first was "
                 "read. Keep one, or name it with --set source=PATH."
             )
-            found[_bare(path)] = replace(first, warnings=(*first.warnings, twice))
+            found[name_of(path)] = replace(first, warnings=(*first.warnings, twice))
     if not found and len(names) == 1:
-        return [_only_table(description, source)]
+        return [_stand_in(description, source)]
     if lacking := [name for bare, name in names.items() if bare not in found]:
         raise InputError(f"{source} lacks {', '.join(lacking)}.")
     return [found[bare] for bare in names]
 
 
-def _bare(path: PurePath) -> str:
+def _bare(path: PurePath) -> Parts:
     """Alike for a table in each format that it may be saved in."""
-    return folded(path.stem if path.suffix.lower() in (*TABLE_SUFFIXES, ".txt") else path.name)
+    name = path.stem if path.suffix.lower() in (*TABLE_SUFFIXES, ".txt") else path.name
+    return tuple(map(folded, (*path.parent.parts, name)))
 
 
-def _differ(one: Frame, other: Frame) -> bool:
-    return list(map(cells.texts, one.columns)) != list(map(cells.texts, other.columns))
+def _stand_in(description: Description, source: Path) -> Frame:
+    """A table under another name may be another table, unless it has the rows described."""
+    frame = _only_table(description, source)
+    if len(frame) == description.rows:
+        return frame
+    other = CautionKind.OTHER_COPY(
+        f"There is no {plain_path(description.files[0]).as_posix()} in {source.name}, so its only "
+        f"table, {frame.title}, was read."
+    )
+    return replace(frame, warnings=(*frame.warnings, other))
 
 
 def _only_table(description: Description, path: Path) -> Frame:

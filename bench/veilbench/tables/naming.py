@@ -39,9 +39,15 @@ def _with_its_first_row(frame: Frame) -> Frame:
     """A word above numbers, such as a mark for a gap, makes a first row look like a header."""
     header = [each.name if each.named else "" for each in frame.columns]
     numbers = [cell for cell in header if not math.isnan(number(cell))]
+    filled = list(filter(None, header))
     # pandas numbers the columns that have no name.
-    if not frame.lines or numbers == list(map(str, range(len(numbers)))) != ["0"]:
+    if not frame.lines or filled == list(map(str, range(len(filled)))):
         return frame
-    pairs = zip(header, frame.columns, strict=True)
-    columns = [Column(c.name, text_array([top, *cells.texts(c)]), False) for top, c in pairs]
+    pairs = list(zip(header, map(cells.texts, frame.columns), strict=True))
+    if not numbers and not any(top and top in below for top, below in pairs):
+        return frame
+    columns = [
+        Column(str(at), text_array([top, *below]), False)
+        for at, (top, below) in enumerate(pairs, 1)
+    ]
     return replace(frame, columns=columns, lines=[frame.lines[0] - 1, *frame.lines])

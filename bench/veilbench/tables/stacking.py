@@ -1,11 +1,13 @@
 """Several files of one table, one under another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
 
+from veilbench.base.cautions import Caution, CautionKind
 from veilbench.base.errors import InputError
 from veilbench.files.cells import folded
 from veilbench.tables import cells
@@ -28,9 +30,30 @@ def stacked(title: str, frames: Sequence[Frame]) -> Frame:
         title,
         [_joined([frame.find(each.name) for frame in frames]) for each in first.columns],
         [line for frame in frames for line in frame.lines or range(1, len(frame) + 1)],
-        tuple(each for frame in frames for each in frame.warnings),
+        (*(each for frame in frames for each in frame.warnings), *_copies(frames)),
         files=[frame.title for frame in frames for _ in range(len(frame))],
     )
+
+
+def differ(one: Frame, other: Frame) -> bool:
+    if (len(one), len(one.columns)) != (len(other), len(other.columns)):
+        return True
+    pairs = zip(one.columns, other.columns, strict=True)
+    return any(cells.texts(ours) != cells.texts(theirs) for ours, theirs in pairs)
+
+
+def _copies(frames: Sequence[Frame]) -> Iterator[Caution]:
+    """A pattern also finds a backup, whose rows would be on both sides of a split."""
+    alike: dict[tuple[object, ...], list[Frame]] = {}
+    for frame in frames:
+        top = (cells.texts(Column("", each.cells[:1]))[0] for each in frame.columns)
+        alike.setdefault((len(frame), *top), []).append(frame)
+    pairs = (pair for group in alike.values() for pair in combinations(group, 2))
+    if same := next((pair for pair in pairs if not differ(*pair)), None):
+        yield CautionKind.OTHER_COPY(
+            f"{same[0].title} and {same[1].title} hold the same rows, which now count twice. "
+            "Leave one out of `files`."
+        )
 
 
 def _joined(parts: Sequence[Column]) -> Column:
