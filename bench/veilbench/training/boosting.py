@@ -12,6 +12,8 @@ from veilbench.goals.goal import Goal
 # Each member stops early on another part of the rows, so together they use them all.
 MEMBERS = 4
 LEAST_LEAF_ROWS = 5
+# Every tree passes over all the rows, so they should fit in the processor's cache.
+ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -57,5 +59,8 @@ class Boosted:
 def class_shares(model: Any, classes: int, values: Floats) -> Floats:
     """A scikit-learn model's probabilities, with zeros for the classes that it never saw."""
     shares = np.zeros((len(values), classes))
-    shares[:, model.classes_] = model.predict_proba(to_float32(values))[:, : len(model.classes_)]
+    for start in range(0, len(values), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        found = model.predict_proba(to_float32(values[rows]))
+        shares[rows, model.classes_] = found[:, : len(model.classes_)]
     return shares
