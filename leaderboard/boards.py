@@ -85,9 +85,9 @@ class Board:
         return [point for points in self.curves.values() for point in points]
 
     @cached_property
-    def least_budgets(self) -> dict[str, float]:
-        secrets = self.goals.secrets
-        return {name: min(each.least_budget(name) for each in self.points) for name in secrets}
+    def least_margins(self) -> dict[str, float]:
+        """For each secret: the narrowest reach above its estimate that any leak share has."""
+        return {name: min(each.margin(name) for each in self.points) for name in self.goals.secrets}
 
     def setting(self, point: Point) -> str:
         return self._settings[point]

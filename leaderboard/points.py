@@ -76,17 +76,14 @@ class Point:
         leak = self.leak(secrets)
         return max(leak.value if leak else 0, self.own_adversary(secrets))
 
-    def least_budget(self, secret: str) -> float:
-        """The narrowest that its data can judge: how far the leak may lie above its estimate.
+    def margin(self, secret: str) -> float:
+        """How far its leak share may lie above the estimate.
 
         Validation rows that miss the likeliest people give a narrow interval by luck, and the
         test rows, twice as many, then show how little is known.
         """
         leaks = self.validation_leaks[secret], self.leaks[secret]
-        margin = max(leak.high - leak.value for leak in leaks)
-        # Below the floor, even a wide interval can fit within a budget.
-        bound = max(self.leak_bound([secret]), self.leaks[secret].high, 0)
-        return bound if bound < margin and self.is_useful else margin
+        return max(leak.high - leak.value for leak in leaks)
 
     def leak_bound(self, secrets: Sequence[str]) -> float:
         """An interval wider than the whole undefended leak bounds nothing, wherever it lies."""

@@ -80,9 +80,16 @@ def ranks(count: int, sign: Callable[[int, int], int]) -> list[Rank]:
     ]
 
 
-def smallest_budget(board: Board, secret: str) -> float:
-    """A release with no leak at all could not qualify for less than the narrowest interval."""
-    return math.ceil(100 * board.least_budgets[secret] - 1e-9) / 100
+def smallest_budget(board: Board, secrets: Sequence[str]) -> float:
+    """A release with no leak at all could not qualify for less than the narrowest interval.
+
+    Below the floor, though, even a wide interval can fit within a budget.
+    """
+    least = max(board.least_margins[name] for name in secrets)
+    for point in board.points:
+        bound = max(0, point.leak_bound(secrets), *(point.leaks[name].high for name in secrets))
+        least = bound if bound < least and point.is_useful else least
+    return math.ceil(100 * least - 1e-9) / 100
 
 
 def lacking(board: Board) -> str | None:
@@ -101,8 +108,8 @@ def lacking(board: Board) -> str | None:
 def _obstacle(board: Board, budget: float, secrets: Sequence[str]) -> str | None:
     if reason := lacking(board):
         return reason
-    faintest = max(secrets, key=lambda name: smallest_budget(board, name))
-    if budget < (least := smallest_budget(board, faintest)):
+    if budget < (least := smallest_budget(board, secrets)):
+        faintest = max(secrets, key=board.least_margins.__getitem__)
         smallest = f"the smallest that can be ranked is {percent(least)}"
         about = f" on {faintest}" * (len(board.goals.secrets) > 1)
         return (
