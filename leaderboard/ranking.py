@@ -1,7 +1,7 @@
 """The rules: the utility kept within a leak budget, at the setting that validation rows choose."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -80,7 +80,8 @@ def ranks(count: int, sign: Callable[[int, int], int]) -> list[Rank]:
     ]
 
 
-def smallest_budget(board: Board, secrets: Sequence[str]) -> float:
+@lru_cache(maxsize=64)
+def smallest_budget(board: Board, secrets: tuple[str, ...]) -> float:
     """A release with no leak at all could not qualify for less than the narrowest interval.
 
     Below the floor, though, even a wide interval can fit within a budget.
@@ -105,7 +106,7 @@ def lacking(board: Board) -> str | None:
     return None
 
 
-def _obstacle(board: Board, budget: float, secrets: Sequence[str]) -> str | None:
+def _obstacle(board: Board, budget: float, secrets: tuple[str, ...]) -> str | None:
     if reason := lacking(board):
         return reason
     if budget < (least := smallest_budget(board, secrets)):

@@ -80,3 +80,9 @@ def test_neither_a_better_own_adversary_nor_a_score_below_chance_reads_as_no_lea
     assert "leaks to the defense's own adversary (0.400" in verdict(record)
     leak.own_adversary, leak.high = None, 0.04
     assert "may itself be a leak" in verdict(record)
+
+
+def test_no_leak_found_in_few_rows_says_that_all_of_it_may_remain(record):
+    move(leak := record.leakage["student"], 0.12)
+    leak.chance, leak.high = 0.12, 0.9
+    assert "with so few rows all of the undefended leak may remain" in verdict(record)

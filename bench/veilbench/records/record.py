@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from veilbench.base.cautions import Caution, CautionKind
 
@@ -69,7 +69,7 @@ class Pairing(_Part):
 class _Detailed(Estimate):
     validation: Estimate | None = None
     # For the `test` and the `validation` rows. Empty before scoring version 2, or with few people.
-    pairing: dict[str, Pairing] = {}
+    pairing: dict[str, Pairing] = Field(default_factory=dict)
     chosen: list[str] = []
     also: dict[str, float] = {}
     # The attacker's accuracy or micro F1, from which Coavoux et al. take their privacy.
