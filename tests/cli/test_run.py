@@ -132,4 +132,6 @@ def test_help_loads_no_heavy_library():
 
 
 def test_the_leaderboard_loads_no_library_for_training():
-    assert loaded_by("leaderboard --published", "torch", "scipy") == "set()"
+    # SciPy itself is light: it imports its parts on first use.
+    heavy = "torch", "sklearn", "scipy.linalg", "scipy.special", "scipy.stats"
+    assert loaded_by("leaderboard --published", *heavy) == "set()"

@@ -5,7 +5,7 @@ from veilbench.base.cautions import CautionKind
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.published import published_records
 from veilbench.leaderboard.ranking import rank
-from veilbench.leaderboard.tables import board_table
+from veilbench.leaderboard.tables import AREA, board_table
 from veilbench.records.record import SCORING
 
 
@@ -56,4 +56,4 @@ def test_warnings_are_shown_by_their_kind_whatever_their_words():
     one = record("gan")
     doubt = "A copy of the undefended data, which may be useless."
     one.set_cautions([CautionKind.NO_UTILITY("Reworded."), CautionKind.OTHER_COPY(doubt)])
-    assert board_table(rank(*boards_of([(one, False)]), 0.1)).notes == [f"gan: {doubt}"]
+    assert board_table(rank(*boards_of([(one, False)]), 0.1)).notes == [AREA, f"gan: {doubt}"]

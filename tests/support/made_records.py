@@ -63,7 +63,7 @@ def answering(request):
     """A record of that cell, with the fixture's scores."""
     record, cell, loader = store.load(FIXTURE), request.cell(), request.loader()
     record.dataset.name = loader.name
-    record.dataset.settings = loader.model_dump(exclude_defaults=True)
+    record.dataset.settings = loader.changed_settings
     record.encoder.name, record.defense.name = cell.encoder.title, cell.defense.name
     record.encoder.settings = cell.encoder.model_dump(mode="json")
     record.defense.settings = cell.defense.model_dump(mode="json")
