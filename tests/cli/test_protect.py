@@ -223,7 +223,7 @@ def test_a_kept_column_in_a_guessed_code_page_is_warned_of(bench, rows):
     assert "--encoding" not in bench(f"{line} --encoding cp1250").err
 
 
-def test_applying_a_matrix_loads_nothing_that_trains():
+def test_applying_a_matrix_loads_nothing_that_trains(home):
     code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
     code += "from veilbench.cli.app import main; main()"
     line = ["protect", FIXTURES / "rows.csv", "--load", FIXTURES / "inlp", "--output", "out.csv"]
