@@ -2,14 +2,13 @@ import json
 import re
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from builders import rich_toy
+from fresh_runs import fresh_run
 from made_tables import people
 from scipy import stats
 
@@ -224,8 +223,5 @@ def test_a_kept_column_in_a_guessed_code_page_is_warned_of(bench, rows):
 
 
 def test_applying_a_matrix_loads_nothing_that_trains(home):
-    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
-    code += "from veilbench.cli.app import main; main()"
     line = ["protect", FIXTURES / "rows.csv", "--load", FIXTURES / "inlp", "--output", "out.csv"]
-    loaded = subprocess.check_output([sys.executable, "-c", code, *line], text=True).split()
-    assert {"torch", "sklearn", "scipy.special"} & set(loaded) == set()
+    assert {"torch", "sklearn", "scipy.special"} & fresh_run(*line).modules == set()

@@ -1,8 +1,7 @@
 import json
-import subprocess
-import sys
 
 import pytest
+from fresh_runs import fresh_run
 
 QUICK = "--attack linear --folds 1"
 
@@ -119,19 +118,9 @@ def test_list_shows_plugins_with_their_settings(bench):
         assert part in out
 
 
-def loaded_by(line, *libraries):
-    code = (
-        f"import atexit, sys; atexit.register(lambda: print({set(libraries)} & set(sys.modules)))"
-    )
-    command = [sys.executable, "-c", f"{code}; from veilbench.cli.app import main; main()"]
-    return subprocess.check_output([*command, *line.split()], text=True).splitlines()[-1]
-
-
 def test_help_loads_no_heavy_library():
-    assert loaded_by("--help", "torch", "numpy", "pydantic") == "set()"
+    assert {"torch", "numpy", "pydantic"} & fresh_run("--help").modules == set()
 
 
 def test_the_leaderboard_loads_no_library_for_training():
-    # SciPy itself is light: it imports its parts on first use.
-    heavy = "torch", "sklearn", "scipy.linalg", "scipy.special", "scipy.stats"
-    assert loaded_by("leaderboard --published", *heavy) == "set()"
+    assert {"torch", "sklearn", "scipy"} & fresh_run("leaderboard", "--published").modules == set()

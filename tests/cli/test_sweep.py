@@ -1,10 +1,9 @@
 import errno
 import json
 import os
-import subprocess
-import sys
 
 import pytest
+from fresh_runs import fresh_run
 
 import veilbench
 from veilbench.base.processes import Helpers
@@ -66,10 +65,8 @@ def test_folds_that_a_helper_takes_score_the_same(small_course, monkeypatch):
 
 def test_a_finished_sweep_computes_nothing_and_loads_no_torch(bench, small_course):
     first = bench(line := f"{SWEEP} --defense laplace --set epsilon=1,10 --json")
-    code = "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules)); "
-    code += "from veilbench.cli.app import main; main()"
-    again = subprocess.check_output([sys.executable, "-c", code, *line.split()], text=True)
-    assert again == f"{first.out}False\n"
+    again = fresh_run(*line.split())
+    assert (again.out, "torch" in again.modules) == (first.out, False)
 
 
 def test_whatever_can_change_a_score_misses_the_cache(bench, small_course, home):

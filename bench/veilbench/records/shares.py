@@ -12,7 +12,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from veilbench.base.arrays import Floats, Rng
 from veilbench.records.record import Estimate, Leakage, Measured, Pairing, Utility
@@ -197,7 +196,10 @@ def _alike(sums: Sequence[Floats]) -> Floats:
 
 @cache
 def _quantile(count: int) -> float:
-    return float(scipy.special.stdtrit(max(count - 1, 1), 0.975))
+    # Imported here, so that a board without paired intervals starts without SciPy.
+    from scipy.special import stdtrit
+
+    return float(stdtrit(max(count - 1, 1), 0.975))
 
 
 def _interval(value: float, noise: _Noise) -> Span:
