@@ -180,7 +180,8 @@ def _are_near(record: Record, again: Record) -> bool:
         return all(abs(getattr(own, end) - getattr(other, end)) <= reach for end in ends)
 
     def is_as_wide(own: Utility | Leakage, other: Utility | Leakage) -> bool:
-        pairs = ((own.pairing.get(part), each) for part, each in other.pairing.items())
+        ranked = other.pairing.keys() & {"test", "validation"}
+        pairs = ((own.pairing.get(part), other.pairing[part]) for part in ranked)
         return all(a and pstdev(a.sums) >= LEAST_SPREAD * pstdev(b.sums) for a, b in pairs)
 
     for name, leak in again.leakage.items():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from veilbench.records.record import Protocol, Record
-from veilbench.records.shares import Span
+from veilbench.records.shares import LEAST_ROOM, Score, Share, Span
 from veilbench.running import catalog
 from veilbench.running.requests import ALL, Request
 
@@ -89,12 +89,24 @@ class Results:
         return record
 
 
-def leak_of(record: Record, secret: str) -> Span:
+def luck_of(record: Record, score: Score) -> float:
+    """As a share of the way from the floor to the undefended score."""
+    return Share.of([score], by_luck=record.defense.depends_on_luck).luck
+
+
+def paired(record: Record, score: Score) -> Share:
+    """In its own metric."""
+    luck = luck_of(record, score) * max(score.undefended.value - score.floor, LEAST_ROOM)
+    return Share.unscaled(score, score.pairing.get("test"), luck)
+
+
+def leak_of(record: Record, secret: str) -> Share:
     """Under our protocol the defense's own adversary counts, if it clearly finds more."""
     leak = record.leakage[secret]
-    outdone = record.protocol == "strict" and leak.outdone_by_own_adversary
-    shift = (leak.own_adversary or 0) - leak.value if outdone else 0
-    return Span(leak.value + shift, leak.low + shift, leak.high + shift)
+    if record.protocol != "strict" or not leak.outdone_by_own_adversary:
+        return paired(record, leak)
+    shift = (leak.own_adversary or 0) - leak.value
+    return Share(Span(leak.value + shift, leak.low + shift, leak.high + shift))
 
 
 def _of_record(record: Record) -> Hashable:

@@ -1,8 +1,8 @@
 """Intervals for figures that are worked out from several scores.
 
-Each score is drawn many times from its own interval, and the figure is worked out for each draw.
-Records hold no rows, so the two sides of a comparison are drawn independently. They were scored on
-the same rows, which makes these intervals wider than paired ones would be.
+Each score is drawn many times, and the figure is worked out for each draw. Scores that were taken
+on the same rows are drawn together, so the noise that they share cancels. Records without pairing
+are drawn independently, which gives wider intervals.
 """
 
 from collections.abc import Iterable
@@ -11,8 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from veilbench.base.arrays import Floats
-from veilbench.records.record import Estimate
-from veilbench.records.shares import Span
+from veilbench.records.shares import Share, Span, resampled
 
 DRAWS = 4000
 TAIL = 0.025
@@ -23,19 +22,18 @@ class Sampler:
         self._rng = np.random.default_rng(0)
         self._normal = ndtri((np.arange(DRAWS) + 0.5) / DRAWS) / ndtri(1 - TAIL)
 
-    def together(self, estimates: Iterable[Estimate | Span]) -> Floats:
-        """Scores × draws. They err alike, so that their mean is no surer than one of them.
-
-        The first draw of each is the score itself.
-        """
+    def together(self, scores: Iterable[Share]) -> Floats:
+        """Scores × draws. The first draw of each is the score itself."""
+        estimates = list(scores)
+        if all(each.noise for each in estimates):
+            drawn = resampled(estimates, self._rng, DRAWS, rows=np.random.default_rng(1))
+            return np.column_stack([[each.value for each in estimates], drawn])
+        # They err alike, so that their mean is no surer than one of them.
         error = np.concatenate([[0], self._rng.permutation(self._normal)])
         reaches = (
             (e.value, np.where(error < 0, e.value - e.low, e.high - e.value)) for e in estimates
         )
         return np.array([value + error * reach for value, reach in reaches])
-
-    def one(self, estimate: Estimate | Span) -> Floats:
-        return np.asarray(self.together([estimate])[0])
 
 
 def span(draws: Floats) -> Span:

@@ -57,3 +57,25 @@ def test_the_shares_are_six_one_one_and_two_tenths(kind):
 def test_too_little_data_is_refused(sizes, message):
     with pytest.raises(InputError, match=f"{message} are too few"):
         make_splits(people(sizes, Attribute), 0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_part_has_each_mix_of_the_secrets_in_its_share_though_some_people_write_much(seed):
+    rng = np.random.default_rng(seed)
+    person = np.repeat(np.arange(450), np.minimum(rng.zipf(1.7, 450), 25))
+    secrets = [Attribute(name, rng.integers(2, size=450)[person], 2) for name in "ab"]
+    data = Dataset("blog", Table(np.zeros((len(person), 1))), (), tuple(secrets), person)
+    mix = 2 * secrets[0].values + secrets[1].values
+    for split in make_splits(data, seed):
+        for part, tenths in zip(parts(split), (6, 1, 1, 2), strict=True):
+            assert np.bincount(mix[part]) == pytest.approx(np.bincount(mix) * tenths / 10, abs=3)
+
+
+def test_guessing_the_commonest_class_is_right_for_half_of_the_balanced_blog(real):
+    blog = real("blog", topic_share=0.8)
+    for secret in blog.secrets:
+        guesses = [
+            np.mean(secret.values[split.test] == secret.blind_guess(split.known).argmax())
+            for split in make_splits(blog, 0)
+        ]
+        assert np.mean(guesses) == pytest.approx(0.5, abs=0.005)

@@ -91,7 +91,8 @@ def average(goal: Goal, by_fold: Sequence[Sequence[Marks]], sampling: Sampling) 
     details = [each.details for each in marks]
     also = {key: _mean([each.also[key] for each in details]) for key in details[0].also}
     shares = [(goal.guessed([each.details for each in fold]), fold[0].test[1]) for fold in by_fold]
-    guessed = estimate([(reading, rows) for reading, rows in shares if reading])
+    outright = [(reading, rows) for reading, rows in shares if reading]
+    guessed = estimate(outright)
     pooled = {size: estimate([each.pooled[size] for each in marks]) for size in marks[0].pooled}
     pooled = ({1: test} if goal.is_secret else {}) | pooled
     curves = [each.top_k for each in details if each.top_k is not None]
@@ -99,7 +100,7 @@ def average(goal: Goal, by_fold: Sequence[Sequence[Marks]], sampling: Sampling) 
     parts = {
         "test": [[each.test for each in fold] for fold in by_fold],
         "validation": [[each.validation for each in fold] for fold in by_fold],
-    }
+    } | ({"guessed": [[each] for each in outright]} if guessed else {})
     risky = [fold[0].guesses for fold in by_fold if fold[0].guesses]
     return Measured(
         **dict(test),

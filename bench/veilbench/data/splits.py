@@ -92,12 +92,21 @@ def units(dataset: Dataset) -> Ints:
     return np.unique(unit[codes[0]], return_inverse=True)[1]
 
 
+def _strata(dataset: Dataset) -> Ints:
+    """Equal numbers for the rows that agree in every secret which is scored on this split."""
+    rule, stratum = dataset.split_rules[0], np.zeros(len(dataset), np.int64)
+    for secret in (e for e in dataset.labelled.secrets if e.scored and e.split_rule is rule):
+        for each in secret.questions():
+            stratum = np.unique(stratum * each.classes + each.values, return_inverse=True)[1]
+    return stratum
+
+
 def make_splits(dataset: Dataset, seed: int, paper: bool = False) -> list[Split]:
-    """The five folds. They depend on the seed and on which rows belong together alone."""
+    """The five folds. They depend on the seed, the secrets and which rows belong together."""
     if len(dataset) < LEAST_ROWS:
         raise InputError(f"{len(dataset)} rows are too few to score; the least is {LEAST_ROWS}.")
     rng = stream("splits", seed)
-    tenth = dataset.split_rules[0].deal(dataset.person, units(dataset), rng)
+    tenth = dataset.split_rules[0].deal(dataset.person, units(dataset), _strata(dataset), rng)
     fifth, half = tenth % FOLDS, tenth // FOLDS
     splits = []
     for fold in range(FOLDS):

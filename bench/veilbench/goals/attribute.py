@@ -23,18 +23,28 @@ RANGES = (
 )
 
 
-def _deal_whole_people(person: Ints, unit: Ints, rng: Rng) -> Ints:
-    """The attacker must not get by on recognising the author."""
-    _, unit, sizes = np.unique(unit, return_inverse=True, return_counts=True)
+def _deal_whole_people(person: Ints, unit: Ints, stratum: Ints, rng: Rng) -> Ints:
+    """The attacker must not get by on recognising the author.
+
+    Each stratum is spread evenly. Otherwise a class that is common in the training rows is rare in
+    the test rows, and guessing by frequency scores below chance.
+    """
+    _, first, unit, sizes = np.unique(
+        unit, return_index=True, return_inverse=True, return_counts=True
+    )
     if len(sizes) < LEAST_PEOPLE:
         raise InputError(
             f"{len(sizes)} people are too few to split by person; the least is {LEAST_PEOPLE}. "
             "Rows that share a text count as one person, so there may be too few distinct texts."
         )
     tenth, filled = np.empty(len(sizes), np.int64), np.zeros(2 * FOLDS, np.int64)
+    # In steps of all the rows, so that `filled` only breaks ties.
+    by_stratum = np.zeros((stratum.max() + 1, 2 * FOLDS), np.int64)
     for someone in np.lexsort((rng.random(len(sizes)), -sizes)):
-        tenth[someone] = filled.argmin()
-        filled[tenth[someone]] += sizes[someone]
+        own = by_stratum[stratum[first[someone]]]
+        tenth[someone] = emptiest = (own + filled).argmin()
+        filled[emptiest] += sizes[someone]
+        own[emptiest] += sizes[someone] * len(unit)
     return tenth[unit]
 
 

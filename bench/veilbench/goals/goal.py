@@ -25,8 +25,9 @@ FOLDS = 5
 @dataclass(frozen=True)
 class SplitRule:
     keeps_people_whole: bool
-    # From each row's person and its unit (the rows that may not be parted) to its tenth, 0 to 9.
-    deal: Callable[[Ints, Ints, Rng], Ints]
+    # From each row's person, its unit (the rows that may not be parted) and its stratum (its
+    # classes of all the secrets) to its tenth, 0 to 9.
+    deal: Callable[[Ints, Ints, Ints, Rng], Ints]
     # From each row's person to whether a secret can be scored on that row.
     scorable: Callable[[Ints], Bools] = lambda person: np.ones(len(person), bool)
     keeps_near_copies_together: bool = False

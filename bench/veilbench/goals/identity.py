@@ -13,7 +13,7 @@ from veilbench.numerics.scores import top_k_curve
 from veilbench.records.record import Leakage
 
 
-def _deal_each_persons_rows(person: Ints, unit: Ints, rng: Rng) -> Ints:
+def _deal_each_persons_rows(person: Ints, unit: Ints, stratum: Ints, rng: Rng) -> Ints:
     """To recognise someone, the attacker must have met them: spread their rows over all parts."""
     person = person[np.unique(unit, return_index=True)[1]]
     order = np.lexsort((rng.random(len(person)), rng.permutation(person.max() + 1)[person]))

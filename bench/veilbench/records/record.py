@@ -15,7 +15,7 @@ from veilbench.base.cautions import Caution, CautionKind
 FORMAT = 1
 # The version of the protocol, the encoders and the built-in attackers. Raise it when a change to
 # them moves a score: tests/test_known_scores.py fails until then.
-SCORING = 3
+SCORING = 4
 
 Protocol = Literal["strict", "paper"]
 
@@ -120,7 +120,8 @@ class RowRisks:
 
 class _Detailed(Estimate):
     validation: Estimate | None = None
-    # For the `test` and the `validation` rows. Empty before scoring version 2, or with few people.
+    # For the `test` and the `validation` rows, and for `guessed`. Empty before scoring version 2,
+    # or with few people.
     pairing: dict[str, Pairing] = Field(default_factory=dict)
     chosen: list[str] = []
     also: dict[str, float] = {}

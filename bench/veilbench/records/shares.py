@@ -31,6 +31,7 @@ ENOUGH_FITS, USUAL_LUCK, LEAST_SHARE = 5, 0.25, 0.03
 UNSEEN_UNITS = 1.5
 # Stands for an interval without an end, as when the undefended score may be at the floor.
 MOST_REACH = 9.99
+LEAST_ROOM = 1e-9
 
 
 class Span(NamedTuple):
@@ -102,6 +103,22 @@ class Share:
         return cls(span, noise)
 
     @classmethod
+    def unscaled(cls, score: Estimate, pairing: Pairing | None, luck: float = 0) -> "Share":
+        """A score in its own metric, so that it can be paired with another on the same rows."""
+        if pairing is None:
+            return cls(Span(score.value, score.low, score.high))
+        sums = np.array(pairing.sums) * Pairing.STEP
+        fits = SEVERAL_FITS if len(pairing.by_fold) > 1 else ONE_FIT
+        pulls = np.outer([math.sqrt(fits), 0], sums - sums.mean())
+        noise = _Noise(pulls, max(pairing.units, 1), luck)
+        return cls(_interval(score.value, noise), noise)
+
+    @property
+    def luck(self) -> float:
+        """How far the luck of training may move it."""
+        return self.noise.luck if self.noise else 0
+
+    @classmethod
     def mean(cls, shares: Sequence["Share"]) -> "Share":
         """Over the tasks of one release."""
         if len(shares) == 1:
@@ -132,13 +149,17 @@ def as_share(seeds: Sequence[Score], score: float | None = None, validation: boo
     return (own - floor) / room
 
 
-def resampled(shares: Sequence[Share], rng: Rng, draws: int) -> Floats:
-    """Shares × draws: the values that they might have had together, on other samples."""
+def resampled(shares: Sequence[Share], rng: Rng, draws: int, rows: Rng | None = None) -> Floats:
+    """Shares × draws: the values that they might have had together, on other samples.
+
+    Calls whose `rows` are seeded alike draw the same samples.
+    """
     errors = rng.normal(size=(len(shares), draws))
     if paired := {at: each.noise for at, each in enumerate(shares) if each.noise}:
         pulls = _alike([each.pulls[0] for each in paired.values()])
         luck = np.array([[each.luck / NORMAL_REACH] for each in paired.values()])
-        joint = pulls @ rng.normal(size=(pulls.shape[1], draws)) + luck * errors[list(paired)]
+        samples = (rows or rng).normal(size=(pulls.shape[1], draws))
+        joint = pulls @ samples + luck * errors[list(paired)]
         sizes = np.sqrt(np.sum(pulls**2, axis=1, keepdims=True) + luck**2)
         errors[list(paired)] = joint / np.maximum(sizes, 1e-12)
     value, low, high = np.array([each.span for each in shares]).T[:, :, None]
@@ -161,7 +182,7 @@ def _scale(seeds: Sequence[Score], validation: bool) -> tuple[float, float, list
         for each, (_, _, highest) in zip(seeds, parts, strict=True)
     )
     top = fmean(_on(each.undefended, validation).value for each in seeds)
-    return floor, max(top - floor, 1e-9), parts
+    return floor, max(top - floor, LEAST_ROOM), parts
 
 
 def _noise(pairings: Sequence[Pairing], share: float, room: float, by_luck: bool) -> _Noise:

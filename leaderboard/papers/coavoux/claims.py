@@ -9,9 +9,8 @@ from statistics import fmean
 from veilbench.records.shares import Span
 
 from ..experiments import UNDEFENDED, Experiment, Results
-from ..uncertainty import Sampler, span
 from ..verdicts import Claim, Finding, Verdict, judge, spelled
-from .measures import accuracy, attack_auc, guessed, privacy, task_of
+from .measures import accuracy, all_guessed, attack_auc, guessed, points, task_of
 from .plan import ATTACKS, DEFENSES, RESULTS, SECRETS, Pair
 
 POINTS = "+z.1f"
@@ -55,11 +54,8 @@ def claims(experiments: Sequence[Experiment]) -> list[Claim]:
 def _beats_majority(secret: str, *corpora: Results) -> Finding:
     """On the mean of the corpora."""
     leaks = [each.record(UNDEFENDED).leakage[secret] for each in corpora]
-    sampler, auc = Sampler(), Span.mean(leaks)
-    gain = span(
-        sampler.together(map(guessed, leaks)).mean(axis=0)
-        - sampler.together(guessed(leak.baselines["chance"]) for leak in leaks).mean(axis=0)
-    )
+    gains = (guessed(leak).minus(guessed(leak.baselines["chance"])) for leak in leaks)
+    gain, auc = points(Span.mean(gains)), Span.mean(leaks)
     number, names = SECRETS.index(secret), [each.experiment.dataset for each in corpora]
     published = fmean([ATTACKS[name][number][2] for name in names if name in ATTACKS] or [0])
     beside = f" against {published:{POINTS}} on these countries" * bool(published)
@@ -107,11 +103,9 @@ def _mostly_improve(*corpora: Results) -> Finding:
 
 def _improves(defense: str, corpus: Results) -> Finding:
     before, after = corpus.record(UNDEFENDED), corpus.record(DEFENSES[defense])
-    sampler = Sampler()
-    gained, cost, leak = (
-        span(sampler.one(read(after)) - sampler.one(read(before)))
-        for read in (privacy, accuracy, attack_auc)
-    )
+    gained = points(all_guessed(before).minus(all_guessed(after)))
+    cost = points(accuracy(after).minus(accuracy(before)))
+    leak = attack_auc(after).minus(attack_auc(before))
     measured = (
         f"Privacy {spelled(gained, POINTS)}, accuracy {spelled(cost, POINTS)}; "
         f"attack AUC from {attack_auc(before).value:.3f} to {attack_auc(after).value:.3f}"

@@ -1,39 +1,44 @@
-"""A record in the paper's terms, in points."""
+"""A record in the paper's terms."""
 
-from collections.abc import Iterable
+from veilbench.records.record import Leakage, Measured, Record, Utility
+from veilbench.records.shares import Share, Span
 
-from veilbench.records.record import Estimate, Leakage, Measured, Record, Utility
-from veilbench.records.shares import Span
-
-from ..experiments import NoEvidenceError, leak_of
+from ..experiments import NoEvidenceError, leak_of, luck_of, paired
 
 
-def _points(estimates: Iterable[Estimate | Span]) -> Span:
-    return Span(*(100 * end for end in Span.mean(estimates)))
+def points(share: Share | Span) -> Span:
+    return Span(100 * share.value, 100 * share.low, 100 * share.high)
 
 
 def task_of(record: Record) -> Utility:
     return next(each for each in record.utility.values() if not each.unseen)
 
 
-def accuracy(record: Record) -> Span:
+def accuracy(record: Record) -> Share:
     task = task_of(record)
     # A task of two classes has its interval on AUC. Only the simulated reviews have one.
-    shift = task.also["accuracy"] - task.value
-    return _points([Span(task.value + shift, task.low + shift, task.high + shift)])
+    if task.metric != "accuracy":
+        shift = task.also["accuracy"] - task.value
+        return Share(Span(task.value + shift, task.low + shift, task.high + shift))
+    return paired(record, task)
 
 
-def guessed(attack: Leakage | Measured) -> Span:
-    """The attacker's accuracy or, for entities, its F1."""
+def guessed(attack: Leakage | Measured, luck: float = 0) -> Share:
+    """The attacker's accuracy or, for entities, its F1. The paper's privacy is the rest."""
     if attack.guessed is None:
         raise NoEvidenceError("A record lacks the interval of the attacker's accuracy")
-    return _points([attack.guessed])
+    return Share.unscaled(attack.guessed, attack.pairing.get("guessed"), luck)
 
 
-def privacy(record: Record) -> Span:
-    found = Span.mean(map(guessed, record.leakage.values()))
-    return Span(100 - found.value, 100 - found.high, 100 - found.low)
+def all_guessed(record: Record) -> Share:
+    def of(leak: Leakage) -> Share:
+        if not (leak.has_something_to_defend and "guessed" in leak.pairing):
+            return guessed(leak)
+        room = guessed(leak.undefended).value - guessed(leak.baselines["chance"]).value
+        return guessed(leak, luck_of(record, leak) * abs(room))
+
+    return Share.mean([of(leak) for leak in record.leakage.values()])
 
 
-def attack_auc(record: Record) -> Span:
-    return Span.mean(leak_of(record, secret) for secret in record.leakage)
+def attack_auc(record: Record) -> Share:
+    return Share.mean([leak_of(record, secret) for secret in record.leakage])

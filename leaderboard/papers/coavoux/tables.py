@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ...tables import TextTable
 from ..experiments import PROTOCOLS, UNDEFENDED, Evidence, Experiment, NoEvidenceError, Results
-from .measures import accuracy, attack_auc, guessed, privacy
-from .plan import ATTACKS, DEFENSES, RESULTS, SECRETS
+from .measures import accuracy, all_guessed, attack_auc, guessed
+from .plan import ATTACKS, DEFENSES, RESULTS, SECRETS, Pair
 
 Cells = Callable[[Results], list[str]]
 
@@ -67,7 +67,7 @@ def _gain(attacker: float, gain: float) -> str:
 
 def _attacked(results: Results) -> list[str]:
     leaks = [results.record(UNDEFENDED).leakage[secret] for secret in SECRETS]
-    pairs = [(guessed(leak.baselines["chance"]).value, guessed(leak).value) for leak in leaks]
+    pairs = [[100 * guessed(e).value for e in (leak.baselines["chance"], leak)] for leak in leaks]
     return [
         *(f"{frequent:.1f}" for frequent, _ in pairs),
         *(_gain(attacker, attacker - frequent) for frequent, attacker in pairs),
@@ -77,10 +77,11 @@ def _attacked(results: Results) -> list[str]:
 
 def _compared(results: Results) -> list[str]:
     records = [results.record(trial) for trial in (UNDEFENDED, *DEFENSES.values())]
-    standard, *defended = records
-    measures = (accuracy, privacy)
+    standard, *defended = (
+        Pair(100 * accuracy(each).value, 100 * (1 - all_guessed(each).value)) for each in records
+    )
     return [
-        *(f"{read(standard).value:.1f}" for read in measures),
-        *(f"{read(r).value - read(standard).value:+z.1f}" for r in defended for read in measures),
+        *(f"{each:.1f}" for each in standard),
+        *(f"{new - old:+z.1f}" for own in defended for new, old in zip(own, standard, strict=True)),
         ", ".join(f"{attack_auc(each).value:.3f}" for each in records),
     ]

@@ -8,7 +8,7 @@ from statistics import fmean
 from veilbench.base.arrays import Floats
 from veilbench.records.shares import Span
 
-from ..experiments import UNDEFENDED, Experiment, NoEvidenceError, Results, Trial, leak_of
+from ..experiments import UNDEFENDED, Experiment, NoEvidenceError, Results, Trial, leak_of, paired
 from ..uncertainty import Sampler, best_within, span
 from ..verdicts import Claim, Finding, Verdict, judge, spelled
 from . import plan
@@ -26,7 +26,8 @@ class Scores:
         self.record, self._sampler = results.record, Sampler()
 
     def auc(self, trials: Iterable[Trial]) -> Floats:
-        return self._sampler.together(self.record(trial).utility[TASK] for trial in trials)
+        records = map(self.record, trials)
+        return self._sampler.together(paired(each, each.utility[TASK]) for each in records)
 
     def leak(self, trials: Iterable[Trial]) -> Floats:
         return self._sampler.together(leak_of(self.record(trial), SECRET) for trial in trials)

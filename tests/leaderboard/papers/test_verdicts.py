@@ -3,7 +3,8 @@ import pytest
 
 from veilbench.leaderboard.papers.uncertainty import Sampler, best_within, span
 from veilbench.leaderboard.papers.verdicts import judge
-from veilbench.records.shares import Span
+from veilbench.records.record import Estimate, Pairing
+from veilbench.records.shares import Share, Span
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -37,16 +38,35 @@ def test_with_only_a_direction_or_only_a_level(low, high, published, none, verdi
     assert judge(Span((low + high) / 2, low, high), "", published, none).verdict == verdict
 
 
+def drawn(sampler, *spans):
+    return sampler.together(Share(Span(*each)) for each in spans).mean(axis=0)
+
+
 def test_draws_give_back_their_interval():
-    assert span(Sampler().one(Span(1, 0.9, 1.4))) == pytest.approx((1, 0.9, 1.4), abs=0.002)
+    assert span(drawn(Sampler(), (1, 0.9, 1.4))) == pytest.approx((1, 0.9, 1.4), abs=0.002)
 
 
 def test_a_difference_adds_variances_and_a_mean_of_alike_scores_is_no_surer():
     sampler = Sampler()
-    difference = sampler.one(Span(10, 7, 13)) - sampler.one(Span(0, -4, 4))
+    difference = drawn(sampler, (10, 7, 13)) - drawn(sampler, (0, -4, 4))
     assert span(difference) == pytest.approx((10, 5, 15), abs=0.2)
-    mean = sampler.together([Span(0, -1, 1), Span(2, 1, 3)]).mean(axis=0)
-    assert span(mean) == pytest.approx((1, 0, 2), abs=0.01)
+    assert span(drawn(sampler, (0, -1, 1), (2, 1, 3))) == pytest.approx((1, 0, 2), abs=0.01)
+
+
+@pytest.mark.parametrize(("alike", "luck", "reach"), [(1, 0, 0), (-1, 0, 2), (1, 1, 2**0.5)])
+def test_paired_scores_cancel_the_noise_of_their_rows_but_not_the_luck_of_training(
+    alike, luck, reach
+):
+    def score(sign, luck):
+        pairing = Pairing(sums=[sign * 1000, -sign * 1000] * 32, by_fold=[0.5], units=1000)
+        return Share.unscaled(Estimate(value=0.5, low=0.4, high=0.6), pairing, luck)
+
+    one = score(1, 0).high - 0.5
+    assert one == pytest.approx(1.998 * (1.15 * 64 / 63) ** 0.5 * 0.008, rel=1e-3)
+    a, b, sampler = score(1, luck * one), score(alike, luck * one), Sampler()
+    difference = span(sampler.together([a])[0] - sampler.together([b])[0])
+    assert difference.high == pytest.approx(reach * one, rel=0.06, abs=1e-9)
+    assert a.minus(b).high == pytest.approx(reach * one, abs=1e-9)
 
 
 def test_a_curve_is_read_at_its_best_between_its_points_and_is_level_past_them():
