@@ -83,9 +83,22 @@ def areas(board: Board, secrets: tuple[str, ...]) -> dict[str, Area]:
     return {name: Area(_under(*curve)) for name, *curve in parts}
 
 
+@lru_cache(maxsize=256)
+def area_ranks(board: Board, secrets: tuple[str, ...]) -> dict[str, Rank]:
+    found = areas(board, secrets)
+    return _ranked(found) if len(found) > 1 else {}
+
+
+def _ranked(found: dict[str, Area]) -> dict[str, Rank]:
+    """The largest first."""
+    names = sorted(found, key=lambda name: -found[name].values[0])
+    numbers = ranks(len(names), lambda a, b: found[names[a]].minus(found[names[b]]).sign)
+    return dict(zip(names, numbers, strict=True))
+
+
 @dataclass(frozen=True)
 class Overall:
-    """Means over several datasets, by defense, the largest area first."""
+    """Means over several datasets, by defense. Scripts read them in the JSON; no table has them."""
 
     datasets: list[str]
     area: dict[str, Span]
@@ -118,8 +131,7 @@ def _overall(group: Sequence[Ranking]) -> Overall:
     }
     whole = [name for name in gaps if not gaps[name]]
     means = {name: Area(np.mean([own[name].values for own in found], axis=0)) for name in whole}
-    names = sorted(means, key=lambda name: -means[name].values[0])
-    numbers = ranks(len(names), lambda a, b: means[names[a]].minus(means[names[b]]).sign)
+    names = _ranked(means)
     budget = BUDGET if group[0].is_opening else group[0].budget
     kept = [
         {p.point.defense: p.point.kept.value * p.within for p in each.places if p.point.kept}
@@ -129,7 +141,7 @@ def _overall(group: Sequence[Ranking]) -> Overall:
     return Overall(
         titles,
         {name: means[name].span for name in names},
-        dict(zip(names, numbers, strict=True)),
+        names,
         {name: fmean([own[name] for own in kept] or [0]) for name in names},
         {name: own for name, own in gaps.items() if own},
         budget,

@@ -210,12 +210,15 @@ def _of_one_version(records: list[tuple[Record, bool]]) -> Board:
 
 
 def boards_of(records: Iterable[tuple[Record, bool]], by_ceiling: bool = False) -> list[Board]:
-    """Real data first, and the fullest board of each dataset before its others."""
+    """Real data first, tables before the rest, and a dataset's fullest board before its others."""
     groups = defaultdict(list)
     for record, yours in records:
         if record.status == "ok" and record.leakage:
             groups[record.conditions].append((record, yours))
     boards = (replace(_of_one_version(own), by_ceiling=by_ceiling) for own in groups.values())
-    return sorted(
-        boards, key=lambda b: (b.first.dataset.simulated, -len(b.curves), -b.first.folds, b.title)
-    )
+
+    def order(board: Board) -> tuple[bool, bool, int, int, str]:
+        data, folds = board.first.dataset, board.first.folds
+        return data.simulated, data.inputs != "table", -len(board.curves), -folds, board.title
+
+    return sorted(boards, key=order)

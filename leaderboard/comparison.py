@@ -85,12 +85,15 @@ class Comparison:
         better, worse = (a, b) if gain > harm else (b, a)
         return f"{about}{better.title} is better than {worse.title}"
 
-    def sentence(self) -> str:
+    def place(self) -> str:
         place = f"On {self.title}"
         if self.secrets != self.a.point.goals.secrets:
             place += f", for {self.secrets[0]} alone"
         if self.budget is not None:
             place += f", with a leak budget of {percent(self.budget)}"
+        return place
+
+    def finding(self) -> str:
         kept = _amount(self.kept, "keeps {} of the utility", "has no task that can be judged")
         leak = _amount(self.leak, "leaks {}", "has no leak that can be judged")
         if any(side.point.own_adversaries(self.secrets) for side in (self.a, self.b)):
@@ -98,7 +101,10 @@ class Comparison:
         sure = "95% intervals" + " that are unpaired and so wide" * (not self.is_paired)
         if reason := doubt([*self.a.point.records, *self.b.point.records]):
             sure += f"; but {reason}"
-        return f"{place}, {self._verdict()}: {self.a.name} {kept} and {leak}, by {sure}."
+        return f"{self._verdict()}: {self.a.name} {kept} and {leak}, by {sure}."
+
+    def sentence(self) -> str:
+        return f"{self.place()}, {self.finding()}"
 
     def to_json(self) -> str:
         found = {"utility_kept": self.kept, "leak_share": self.leak}

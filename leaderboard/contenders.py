@@ -57,7 +57,7 @@ def _defenses(a: str, b: str, selection: Selection) -> Comparison:
     own = boards_of((record, False) for record, yours in records if yours)
     boards = selection.boards(records)
     every = selection.rankings([*own, *boards])
-    sides = [(each, _sides(each)) for each in every if each.board.first.protocol != "paper"]
+    sides = [(each, sides_of(each)) for each in every if each.board.first.protocol != "paper"]
     having = [(each, found) for each, found in sides if a in found and b in found]
     chosen = having[0][0].board if having else None
     for board in boards:
@@ -70,7 +70,7 @@ def _defenses(a: str, b: str, selection: Selection) -> Comparison:
             f"No board has both {a} and {b}. Run them with the same data, folds and attackers."
         )
     ranking, found = having[0]
-    board, shown = ranking.board, ranking.wider or ranking
+    board = ranking.board
     if others := {each.board.first.dataset.name for each, _ in having} - {board.first.dataset.name}:
         notice(f"--dataset compares them on {', '.join(sorted(others))}.")
     if ranking.obstacle:
@@ -78,8 +78,13 @@ def _defenses(a: str, b: str, selection: Selection) -> Comparison:
     for name in (a, b):
         if not found[name].point.yours and f"{name} *" in found:
             notice(f"This is the published {name}. Yours is {shlex.quote(f'{name} *')}.")
+    return compared(ranking, found[a], found[b])
+
+
+def compared(ranking: Ranking, a: Side, b: Side) -> Comparison:
+    shown = ranking.wider or ranking
     budget = None if shown.obstacle else shown.budget
-    return Comparison(board.title, found[a], found[b], ranking.secrets, budget)
+    return Comparison(ranking.board.title, a, b, ranking.secrets, budget)
 
 
 def _tell_what_is_passed_over(board: Board, chosen: Board | None, names: tuple[str, str]) -> None:
@@ -93,7 +98,7 @@ def _tell_what_is_passed_over(board: Board, chosen: Board | None, names: tuple[s
         notice(line)
 
 
-def _sides(ranking: Ranking) -> dict[str, Side]:
+def sides_of(ranking: Ranking) -> dict[str, Side]:
     """By every name that the user may give. With no budget, each is at its least leaky setting."""
     board, shown, found = ranking.board, ranking.wider or ranking, {}
     undefended = {r.seed: r for r, _ in board.records if r.defense.name == UNDEFENDED}

@@ -1,6 +1,7 @@
 """A board's figures as Vega-Lite, which the page draws and vl-convert saves.
 
 Every mark knows the budgets at which its setting is the one shown, and `budget` picks among them.
+The defenses in `picked` stand out from the rest.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,40 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from veilbench.records.shares import as_share
 from veilbench.report.terminal import metric_name, plain
 
 from .boards import Board
+from .looks import COLOURS, DASHES, GREY, looks
 from .points import Point
 from .ranking import Ranking
 
 Spec = dict[str, Any]
 Shown = Mapping[Point, Sequence[float]]
 
-# Legible on white and on black. Shapes and dashes say the same without colour.
-COLOURS = [
-    "#1f77b4",
-    "#e66101",
-    "#2a9d4b",
-    "#d6336c",
-    "#8e6bd0",
-    "#a8763e",
-    "#12a0a8",
-    "#a09a10",
-    "#cc66bb",
-    "#7a8699",
-]
-SHAPES = [
-    *("circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right"),
-    "M0,-1.2L.3,-.4L1.1,-.4L.5,.2L.7,1L0,.5L-.7,1L-.5,.2L-1.1,-.4L-.3,-.4Z",
-    "M-1,-1L1,-1L-1,1L1,1Z",
-    "triangle-left",
-]
-DASHES = [[1, 0], [6, 3], [2, 2], [8, 2, 2, 2], [10, 5]]
 PICTURES = ("svg", "png", "pdf")
-GREY = "#868e99"
 AT_BUDGET = "indexof(datum.budgets, budget) >= 0"
+PICKED, NONE_PICKED = "indexof(picked, datum.defense) >= 0", "length(picked) == 0"
 MOST_CURVE_POINTS = 24
+# A name that is cut short would lose its marks.
+LEGEND = {"labelLimit": 0, "symbolOpacity": 1, "symbolSize": 130}
+LEAK_TICKS, KEPT_TICKS = (-1, -0.3, 0, 0.1, 0.3, 1), (-1, -0.5, 0, 0.25, 0.5, 0.75, 1)
 
 
 @dataclass(frozen=True)
@@ -58,8 +42,7 @@ class Figure:
         title: Spec = {"text": _printable(self.title), "anchor": "start"}
         title |= {"subtitle": list(map(_printable, self.doubts))} if self.doubts else {}
         titled = self.spec | {"title": title, "background": "white"}
-        # A name that is cut short would lose its marks.
-        titled["config"] = self.spec.get("config", {}) | {"legend": {"labelLimit": 0}}
+        titled["config"] = self.spec.get("config", {}) | {"legend": LEGEND}
         if style == "svg":
             return vl_convert.vegalite_to_svg(titled).encode()
         if style == "png":
@@ -84,7 +67,8 @@ def figures(board: Board, rankings: Sequence[Ranking], budget: float) -> dict[st
         "pooling": _pooling(board, shown),
         "attention": _attention(board, shown),
     }
-    frame = {"params": [{"name": "budget", "value": budget}], "width": 560, "height": 340}
+    params = [{"name": "budget", "value": budget}, {"name": "picked", "value": []}]
+    frame = {"params": params, "width": 560, "height": 380}
     return {name: frame | {"layer": _printable(own)} for name, own in drawn.items() if own}
 
 
@@ -97,64 +81,77 @@ def _printable(part: Any) -> Any:
     return plain(part).plain if isinstance(part, str) and not part.isprintable() else part
 
 
-def axis(field: str, title: str | None, **more: Any) -> Spec:
+def axis(field: str, title: str | list[str] | None, **more: Any) -> Spec:
     return {"field": field, "type": "quantitative", "title": title, **more}
 
 
-def by_name(field: str, names: Sequence[str], looks: Sequence[Any]) -> Spec:
-    scale = {"domain": list(names), "range": [looks[at % len(looks)] for at in range(len(names))]}
+def by_name(field: str, names: Sequence[str], among: Sequence[Any]) -> Spec:
+    scale = {"domain": list(names), "range": [among[at % len(among)] for at in range(len(names))]}
     return {"field": field, "scale": scale, "title": None}
 
 
-def _by_defense(board: Board, channel: str, looks: Sequence[Any]) -> Spec:
-    if channel != "color":
-        # Once the colours repeat, a defense must not get the same shape and dash as well.
-        looks = [looks[(at + at // len(COLOURS)) % len(looks)] for at in range(len(board.curves))]
-    return {channel: by_name("defense", list(board.curves), looks) | {"type": "nominal"}}
+def _by_defense(board: Board) -> Spec:
+    """Its `color` and its `shape`."""
+    names, own = list(board.curves), looks(board.curves).values()
+    shown = {"type": "nominal"}
+    return {
+        "color": by_name("defense", names, [each.colour for each in own]) | shown,
+        "shape": by_name("defense", names, [each.shape for each in own]) | shown,
+    }
 
 
-def _curves(board: Board, rows: list[Spec], place: Spec, chosen_only: bool) -> list[Spec]:
-    shared = {"data": {"values": rows}, "transform": [{"filter": AT_BUDGET}] * chosen_only}
-    colour = _by_defense(board, "color", COLOURS)
-    dashed = place | colour | _by_defense(board, "strokeDash", DASHES)
-    hints = [{"field": key} for key in rows[0] if key != "budgets"]
-    marked = place | colour | _by_defense(board, "shape", SHAPES) | {"tooltip": hints}
-    large = {"condition": {"test": AT_BUDGET, "value": 45 if chosen_only else 190}, "value": 45}
-    point = {"type": "point", "filled": True, "opacity": 1}
+def _opacity(picked: float, usual: float, passed_over: float) -> Spec:
+    cases = [{"test": PICKED, "value": picked}, {"test": NONE_PICKED, "value": usual}]
+    return {"opacity": {"condition": cases, "value": passed_over}}
+
+
+def _only(test: str) -> Spec:
+    return {"transform": [{"filter": test}]}
+
+
+def _marks(board: Board, hints: Sequence[Spec], size: int, opacity: float = 1) -> Spec:
+    named = [{"field": "defense"}, {"field": "setting"}]
+    look = _by_defense(board) | _opacity(1, opacity, 0.3 * opacity) | {"tooltip": [*named, *hints]}
+    return {"mark": {"type": "point", "filled": True, "size": size}, "encoding": look}
+
+
+def _lines(board: Board, opacity: float) -> Spec:
+    look = {"color": _by_defense(board)["color"]} | _opacity(1, opacity, 0.08)
+    return {"mark": {"type": "line", "strokeWidth": 1.5}, "encoding": look}
+
+
+def _hints(place: Spec, style: str = ".3~f") -> list[Spec]:
+    return [{"field": e["field"], "title": e["title"], "format": style} for e in place.values()]
+
+
+def _curves(board: Board, rows: list[Spec], place: Spec) -> list[Spec]:
+    """Of the settings in the table."""
+    layers = [_lines(board, 0.7), _marks(board, _hints(place), 60)]
+    return [{"data": {"values": rows}, "encoding": place, "layer": layers} | _only(AT_BUDGET)]
+
+
+def _guides(left: float) -> list[Spec]:
+    """The budget as a band, and lines at 0% and 100%. Only one has a name, so none can collide."""
+
+    def layer(mark: Spec, **ends: object) -> Spec:
+        encoding = {key: {"datum": end, "type": "quantitative"} for key, end in ends.items()}
+        return {"data": {"values": [{}]}, "mark": mark, "encoding": encoding}
+
+    budget, dashed = {"expr": "budget"}, {"type": "rule", "color": GREY, "strokeDash": [3, 3]}
+    name = {"text": "budget", "align": "right", "baseline": "top", "y": 4, "dx": -4}
     return [
-        shared | {"mark": {"type": "line", "strokeWidth": 1.5}, "encoding": dashed},
-        shared | {"mark": point, "encoding": marked | {"size": large}},
+        layer({"type": "rect", "color": COLOURS[2], "opacity": 0.1}, x=left, x2=budget),
+        layer({"type": "text", "color": GREY, "fontSize": 12} | name, x=budget),
+        *(layer(dashed, **{side: end}) for side in "xy" for end in (0, 1)),
     ]
-
-
-def _guides(channel: str, places: Mapping[str, Any]) -> list[Spec]:
-    """Named lines across the plot. The names of upright ones are stepped, so that none collide."""
-    layers: list[Spec] = []
-    for step, (name, at) in enumerate(places.items()):
-        line = {channel: {"datum": at, "type": "quantitative"}}
-        text = {"type": "text", "color": GREY, "text": name, "fontSize": 11}
-        text |= {"align": "right", "baseline": "bottom", "dy": -2}
-        if channel == "x":
-            text |= {"angle": 270, "y": 0, "dx": -4 - 45 * (step % 2)}
-        else:
-            text |= {"x": "width", "dx": -32}
-        rule = {"type": "rule", "color": GREY, "strokeDash": [3, 3] if name != "budget" else [1, 0]}
-        layers += [{"data": {"values": [{}]}, "mark": m, "encoding": line} for m in (rule, text)]
-    return layers
 
 
 def _reference(rows: list[Spec], place: Spec) -> list[Spec]:
-    """Baseline curves, each named at its middle."""
-    names = dict.fromkeys(row["baseline"] for row in rows)
-    own = ([row for row in rows if row["baseline"] == name] for name in names)
-    middles = [each[(len(each) - 1) // 2] for each in own]
-    line = {"type": "line", "color": GREY, "strokeWidth": 3, "opacity": 0.5}
-    text = {"type": "text", "color": GREY, "align": "right", "dx": -4, "dy": -8}
-    named = {"field": "baseline"}
-    return [
-        {"data": {"values": rows}, "mark": line, "encoding": place | {"detail": named}},
-        {"data": {"values": middles}, "mark": text, "encoding": place | {"text": named}},
-    ]
+    """Baseline curves, the first solid. Names beside them would lie under the defenses' curves."""
+    names = list(dict.fromkeys(row["baseline"] for row in rows))
+    line = {"type": "line", "color": GREY, "strokeWidth": 3, "opacity": 0.6}
+    dashes = {"strokeDash": by_name("baseline", names, DASHES) | {"type": "nominal"}}
+    return [{"data": {"values": rows}, "mark": line, "encoding": place | dashes}]
 
 
 def _row(board: Board, point: Point, shown: Shown, **values: float) -> Spec:
@@ -162,58 +159,57 @@ def _row(board: Board, point: Point, shown: Shown, **values: float) -> Spec:
     return named | {k: round(v, 4) for k, v in values.items()} | {"budgets": shown.get(point, [])}
 
 
+def _of_shares(
+    field: str, title: str | list[str], rows: list[Spec], ticks: Sequence[float], **scale: Any
+) -> Spec:
+    """It spans the estimates alone, since one vast interval would flatten the rest."""
+    values = [row[field] for row in rows]
+    low, high = min(0, *values) * 1.2 - 0.05, max(1, *values) + 0.15
+    shown = [each for each in ticks if low <= each]
+    marks = {"format": ".0%", "values": shown, "grid": False, "labelOverlap": "greedy"}
+    bounded = {"domain": [low, high], "clamp": True, "nice": False}
+    return axis(field, title, scale=bounded | scale, axis=marks | {"labelSeparation": 4})
+
+
 def _trade_off(board: Board, shown: Shown, secrets: Sequence[str]) -> list[Spec]:
-    ends = ("leak", "leak_low", "leak_high", "kept", "kept_low", "kept_high")
-    rows, proved = [], []
+    ends, rows = ("leak", "leak_low", "leak_high", "kept", "kept_low", "kept_high"), []
     for point in board.points:
         if (leak := point.leak(secrets)) and point.kept:
             own = dict(zip(ends, (*leak, *point.kept.span), strict=True))
-            rows.append(_row(board, point, shown, **own))
             # One above the undefended leak would stretch the axis, and tell little.
-            if (ceiling := point.ceiling(secrets)) <= 1:
-                proved.append(_row(board, point, shown, **own, ceiling=ceiling))
+            own |= {"ceiling": ceiling} if (ceiling := point.ceiling(secrets)) <= 1 else {}
+            rows.append(_row(board, point, shown, **own))
     if not rows:
         return []
-    ticks = {"format": ".0%", "values": [-1, -0.5, -0.2, 0, 0.05, 0.1, 0.2, 0.5, 1], "grid": False}
-    stretched = {"type": "symlog", "constant": 0.1, "nice": False, "padding": 14}
-    title = "Leak share (lower is better)" + ". Dotted: up to the ceiling" * bool(proved)
-    x = axis("leak", title, scale=stretched, axis=ticks)
-    # One vast interval must not flatten the rest.
-    kept = [row["kept"] for row in rows]
-    bounded = {"domain": [min(0, *kept) - 0.1, max(1, *kept) + 0.25], "clamp": True, "nice": False}
-    y = axis("kept", "Utility kept", scale=bounded, axis={"format": ".0%", "grid": False})
-    faint = {"condition": {"test": AT_BUDGET, "value": 0.8}, "value": 0.15}
-    look = _by_defense(board, "color", COLOURS) | {"opacity": faint}
+
+    title = ["Leak share (lower is better)"]
+    title += ["Dotted: up to the ceiling"] * any("ceiling" in row for row in rows)
+    x = _of_shares("leak", title, rows, LEAK_TICKS, type="symlog", constant=0.2)
+    y = _of_shares("kept", "Utility kept", rows, KEPT_TICKS)
+    hints = _hints({"x": x | {"title": "leak share"}, "y": y | {"title": "utility kept"}}, ".0%")
+    look = {"color": _by_defense(board)["color"]} | _opacity(0.9, 0.4, 0)
     spans = (
-        {"x": x | {"field": "leak_low"}, "x2": {"field": "leak_high"}, "y": y},
-        {"y": y | {"field": "kept_low"}, "y2": {"field": "kept_high"}, "x": x},
+        {"x": x | {"field": "leak_low"}, "x2": {"field": "leak_high"}},
+        {"y": y | {"field": "kept_low"}, "y2": {"field": "kept_high"}},
     )
-    first = board.first.leakage[secrets[0]]
-    floors = {"chance": as_share([first], first.chance)}
-    floors = floors | {"label only": 0} if floors["chance"] < 0 else {"chance, label only": 0}
-    return [
-        *({"data": {"values": rows}, "mark": "rule", "encoding": s | look} for s in spans),
-        *(_to_ceilings(proved, {"x": x, "y": y} | look) if proved else ()),
-        *_guides("x", floors | {"budget": {"expr": "budget"}, "undefended": 1}),
-        # Both lines at 100% are the undefended data's, and two names would cross.
-        *_guides("y", {"chance": 0, "": 1}),
-        *_curves(board, rows, {"x": x, "y": y}, chosen_only=False),
+    layers = [
+        _lines(board, 0.22),
+        *({"mark": "rule", "encoding": each | look} | _only(AT_BUDGET) for each in spans),
+        *_to_ceilings(x, look),
+        _marks(board, hints, 45, 0.55) | _only(f"!({AT_BUDGET})"),
+        _marks(board, hints, 210) | _only(AT_BUDGET),
     ]
+    curves = {"data": {"values": rows}, "encoding": {"x": x, "y": y}, "layer": layers}
+    return [*_guides(x["scale"]["domain"][0]), curves]
 
 
-def _to_ceilings(rows: list[Spec], place: Spec) -> list[Spec]:
-    place = place | {"opacity": place["opacity"] | {"value": 0.4}}
-    dotted = {"type": "rule", "strokeDash": [1, 3], "strokeWidth": 2, "strokeCap": "round"}
+def _to_ceilings(x: Spec, look: Spec) -> list[Spec]:
+    look, proved = look | _opacity(1, 0.7, 0), _only(f"{AT_BUDGET} && isValid(datum.ceiling)")
+    dotted = {"type": "rule", "strokeDash": [1, 4], "strokeWidth": 2, "strokeCap": "round"}
     end = {"type": "tick", "orient": "vertical", "thickness": 2.5, "size": 12}
-    hints = [{"field": key} for key in ("defense", "setting", "leak", "ceiling")]
-    at_ceiling = {"x": place["x"] | {"field": "ceiling"}, "tooltip": hints}
     return [
-        {
-            "data": {"values": rows},
-            "mark": dotted,
-            "encoding": place | {"x2": {"field": "ceiling"}},
-        },
-        {"data": {"values": rows}, "mark": end, "encoding": place | at_ceiling},
+        {"mark": dotted, "encoding": look | {"x2": {"field": "ceiling"}}} | proved,
+        {"mark": end, "encoding": look | {"x": x | {"field": "ceiling"}}} | proved,
     ]
 
 
@@ -244,7 +240,7 @@ def _top_k(board: Board, shown: Shown) -> list[Spec]:
         "x": axis("k", "Guesses allowed (K)", scale={"type": "log", "nice": False}),
         "y": axis("found", f"Right {name} among them", axis={"format": ".0%"}),
     }
-    return rows and _reference(baselines, place) + _curves(board, rows, place, chosen_only=True)
+    return rows and _reference(baselines, place) + _curves(board, rows, place)
 
 
 def _adversary(board: Board) -> list[Spec]:
@@ -264,7 +260,10 @@ def _adversary(board: Board) -> list[Spec]:
         "x": axis("own", f"Its own adversary, {metric}", scale=scale),
         "y": axis("fresh", f"Fresh attackers, {metric}", scale=scale),
     }
-    return _reference(equal, place) + _curves(board, rows, place, chosen_only=False)[1:]
+    return [
+        *_reference(equal, place),
+        {"data": {"values": rows}, "encoding": place, "layer": [_marks(board, _hints(place), 70)]},
+    ]
 
 
 def _pooling(board: Board, shown: Shown) -> list[Spec]:
@@ -289,7 +288,7 @@ def _pooling(board: Board, shown: Shown) -> list[Spec]:
         "x": axis("rows", "Rows of one person", axis={"values": list(leak.pooled)}),
         "y": axis("leakage", f"{name} {metric_name(leak.metric)}", scale={"zero": False}),
     }
-    return _reference(baselines, place) + _curves(board, rows, place, chosen_only=True)
+    return _reference(baselines, place) + _curves(board, rows, place)
 
 
 def _attention(board: Board, shown: Shown) -> list[Spec]:
@@ -307,4 +306,4 @@ def _attention(board: Board, shown: Shown) -> list[Spec]:
     ]
     place = {"x": axis("position", "Position"), "y": axis("weight", "Mean attention")}
     references = _reference(baselines, place) if baselines else []
-    return references + (_curves(board, rows, place, chosen_only=True) if rows else [])
+    return references + (_curves(board, rows, place) if rows else [])

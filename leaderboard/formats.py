@@ -19,12 +19,13 @@ from veilbench.records.shares import Share, Span
 from veilbench.report.outside import doubt
 from veilbench.report.terminal import plain, table
 
-from .areas import Overall, areas, overall
+from .areas import Overall, area_ranks, areas, overall
+from .outlook import sound_winners, would_take
 from .ranking import Place, Ranking, answer, by_secret
-from .tables import BASELINES, TextTable, board_table, overall_table, pool_of
+from .summary import summary_tables
+from .tables import BASELINES, TextTable, board_table, pool_of
 
 WIDE_COLUMNS, MOST_UNWRAPPED, COLUMN_GAP = 125, 20, 2
-DEFENSE_COLUMN = 1
 _LATEX = {char: rf"\{char}" for char in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -37,10 +38,11 @@ _LATEX = {char: rf"\{char}" for char in "#$%&_{}"} | {
     "–": "--",
     "ε": r"$\varepsilon$",
 }
+_LATEX_ESCAPES = str.maketrans(_LATEX)
 
 
 def all_tables(rankings: Sequence[Ranking]) -> list[TextTable]:
-    return [*map(board_table, rankings), *map(overall_table, overall(rankings))]
+    return [*map(board_table, rankings), *summary_tables(rankings)]
 
 
 def _one_line(text: str) -> str:
@@ -75,12 +77,12 @@ def _grids(text: TextTable, width: int) -> list[Table]:
     columns = list(zip(text.headers, *text.rows, *text.baselines, strict=True))
     # In a narrow terminal, the scores behind the two shares give way.
     dropped = text.repeated_columns if width < WIDE_COLUMNS else []
-    groups = [columns[: DEFENSE_COLUMN + 1]]
-    for at in range(DEFENSE_COLUMN + 1, len(columns)):
+    groups = [columns[: text.name_column + 1]]
+    for at in range(text.name_column + 1, len(columns)):
         if at in dropped:
             continue
         if _spare_width([*groups[-1], columns[at]], width) < 0:
-            groups.append([columns[DEFENSE_COLUMN]])
+            groups.append([columns[text.name_column]])
         groups[-1].append(columns[at])
     return [_fitted(group, width) for group in groups]
 
@@ -116,14 +118,18 @@ def markdown(rankings: Sequence[Ranking]) -> str:
 
 
 def latex(rankings: Sequence[Ranking]) -> str:
+    return latex_of(all_tables(rankings))
+
+
+def latex_of(tables: Sequence[TextTable]) -> str:
     def escaped(text: str) -> str:
-        return "".join(_LATEX.get(char, char) for char in _one_line(text))
+        return _one_line(text).translate(_LATEX_ESCAPES)
 
     def lines(rows: Sequence[Sequence[str]]) -> list[str]:
         return [" & ".join(map(escaped, row)) + r" \\" for row in rows]
 
     parts = [r"% Needs \usepackage{booktabs,graphicx}"]
-    for each in all_tables(rankings):
+    for each in tables:
         parts += [
             r"\begin{table*}\centering",
             rf"\caption{{{escaped(' '.join([f'{each.title}.', each.lead, *each.notes]))}}}",
@@ -156,6 +162,10 @@ def _row(ranking: Ranking, place: Place) -> dict[str, Any]:
     point, board = place.point, ranking.board
     secret, under = point.worst_secret(ranking.secrets), areas(board, ranking.secrets)
     rows, rank = pool_of(board, secret), place.rank
+    by_area = area_ranks(board, ranking.secrets).get(point.defense)
+
+    def finite(share: float) -> float | None:
+        return share if share < math.inf else None
 
     def ends(name: str, span: Span | Share | None) -> dict[str, float | None]:
         values = (span.value, span.low, span.high) if span else (None, None, None)
@@ -184,11 +194,15 @@ def _row(ranking: Ranking, place: Place) -> dict[str, Any]:
         "useful": point.is_useful,
         **ends("area", under[point.defense].span if under else None),
         "ceiling": point.ceilings.get(secret),
-        "ceiling_share": ceiling
-        if (ceiling := point.ceiling(ranking.secrets)) < math.inf
-        else None,
+        "ceiling_share": finite(point.ceiling(ranking.secrets)),
         "made_outside": point.first.defense.made_outside,
         "doubt": doubt(point.records),
+        "validation_bound": finite(
+            point.attack_bound(ranking.secrets) if ranking.secrets else math.inf
+        ),
+        "strongest_attacker": point.strongest(secret),
+        "area_rank_low": by_area and by_area.low,
+        "area_rank_high": by_area and by_area.high,
     }
 
 
@@ -216,6 +230,7 @@ def as_json(rankings: Sequence[Ranking]) -> str:
         | {
             "scoring": each.board.first.scoring,
             "answer": answer(each),
+            "would_take": None if sound_winners(each) else would_take(each),
             "notes": board_table(each).notes,
             "to_join": each.board.apart.commands if each.board.apart else [],
             "rows": [*_rows(each)],

@@ -1,68 +1,107 @@
 """The leaderboard as one page. Every budget on offer is ranked here, and the page shows one."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from veilbench.files.folders import cache_folder
 from veilbench.files.writing import write_atomically
-from veilbench.records.shares import as_share
 from veilbench.report.pages import rendered
 
-from .areas import overall
+from . import about
 from .credits import board_credits
-from .figures import figures
-from .points import Point
+from .figures import LEGEND, figures
+from .formats import as_csv, latex_of
+from .looks import looks
+from .outlook import at_one_budget, recommendation
 from .ranking import USUAL_BUDGETS, Ranking, percent, rank
-from .tables import board_table, overall_table
+from .summary import Grid
+from .tables import with_reach
+from .terms import TERMS, terms_in
+from .views import View
 
 
 def page(opening: Sequence[Ranking]) -> str:
-    """Each board opens at the budget of its ranking."""
-    boards, budget = [each.board for each in opening], opening[0].budget
-    budgets = sorted({*USUAL_BUDGETS, budget})
-    rankings = [[rank(e.board, each, e.secret) for each in budgets] for e in opening]
-    views = [[(each.budget, board_table(each), _grid(each)) for each in own] for own in rankings]
+    """It opens at the usual budget. A board with no answer there opens at that of its ranking."""
+    boards, usual = [each.board for each in opening], at_one_budget(opening)
+    budgets = sorted({*USUAL_BUDGETS, *(each.budget for each in opening)})
+    views = [{_key(b): View(rank(e.board, b, e.secret)) for b in budgets} for e in opening]
+    names, grid = about.names(boards), Grid.of(opening)
+    addresses = _addresses(names)
+    openings = [_key(max(a.budget, b.budget)) for a, b in zip(opening, usual, strict=True)]
+    findings: dict[str, int] = {}
+    data = {
+        "budget": _key(usual[0].budget),
+        "legend": LEGEND,
+        "grid": latex_of([grid.table()]),
+        "boards": {
+            address: {"opening": at, **_data(own, findings)}
+            for address, own, at in zip(addresses, views, openings, strict=True)
+        },
+    }
+    credits = [{each.defense: each for each in board_credits(board)} for board in boards]
     return rendered(
         Path(__file__).parent / "templates/leaderboard.html",
-        boards=boards,
-        titles=[board.title for board in boards],
-        views=views,
-        credits=[board_credits(board) for board in boards],
-        means=[overall_table(each) for each in overall(opening)],
-        budgets={each: percent(each) for each in budgets},
-        opening=[each.budget for each in opening],
-        budget=budget,
-        specs=[figures(board, own, budget) for board, own in zip(boards, rankings, strict=True)],
+        boards=[
+            {"board": board, "name": name, "address": address, "views": own, "credits": credit}
+            for board, name, address, own, credit in zip(
+                boards, names, addresses, views, credits, strict=True
+            )
+        ],
+        budgets={_key(each): percent(each) for each in budgets},
+        advice={at: recommendation([own[at].ranking for own in views]) for at in views[0]},
+        credits={name: each for own in credits for name, each in own.items()},
+        attacker_names=sorted({n for own in views for e in own.values() for n in e.attackers}),
+        grid=grid,
+        data=data | {"findings": [*findings]},
         vega=_vega(),
+        about=about,
+        looks=looks,
+        terms=TERMS,
+        terms_in=terms_in,
+        with_reach=with_reach,
     )
 
 
-def _grid(ranking: Ranking) -> dict[str, Any]:
-    """Each attacker's score on each defense, and how dark its cell is."""
-    rows = [
-        _row(place.point, place.point.worst_secret(ranking.secrets)) for place in ranking.places
-    ]
+def _key(budget: float) -> str:
+    """As the page's address spells it."""
+    return f"{100 * budget:.10g}"
+
+
+def _addresses(names: Sequence[str]) -> list[str]:
+    found: list[str] = []
+    for at, name in enumerate(names, 1):
+        address = re.sub(r"[^\w-]+", "-", name).strip("-")
+        found.append(address if address and address not in found else f"{address}~{at}")
+    return found
+
+
+def _data(views: dict[str, View], findings: dict[str, int]) -> dict[str, Any]:
+    """What the script needs of a board. Each finding is stored once, and named by its number."""
+    rankings = [each.ranking for each in views.values()]
+    board = rankings[0].board
+
+    def of(view: View) -> dict[str, Any]:
+        places = {name: at for at, name in enumerate(view.sides)}
+        return {
+            "sides": [*places],
+            "place": view.comparison_place,
+            "pairs": {
+                f"{places[a]} {places[b]}": findings.setdefault(text, len(findings))
+                for a, b, text in view.findings()
+            },
+            "csv": as_csv([view.ranking]) if view.ranking.places else "",
+            "tex": latex_of([view.table]),
+        }
+
     return {
-        "attackers": list(dict.fromkeys(n for row in rows for n in row["scores"])),
-        "rows": rows,
+        "title": {"text": board.title, "subtitle": board.doubts, "anchor": "start"},
+        "specs": figures(board, rankings, rankings[0].budget),
+        "views": {at: of(view) for at, view in views.items()},
     }
-
-
-@lru_cache(maxsize=256)
-def _row(point: Point, secret: str) -> dict[str, Any]:
-    """The same at every budget."""
-    leaks = [record.leakage[secret] for record in point.records]
-    scores = {
-        name: fmean(leak.by_attack[name] for leak in leaks if name in leak.by_attack)
-        for name in leaks[0].by_attack
-    }
-    depths = {name: as_share(leaks, value) for name, value in scores.items()}
-    return {"point": point, "secret": secret, "scores": scores, "depths": depths}
 
 
 def _vega() -> str:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
+from statistics import fmean, mode
 
 from veilbench.numerics.ceilings import rounded_up
 from veilbench.records.record import Record
@@ -60,6 +60,10 @@ class Point:
     def worst_secret(self, secrets: Sequence[str]) -> str:
         default = next(iter(self.first.leakage))
         return max(secrets, key=lambda name: self.leaks[name].value, default=default)
+
+    def strongest(self, secret: str) -> str:
+        """The attacker that validation rows chose most often."""
+        return mode(record.leakage[secret].attack for record in self.records)
 
     def leak(self, secrets: Sequence[str]) -> Span | None:
         """The largest. A faint secret may hold its upper end, though another has its estimate."""

@@ -10,10 +10,10 @@ from veilbench.base.cautions import CautionKind
 from veilbench.records.shares import Share, Span
 from veilbench.report.terminal import metric_name
 
-from .areas import Overall, areas
+from .areas import areas
 from .boards import Board
 from .points import Point
-from .ranking import Place, Ranking, answer, by_secret, percent
+from .ranking import Ranking, answer, by_secret, percent
 
 BASELINES = {
     "undefended": "undefended",
@@ -23,9 +23,11 @@ BASELINES = {
     "chance": "chance",
 }
 FIRST_HEADERS = ("Rank", "Defense", "Utility kept", "Leak share", "Setting", "Area")
+JUDGED_BY = ("Validation bound", "Strongest attacker")
 # The board's own columns and notes show these.
 SAID_ELSEWHERE = (CautionKind.NO_UTILITY, CautionKind.NOTHING_TO_DEFEND)
 OVER_BUDGET = "no setting within the budget"
+BY_VALIDATION = "its leak's upper bound on validation rows: the validation bound"
 TIES = "= marks a tie: the difference may be zero. In brackets are the ranks that it may have."
 AREA = "Area is the utility that a defense keeps, averaged over all budgets from 0% to 100%."
 CEILINGS = (
@@ -45,6 +47,9 @@ class TextTable:
     notes: list[str] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)
     repeated_columns: list[int] = field(default_factory=list)
+    name_column: int = 1
+    # Those before it are the ranking, and the rest are the scores behind it.
+    first_detail: int = 0
 
 
 def pool_of(board: Board, name: str) -> int:
@@ -59,6 +64,11 @@ def with_reach(span: Span | Share | None) -> str:
     return f"{value}% ({low} to {high})"
 
 
+def bound(share: float) -> str:
+    """Rounded up, so that one over a budget never looks to be within it."""
+    return "none" if math.isinf(share) else f"{math.ceil(100 * share - 1e-9)}%"
+
+
 def board_table(ranking: Ranking) -> TextTable:
     board, first = ranking.board, ranking.board.first
     scores = first.utility | first.leakage
@@ -66,7 +76,8 @@ def board_table(ranking: Ranking) -> TextTable:
     apart = board.goals.secrets if len(board.goals.secrets) > 1 and ranking.places else ()
     under = areas(board, ranking.secrets)
     has_ceilings = board.by_ceiling or any(place.point.ceilings for place in ranking.places)
-    headers = [*FIRST_HEADERS, *["Attack to ceiling"] * has_ceilings]
+    headers = [*FIRST_HEADERS, *["Attack to ceiling"] * has_ceilings, *JUDGED_BY]
+    first_detail = len(headers)
     headers += [f"{name} leak share" for name in apart]
     start = len(headers)
     headers += [f"{'Unseen ' * s.unseen}{n} {metric_name(s.metric)}" for n, s in scores.items()]
@@ -81,6 +92,8 @@ def board_table(ranking: Ranking) -> TextTable:
         row = [str(place.rank or "–"), point.defense, with_reach(point.kept), leak]
         row += [board.setting(point), with_reach(under[point.defense].span) if under else ""]
         row += [_attack_to_ceiling(point, ranking.secrets)] * has_ceilings
+        row += [bound(point.attack_bound(ranking.secrets)) if ranking.secrets else ""]
+        row += [point.strongest(point.worst_secret(ranking.secrets))]
         row += [with_reach(point.leaks[name]) for name in apart]
         rows.append([*row, *cells, *(f"{value:.3f}" for value in values)])
     baselines = []
@@ -94,14 +107,16 @@ def board_table(ranking: Ranking) -> TextTable:
         if any(value is not None for value in found):
             cells = ["" if value is None else f"{value:.3f}" for value in found]
             whole = "100%" * (key == "undefended")
-            shares = [whole, whole, "baseline", "", *[""] * has_ceilings, *[whole] * len(apart)]
-            baselines.append(["", f"({title})", *shares, *cells])
-    commands = [place.point.first.command for place in ranking.places]
+            named = ["", f"({title})", whole, whole, "baseline"]
+            gap = [""] * (first_detail - len(named))
+            baselines.append([*named, *gap, *[whole] * len(apart), *cells])
+    commands = ["\n".join(each.command for each in p.point.records) for p in ranking.places]
     title = f"{board.title}: {board.method}"
     in_shares = (*board.goals.tasks, *board.goals.secrets) if rows else ()
     repeated = [at for at, name in enumerate(scores, start) if name in in_shares]
     notes = _notes(ranking) + [CEILINGS] * has_ceilings + _pooling_notes(board, pools)
-    return TextTable(title, answer(ranking), headers, rows, baselines, notes, commands, repeated)
+    parts = title, answer(ranking), headers, rows, baselines, notes, commands, repeated
+    return TextTable(*parts, first_detail=first_detail)
 
 
 def _score(point: Point, name: str, value: float) -> str:
@@ -114,7 +129,7 @@ def _score(point: Point, name: str, value: float) -> str:
 def _attack_to_ceiling(point: Point, secrets: Sequence[str]) -> str:
     if (leak := point.leak(secrets)) is None or math.isinf(ceiling := point.ceiling(secrets)):
         return "no ceiling"
-    return f"{round(100 * min(leak.value, ceiling))}% to {math.ceil(100 * ceiling - 1e-9)}%"
+    return f"{round(100 * min(leak.value, ceiling))}% to {bound(ceiling)}"
 
 
 def _pooled(measured: Any, rows: int) -> float:
@@ -131,10 +146,6 @@ def _pooling_notes(board: Board, pools: dict[str, int]) -> list[str]:
     ]
 
 
-def _within_on_test_alone(place: Place, ranking: Ranking) -> bool:
-    return not place.within and place.point.worst_on_test(ranking.secrets) <= ranking.budget
-
-
 def _notes(ranking: Ranking) -> list[str]:
     places, notes = ranking.places, []
     if any(place.rank and place.rank.low < place.rank.high for place in places):
@@ -147,11 +158,9 @@ def _notes(ranking: Ranking) -> list[str]:
     elif beyond := [place.point.defense for place in places if not place.within]:
         reason = "Not ranked" if ranking.obstacle else OVER_BUDGET.capitalize()
         notes.append(f"{reason}: {', '.join(beyond)}. Each shows its least leaky setting.")
-        if not ranking.obstacle and any(_within_on_test_alone(p, ranking) for p in places):
-            bound = "its leak's upper bound on validation rows"
-            notes.append(
-                f"A setting qualifies by {'its ceiling' if ranking.board.by_ceiling else bound}."
-            )
+        if not ranking.obstacle:
+            judge = "its ceiling" if ranking.board.by_ceiling else BY_VALIDATION
+            notes.append(f"A setting qualifies by {judge}.")
     if useless := [
         each.point.defense for each in places if each.within and not each.point.is_useful
     ]:
@@ -170,14 +179,3 @@ def _doubts(point: Point) -> list[str]:
     records = point.records if point.first.defense.made_outside else [point.first]
     found = (each.text for record in records for each in record.cautions if each.kind not in said)
     return list(dict.fromkeys(found))
-
-
-def overall_table(found: Overall) -> TextTable:
-    ranks = found.ranks if len(found.ranks) > 1 else {}
-    rows = [[str(ranks.get(n, "–")), n, with_reach(each)] for n, each in found.area.items()]
-    rows += [["–", name, f"lacks {', '.join(gaps)}"] for name, gaps in found.lacking.items()]
-    notes = [TIES] * any(each.low < each.high for each in found.ranks.values())
-    alone = f", for {found.secret} alone" * bool(found.secret)
-    title = f"Overall{alone}: {', '.join(found.datasets)}"
-    lead = f"{AREA} This is its mean over the datasets."
-    return TextTable(title, lead, ["Rank", "Defense", "Area"], rows, notes=notes)

@@ -1,51 +1,86 @@
-const specs = JSON.parse(document.getElementById("specs").textContent);
-const [board, budget] = ["board", "budget"].map((id) => document.getElementById(id));
-const dark = matchMedia("(prefers-color-scheme: dark)");
-const drawn = new Map();
+// The address is the only state. Every control writes to it, and show() reads it.
+const byId = (id) => document.getElementById(id);
+const all = (selector) => [...document.querySelectorAll(selector)];
+const data = JSON.parse(byId("data").textContent);
+const figures = all("figure");
+const TYPES = { csv: "text/csv", tex: "application/x-tex", svg: "image/svg+xml" };
 let drawing = Promise.resolve();
+let shownDataset;
 
-function theme(width) {
-  const style = getComputedStyle(document.documentElement);
-  const [ink, line] = ["--ink", "--line"].map((name) => style.getPropertyValue(name).trim());
-  const text = { labelColor: ink, titleColor: ink, labelFontSize: 12, titleFontSize: 13 };
-  const placed = width < 640 ? { orient: "bottom", columns: 2 } : { orient: "right" };
-  return {
-    background: null,
-    font: "system-ui, sans-serif",
-    view: { stroke: null },
-    axis: { ...text, gridColor: line, labelOverlap: "greedy" },
-    legend: { ...text, ...placed, labelLimit: width < 640 ? width / 2 : 0 },
-  };
+// What the address asks for, less whatever this page does not have.
+function state() {
+  const asked = new URLSearchParams(location.hash.slice(1));
+  const among = (key, allowed) => (allowed.includes(asked.get(key)) ? asked.get(key) : undefined);
+  const offered = (id) => [...byId(id).options].map((option) => option.value);
+  const dataset = among("dataset", offered("dataset")) ?? offered("dataset")[0];
+  const board = dataset ? data.boards[dataset] : undefined;
+  const chosenBudget = among("budget", offered("budget"));
+  const budget = chosenBudget ?? board?.opening ?? data.budget;
+  const view = board?.views[budget];
+  const [a, b] = ["a", "b"].map((key) => among(key, view?.sides ?? []));
+  return { dataset, board, chosenBudget, budget, view, a, b, picked: [a, b].filter(Boolean) };
 }
 
-async function draw(figure) {
-  const spec = specs[board.value][figure.dataset.figure];
-  drawn.get(figure)?.finalize();
-  figure.hidden = !spec;
-  if (!spec) return;
-  const width = figure.clientWidth;
-  const fitted = {
-    ...spec,
-    width,
-    height: figure.dataset.figure === "trade-off" ? 400 : 300,
-    autosize: { type: "fit-x", contains: "padding" },
-    params: [{ name: "budget", value: Number(budget.value) }],
-  };
-  // With `ast`, Vega interprets its expressions, and the page can forbid eval.
-  const options = { actions: false, ast: true, renderer: "svg", config: theme(width) };
-  options.tooltip = { theme: dark.matches ? "dark" : "light" };
-  drawn.set(figure, await vegaEmbed(figure.querySelector(".plot"), fitted, options));
+function go(changes) {
+  const { dataset, chosenBudget, a, b } = state();
+  const wanted = Object.entries({ dataset, budget: chosenBudget, a, b, ...changes });
+  const hash = `#${new URLSearchParams(wanted.filter(([, value]) => value))}`;
+  // Setting location.hash would scroll to the top whenever it is empty.
+  if (hash !== (location.hash || "#")) history.pushState(null, "", hash);
+  show();
+}
+
+function pick(name) {
+  const { picked } = state();
+  const [a, b] = picked.includes(name) ? picked.filter((each) => each !== name) : [...picked, name].slice(-2);
+  go({ a, b });
+}
+
+const forPlots = ({ budget, picked }) => ({ budget: budget / 100, picked: picked.filter((name) => name !== "none") });
+
+function comparison({ view, a, b }) {
+  if (!a || !b || a === b) return "Choose two defenses, here or in the plot, to see how they differ on the same rows.";
+  const pair = [a, b].map((name) => view.sides.indexOf(name)).sort((x, y) => x - y);
+  return `${view.place}, ${data.findings[view.pairs[pair.join(" ")]]}`;
+}
+
+// The parts that depend on the board alone. Filling them anew would take the focus from them.
+function fill({ dataset, view }) {
+  const own = all("[data-board]").find((part) => part.dataset.board === dataset);
+  for (const legend of all(".legend")) legend.replaceChildren(own.querySelector(".chips").content.cloneNode(true));
+  const label = (name) => (name === "none" ? "no defense" : name);
+  for (const id of "ab") {
+    byId(id).replaceChildren(new Option("choose", ""), ...view.sides.toSorted().map((name) => new Option(label(name), name)));
+  }
 }
 
 function show() {
-  for (const part of document.querySelectorAll("[data-board]")) {
-    const atBudget = (part.dataset.budget ?? budget.value) === budget.value;
-    part.hidden = part.dataset.board !== board.value || !atBudget;
+  const now = state();
+  byId("dataset").value = now.dataset;
+  byId("budget").value = now.budget;
+  byId("overview").hidden = Boolean(now.board);
+  byId("detail").hidden = !now.board;
+  document.title = `Veilbench: ${byId("dataset").selectedOptions[0].text}, at ${now.budget}%`;
+  for (const part of all("[data-board], [data-budget]")) {
+    const { board = now.dataset, budget = now.budget } = part.dataset;
+    part.hidden = board !== now.dataset || budget !== now.budget;
   }
+  all("[data-download=svg]")[0].hidden = !now.board?.specs["trade-off"];
+  if (now.board && now.dataset !== shownDataset) fill(now);
+  shownDataset = now.dataset;
+  const onBoard = all(".legend")[0].querySelectorAll("[data-pick]");
+  const names = [...onBoard].map((chip) => chip.dataset.pick);
+  for (const each of all("[data-described]")) each.hidden = Boolean(now.board) && !names.includes(each.dataset.described);
+  if (!now.board) return void (document.body.ariaBusy = "false");
+  byId("compare").hidden = now.view.sides.length < 2;
+  [byId("a").value, byId("b").value] = [now.a ?? "", now.b ?? ""];
+  byId("compare").classList.toggle("is-chosen", now.picked.length === 2);
+  byId("comparison").textContent = comparison(now);
+  for (const chip of all(".legend [data-pick]")) chip.ariaPressed = now.picked.includes(chip.dataset.pick);
+  for (const row of all("[data-defense]")) row.classList.toggle("picked", now.picked.includes(row.dataset.defense));
   document.body.ariaBusy = "true";
-  const figures = [...document.querySelectorAll("figure")];
   const turn = (drawing = drawing
-    .then(() => Promise.all(figures.map(draw)))
+    .then(() => Promise.all(figures.map((each) => draw(each, now.board.specs[each.dataset.figure], forPlots(now)))))
     .catch(console.error)
     .then(() => turn === drawing && (document.body.ariaBusy = "false")));
 }
@@ -61,12 +96,62 @@ function sort(header) {
   header.ariaSort = direction > 0 ? "ascending" : "descending";
 }
 
+async function copy(command) {
+  const copied = await navigator.clipboard?.writeText(command).then(() => true, () => false);
+  const [words, code] = byId("copied").children;
+  words.textContent = copied ? "Copied:" : "Your browser did not allow copying. The command is:";
+  code.textContent = command;
+  byId("copied").togglePopover(true);
+}
+
+function allBoardsAsCsv(budget) {
+  const [first = "", ...rest] = Object.values(data.boards).map((board) => board.views[budget].csv).filter(Boolean);
+  return first + rest.map((text) => text.slice(text.indexOf("\n") + 1)).join("");
+}
+
+async function download(suffix) {
+  const now = state();
+  const make = {
+    csv: () => now.view?.csv ?? allBoardsAsCsv(now.budget),
+    tex: () => now.view?.tex ?? data.grid,
+    svg: () => asSvg(now.board.specs["trade-off"], now.board.title, forPlots(now), data.legend),
+  };
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([await make[suffix]()], { type: TYPES[suffix] }));
+  link.download = `veilbench-${now.dataset || "all"}-${now.budget}.${suffix}`;
+  link.click();
+}
+
+addEventListener("click", (event) => {
+  const control = event.target.closest("button, a");
+  const { pick: name, command, download: suffix, open } = control?.dataset ?? {};
+  if (control?.matches(".sort")) sort(control.parentElement);
+  if (name) pick(name);
+  if (command) copy(command);
+  if (suffix) download(suffix);
+  if (open && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    event.preventDefault();
+    go({ dataset: open });
+    scrollTo(0, 0);
+    all("[data-board]:not([hidden]) h2")[0].focus({ preventScroll: true });
+  }
+});
+for (const figure of figures) {
+  const plot = figure.querySelector(".plot");
+  plot.addEventListener("pointermove", (event) => {
+    const mark = nearestMark(event);
+    if (mark) readOut(figure, mark);
+  });
+  plot.addEventListener("click", (event) => {
+    const mark = nearestMark(event);
+    if (!mark) return;
+    pick(mark.tooltip.defense);
+    drawing.then(() => readOut(figure, mark));
+  });
+}
+for (const id of ["dataset", "budget", "a", "b"]) byId(id).addEventListener("change", () => go({ [id]: byId(id).value }));
 let width = innerWidth;
 addEventListener("resize", () => width !== (width = innerWidth) && show());
-addEventListener("click", (event) => event.target.matches("th button") && sort(event.target.parentElement));
-// Each board opens at its own budget, until the reader chooses one.
-let isChosen = false;
-budget.addEventListener("change", () => (isChosen = true));
-board.addEventListener("change", () => isChosen || (budget.value = board.selectedOptions[0].dataset.opening));
-for (const source of [board, budget, dark]) source.addEventListener("change", show);
+addEventListener("popstate", show);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", show);
 show();

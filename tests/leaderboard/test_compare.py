@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -110,10 +111,15 @@ def test_bad_usage(bench, home, flags, cause):
     [("laplace", {"epsilon": 10}, False), ("gan", {"epochs": 3}, True)],
 )
 def test_one_defense_at_two_seeds_is_a_tie(bench, home, defense, settings, by_luck):
-    records = [score(toy(), defense, seed=seed, **settings) for seed in (0, 1)]
+    records = [score(toy(), defense, seed=seed, **settings) for seed in range(5)]
     assert records[0].defense.depends_on_luck == by_luck
-    found = json.loads(said(bench, home, "results/0.json results/1.json --json", *records))
-    assert (found["paired"], "cannot be told apart" in found["answer"]) == (True, True)
+    found = [
+        json.loads(said(bench, home, f"results/{a}.json results/{b}.json --json", *records))
+        for a, b in itertools.combinations(range(5), 2)
+    ]
+    assert all(each["paired"] and "is better" not in each["answer"] for each in found)
+    # Each pair has two 95% intervals, so about one in ten differs by luck.
+    assert sum("cannot be told apart" in each["answer"] for each in found) >= 8
 
 
 def test_a_real_run_is_paired_with_its_baselines():

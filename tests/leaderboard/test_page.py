@@ -1,28 +1,49 @@
 """The page, in Chromium."""
 
+import csv
+import io
+import json
+import shlex
+from urllib.parse import urlencode
+from xml.etree import ElementTree
+
 import pytest
-from made_records import made
+from made_records import made, save_all
 from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.page import page
 from veilbench.leaderboard.ranking import rank
+from veilbench.records.record import Proof
 
 pytestmark = pytest.mark.xdist_group("browser")
 
 NASTY = "</script><img src=x onerror=alert(1)>'\"{{7}}"
+MARKS = "[data-figure=trade-off] .role-mark.mark-symbol path"
+PHONE = {"width": 375, "height": 667, "deviceScaleFactor": 1, "mobile": True}
+
+
+def records():
+    noisy = made("noisy", 0.6, 0)
+    leak = noisy.leakage["student"]
+    leak.ceiling, leak.proof = 0.18, Proof(rows=1000, values=8, any_class=0.18)
+    leak.attack, leak.by_attack = "knn", {"mlp": 0.11, "knn": 0.1}
+    course = [noisy, made("leaky", 0.9, 0.05, val_leak=0.12), made(NASTY, 0.3, 0.01)]
+    return [*course, made("lone", 0.5, 0.3, dataset="other")]
+
+
+def written(folder, *records):
+    rankings = [rank(each) for each in boards_of((record, False) for record in records)]
+    (folder / "board.html").write_text(page(rankings), encoding="utf-8")
+    return (folder / "board.html").as_uri()
 
 
 @pytest.fixture(scope="module")
-def file(tmp_path_factory):
-    records = [made("noisy", 0.6, 0), made("leaky", 0.9, 0.15), made(NASTY, 0.3, 0.01)]
-    records.append(made("lone", 0.5, 0.3, dataset="other"))
-    boards = boards_of((each, False) for each in records)
-    path = tmp_path_factory.mktemp("page") / "board.html"
-    path.write_text(page([rank(boards[0], 0.1), rank(boards[1])]), encoding="utf-8")
-    return path
+def address(tmp_path_factory):
+    return written(tmp_path_factory.mktemp("page"), *records())
 
 
 def drawn(browser):
@@ -33,68 +54,254 @@ def drawn(browser):
 
 
 @pytest.fixture
-def browser(chromium, file):
-    chromium.get(file.as_uri())
-    drawn(chromium)
-    return chromium
+def opened(chromium, address):
+    def open_at(fragment="dataset=course", address=address, device=None, **media):
+        chromium.get("about:blank")
+        if device:
+            chromium.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", device)
+        chromium.execute_cdp_cmd("Emulation.setEmulatedMedia", media)
+        chromium.get(f"{address}#{fragment}")
+        drawn(chromium)
+        return chromium
+
+    chromium.set_window_size(1280, 900)
+    yield open_at
+    chromium.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    chromium.execute_cdp_cmd("Emulation.setEmulatedMedia", {})
 
 
 def visible(browser, selector):
-    return [e for e in browser.find_elements("css selector", selector) if e.is_displayed()]
+    script = "return [...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility())"
+    return browser.execute_script(script, selector)
+
+
+def texts(browser, selector):
+    return [" ".join(each.text.split()) for each in visible(browser, selector)]
 
 
 def defenses(browser):
-    return [cell.text for cell in visible(browser, "[data-board] .sortable tbody th")]
+    return texts(browser, ".ranking .name")
 
 
-def test_it_opens_with_the_answer_and_draws_every_figure_offline(browser):
-    (sentence,) = visible(browser, ".answer")
-    assert "noisy keeps the most utility: 60%" in sentence.text
-    assert len(visible(browser, "figure svg")) == 5
-    assert len(visible(browser, "[data-figure=trade-off] .role-mark.mark-symbol path")) == 3
+def fragment(browser):
+    return browser.current_url.partition("#")[2]
+
+
+def choose(browser, control, value):
+    Select(browser.find_element("id", control)).select_by_value(value)
+    drawn(browser)
+
+
+def test_a_phones_first_screen_says_what_this_is_and_what_to_use(opened):
+    browser = opened("", device=PHONE)
+    (answer,) = visible(browser, ".answer")
+    assert "start with noisy" in answer.text
+    assert "keeps 60% of the utility" in answer.text
+    assert answer.rect["y"] + answer.rect["height"] < PHONE["height"]
+    assert texts(browser, "h1 + p b") == [
+        *("defense", "Utility kept", "leak share", "board", "leak budget")
+    ]
+
+
+def test_a_board_that_cannot_decide_stands_apart_with_what_it_would_take(opened):
+    browser = opened("")
+    assert texts(browser, ".winners a") == ["course"]
+    assert texts(browser, ".undecided a") == ["other"]
+    assert "It would take two defenses" in texts(browser, ".undecided td")[0]
+
+
+def test_the_grid_has_each_area_with_its_ranks(opened):
+    rows = texts(opened(""), "#grid tbody tr")
+    assert rows == ["leaky 86% 1 –", "noisy 60% 2 –", "lone – 35%", f"{NASTY} 30% 3 –"]
+
+
+def test_a_board_draws_every_figure_offline(opened):
+    browser = opened()
+    assert "noisy keeps the most utility: 60%" in texts(browser, ".answer")[0]
+    assert len(visible(browser, "figure .plot svg")) == 5
+    assert len(visible(browser, MARKS)) == 3
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
 
 
-def test_names_stay_text(browser):
+def test_a_row_whose_test_leak_is_within_the_budget_says_what_put_it_outside(opened):
+    (reason,) = texts(opened(), ".reason")
+    assert reason == "Not within the budget: its leak's upper bound on validation rows is 14%."
+
+
+def test_the_attacker_that_validation_rows_chose_is_marked_and_the_ceiling_shown(opened):
+    browser = opened()
+    assert texts(browser, "[data-defense=noisy] [data-label='Strongest attacker']") == ["knn"]
+    assert texts(browser, ".attackers tbody tr")[0] == "noisy student 0.110 0.100 ★"
+    assert texts(browser, "[data-defense=noisy] [data-label='Attack to ceiling']") == ["0% to 20%"]
+
+
+def test_every_heading_of_the_ranking_is_explained_on_the_spot(opened):
+    browser = opened()
+    for heading in visible(browser, ".ranking thead th"):
+        if (term := heading.find_element("css selector", ".sort").text) != "Defense":
+            heading.find_element("css selector", ".help").send_keys(Keys.ENTER)
+            assert texts(browser, ":popover-open b") == [f"{term}."]
+            webdriver.ActionChains(browser).send_keys(Keys.ESCAPE).perform()
+
+
+def test_names_stay_text(opened):
+    browser = opened(urlencode({"dataset": "course", "a": NASTY, "b": "noisy"}))
     assert NASTY in defenses(browser)
+    assert NASTY in texts(browser, "#comparison")[0]
     assert not browser.find_elements("css selector", "img")
 
 
-def test_the_keyboard_picks_the_budget_and_the_dataset_and_sorts(browser):
+@pytest.mark.parametrize("budget", ["10", "20"])
+def test_two_picks_give_the_sentence_of_bench_compare(opened, bench, home, budget):
+    save_all(home / "runs", *records())
+    browser = opened(f"dataset=course&budget={budget}&a=leaky&b=noisy")
+    first, second = (name for name in defenses(browser) if name != NASTY)
+    said = bench(f"compare {first} {second} --results runs --budget {budget}% --json").out
+    assert texts(browser, "#comparison") == [json.loads(said)["answer"]]
+
+
+def test_the_address_holds_the_view_and_back_undoes_each_step(opened):
+    browser = opened("")
+    visible(browser, ".winners a")[0].click()
+    choose(browser, "budget", "20")
+    visible(browser, "[data-pick=noisy]")[0].click()
+    assert fragment(browser) == "dataset=course&budget=20&a=noisy"
+    browser.refresh()
+    drawn(browser)
+    assert (defenses(browser)[0], texts(browser, ".picked .name")) == ("leaky", ["noisy"])
+    browser.back()
+    assert not visible(browser, ".picked")
+    browser.back()
+    assert defenses(browser)[0] == "noisy"
+    browser.back()
+    assert (defenses(browser), texts(browser, ".winners a")) == ([], ["course"])
+
+
+@pytest.mark.parametrize("asked", ["dataset=__proto__&budget=7", "dataset=%&a=x&b=%3Cb%3E"])
+def test_an_address_that_the_page_cannot_follow_opens_the_overview(opened, asked):
+    assert "budget of 10%, start with noisy" in texts(opened(asked), ".answer")[0]
+
+
+def test_a_board_with_no_answer_at_the_usual_budget_opens_at_its_own(opened):
+    assert "budget of 50%, lone is the only" in texts(opened("dataset=other"), ".answer")[0]
+
+
+def test_the_keyboard_alone_chooses_picks_and_sorts(opened):
+    browser = opened("")
+
     def press(*keys):
         webdriver.ActionChains(browser).send_keys(*keys).perform()
         drawn(browser)
 
-    press(Keys.TAB, Keys.TAB, Keys.ARROW_DOWN)
-    assert "budget of 20%, leaky keeps" in visible(browser, ".answer")[0].text
-    assert defenses(browser) == ["leaky", "noisy", NASTY]
-    press(*[Keys.TAB] * 4, Keys.ENTER)
+    def reach(selector):
+        for _ in range(40):
+            press(Keys.TAB)
+            if browser.execute_script(
+                "return document.activeElement.matches(arguments[0])", selector
+            ):
+                return
+        pytest.fail(f"Tab never reaches {selector}")
+
+    press(Keys.TAB, Keys.ARROW_DOWN, Keys.TAB, Keys.ARROW_DOWN)
+    assert "budget of 20%, leaky keeps" in texts(browser, ".answer")[0]
+    reach("[data-pick=leaky]")
+    press(Keys.ENTER, Keys.TAB, Keys.SPACE)
+    assert "leaky is better than noisy" in texts(browser, "#comparison")[0]
+    reach(".ranking th:nth-child(3) .sort")
+    press(Keys.ENTER)
     assert defenses(browser) == [NASTY, "noisy", "leaky"]
-    visible(browser, "summary")[1].send_keys(Keys.ENTER)
-    assert [each.text for each in visible(browser, "code")] == ["bench run --defense noisy"]
-    browser.find_element("id", "board").send_keys(Keys.ARROW_DOWN)
-    assert defenses(browser) == ["lone"]
+    reach("[data-command]")
 
 
-def test_each_board_opens_at_its_own_budget(browser):
-    browser.find_element("id", "board").send_keys(Keys.ARROW_DOWN)
+def test_a_tap_near_a_mark_picks_it_and_says_what_it_is(opened):
+    browser = opened(device=PHONE)
+    mark = max(visible(browser, MARKS), key=lambda each: -each.rect["y"])
+    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", mark)
+    box = browser.execute_script("return arguments[0].getBoundingClientRect()", mark)
+    for kind, points in (("Start", [{"x": box["right"] + 8, "y": box["top"]}]), ("End", [])):
+        touch = {"type": f"touch{kind}", "touchPoints": points}
+        browser.execute_cdp_cmd("Input.dispatchTouchEvent", touch)
+    WebDriverWait(browser, 20).until(lambda b: fragment(b).endswith("a=leaky"))
     drawn(browser)
-    assert "budget of 50%, lone is the only defense" in visible(browser, ".answer")[0].text
+    assert texts(browser, ".readout")[0] == "leaky (default): leak share 5%, utility kept 90%"
 
 
-def test_it_fits_a_phone_and_follows_dark_mode(browser):
-    phone = {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": True}
-    dark = {"features": [{"name": "prefers-color-scheme", "value": "dark"}]}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", dark)
-    try:
-        browser.refresh()
-        drawn(browser)
-        assert browser.execute_script("return document.documentElement.scrollWidth") == 360
-        assert max(each.size["width"] for each in visible(browser, "figure svg")) <= 360
-        paper = browser.execute_script("return getComputedStyle(document.body).backgroundColor")
-        assert paper == "rgb(20, 23, 27)"
-        assert visible(browser, ".role-axis-title text")[0].get_attribute("fill") == "#e8ecf1"
-    finally:
-        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
-        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": []})
+def test_sixteen_defenses_differ_in_colour_and_in_shape_and_no_label_is_covered(opened, tmp_path):
+    many = [made(f"defense-{n}", n / 16, n / 20 - 0.3) for n in range(16)]
+    browser = opened("", written(tmp_path, *many), device=PHONE)
+    for look in ("fill", "d"):
+        assert len({each.get_attribute(look) for each in visible(browser, MARKS)}) == 16
+    labels = visible(browser, "[data-figure=trade-off] .plot text:not([opacity='0'])")
+    boxes = browser.execute_script(
+        "return arguments[0].map(e => e.getBoundingClientRect())", labels
+    )
+    assert len(boxes) > 8
+    for at, a in enumerate(boxes):
+        for b in boxes[:at]:
+            across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+            assert min(across, min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])) <= 0
+
+
+def test_the_downloads_are_of_the_view(opened, bench, home):
+    def downloaded(suffix, stem):
+        visible(browser, f"[data-download={suffix}]")[0].click()
+        file = home / f"veilbench-{stem}.{suffix}"
+        WebDriverWait(browser, 30).until(lambda _: file.exists() and file.stat().st_size)
+        return file.read_text("utf-8")
+
+    save_all(home / "runs", *records())
+    browser, command = opened("dataset=course&budget=20"), "leaderboard --results runs --budget 20%"
+    allowed = {"behavior": "allow", "downloadPath": str(home)}
+    browser.execute_cdp_cmd("Browser.setDownloadBehavior", allowed)
+    for suffix, style in (("csv", "csv"), ("tex", "latex")):
+        printed = bench(f"{command} --dataset course --format {style}").out
+        assert downloaded(suffix, "course-20") == printed
+    words = set(ElementTree.fromstring(downloaded("svg", "course-20")).itertext())
+    assert {"course", "noisy", "leaky", NASTY} <= words
+    choose(browser, "dataset", "")
+    assert downloaded("csv", "all-20") == bench(f"{command} --format csv").out
+    assert r"noisy & 60\% (2) & " in downloaded("tex", "all-20")
+
+
+def test_a_copied_command_repeats_its_row(opened, bench, home):
+    def laplace_row(folder):
+        printed = bench(f"leaderboard --results {folder} --budget 100% --format csv").out
+        row = next(e for e in csv.DictReader(io.StringIO(printed)) if e["defense"] == "laplace")
+        return [round(100 * float(row[key])) for key in ("utility_kept", "leak_share")]
+
+    flags = "--dataset mooc-sim --attack gaussian --folds 1 --jobs 1 --results first"
+    assert bench(f"sweep --defense laplace --set epsilon=30,100 {flags}").status == 0
+    assert bench("leaderboard --results first --budget 100% --output board.html").status == 0
+    browser = opened("", (home / "board.html").as_uri())
+    clipboard = {"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}
+    browser.execute_cdp_cmd("Browser.grantPermissions", clipboard)
+    shown = [int(each.partition("%")[0]) for each in texts(browser, ".ranking [data-label]")[:2]]
+    visible(browser, "[data-command]")[0].click()
+    WebDriverWait(browser, 20).until(lambda b: texts(b, "#copied span") == ["Copied:"])
+    program, *words = shlex.split(browser.execute_script("return navigator.clipboard.readText()"))
+    assert (program, bench(words).status) == ("bench", 0)
+    assert laplace_row("results") == shown
+
+
+@pytest.mark.parametrize("view", ["", "dataset=course&a=noisy&b=leaky"])
+def test_it_fits_a_phone_and_follows_dark_mode(opened, view):
+    dark = [{"name": "prefers-color-scheme", "value": "dark"}]
+    browser = opened(view, device=PHONE, features=dark)
+    assert browser.execute_script("return document.documentElement.scrollWidth") == 375
+    for each in visible(browser, ".plot svg, .cards td, select, [data-command]"):
+        assert each.rect["x"] + each.rect["width"] <= 375
+    paper = browser.execute_script("return getComputedStyle(document.body).backgroundColor")
+    assert paper == "rgb(20, 23, 27)"
+    inks = {each.get_attribute("fill") for each in visible(browser, ".role-axis-title text")}
+    assert inks == ({"#e8ecf1"} if view else set())
+
+
+def test_a_print_is_dark_on_white_with_no_control_and_with_every_term(opened):
+    browser = opened(features=[{"name": "prefers-color-scheme", "value": "dark"}])
+    dark_print = {"media": "print", "features": [{"name": "prefers-color-scheme", "value": "dark"}]}
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", dark_print)
+    paper = browser.execute_script("return getComputedStyle(document.body).backgroundColor")
+    ink = visible(browser, ".role-axis-title text")[0].value_of_css_property("fill")
+    assert (paper, ink) == ("rgb(255, 255, 255)", "rgb(0, 0, 0)")
+    assert not visible(browser, ".help, [data-command], [data-download]")
+    assert {"Leak share", "Validation bound"} <= set(texts(browser, "dt"))

@@ -76,4 +76,4 @@ def test_the_plot_runs_to_the_ceiling(board, home):
     board("--output plot.svg")
     drawn = (home / "plot.svg").read_text("utf-8")
     assert "Dotted: up to the ceiling" in drawn
-    assert drawn.count('aria-roledescription="tick"') == 3
+    assert drawn.count('aria-roledescription="tick"') == 2

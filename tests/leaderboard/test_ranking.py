@@ -32,10 +32,10 @@ def test_the_upper_bound_must_be_within_the_budget():
     assert "no defense has a setting that qualifies" in answer(*rankings(records[2]))
 
 
-@pytest.mark.parametrize(("leak", "explained"), [(0.09, True), (0.5, False)])
-def test_a_low_test_leak_that_does_not_qualify_is_explained(leak, explained):
-    notes = board_table(*rankings(made("a", 0.9, leak), made("b", 0.5, 0))).notes
-    assert any("upper bound on validation rows" in note for note in notes) == explained
+def test_a_low_test_leak_that_does_not_qualify_is_explained_by_the_bound_rounded_up():
+    table = board_table(*rankings(made("a", 0.9, 0.05, val_leak=0.081), made("b", 0.5, 0)))
+    assert any("upper bound on validation rows" in note for note in table.notes)
+    assert [row[table.headers.index("Validation bound")] for row in table.rows] == ["2%", "11%"]
 
 
 @pytest.mark.parametrize(("pooled", "doubted"), [(0.2, True), (0.9, False)])

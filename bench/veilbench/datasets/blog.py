@@ -26,7 +26,7 @@ _POST_END = re.compile(r"</post\s*>|<date>|</blog>", re.IGNORECASE)
 
 
 class Blog(Demographic, CorpusFromFiles):
-    """Blog posts by teenagers and by people of 30 and over, in ten LDA topics."""
+    """Blog posts by teenagers and by people of 30 and over, in ten topics that a model found."""
 
     name = "blog"
     origin = "The Blog Authorship Corpus of Schler, Koppel, Argamon and Pennebaker 2006."

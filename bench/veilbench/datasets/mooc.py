@@ -38,7 +38,7 @@ PUBLISHED_CONTENT = "4eb347052b6bb677fc1188e8b17f6f7b87fda3d255a46d466d5b966fbe1
 
 
 class Mooc(Viewings, FromFiles):
-    """Nine viewing features and a quiz result; students with 45 or more videos."""
+    """How students with 45 or more videos watched each, and if they passed its quiz (cfa)."""
 
     name = "mooc"
     origin = (

@@ -64,7 +64,7 @@ def _commonest(values: Iterable[str], most: int) -> list[str]:
 
 
 class AgNews(_News):
-    """News in four topics: the prepared file, the original XML, or Zhang's CSV."""
+    """News articles in four topics, and which of five people (entities) each names."""
 
     name = "ag-news"
     origin = (
