@@ -1,4 +1,4 @@
-"""Time whole commands and take their peak memory, against the limits in docs/speed.md."""
+"""Time whole commands and take their peak memory. It fails past the limits below."""
 
 import argparse
 import contextlib

@@ -1,4 +1,4 @@
-"""Print how often 95% intervals cover the truth, and how wide they are, as in docs/protocol.md."""
+"""Print how often 95% intervals cover the truth, and how wide they are."""
 
 import argparse
 import itertools

@@ -1,4 +1,4 @@
-"""Print the table of attacker against planted leak that stands in docs/attackers.md."""
+"""Print the table of attacker against planted leak."""
 
 import argparse
 import sys

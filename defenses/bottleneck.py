@@ -1,3 +1,11 @@
+"""An adversarial encoder that cannot win by shrinking its leak.
+
+A spare value is room for a leak, so it has as few as the tasks need. Each is standardised, since an
+LSTM's output starts far below the noise, and then bounded and drowned in noise. The encoder's step
+size falls to zero while the adversary's stays, so the adversary ends up competent. Training does
+not see the rounding to `levels`. Too much `strength` costs the task without hiding more.
+"""
+
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar, Self

@@ -1,3 +1,11 @@
+"""A random map from cells of like rows to a few levels, related to Calmon et al. 2017.
+
+Five teams of models predict the tasks and the secrets, each leaving out a fifth of the people, so
+that every row is predicted as a new one will be. k-means makes cells of those predictions. A linear
+program finds each cell's chances of each level, for the least squared error within `leak`, and a
+few more raise the task's own metric.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self

@@ -1,3 +1,16 @@
+"""FARE (Jovanović et al. 2023), with these changes.
+
+- It releases an indicator of each leaf, and not the leaf's median row.
+- It fits on all its rows. The paper keeps some back for its own bound; here every defense gets the
+  same ceiling.
+- It averages over several tasks and secrets, and finds the categories among the columns itself.
+- It orders categories within 1, 2 and 4 bands of the secret, and also tries each alone.
+- It tries up to 1,024 thresholds a column, with gaps on either side, since a gap can matter.
+
+The grid is the eight of 220 settings that best cover the validation curves of `ufrgs` and `adult`
+at equal ceilings. The default keeps most there with every secret's AUC below 0.58.
+"""
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple

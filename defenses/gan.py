@@ -1,3 +1,9 @@
+"""Algorithm 1 of Yang et al., with their layer sizes.
+
+We rank-transform the inputs, use plain cross-entropy where the paper applies a sigmoid twice, and
+clip the encoder's gradient, since the adversary's loss has no upper bound.
+"""
+
 from typing import ClassVar
 
 from pydantic import Field

@@ -1,3 +1,19 @@
+"""A kernel penalty of the family of Obliviator (Akbari et al. 2025), and no reproduction of it.
+
+Both penalise the root of the Hilbert-Schmidt independence criterion, by random Fourier features.
+This one differs as follows.
+
+- It has one network, whose penalty rises gradually. Three rounds of a network and an eigenproblem
+  did no better on `ufrgs` or `adult`.
+- Linear heads keep the task and the input. They do about as well as further kernel terms.
+- It releases as few values as the tasks need, since spare ones leak.
+- It uses three kernel widths on values of fixed spread, so a leak cannot hide by shrinking.
+- Classes are weighted by their rarity, since identity has thousands.
+
+Where many rows are alike, as on `adult`, trees still find the secret. The likely cause is that the
+released values form clumps finer than the kernel.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise

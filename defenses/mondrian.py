@@ -1,3 +1,11 @@
+"""Mondrian k-anonymity (LeFevre, DeWitt and Ramakrishnan 2006): median cuts, until none is allowed.
+
+`k` counts people, since ten rows of one person hide nobody. Categories are cut in alphabetical
+order, rare and missing ones first. A range runs between the cuts, so it is true of new rows too,
+but those fall into the groups by chance, and `k` holds for the fitted rows alone. Attackers and
+arrays get a group's mean, which tells the same as its ranges. `for_task` is no part of the paper.
+"""
+
 import math
 from collections.abc import Sequence
 from typing import ClassVar

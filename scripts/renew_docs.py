@@ -8,71 +8,71 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from veilbench.base.spelling import count
+from veilbench.leaderboard.about import names
 from veilbench.leaderboard.boards import Board, boards_of
 from veilbench.leaderboard.figures import Figure, figures
 from veilbench.leaderboard.formats import markdown_table
+from veilbench.leaderboard.outlook import recommendation, sound_winners
 from veilbench.leaderboard.papers.catalog import PAPERS
+from veilbench.leaderboard.papers.experiments import PROTOCOLS
 from veilbench.leaderboard.papers.report import Report
 from veilbench.leaderboard.published import BOARDS, for_the_papers, published_records
-from veilbench.leaderboard.ranking import BUDGET, Ranking, answer, percent, rank
-from veilbench.leaderboard.tables import AREA, TIES, board_table
+from veilbench.leaderboard.ranking import BUDGET, Ranking, rank
+from veilbench.leaderboard.summary import undecided_table
 from veilbench.records import store
-from veilbench.records.record import Record
+from veilbench.records.record import SCORING, Record
 
 ROOT = Path(__file__).resolve().parent.parent
-TOP = 3
-BUDGETS = (BUDGET, 0.2, 0.5)
-PICTURED = ("figure-2", "figure-3")
+EXAMPLE = "adult"
 
 
-def whole_board(board: Board) -> Iterator[str]:
-    shown, usual = board_table(rank(board)), answer(rank(board, BUDGET))
-    yield f"### {board.title}"
-    yield f"{board.method}. {usual}" + ("" if usual.endswith(shown.lead) else f" {shown.lead}")
-    yield markdown_table(shown.headers, shown.rows + shown.baselines)
-    yield " ".join(note for note in shown.notes if note not in (AREA, TIES))
+def example(ranking: Ranking) -> list[str]:
+    """The undefended data, a well-known rival and the winner, in the scores themselves."""
+    winner = sound_winners(ranking)[0].point
+    (gan,) = (place.point for place in ranking.places if place.point.defense == "gan")
+    scores = {"income": "utility", "sex": "leakage"}
 
+    def of(record: Record) -> list[str]:
+        return [f"{getattr(record, part)[name].value:.0%}" for name, part in scores.items()]
 
-def leader(ranking: Ranking) -> str:
-    best = [
-        f"{p.point.defense} {p.point.kept.value:.0%}{' (over it on test rows)' * p.flagged}"
-        for p in ranking.winners
-        if p.point.kept
+    rows = [
+        ["As they are", *(f"{ranking.board.baseline(name, 'undefended'):.0%}" for name in scores)],
+        ["Through gan, an adversarial network", *of(gan.first)],
+        [f"Through {winner.defense}, the best here", *of(winner.first)],
     ]
-    return "Too little data" if ranking.obstacle else ", ".join(best) or "No useful setting"
+    return [
+        "One result, on US census rows that name nobody's sex. Each figure is how often a model "
+        "tells two people apart rightly, so 50% is guessing.",
+        markdown_table(("The rows are shared", "Who earns more (task)", "Which sex (leak)"), rows),
+    ]
 
 
-def short_title(board: Board) -> str:
-    return re.sub(r"hf:.*/", "frozen ", board.title)
-
-
-def leaders(boards: Sequence[Board]) -> str:
+def winners(rankings: Sequence[Ranking]) -> list[str]:
     rows = [
         (
-            short_title(board),
-            ", ".join(board.first.leakage),
-            str(board.first.folds),
-            *(leader(rank(board, budget)) for budget in BUDGETS),
+            name,
+            ", ".join(each.board.first.leakage),
+            ", ".join(f"{e.point.defense} {e.point.kept.value:.0%}" for e in first if e.point.kept),
         )
-        for board in boards
+        for name, each in zip(names([e.board for e in rankings]), rankings, strict=True)
+        if (first := sound_winners(each))
     ]
-    within = (f"Within {percent(budget)}" for budget in BUDGETS)
-    return markdown_table(("Data", "Secrets", "Folds", *within), rows)
+    headers = "Board", "Secrets", "First or tied, with utility kept"
+    return [" ".join(recommendation(rankings)), markdown_table(headers, rows)]
 
 
-def general_use(mooc: Board) -> str:
+def verdicts(report: Report) -> str:
     rows = [
-        (
-            f"{point.defense} {mooc.setting(point)}",
-            *(f"{each.value:.3f}" for each in (point.first.utility | point.first.leakage).values()),
-        )
-        for point in (*mooc.curves["prediction"], *mooc.curves["bottleneck"])
-        if (settings := point.first.defense.settings).get("general") or settings.get("bins") == 0
+        (claim.text, claim.published, *(f"**{e.verdict}**: {e.measured}" for e in found.values()))
+        for claim, found in report.findings
+        if claim.on and not claim.stand_in
     ]
-    return markdown_table(("Release", "Quiz AUC", "Unseen completed AUC", "MAP@5"), rows)
+    table = markdown_table(("Claim", "Published", *PROTOCOLS.values()), rows)
+    return table.replace(r"\*\*", "**")
 
 
 def cost(work: str, records: Iterable[Record | None]) -> tuple[str, str, str]:
@@ -81,29 +81,30 @@ def cost(work: str, records: Iterable[Record | None]) -> tuple[str, str, str]:
 
 
 def costs(boards: Sequence[Board], reports: dict[str, Report]) -> str:
-    rows = [cost(f"The board of {short_title(b)}", (r for r, _ in b.records)) for b in boards]
+    rows = [
+        cost(f"{name}, {count(board.first.folds, 'fold')}", (each for each, _ in board.records))
+        for name, board in zip(names(boards), boards, strict=True)
+        if board.first.scoring == SCORING
+    ]
     for paper, report in reports.items():
         requests = (request for each in report.experiments for request in each.requests())
         rows.append(cost(f"bench reproduce {paper}", map(report.evidence.find, requests)))
     return markdown_table(("Work", "Cells", "Minutes of one core"), rows)
 
 
-def tables(
-    boards: Sequence[Board], mooc: Board, reports: dict[str, Report]
-) -> dict[str, list[str]]:
-    shown = board_table(rank(mooc))
-    found = {
-        "top": [shown.lead, markdown_table(shown.headers, shown.rows[:TOP] + shown.baselines)],
-        "leaders": [leaders(boards)],
-        "boards": [part for board in boards for part in whole_board(board) if part],
-        "general": [general_use(mooc)],
-        "costs": [costs(boards, reports)],
+def tables(rankings: Sequence[Ranking], reports: dict[str, Report]) -> dict[str, list[str]]:
+    undecided = undecided_table(rankings)
+    return {
+        "example": example(_example_of(rankings)),
+        "winners": winners(rankings),
+        "undecided": [markdown_table(undecided.headers, undecided.rows)],
+        "costs": [costs([each.board for each in rankings], reports)],
+        **{paper: [verdicts(report)] for paper, report in reports.items()},
     }
-    for paper, report in reports.items():
-        found[paper] = [report.method, report.verdict_table()]
-        for name, table in report.tables.items():
-            found[name] = [table.lead, markdown_table(table.headers, table.rows)]
-    return found
+
+
+def _example_of(rankings: Sequence[Ranking]) -> Ranking:
+    return next(each for each in rankings if each.board.title == EXAMPLE)
 
 
 def stale_pages(made: dict[str, list[str]]) -> dict[Path, str]:
@@ -127,13 +128,17 @@ def stamp(figure: Figure) -> bytes:
 
 def renew(check: bool = False) -> None:
     boards = boards_of((record, False) for record in store.load_all(BOARDS)[0])
-    (mooc,) = (board for board in boards if board.title == "mooc")
-    published = for_the_papers(published_records())
+    rankings, published = (
+        [rank(each, BUDGET) for each in boards],
+        for_the_papers(published_records()),
+    )
     reports = {name: paper.judged_by(published) for name, paper in PAPERS.items()}
-    ranking = rank(mooc)
-    pictures = {name: each for name, each in reports["mooc"].figures.items() if name in PICTURED}
-    pictures["trade-off"] = Figure("mooc", figures(mooc, [ranking], ranking.budget)["trade-off"])
-    pages = stale_pages(tables(boards, mooc, reports))
+    shown = _example_of(rankings)
+    pictures = {
+        "figure-3": reports["mooc"].figures["figure-3"],
+        "trade-off": Figure(EXAMPLE, figures(shown.board, [shown], BUDGET)["trade-off"]),
+    }
+    pages = stale_pages(tables(rankings, reports))
     drawn = {
         path: figure
         for name, figure in pictures.items()

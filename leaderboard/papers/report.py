@@ -22,7 +22,7 @@ from .verdicts import Claim, Finding, Verdict
 
 READING = (
     "Brackets hold 95% intervals, and percentages are relative. A claim holds when the interval "
-    "reaches the published figure. Comparisons are unpaired, which widens their intervals."
+    "reaches the published figure. Scores on the same rows are compared in pairs."
 )
 STYLES = {Verdict.HOLDS: "green", Verdict.IN_DIRECTION: "yellow", Verdict.FAILS: "red"}
 

@@ -312,7 +312,8 @@ def test_the_manuals_example_finds_the_right_neighbours(home):
     centres = rng.normal(size=(50, 384))
     embeddings = centres[topics] + rng.normal(0, 0.5, (500, 384)) + groups[:, None]
     names = {"embeddings": embeddings.astype(np.float32), "groups": groups, "question": centres[7]}
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/service.md").read_text(), re.S)
+    manual = (ROOT / "docs/audit-embeddings.md").read_text("utf-8")
+    (example,) = re.findall(r"```python\n(.*?)```", manual, re.S)
     exec(example, names)
     assert sorted(names["neighbours"][0]) == list(range(70, 80))
     # faiss and PyTorch each bring an OpenMP of their own.
