@@ -1,14 +1,10 @@
 """What a board's data and attackers are, for a reader who has not met them."""
 
-import re
-from collections import Counter
-from collections.abc import Sequence
-
-from veilbench.base.spelling import count
-from veilbench.report.terminal import dataset_title
 from veilbench.running import catalog
 
 from .boards import Board
+from .naming import secrets_of
+from .ranking import Ranking
 
 ENCODERS = {
     "lstm": "A small network, trained for the task, turns each row into a vector.",
@@ -20,29 +16,6 @@ ATTACKERS = {
     "commonest": "Names the commonest words, whatever was released.",
     "kernel": "Kernel regression from a vector to its words.",
 }
-
-
-def _short_title(board: Board) -> str:
-    """Without the owner of a model, and without a setting that is at today's default."""
-    record, loader = board.first, catalog.built_in_datasets().get(board.first.dataset.name)
-    defaults = {key: each.default for key, each in loader.model_fields.items()} if loader else {}
-    changed = {k: v for k, v in record.dataset.settings.items() if defaults.get(k) != v}
-    data = record.dataset.model_copy(update={"settings": changed})
-    return re.sub(r"hf:(\S*/)?", "", dataset_title(record.model_copy(update={"dataset": data})))
-
-
-def names(boards: Sequence[Board]) -> list[str]:
-    """Short, and all different."""
-    short = [_short_title(each) for each in boards]
-    found = [
-        f"{name}, {count(board.first.folds, 'fold')}" if short.count(name) > 1 else name
-        for name, board in zip(short, boards, strict=True)
-    ]
-    seen = Counter[str]()
-    for at, name in enumerate(found):
-        seen[name] += 1
-        found[at] = name if seen[name] == 1 else f"{name} ({seen[name]})"
-    return found
 
 
 def data_of(board: Board) -> str:
@@ -60,9 +33,9 @@ def encoder_of(board: Board) -> str:
     return next((words for start, words in ENCODERS.items() if name.startswith(start)), "")
 
 
-def goals_of(board: Board) -> str:
-    tasks = [name for name, each in board.first.utility.items() if not each.unseen]
-    return f"Task: {', '.join(tasks) or 'none'}. To hide: {', '.join(board.first.leakage)}."
+def goals_of(ranking: Ranking) -> str:
+    tasks = [name for name, each in ranking.board.first.utility.items() if not each.unseen]
+    return f"Task: {', '.join(tasks) or 'none'}. To hide: {secrets_of(ranking)}."
 
 
 def attacker(name: str) -> str:

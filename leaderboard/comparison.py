@@ -90,12 +90,13 @@ class Comparison:
         if self.secrets != self.a.point.goals.secrets:
             place += f", for {self.secrets[0]} alone"
         if self.budget is not None:
-            place += f", with a leak budget of {percent(self.budget)}"
+            proved = "proved " * self.a.point.by_ceiling
+            place += f", with a {proved}leak budget of {percent(self.budget)}"
         return place
 
     def finding(self) -> str:
         kept = _amount(self.kept, "keeps {} of the utility", "has no task that can be judged")
-        leak = _amount(self.leak, "leaks {}", "has no leak that can be judged")
+        leak = _amount(self.leak, "leaks {}", "has a leak that cannot be judged")
         if any(side.point.own_adversaries(self.secrets) for side in (self.a, self.b)):
             leak += ", counting what a defense's own adversary finds"
         sure = "95% intervals" + " that are unpaired and so wide" * (not self.is_paired)

@@ -103,8 +103,10 @@ def sides_of(ranking: Ranking) -> dict[str, Side]:
     board, shown, found = ranking.board, ranking.wider or ranking, {}
     undefended = {r.seed: r for r, _ in board.records if r.defense.name == UNDEFENDED}
     if undefended:
-        point = Point(list(undefended.values()), board.goals)
-        found[UNDEFENDED] = Side(UNDEFENDED, point, bool(shown.obstacle) or shown.budget >= 1)
+        point = Point(list(undefended.values()), board.goals, by_ceiling=board.by_ceiling)
+        found[UNDEFENDED] = Side(
+            "the undefended data", point, bool(shown.obstacle) or shown.budget >= 1
+        )
     for place in shown.places:
         point = place.point
         setting = board.setting(point)

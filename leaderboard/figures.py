@@ -16,7 +16,7 @@ from veilbench.report.terminal import metric_name, plain
 from .boards import Board
 from .looks import COLOURS, DASHES, GREY, looks
 from .points import Point
-from .ranking import Ranking
+from .ranking import Ranking, lacking
 
 Spec = dict[str, Any]
 Shown = Mapping[Point, Sequence[float]]
@@ -34,13 +34,13 @@ LEAK_TICKS, KEPT_TICKS = (-1, -0.3, 0, 0.1, 0.3, 1), (-1, -0.5, 0, 0.25, 0.5, 0.
 class Figure:
     title: str
     spec: Spec
-    doubts: Sequence[str] = ()
+    captions: Sequence[str] = ()
 
     def saved_as(self, style: str) -> bytes:
         import vl_convert
 
         title: Spec = {"text": _printable(self.title), "anchor": "start"}
-        title |= {"subtitle": list(map(_printable, self.doubts))} if self.doubts else {}
+        title |= {"subtitle": list(map(_printable, self.captions))} if self.captions else {}
         titled = self.spec | {"title": title, "background": "white"}
         titled["config"] = self.spec.get("config", {}) | {"legend": LEGEND}
         if style == "svg":
@@ -54,22 +54,32 @@ class Figure:
             yield f"{stem}.{style}", self.saved_as(style)
 
 
+def captions(ranking: Ranking) -> list[str]:
+    """What a figure must say of itself once it is saved."""
+    board = ranking.board
+    judged = "ceiling" if board.by_ceiling else "upper bound on validation rows"
+    budget = f"Settings are for {ranking.conditions}. Each qualifies by its {judged}."
+    return [f"{board.method}.", lacking(board) or budget, *board.doubts]
+
+
 def figures(board: Board, rankings: Sequence[Ranking], budget: float) -> dict[str, Spec]:
     """Those that the records have something for."""
     shown: dict[Point, list[float]] = {}
     for ranking in rankings:
         for place in ranking.places:
             shown.setdefault(place.point, []).append(ranking.budget)
+    secrets = rankings[0].secrets
+    name = next(iter(secrets or board.first.leakage))
     drawn = {
-        "trade-off": _trade_off(board, shown, rankings[0].secrets),
-        "top-k": _top_k(board, shown),
-        "adversary": _adversary(board),
-        "pooling": _pooling(board, shown),
+        "trade-off": _trade_off(board, shown, secrets),
+        "top-k": _top_k(board, shown, name),
+        "adversary": _adversary(board, name),
+        "pooling": _pooling(board, shown, name),
         "attention": _attention(board, shown),
     }
     params = [{"name": "budget", "value": budget}, {"name": "picked", "value": []}]
     frame = {"params": params, "width": 560, "height": 380}
-    return {name: frame | {"layer": _printable(own)} for name, own in drawn.items() if own}
+    return {key: frame | {"layer": _printable(own)} for key, own in drawn.items() if own}
 
 
 def _printable(part: Any) -> Any:
@@ -130,7 +140,7 @@ def _curves(board: Board, rows: list[Spec], place: Spec) -> list[Spec]:
     return [{"data": {"values": rows}, "encoding": place, "layer": layers} | _only(AT_BUDGET)]
 
 
-def _guides(left: float) -> list[Spec]:
+def _guides(left: float, has_budget: bool) -> list[Spec]:
     """The budget as a band, and lines at 0% and 100%. Only one has a name, so none can collide."""
 
     def layer(mark: Spec, **ends: object) -> Spec:
@@ -139,11 +149,11 @@ def _guides(left: float) -> list[Spec]:
 
     budget, dashed = {"expr": "budget"}, {"type": "rule", "color": GREY, "strokeDash": [3, 3]}
     name = {"text": "budget", "align": "right", "baseline": "top", "y": 4, "dx": -4}
-    return [
+    band = [
         layer({"type": "rect", "color": COLOURS[2], "opacity": 0.1}, x=left, x2=budget),
         layer({"type": "text", "color": GREY, "fontSize": 12} | name, x=budget),
-        *(layer(dashed, **{side: end}) for side in "xy" for end in (0, 1)),
     ]
+    return band * has_budget + [layer(dashed, **{side: end}) for side in "xy" for end in (0, 1)]
 
 
 def _reference(rows: list[Spec], place: Spec) -> list[Spec]:
@@ -200,7 +210,7 @@ def _trade_off(board: Board, shown: Shown, secrets: Sequence[str]) -> list[Spec]
         _marks(board, hints, 210) | _only(AT_BUDGET),
     ]
     curves = {"data": {"values": rows}, "encoding": {"x": x, "y": y}, "layer": layers}
-    return [*_guides(x["scale"]["domain"][0]), curves]
+    return [*_guides(x["scale"]["domain"][0], not lacking(board)), curves]
 
 
 def _to_ceilings(x: Spec, look: Spec) -> list[Spec]:
@@ -213,12 +223,7 @@ def _to_ceilings(x: Spec, look: Spec) -> list[Spec]:
     ]
 
 
-def _secret(board: Board) -> str:
-    return next(iter(board.goals.secrets or board.first.leakage))
-
-
-def _top_k(board: Board, shown: Shown) -> list[Spec]:
-    name = _secret(board)
+def _top_k(board: Board, shown: Shown, name: str) -> list[Spec]:
     leak = board.first.leakage[name]
     if not (size := len(leak.top_k)) or not shown:
         return []
@@ -243,8 +248,8 @@ def _top_k(board: Board, shown: Shown) -> list[Spec]:
     return rows and _reference(baselines, place) + _curves(board, rows, place)
 
 
-def _adversary(board: Board) -> list[Spec]:
-    name, rows = _secret(board), []
+def _adversary(board: Board, name: str) -> list[Spec]:
+    rows = []
     for point in board.points:
         leaks = [record.leakage[name] for record in point.records]
         if own := [leak.own_adversary for leak in leaks if leak.own_adversary is not None]:
@@ -255,7 +260,7 @@ def _adversary(board: Board) -> list[Spec]:
     scores = [row[key] for row in rows for key in ("own", "fresh")]
     ends = np.linspace(min(scores), max(scores), 5).tolist()
     equal = [{"baseline": "equal", "own": end, "fresh": end} for end in ends]
-    metric, scale = metric_name(leak.metric), {"zero": False}
+    metric, scale = f"{name} {metric_name(leak.metric)}", {"zero": False}
     place = {
         "x": axis("own", f"Its own adversary, {metric}", scale=scale),
         "y": axis("fresh", f"Fresh attackers, {metric}", scale=scale),
@@ -266,8 +271,7 @@ def _adversary(board: Board) -> list[Spec]:
     ]
 
 
-def _pooling(board: Board, shown: Shown) -> list[Spec]:
-    name = _secret(board)
+def _pooling(board: Board, shown: Shown, name: str) -> list[Spec]:
     leak = board.first.leakage[name]
     if len(leak.pooled) < 2 or not shown:
         return []

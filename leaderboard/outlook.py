@@ -2,13 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 
+from veilbench.base.spelling import count
 from veilbench.goals.goal import FOLDS
+from veilbench.records.record import DefenseFacts
 from veilbench.records.shares import ONE_FIT, SEVERAL_FITS
 from veilbench.report.outside import doubt
 
+from .naming import names
 from .points import Point
 from .ranking import (
     BUDGET,
@@ -21,7 +24,8 @@ from .ranking import (
     smallest_budget,
 )
 
-MOST_RUNNERS_UP = 3
+# Passed in, since finding a built-in's loads every plug-in.
+Credits = Callable[[DefenseFacts], dict[str, str]]
 
 
 def at_one_budget(rankings: Sequence[Ranking]) -> list[Ranking]:
@@ -29,9 +33,13 @@ def at_one_budget(rankings: Sequence[Ranking]) -> list[Ranking]:
     return [rank(e.board, BUDGET, e.secret) if e.is_opening else e for e in rankings]
 
 
-def sound_winners(ranking: Ranking) -> list[Place]:
+def _sound(places: Sequence[Place]) -> list[Place]:
     """Those that the test rows bear out, and that nothing casts doubt on."""
-    return [e for e in ranking.winners if not e.flagged and not doubt(e.point.records)]
+    return [each for each in places if not each.flagged and not doubt(each.point.records)]
+
+
+def sound_winners(ranking: Ranking) -> list[Place]:
+    return _sound(ranking.winners)
 
 
 def why_undecided(ranking: Ranking) -> str:
@@ -40,7 +48,9 @@ def why_undecided(ranking: Ranking) -> str:
     if ranking.obstacle:
         return "Its intervals are wider than the budget."
     if ranking.winners:
-        return "The best setting is over the budget on test rows, or in doubt."
+        best = ranking.winners[0]
+        reason = doubt(best.point.records) or "its leak on test rows is over the budget"
+        return f"{best.point.defense} ranks first, but {reason}."
     if ranking.contenders:
         return "It has one defense only."
     return "No setting is both within the budget and clearly useful."
@@ -50,13 +60,16 @@ def would_take(ranking: Ranking) -> str:
     """For a ranking that has no sound winner."""
     board = ranking.board
     if board.first.protocol == "paper":
-        return "It would take runs under the strict protocol."
+        return "It would take runs without --protocol paper."
     if not (board.goals.secrets and board.goals.tasks):
         return "It would take more people, or vectors that carry more of the task and the secret."
     if len(board.curves) < 2:
         return "It would take two defenses or more."
     if lacking(board):
         return "It would take a defense that earns a ceiling."
+    if (sound := _sound(ranking.contenders)) and (kept := sound[0].point.kept):
+        next_best = f"{sound[0].point.defense} is the best of the rest, and keeps {kept.value:.0%}"
+        return f"It would take another run of the first, or its withdrawal: {next_best}."
     need = _more_data(ranking) if ranking.obstacle else "a defense that leaks less"
     wider = (rank(board, each, ranking.secret) for each in USUAL_BUDGETS if each > ranking.budget)
     for each in wider:
@@ -84,28 +97,42 @@ def _between(shares: Sequence[float]) -> str:
     return " to ".join(dict.fromkeys(f"{end:z.0%}" for end in (min(shares), max(shares))))
 
 
-def recommendation(rankings: Sequence[Ranking]) -> list[str]:
+def conditions(rankings: Sequence[Ranking]) -> str:
+    """Of rankings at one budget. A board with one secret does not say that one was asked for."""
+    return max((each.conditions for each in rankings), key=len)
+
+
+def recommendation(rankings: Sequence[Ranking], credits_of: Credits | None = None) -> list[str]:
     """The answer, and then what qualifies it. The rankings are at one budget."""
-    real = [each for each in rankings if not each.board.first.dataset.simulated] or rankings
-    decided = [first for each in real if (first := sound_winners(each))]
-    proved = "proved " * rankings[0].board.by_ceiling
-    opening = f"Within a {proved}leak budget of {percent(rankings[0].budget)},"
-    if not decided:
-        return [f"{opening} no board has a winner."]
-    wins = defaultdict[str, list[Point]](list)
-    for place in (place for first in decided for place in first):
-        wins[place.point.defense].append(place.point)
-    kept = {name: [each.kept.value for each in own if each.kept] for name, own in wins.items()}
+    real = [each for each in rankings if not each.board.first.dataset.simulated]
+    opening = f"Within {conditions(rankings)}{'' if real else ', on SIMULATED data'},"
+    voters = real or rankings
+    wins = defaultdict[str, dict[str, Point]](dict)
+    for board, each in zip(names([each.board for each in voters]), voters, strict=True):
+        for place in sound_winners(each):
+            wins[place.point.defense][board] = place.point
+    if not wins:
+        return [
+            f"{opening} no board{' of real data' * (len(voters) < len(rankings))} has a winner."
+        ]
+    kept = {name: [e.kept.value for e in own.values() if e.kept] for name, own in wins.items()}
     best, *rest = sorted(wins, key=lambda name: (-len(wins[name]), -fmean(kept[name])))
-    boards = f"{len(wins[best])} of the {len(decided)} boards that have a winner"
-    boards = boards if len(wins[best]) < len(decided) else "every board that has a winner"
+    points, decided = list(wins[best].values()), len(set[str]().union(*wins.values()))
+    level = [name for name in rest if len(wins[name]) == len(points)]
     found = [
-        f"{opening} start with {best}. It ranks first, alone or in a tie, on "
-        f"{boards}, and keeps {_between(kept[best])} of the utility there."
+        f"{opening} start with {best}. It keeps {_between(kept[best])} of the utility on the "
+        f"{count(len(points), 'board')} where it ranks first, alone or in a tie."
     ]
-    if unseen := [each.unseen_kept.value for each in wins[best] if each.unseen_kept]:
+    found.append(f"That is {', '.join(wins[best])}, of {decided} with a winner.")
+    if undecided := len(voters) - decided:
+        found.append(f"Another {undecided} cannot decide.")
+    if level:
+        found.append(f"First just as often: {', '.join(level)}.")
+    elif rest:
+        found.append(f"Next is {rest[0]}, which is first on {len(wins[rest[0]])}.")
+    credit = credits_of(points[0].first.defense) if credits_of else {}
+    if credit.keys() >= {"description", "paper"}:
+        found.append(f"{best} ({credit['paper']}): {credit['description']}")
+    if unseen := [each.unseen_kept.value for each in points if each.unseen_kept]:
         found.append(f"Of a task that it was not told about, it keeps {_between(unseen)}.")
-    if rest:
-        others = ", ".join(f"{name} on {len(wins[name])}" for name in rest[:MOST_RUNNERS_UP])
-        found.append(f"Also first: {others}{', and more' * (len(rest) > MOST_RUNNERS_UP)}.")
     return found

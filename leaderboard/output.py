@@ -14,7 +14,7 @@ from veilbench.report.terminal import plain
 
 from . import formats
 from .boards import Board
-from .figures import PICTURES, Figure, figures
+from .figures import PICTURES, Figure, captions, figures
 from .joining import told
 from .ranking import Ranking
 from .selection import Selection
@@ -102,7 +102,7 @@ def _picture(rankings: list[Ranking], selection: Selection, style: str) -> bytes
     for other in (each.board for each in rankings if each is not ranking):
         if own := selection.own_defenses(other):
             notice(f"Not in the figure: {', '.join(own)} on {other.title}, {other.method}.")
-    return Figure(board.title, spec, board.doubts).saved_as(style)
+    return Figure(board.title, spec, captions(ranking)).saved_as(style)
 
 
 def _save_figures(rankings: list[Ranking], folder: Path) -> None:
@@ -112,6 +112,8 @@ def _save_figures(rankings: list[Ranking], folder: Path) -> None:
         if "trade-off" not in (drawn := figures(board, [ranking], ranking.budget)):
             notice(f"There is no trade-off to draw for {board.title}. {ranking.obstacle}")
         for name, spec in drawn.items():
-            for file, content in Figure(board.title, spec, board.doubts).files(f"{stem}-{name}"):
+            for file, content in Figure(board.title, spec, captions(ranking)).files(
+                f"{stem}-{name}"
+            ):
                 write_file(folder / file, content)
     notice(f"Figures: {folder}")

@@ -1,7 +1,7 @@
 """The leaderboard as one page. Every budget on offer is ranked here, and the page shows one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -12,13 +12,14 @@ from veilbench.files.writing import write_atomically
 from veilbench.report.pages import rendered
 
 from . import about
-from .credits import board_credits
-from .figures import LEGEND, figures
+from .credits import Credit, board_credits, credits_of
+from .figures import LEGEND, captions, figures
 from .formats import as_csv, latex_of
 from .looks import looks
+from .naming import names
 from .outlook import at_one_budget, recommendation
 from .ranking import USUAL_BUDGETS, Ranking, percent, rank
-from .summary import Grid
+from .summary import Grid, summary_tables
 from .tables import with_reach
 from .terms import TERMS, terms_in
 from .views import View
@@ -29,14 +30,15 @@ def page(opening: Sequence[Ranking]) -> str:
     boards, usual = [each.board for each in opening], at_one_budget(opening)
     budgets = sorted({*USUAL_BUDGETS, *(each.budget for each in opening)})
     views = [{_key(b): View(rank(e.board, b, e.secret)) for b in budgets} for e in opening]
-    names, grid = about.names(boards), Grid.of(opening)
-    addresses = _addresses(names)
+    titles, grid = names(boards), Grid.of(opening)
+    addresses = _addresses(titles)
     openings = [_key(max(a.budget, b.budget)) for a, b in zip(opening, usual, strict=True)]
+    alike = {at: [own[at].ranking for own in views] for at in views[0]}
     findings: dict[str, int] = {}
     data = {
         "budget": _key(usual[0].budget),
         "legend": LEGEND,
-        "grid": latex_of([grid.table()]),
+        "overviews": {at: latex_of(summary_tables(own)) for at, own in alike.items()},
         "boards": {
             address: {"opening": at, **_data(own, findings)}
             for address, own, at in zip(addresses, views, openings, strict=True)
@@ -48,12 +50,12 @@ def page(opening: Sequence[Ranking]) -> str:
         boards=[
             {"board": board, "name": name, "address": address, "views": own, "credits": credit}
             for board, name, address, own, credit in zip(
-                boards, names, addresses, views, credits, strict=True
+                boards, titles, addresses, views, credits, strict=True
             )
         ],
         budgets={_key(each): percent(each) for each in budgets},
-        advice={at: recommendation([own[at].ranking for own in views]) for at in views[0]},
-        credits={name: each for own in credits for name, each in own.items()},
+        advice={at: recommendation(own, credits_of) for at, own in alike.items()},
+        credits=_merged(each for own in credits for each in own.values()),
         attacker_names=sorted({n for own in views for e in own.values() for n in e.attackers}),
         grid=grid,
         data=data | {"findings": [*findings]},
@@ -66,14 +68,22 @@ def page(opening: Sequence[Ranking]) -> str:
     )
 
 
+def _merged(credits: Iterable[Credit]) -> dict[str, list[Credit]]:
+    """Two plug-ins of one name may be on different boards."""
+    found: dict[str, list[Credit]] = {}
+    for each in dict.fromkeys(credits):
+        found.setdefault(each.defense, []).append(each)
+    return dict(sorted(found.items()))
+
+
 def _key(budget: float) -> str:
     """As the page's address spells it."""
     return f"{100 * budget:.10g}"
 
 
-def _addresses(names: Sequence[str]) -> list[str]:
+def _addresses(titles: Sequence[str]) -> list[str]:
     found: list[str] = []
-    for at, name in enumerate(names, 1):
+    for at, name in enumerate(titles, 1):
         address = re.sub(r"[^\w-]+", "-", name).strip("-")
         found.append(address if address and address not in found else f"{address}~{at}")
     return found
@@ -93,12 +103,14 @@ def _data(views: dict[str, View], findings: dict[str, int]) -> dict[str, Any]:
                 f"{places[a]} {places[b]}": findings.setdefault(text, len(findings))
                 for a, b, text in view.findings()
             },
-            "csv": as_csv([view.ranking]) if view.ranking.places else "",
+            "csv": as_csv([view.ranking]),
+            "captions": captions(view.ranking),
             "tex": latex_of([view.table]),
         }
 
     return {
-        "title": {"text": board.title, "subtitle": board.doubts, "anchor": "start"},
+        "title": board.title,
+        "defenses": [*board.curves],
         "specs": figures(board, rankings, rankings[0].budget),
         "views": {at: of(view) for at, view in views.items()},
     }

@@ -56,6 +56,16 @@ class Ranking:
         return None if self.secrets == self.board.goals.secrets else self.secrets[0]
 
     @property
+    def conditions(self) -> str:
+        """Its budget, in words that can follow "within"."""
+        alone = f", for {self.secret} alone" * bool(self.secret)
+        return f"a {'proved ' * self.board.by_ceiling}leak budget of {percent(self.budget)}{alone}"
+
+    @property
+    def not_judged(self) -> list[str]:
+        return [name for name in self.board.first.leakage if name not in self.secrets]
+
+    @property
     def contenders(self) -> list[Place]:
         """Within the budget, and useful. They have ranks, unless the board has one defense."""
         return [place for place in self.places if place.within and place.point.is_useful]

@@ -6,17 +6,34 @@ from statistics import fmean
 from typing import NamedTuple
 
 from veilbench.records.shares import Span
+from veilbench.report.outside import MADE_OUTSIDE, doubt
 
-from .about import names
 from .areas import area_ranks, areas
-from .outlook import at_one_budget, recommendation, sound_winners, why_undecided, would_take
-from .ranking import Rank, Ranking, percent
+from .naming import names, secrets_of
+from .outlook import (
+    at_one_budget,
+    conditions,
+    recommendation,
+    sound_winners,
+    why_undecided,
+    would_take,
+)
+from .ranking import Place, Rank, Ranking
 from .tables import AREA, TextTable
 
 
 class Entry(NamedTuple):
     area: Span
     rank: Rank | None
+    is_in_doubt: bool
+
+    @property
+    def value(self) -> str:
+        return f"{self.area.value:.0%}{' ?' * self.is_in_doubt}"
+
+    @property
+    def may_be_first(self) -> bool:
+        return self.rank is not None and self.rank.low == 1 and not self.is_in_doubt
 
     @property
     def ranks(self) -> str:
@@ -31,47 +48,58 @@ class Grid:
 
     boards: list[str]
     rows: dict[str, list[Entry | None]]
+    notes: list[str]
 
     @classmethod
     def of(cls, rankings: Sequence[Ranking]) -> "Grid":
-        columns = {
-            name: {
-                defense: Entry(area.span, area_ranks(each.board, each.secrets).get(defense))
-                for defense, area in under.items()
-            }
-            for name, each in zip(names([e.board for e in rankings]), rankings, strict=True)
-            if (under := areas(each.board, each.secrets))
-        }
+        columns, notes = dict[str, dict[str, Entry]](), []
+        for name, each in zip(names([e.board for e in rankings]), rankings, strict=True):
+            board, ranks = each.board, area_ranks(each.board, each.secrets)
+            for defense, area in areas(board, each.secrets).items():
+                reason = doubt(r for point in board.curves[defense] for r in point.records)
+                entry = Entry(area.span, ranks.get(defense), bool(reason))
+                columns.setdefault(name, {})[defense] = entry
+                notes += [f"In doubt (?), on {name}: {reason}."] * bool(reason)
+            if name in columns and each.not_judged:
+                notes.append(f"On {name}, the leak of {', '.join(each.not_judged)} is not judged.")
+        points = (point for each in rankings for point in each.board.points)
+        notes += [MADE_OUTSIDE] * any(each.first.defense.made_outside for each in points)
+        notes += ["Each leak is taken at its ceiling."] * rankings[0].board.by_ceiling
 
-        def order(defense: str) -> tuple[float, str]:
-            own = (each[defense] for each in columns.values() if defense in each)
-            return -fmean(each.area.value for each in own), defense
+        def order(defense: str) -> tuple[bool, float, str]:
+            own = [each[defense] for each in columns.values() if defense in each]
+            return any(e.is_in_doubt for e in own), -fmean(e.area.value for e in own), defense
 
         defenses = sorted(set[str]().union(*columns.values()), key=order)
-        return cls([*columns], {n: [each.get(n) for each in columns.values()] for n in defenses})
+        rows = {name: [each.get(name) for each in columns.values()] for name in defenses}
+        return cls([*columns], rows, notes)
 
     def table(self) -> TextTable:
         def cell(entry: Entry | None) -> str:
             if entry is None:
                 return ""
-            return f"{entry.area.value:.0%}" + f" ({entry.ranks})" * bool(entry.rank)
+            return entry.value + f" ({entry.ranks})" * bool(entry.rank)
 
         rows = [[name, *map(cell, entries)] for name, entries in self.rows.items()]
         lead = f"{AREA} In brackets are the ranks that it may have on that board."
-        return TextTable("Area, by board", lead, ["Defense", *self.boards], rows, name_column=0)
+        headers = ["Defense", *self.boards]
+        return TextTable("Area, by board", lead, headers, rows, notes=self.notes, name_column=0)
 
 
 def winners_table(rankings: Sequence[Ranking]) -> TextTable:
     """The rankings are at one budget."""
+
+    def kept(places: Sequence[Place]) -> str:
+        points = (each.point for each in places)
+        return ", ".join(f"{each.defense} {each.kept.value:.0%}" for each in points if each.kept)
+
     rows = [
-        [
-            name,
-            ", ".join(f"{e.point.defense} {e.point.kept.value:.0%}" for e in first if e.point.kept),
-        ]
+        [name, secrets_of(each), kept(first)]
         for name, each in zip(names([e.board for e in rankings]), rankings, strict=True)
         if (first := sound_winners(each))
     ]
-    headers, lead = ["Board", "First, with its utility kept"], " ".join(recommendation(rankings))
+    headers = ["Board", "Secrets", "First or tied, with utility kept"]
+    lead = " ".join(recommendation(rankings))
     return TextTable("Which defense", lead, headers, rows, name_column=0)
 
 
@@ -81,7 +109,7 @@ def undecided_table(rankings: Sequence[Ranking]) -> TextTable:
         for name, each in zip(names([e.board for e in rankings]), rankings, strict=True)
         if not sound_winners(each)
     ]
-    title = f"Boards that cannot decide at {percent(rankings[0].budget)}"
+    title = f"Boards that cannot decide within {conditions(rankings)}"
     lead = "Having no winner does not make a release private."
     return TextTable(title, lead, ["Board", "Why"], rows, name_column=0)
 

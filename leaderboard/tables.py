@@ -33,7 +33,7 @@ AREA = "Area is the utility that a defense keeps, averaged over all budgets from
 CEILINGS = (
     "A ceiling is what no attacker can exceed on one unseen row, and says nothing of pooled rows. "
     "This board's are raised a little, so that all hold together with 95% confidence. As a "
-    "share, each is set against the floor and the undefended leak, which are only measured."
+    "share, each is set against the scores at 0% and 100%, which are only measured."
 )
 
 
@@ -66,7 +66,7 @@ def with_reach(span: Span | Share | None) -> str:
 
 def bound(share: float) -> str:
     """Rounded up, so that one over a budget never looks to be within it."""
-    return "none" if math.isinf(share) else f"{math.ceil(100 * share - 1e-9)}%"
+    return "unbounded" if math.isinf(share) else f"{math.ceil(100 * share - 1e-9)}%"
 
 
 def board_table(ranking: Ranking) -> TextTable:

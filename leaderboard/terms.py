@@ -24,7 +24,8 @@ TERMS = {
     ),
     "Validation bound": (
         "The upper end of the leak share's interval on validation rows, which are set aside for "
-        "choosing. It decides whether a setting is within the budget. The other figures are from "
+        "choosing. It decides whether a setting is within the budget, unless the budget is a "
+        "proved one. The other figures are from "
         "separate test rows, so that the choice cannot flatter them."
     ),
     "Area": (

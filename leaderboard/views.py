@@ -87,6 +87,10 @@ class View:
     def leak(self, point: Point) -> str:
         return with_reach(point.leak(self.ranking.secrets))
 
+    def ceiling(self, point: Point) -> str:
+        found = point.ceiling(self.ranking.secrets)
+        return f"Proved: at most {bound(found)}" if found <= 1 else "Not proved"
+
     def leak_in_scores(self, point: Point) -> str:
         """A share of 0% can be a leak well above chance, and this shows it."""
         name = point.worst_secret(self.ranking.secrets)

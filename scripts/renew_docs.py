@@ -12,17 +12,18 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from veilbench.base.spelling import count
-from veilbench.leaderboard.about import names
 from veilbench.leaderboard.boards import Board, boards_of
-from veilbench.leaderboard.figures import Figure, figures
+from veilbench.leaderboard.credits import credits_of
+from veilbench.leaderboard.figures import Figure, captions, figures
 from veilbench.leaderboard.formats import markdown_table
+from veilbench.leaderboard.naming import names
 from veilbench.leaderboard.outlook import recommendation, sound_winners
 from veilbench.leaderboard.papers.catalog import PAPERS
 from veilbench.leaderboard.papers.experiments import PROTOCOLS
 from veilbench.leaderboard.papers.report import Report
 from veilbench.leaderboard.published import BOARDS, for_the_papers, published_records
 from veilbench.leaderboard.ranking import BUDGET, Ranking, rank
-from veilbench.leaderboard.summary import undecided_table
+from veilbench.leaderboard.summary import undecided_table, winners_table
 from veilbench.records import store
 from veilbench.records.record import SCORING, Record
 
@@ -34,7 +35,7 @@ def example(ranking: Ranking) -> list[str]:
     """The undefended data, a well-known rival and the winner, in the scores themselves."""
     winner = sound_winners(ranking)[0].point
     (gan,) = (place.point for place in ranking.places if place.point.defense == "gan")
-    scores = {"income": "utility", "sex": "leakage"}
+    scores = {"income": "utility", "sex": "leakage", "race": "leakage"}
 
     def of(record: Record) -> list[str]:
         return [f"{getattr(record, part)[name].value:.0%}" for name, part in scores.items()]
@@ -42,27 +43,15 @@ def example(ranking: Ranking) -> list[str]:
     rows = [
         ["As they are", *(f"{ranking.board.baseline(name, 'undefended'):.0%}" for name in scores)],
         ["Through gan, an adversarial network", *of(gan.first)],
-        [f"Through {winner.defense}, the best here", *of(winner.first)],
+        [f"Through {winner.defense}, which ranks first", *of(winner.first)],
     ]
     return [
-        "One result, on US census rows that name nobody's sex. Each figure is how often a model "
-        "tells two people apart rightly, so 50% is guessing.",
-        markdown_table(("The rows are shared", "Who earns more (task)", "Which sex (leak)"), rows),
+        "One result, on US census rows that state nobody's sex or race. Each figure is how often "
+        "a model rightly tells apart two people who differ in that, so 50% is guessing.",
+        markdown_table(
+            ("The rows are shared", "Income (wanted)", "Sex (leak)", "Race (leak)"), rows
+        ),
     ]
-
-
-def winners(rankings: Sequence[Ranking]) -> list[str]:
-    rows = [
-        (
-            name,
-            ", ".join(each.board.first.leakage),
-            ", ".join(f"{e.point.defense} {e.point.kept.value:.0%}" for e in first if e.point.kept),
-        )
-        for name, each in zip(names([e.board for e in rankings]), rankings, strict=True)
-        if (first := sound_winners(each))
-    ]
-    headers = "Board", "Secrets", "First or tied, with utility kept"
-    return [" ".join(recommendation(rankings)), markdown_table(headers, rows)]
 
 
 def verdicts(report: Report) -> str:
@@ -93,10 +82,11 @@ def costs(boards: Sequence[Board], reports: dict[str, Report]) -> str:
 
 
 def tables(rankings: Sequence[Ranking], reports: dict[str, Report]) -> dict[str, list[str]]:
-    undecided = undecided_table(rankings)
+    undecided, winners = undecided_table(rankings), winners_table(rankings)
+    advice = " ".join(recommendation(rankings, credits_of))
     return {
         "example": example(_example_of(rankings)),
-        "winners": winners(rankings),
+        "winners": [advice, markdown_table(winners.headers, winners.rows)],
         "undecided": [markdown_table(undecided.headers, undecided.rows)],
         "costs": [costs([each.board for each in rankings], reports)],
         **{paper: [verdicts(report)] for paper, report in reports.items()},
@@ -122,7 +112,7 @@ def stale_pages(made: dict[str, list[str]]) -> dict[Path, str]:
 
 def stamp(figure: Figure) -> bytes:
     """A picture's own bytes depend on the fonts at hand, so it carries a hash of what it shows."""
-    content = json.dumps([figure.title, figure.spec], sort_keys=True).encode()
+    content = json.dumps([figure.title, figure.spec, figure.captions], sort_keys=True).encode()
     return f"<!-- {hashlib.sha256(content).hexdigest()[:16]} -->\n".encode()
 
 
@@ -134,9 +124,10 @@ def renew(check: bool = False) -> None:
     )
     reports = {name: paper.judged_by(published) for name, paper in PAPERS.items()}
     shown = _example_of(rankings)
+    trade_off = figures(shown.board, [shown], BUDGET)["trade-off"]
     pictures = {
         "figure-3": reports["mooc"].figures["figure-3"],
-        "trade-off": Figure(EXAMPLE, figures(shown.board, [shown], BUDGET)["trade-off"]),
+        "trade-off": Figure(EXAMPLE, trade_off, captions(shown)),
     }
     pages = stale_pages(tables(rankings, reports))
     drawn = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from veilbench.records.record import Protocol, Record
-from veilbench.records.shares import LEAST_ROOM, Score, Share, Span
+from veilbench.records.shares import Score, Share, Span, luck_in_metric
 from veilbench.running import catalog
 from veilbench.running.requests import ALL, Request
 
@@ -89,15 +89,12 @@ class Results:
         return record
 
 
-def luck_of(record: Record, score: Score) -> float:
-    """As a share of the way from the floor to the undefended score."""
-    return Share.of([score], by_luck=record.defense.depends_on_luck).luck
-
-
 def paired(record: Record, score: Score) -> Share:
     """In its own metric."""
-    luck = luck_of(record, score) * max(score.undefended.value - score.floor, LEAST_ROOM)
-    return Share.unscaled(score, score.pairing.get("test"), luck)
+    own, undefended = (each.pairing.get("test") for each in (score, score.undefended))
+    above, room = score.value - score.floor, score.undefended.value - score.floor
+    luck = luck_in_metric(own, undefended, above, room, record.defense.depends_on_luck)
+    return Share.unscaled(score, own, luck)
 
 
 def leak_of(record: Record, secret: str) -> Share:

@@ -14,19 +14,16 @@ function state() {
   const offered = (id) => [...byId(id).options].map((option) => option.value);
   const dataset = among("dataset", offered("dataset")) ?? offered("dataset")[0];
   const board = dataset ? data.boards[dataset] : undefined;
-  const chosenBudget = among("budget", offered("budget"));
-  const budget = chosenBudget ?? board?.opening ?? data.budget;
+  const budget = among("budget", offered("budget")) ?? board?.opening ?? data.budget;
   const view = board?.views[budget];
-  const [a, b] = ["a", "b"].map((key) => among(key, view?.sides ?? []));
-  return { dataset, board, chosenBudget, budget, view, a, b, picked: [a, b].filter(Boolean) };
+  const [a, b] = ["a", "b"].map((key) => among(key, board ? [...board.defenses, ...view.sides] : []));
+  return { dataset, board, budget, view, a, b, picked: [a, b].filter(Boolean) };
 }
 
 function go(changes) {
-  const { dataset, chosenBudget, a, b } = state();
-  const wanted = Object.entries({ dataset, budget: chosenBudget, a, b, ...changes });
-  const hash = `#${new URLSearchParams(wanted.filter(([, value]) => value))}`;
-  // Setting location.hash would scroll to the top whenever it is empty.
-  if (hash !== (location.hash || "#")) history.pushState(null, "", hash);
+  const { dataset, budget, a, b } = state();
+  const wanted = Object.entries({ dataset, budget, a, b, ...changes });
+  history.pushState(null, "", `#${new URLSearchParams(wanted.filter(([, value]) => value))}`);
   show();
 }
 
@@ -39,7 +36,7 @@ function pick(name) {
 const forPlots = ({ budget, picked }) => ({ budget: budget / 100, picked: picked.filter((name) => name !== "none") });
 
 function comparison({ view, a, b }) {
-  if (!a || !b || a === b) return "Choose two defenses, here or in the plot, to see how they differ on the same rows.";
+  if (a === b || ![a, b].every((name) => view.sides.includes(name))) return "Choose two defenses, here or in the plot, to see how they differ on the same rows.";
   const pair = [a, b].map((name) => view.sides.indexOf(name)).sort((x, y) => x - y);
   return `${view.place}, ${data.findings[view.pairs[pair.join(" ")]]}`;
 }
@@ -48,7 +45,7 @@ function comparison({ view, a, b }) {
 function fill({ dataset, view }) {
   const own = all("[data-board]").find((part) => part.dataset.board === dataset);
   for (const legend of all(".legend")) legend.replaceChildren(own.querySelector(".chips").content.cloneNode(true));
-  const label = (name) => (name === "none" ? "no defense" : name);
+  const label = (name) => (name === "none" ? "undefended" : name);
   for (const id of "ab") {
     byId(id).replaceChildren(new Option("choose", ""), ...view.sides.toSorted().map((name) => new Option(label(name), name)));
   }
@@ -68,9 +65,6 @@ function show() {
   all("[data-download=svg]")[0].hidden = !now.board?.specs["trade-off"];
   if (now.board && now.dataset !== shownDataset) fill(now);
   shownDataset = now.dataset;
-  const onBoard = all(".legend")[0].querySelectorAll("[data-pick]");
-  const names = [...onBoard].map((chip) => chip.dataset.pick);
-  for (const each of all("[data-described]")) each.hidden = Boolean(now.board) && !names.includes(each.dataset.described);
   if (!now.board) return void (document.body.ariaBusy = "false");
   byId("compare").hidden = now.view.sides.length < 2;
   [byId("a").value, byId("b").value] = [now.a ?? "", now.b ?? ""];
@@ -105,7 +99,7 @@ async function copy(command) {
 }
 
 function allBoardsAsCsv(budget) {
-  const [first = "", ...rest] = Object.values(data.boards).map((board) => board.views[budget].csv).filter(Boolean);
+  const [first = "", ...rest] = Object.values(data.boards).filter((board) => board.defenses.length).map((board) => board.views[budget].csv);
   return first + rest.map((text) => text.slice(text.indexOf("\n") + 1)).join("");
 }
 
@@ -113,8 +107,8 @@ async function download(suffix) {
   const now = state();
   const make = {
     csv: () => now.view?.csv ?? allBoardsAsCsv(now.budget),
-    tex: () => now.view?.tex ?? data.grid,
-    svg: () => asSvg(now.board.specs["trade-off"], now.board.title, forPlots(now), data.legend),
+    tex: () => now.view?.tex ?? data.overviews[now.budget],
+    svg: () => asSvg(now.board.specs["trade-off"], { text: now.board.title, subtitle: now.view.captions, anchor: "start" }, forPlots(now), data.legend),
   };
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([await make[suffix]()], { type: TYPES[suffix] }));
@@ -152,6 +146,11 @@ for (const figure of figures) {
 for (const id of ["dataset", "budget", "a", "b"]) byId(id).addEventListener("change", () => go({ [id]: byId(id).value }));
 let width = innerWidth;
 addEventListener("resize", () => width !== (width = innerWidth) && show());
-addEventListener("popstate", show);
+addEventListener("popstate", () => {
+  const left = shownDataset;
+  show();
+  // The focus would be lost with the board that is now hidden.
+  if (left && !shownDataset) all("[data-open]").find((link) => link.dataset.open === left && link.checkVisibility())?.focus();
+});
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", show);
 show();

@@ -71,9 +71,14 @@ def exposed_table(common):
 @pytest.mark.parametrize("common", [0.5, 0.7])
 def test_the_exposed_twentieth_heads_the_risks(bench, common):
     exposed = exposed_table(common)
-    done = bench("audit rows.csv --secret secret --person who --risks risks.csv --json")
-    risks = pd.read_csv("risks.csv")
-    assert exposed[risks.row[:100] - 1].mean() >= 0.9
+    found = []
+    # One split moves the share by about 0.03.
+    for seed in range(3):
+        flags = f"--secret secret --person who --risks risks.csv --json --seed {seed}"
+        done = bench(f"audit rows.csv {flags}")
+        risks = pd.read_csv("risks.csv")
+        found.append(exposed[risks.row[:100] - 1].mean())
+    assert np.mean(found) >= 0.9
     assert (risks.person == [f"p{row - 1}" for row in risks.row]).all()
     assert risks.risk.is_monotonic_decreasing
     assert 0.04 < json.loads(done.out)["leakage"]["secret"]["at_risk"]["share"] < 0.07

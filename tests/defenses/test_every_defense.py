@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from builders import arrays_in, built_in_defenses, cell, rich_toy, rows_of, score, toy
+from builders import arrays_in, built_in_defenses, cell, rich_toy, rows_of, score, toy, unstratified
 
 from veilbench.data.dataset import Table
 from veilbench.defenses.decluster import declustering
@@ -91,6 +91,7 @@ def test_bottleneck_hides_every_secret_that_the_task_would_draw_in():
         assert strong.leakage[secret].value < weak.leakage[secret].value - 0.03
 
 
+@unstratified()
 def test_adv_generation_never_reads_the_secrets():
     data, planned = toy(300), cell("adv-generation", epochs=2)
     fits = [

@@ -12,7 +12,7 @@ class Lopsided(Attribute):
     """A kind that the protocol has never met."""
 
     title = "lopsided"
-    split_rule = SplitRule(True, lambda person, unit, rng: unit % 10)
+    split_rule = SplitRule(True, lambda person, unit, stratum, rng: unit % 10)
 
     @property
     def metric(self):

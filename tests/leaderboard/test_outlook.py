@@ -5,11 +5,12 @@ import json
 import pytest
 from made_records import made, save_all
 
-from veilbench.leaderboard.about import names
+from veilbench.base.cautions import CautionKind
 from veilbench.leaderboard.boards import boards_of
+from veilbench.leaderboard.naming import names
 from veilbench.leaderboard.outlook import recommendation, would_take
 from veilbench.leaderboard.ranking import rank
-from veilbench.leaderboard.summary import Grid
+from veilbench.leaderboard.summary import Grid, winners_table
 from veilbench.records.record import SCORING
 
 
@@ -22,7 +23,7 @@ def board(name, **defenses):
 
 
 def test_the_defense_that_is_first_most_often_is_recommended_with_its_cost():
-    answer, *_, others = recommendation(
+    answer, *others = recommendation(
         ranked(
             *board("x", a=(0.9, 0), b=(0.5, 0)),
             *board("y", a=(0.7, 0), b=(0.7, 0)),
@@ -31,10 +32,38 @@ def test_the_defense_that_is_first_most_often_is_recommended_with_its_cost():
         )
     )
     assert answer == (
-        "Within a leak budget of 10%, start with a. It ranks first, alone or in a tie, on 2 of "
-        "the 3 boards that have a winner, and keeps 70% to 90% of the utility there."
+        "Within a leak budget of 10%, start with a. It keeps 70% to 90% of the utility on the "
+        "2 boards where it ranks first, alone or in a tie."
     )
-    assert others == "Also first: c on 1, b on 1."
+    assert others[:3] == [
+        "That is x, y, of 3 with a winner.",
+        "Another 1 cannot decide.",
+        "Next is c, which is first on 1.",
+    ]
+
+
+def test_a_secret_that_is_not_judged_is_never_listed_as_hidden():
+    records = [made("a", 0.9, 0), made("b", 0.5, 0)]
+    for each in records:
+        each.leakage["age"] = made("leaky", 1, 1).leakage["student"]
+    (both,) = boards_of((each, False) for each in records)
+    table = winners_table([rank(both, 0.1, "student")])
+    assert table.lead.startswith("Within a leak budget of 10%, for student alone, start with a.")
+    assert table.rows == [["course", "student (not judged: age)", "a 90%"]]
+    assert Grid.of([rank(both, 0.1, "student")]).notes == [
+        "On course, the leak of age is not judged."
+    ]
+
+
+def test_a_method_in_doubt_is_marked_in_the_grid_and_does_not_hide_the_next_best():
+    cheat = made("cheat", 1, 0)
+    cheat.defense.made_outside = True
+    cheat.set_cautions([CautionKind.UNSURE_MATCH("Its rows may be out of order.")])
+    rankings = ranked(cheat, made("fair", 0.8, 0))
+    table = Grid.of(rankings).table()
+    assert table.rows == [["fair", "80% (2)"], ["cheat (outside)", "100% ? (1)"]]
+    assert "may be out of order" in table.notes[0]
+    assert "fair is the best of the rest, and keeps 80%" in would_take(*rankings)
 
 
 def test_a_winner_that_is_over_the_budget_on_test_rows_is_never_recommended():
@@ -48,6 +77,7 @@ def test_simulated_boards_do_not_vote_beside_real_ones():
         each.dataset.simulated = True
     rankings = ranked(*board("x", a=(0.9, 0), b=(0.5, 0)), *simulated)
     assert "start with a" in recommendation(rankings)[0]
+    assert "on SIMULATED data, start with b" in recommendation(rankings[1:])[0]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +127,7 @@ def test_the_command_ends_with_the_answer_and_lists_the_undecided_apart(bench, h
     )
     assert grid.startswith("Area, by board")
     assert "| y | No setting is both within the budget and clearly useful." in undecided
-    assert "| x | a 90% |" in answer
+    assert "| x | student | a 90% |" in answer
     x, y = json.loads(bench("leaderboard --results runs --budget 10% --format json").out)["boards"]
     assert (x["would_take"], y["would_take"][:13]) == (None, "It would take")
     assert y["rows"][0]["validation_bound"] == pytest.approx(0.32)

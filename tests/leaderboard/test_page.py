@@ -175,6 +175,14 @@ def test_the_address_holds_the_view_and_back_undoes_each_step(opened):
     assert defenses(browser)[0] == "noisy"
     browser.back()
     assert (defenses(browser), texts(browser, ".winners a")) == ([], ["course"])
+    assert browser.switch_to.active_element.text == "course"
+
+
+def test_a_link_to_a_board_that_cannot_decide_keeps_the_budget(opened):
+    browser = opened("")
+    visible(browser, ".undecided a")[0].click()
+    assert fragment(browser) == "dataset=other&budget=10"
+    assert "budget of 10%, no defense" in texts(browser, ".answer")[0]
 
 
 @pytest.mark.parametrize("asked", ["dataset=__proto__&budget=7", "dataset=%&a=x&b=%3Cb%3E"])
@@ -258,6 +266,7 @@ def test_the_downloads_are_of_the_view(opened, bench, home):
         assert downloaded(suffix, "course-20") == printed
     words = set(ElementTree.fromstring(downloaded("svg", "course-20")).itertext())
     assert {"course", "noisy", "leaky", NASTY} <= words
+    assert any("for a leak budget of 20%" in each for each in words)
     choose(browser, "dataset", "")
     assert downloaded("csv", "all-20") == bench(f"{command} --format csv").out
     assert r"noisy & 60\% (2) & " in downloaded("tex", "all-20")

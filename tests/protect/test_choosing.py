@@ -50,7 +50,8 @@ def test_a_proved_one_wins_if_it_is_about_as_good(bench, among, monkeypatch):
 def test_if_none_passes_it_writes_nothing_and_says_how_near_it_came(bench, among):
     frame = people(600)
     frame.assign(passed=frame.gender == "Weiblich").to_csv("rows.csv", index=False)
-    among(prediction={"bins": 2}, laplace={"epsilon": 0.01})
+    # A tree that cannot split releases a constant, which no luck makes useful.
+    among(prediction={"bins": 2}, fare={"gamma": 0.99})
     done = bench(f"{AUTO} --fail-above 0.6 --report page.html")
     assert (done.status, Path("o.csv").exists()) == (1, False)
     assert "The nearest is prediction bins=2" in done.err

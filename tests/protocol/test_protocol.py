@@ -2,7 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from builders import arrays_in, built_in_defenses, cell, rich_toy, score, toy
+from builders import arrays_in, built_in_defenses, cell, rich_toy, score, toy, unstratified
 from scipy.stats import norm
 
 from veilbench import Attacker, Defense
@@ -49,6 +49,7 @@ def applying(function):
 
 
 @pytest.mark.parametrize("name", sorted(set(built_in_defenses()) - {"none"}))
+@unstratified()
 def test_rows_outside_the_defenses_own_change_none_of_its_weights(name):
     data, quick = (
         toy(400),
@@ -65,6 +66,7 @@ def test_rows_outside_the_defenses_own_change_none_of_its_weights(name):
     assert identical(fit(data), fit(with_other_rows(data, split.defense[:100]))) == learns_nothing
 
 
+@unstratified()
 def test_test_rows_change_no_attackers_weights_and_no_choice(monkeypatch):
     data, fitted, mlp = toy(400), [], catalog.attackers()["mlp"]
     fit_many = mlp.fit_many
@@ -92,7 +94,7 @@ def test_plugins_get_copies_of_their_own_rows_and_no_unseen_label():
     before = data.sha256()
     Study(data, cell()).fit(Vandal())
     assert data.sha256() == before
-    assert len(seen[0].values) == 180
+    assert len(seen[0].values) == len(make_splits(data, 0)[0].defense) == pytest.approx(180, abs=2)
     assert [each.name for each in seen[0].tasks + seen[0].secrets] == [
         "pass",
         "topic",

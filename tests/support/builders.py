@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from unittest import mock
 
 import numpy as np
 
@@ -93,6 +94,11 @@ def score(dataset, *args, **kwargs):
     record = run_cell(cell(*args, kind=dataset.inputs.kind, **kwargs), dataset)
     assert record.status == "ok", record.error
     return record
+
+
+def unstratified():
+    """Within it, a split does not depend on the secrets, so a test can change those alone."""
+    return mock.patch("veilbench.data.splits._strata", lambda data: np.zeros(len(data), int))
 
 
 def rows_of(dataset, seed=0):

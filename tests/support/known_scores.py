@@ -9,7 +9,17 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from builders import Rotation, cell, long_tailed, rich_toy, score, some_clicks, some_reviews, toy
+from builders import (
+    Rotation,
+    cell,
+    long_tailed,
+    rich_toy,
+    score,
+    some_clicks,
+    some_reviews,
+    toy,
+    unstratified,
+)
 
 from veilbench import Defense
 from veilbench.data.dataset import Context, Dataset, Table
@@ -65,8 +75,9 @@ def _with_categories():
     return dataclasses.replace(data, inputs=Table(values))
 
 
+@unstratified()
 def _defense(name, make=lambda: rich_toy(400)):
-    """Sums of the released values, which no attacker has a part in."""
+    """Sums of the released values, in which no attacker and no stratum has a part."""
     data = make()
     quick = {"epochs": 2} if "epochs" in catalog.defenses()[name].model_fields else {}
     planned = cell(name, **quick)

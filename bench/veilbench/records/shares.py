@@ -31,7 +31,6 @@ ENOUGH_FITS, USUAL_LUCK, LEAST_SHARE = 5, 0.25, 0.03
 UNSEEN_UNITS = 1.5
 # Stands for an interval without an end, as when the undefended score may be at the floor.
 MOST_REACH = 9.99
-LEAST_ROOM = 1e-9
 
 
 class Span(NamedTuple):
@@ -113,11 +112,6 @@ class Share:
         noise = _Noise(pulls, max(pairing.units, 1), luck)
         return cls(_interval(score.value, noise), noise)
 
-    @property
-    def luck(self) -> float:
-        """How far the luck of training may move it."""
-        return self.noise.luck if self.noise else 0
-
     @classmethod
     def mean(cls, shares: Sequence["Share"]) -> "Share":
         """Over the tasks of one release."""
@@ -182,26 +176,55 @@ def _scale(seeds: Sequence[Score], validation: bool) -> tuple[float, float, list
         for each, (_, _, highest) in zip(seeds, parts, strict=True)
     )
     top = fmean(_on(each.undefended, validation).value for each in seeds)
-    return floor, max(top - floor, LEAST_ROOM), parts
+    return floor, max(top - floor, 1e-9), parts
 
 
 def _noise(pairings: Sequence[Pairing], share: float, room: float, by_luck: bool) -> _Noise:
     """`pairings` are of its own, the undefended and the floor's score, for each seed in turn."""
     weights = np.array([[1, -share, share - 1], [0, 1, -1]]) / room
-    sums = _alike([np.array(each.sums) for each in pairings]) * Pairing.STEP
-    by_seed = weights @ (sums - sums.mean(axis=1, keepdims=True)).reshape(-1, 3, sums.shape[1])
-    folds = min(len(each.by_fold) for each in pairings)
-    fits, luck = max(folds, 1) * len(by_seed), 0.0
-    if folds and fits > 1:
-        values = np.array([each.by_fold[:folds] for each in pairings]).reshape(-1, 3, folds)
-        explained = folds * np.vdot(by_seed[:, 0], by_seed[:, 0]) / len(by_seed)
-        excess = max(np.var(weights[0] @ values, ddof=1) - EXPLAINED[by_luck] * explained, 0)
-        luck = _quantile(fits) * math.sqrt(excess / fits)
-    if by_luck and fits < ENOUGH_FITS:
-        inside = min(max(share, LEAST_SHARE), 1 - LEAST_SHARE)
-        luck = max(luck, NORMAL_REACH * USUAL_LUCK * math.sqrt(inside * (1 - inside) / fits))
+    by_seed, fits, luck = _weighted(pairings, weights, by_luck)
+    luck = max(luck, _usual_luck(share, fits) * by_luck)
     pulls = by_seed.mean(axis=0) * math.sqrt(SEVERAL_FITS if fits > 1 else ONE_FIT)
     return _Noise(pulls, max(min(each.units for each in pairings), 1), luck)
+
+
+def _weighted(
+    pairings: Sequence[Pairing], weights: Floats, by_luck: bool
+) -> tuple[Floats, int, float]:
+    """Each seed's pulls under each row of weights, the count of fits, and the luck they show."""
+    sums, scores = (
+        _alike([np.array(each.sums) for each in pairings]) * Pairing.STEP,
+        weights.shape[1],
+    )
+    by_seed = weights @ (sums - sums.mean(axis=1, keepdims=True)).reshape(-1, scores, sums.shape[1])
+    folds = min(len(each.by_fold) for each in pairings)
+    fits = max(folds, 1) * len(by_seed)
+    if not folds or fits == 1:
+        return by_seed, fits, 0.0
+    values = np.array([each.by_fold[:folds] for each in pairings]).reshape(-1, scores, folds)
+    explained = folds * np.vdot(by_seed[:, 0], by_seed[:, 0]) / len(by_seed)
+    excess = max(np.var(weights[0] @ values, ddof=1) - EXPLAINED[by_luck] * explained, 0)
+    return by_seed, fits, _quantile(fits) * math.sqrt(excess / fits)
+
+
+def _usual_luck(share: float, fits: int) -> float:
+    inside = min(max(share, LEAST_SHARE), 1 - LEAST_SHARE)
+    return (
+        NORMAL_REACH * USUAL_LUCK * math.sqrt(inside * (1 - inside) / fits) * (fits < ENOUGH_FITS)
+    )
+
+
+def luck_in_metric(
+    own: Pairing | None, undefended: Pairing | None, above: float, room: float, by_luck: bool
+) -> float:
+    """Of a score that lies `above` the floor, where the undefended one lies `room` above it.
+
+    It divides by nothing, so it stays sound where there is no room.
+    """
+    if own is None or undefended is None:
+        return 0
+    _, fits, luck = _weighted([own, undefended], np.array([[1.0, -1.0]]), by_luck)
+    return max(luck, _usual_luck(above / room, fits) * room if by_luck and room > 0 else 0)
 
 
 def _alike(sums: Sequence[Floats]) -> Floats:

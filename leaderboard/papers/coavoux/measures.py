@@ -1,9 +1,9 @@
 """A record in the paper's terms."""
 
 from veilbench.records.record import Leakage, Measured, Record, Utility
-from veilbench.records.shares import Share, Span
+from veilbench.records.shares import Share, Span, luck_in_metric
 
-from ..experiments import NoEvidenceError, leak_of, luck_of, paired
+from ..experiments import NoEvidenceError, leak_of, paired
 
 
 def points(share: Share | Span) -> Span:
@@ -32,10 +32,12 @@ def guessed(attack: Leakage | Measured, luck: float = 0) -> Share:
 
 def all_guessed(record: Record) -> Share:
     def of(leak: Leakage) -> Share:
-        if not (leak.has_something_to_defend and "guessed" in leak.pairing):
+        if (own := leak.pairing.get("guessed")) is None:
             return guessed(leak)
-        room = guessed(leak.undefended).value - guessed(leak.baselines["chance"]).value
-        return guessed(leak, luck_of(record, leak) * abs(room))
+        blind = guessed(leak.baselines["chance"]).value
+        above, room = (guessed(each).value - blind for each in (leak, leak.undefended))
+        undefended, by_luck = leak.undefended.pairing.get("guessed"), record.defense.depends_on_luck
+        return guessed(leak, luck_in_metric(own, undefended, above, room, by_luck))
 
     return Share.mean([of(leak) for leak in record.leakage.values()])
 

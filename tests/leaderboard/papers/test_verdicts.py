@@ -4,7 +4,7 @@ import pytest
 from veilbench.leaderboard.papers.uncertainty import Sampler, best_within, span
 from veilbench.leaderboard.papers.verdicts import judge
 from veilbench.records.record import Estimate, Pairing
-from veilbench.records.shares import Share, Span
+from veilbench.records.shares import Share, Span, luck_in_metric
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -72,3 +72,13 @@ def test_paired_scores_cancel_the_noise_of_their_rows_but_not_the_luck_of_traini
 def test_a_curve_is_read_at_its_best_between_its_points_and_is_level_past_them():
     limits, costs, gains = (np.array(e)[:, None] for e in ([-1, 1, 3, 9], [2, 0, 4], [30.0, 10, 5]))
     assert best_within(limits, costs, gains).ravel().tolist() == [10, 20, 30, 30]
+
+
+@pytest.mark.parametrize("room", [0.2, 0.001, -0.04])
+def test_the_luck_of_a_score_is_the_spread_of_its_folds_however_little_there_is_to_defend(room):
+    def pairing(*by_fold):
+        return Pairing(sums=[0] * 64, by_fold=by_fold, units=1000)
+
+    own, undefended = pairing(0.48, 0.49, 0.5, 0.51, 0.52), pairing(*[0.5] * 5)
+    found = luck_in_metric(own, undefended, -0.05, room, by_luck=True)
+    assert found == pytest.approx(2.776 * (0.00025 / 5) ** 0.5, rel=1e-3)
