@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from veilbench.records.shares import Share, Span
@@ -32,7 +33,7 @@ class Comparison:
     # None where two records were named, and no setting was chosen.
     budget: float | None = None
 
-    @property
+    @cached_property
     def kept(self) -> Span | None:
         ours, theirs = self.a.point.kept, self.b.point.kept
         return ours.minus(theirs) if ours and theirs else None
@@ -41,7 +42,7 @@ class Comparison:
         fresh = [side.point.leaks[name] for name in self.secrets]
         return fresh + side.point.own_adversaries(self.secrets)
 
-    @property
+    @cached_property
     def leak(self) -> Span | None:
         """Each side's largest."""
         if not self.secrets:
