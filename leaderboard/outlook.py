@@ -123,16 +123,16 @@ def recommendation(rankings: Sequence[Ranking], credits_of: Credits | None = Non
         f"{opening} start with {best}. It keeps {_between(kept[best])} of the utility on the "
         f"{count(len(points), 'board')} where it ranks first, alone or in a tie."
     ]
-    found.append(f"That is {', '.join(wins[best])}, of {decided} with a winner.")
+    found.append(f"It does so on {', '.join(wins[best])}.")
     if undecided := len(voters) - decided:
-        found.append(f"Another {undecided} cannot decide.")
+        found.append(f"Of the {len(voters)} boards, {undecided} cannot decide.")
     if level:
         found.append(f"First just as often: {', '.join(level)}.")
     elif rest:
         found.append(f"Next is {rest[0]}, which is first on {len(wins[rest[0]])}.")
     credit = credits_of(points[0].first.defense) if credits_of else {}
     if credit.keys() >= {"description", "paper"}:
-        found.append(f"{best} ({credit['paper']}): {credit['description']}")
+        found.append(f"What {best} is: {credit['description']} From: {credit['paper']}.")
     if unseen := [each.unseen_kept.value for each in points if each.unseen_kept]:
         found.append(f"Of a task that it was not told about, it keeps {_between(unseen)}.")
     return found

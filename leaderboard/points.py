@@ -11,6 +11,9 @@ from veilbench.records.record import Record
 from veilbench.records.shares import Score, Share, Span, as_share
 from veilbench.report.outside import defense_title
 
+# With many rows, even a trace of utility is clearly above chance.
+LEAST_USEFUL = 0.05
+
 
 @dataclass(frozen=True)
 class RankedGoals:
@@ -132,7 +135,7 @@ class Point:
 
     @property
     def is_useful(self) -> bool:
-        return self.kept is not None and self.kept.span.sign > 0
+        return self.kept is not None and self.kept.span.sign > 0 and self.kept.value >= LEAST_USEFUL
 
     @cached_property
     def validation_kept(self) -> float:

@@ -17,6 +17,6 @@ def published_records() -> list[Record]:
 
 
 def for_the_papers(records: Sequence[Record]) -> list[Record]:
-    """A board may be renewed before the papers are, and no claim may rest on two versions."""
+    """Boards and papers may be renewed apart, and no claim may rest on two versions."""
     newest = max((each.scoring for each in records if each.protocol == "paper"), default=SCORING)
-    return [each for each in records if each.scoring <= newest]
+    return [each for each in records if each.scoring == newest]

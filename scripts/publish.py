@@ -7,7 +7,7 @@ python scripts/publish.py FOLDER
 import json
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from renew_docs import renew
@@ -59,10 +59,22 @@ def fill(
 
 
 def check_same_data(records: Sequence[Record]) -> None:
-    copies = {(r.dataset.name, json.dumps(r.dataset.settings), r.dataset.sha256) for r in records}
+    """Records of an earlier scoring version are never ranked beside today's."""
+    facts = (each.dataset for each in records if each.scoring == SCORING)
+    copies = {(each.name, json.dumps(each.settings), each.sha256) for each in facts}
     for (name, _), count in Counter(copy[:2] for copy in copies).items():
         if count > 1:
             sys.exit(f"These records and the published ones are of different copies of {name}.")
+
+
+def for_the_boards(records: Sequence[Record], boards: Iterable[Sequence[Request]]) -> Evidence:
+    """A board of an earlier scoring version is renewed whole. Part of it would hide the rest."""
+    fresh, old, held_back = Evidence(records), Evidence(store.load_all(BOARDS)[0]), set()
+    for wanted in boards:
+        staying = (old.find(each) for each in wanted if not fresh.find(each))
+        if any(each and each.scoring != SCORING for each in staying):
+            held_back |= {each.key for each in map(fresh.find, wanted) if each}
+    return Evidence(each for each in records if each.key not in held_back)
 
 
 def submitted(records: Sequence[Record], grids: Grids, papers: Sequence[Request]) -> list[Record]:
@@ -94,13 +106,14 @@ def main() -> None:
     check_same_data(everything)
     if any(record.scoring != SCORING for record in records):
         sys.exit(f"Publish only records of today's scoring version, {SCORING}.")
-    fresh, run = Evidence(records), {record.dataset.name for record in everything}
-    grids = [grid for path in sorted(BOARDS.glob("*.toml")) for grid in read_grids(path)]
+    boards = [requests(read_grids(path)) for path in sorted(BOARDS.glob("*.toml"))]
+    fresh, run = for_the_boards(records, boards), {record.dataset.name for record in everything}
     # A record that leaves a board may still be a paper's.
     usable = for_the_papers([*everything, *store.load_all(BOARDS)[0]])
     fresh_or_moved, keys = Evidence(usable), {each.key for each in usable}
     experiments = [e for paper in PAPERS.values() for e in paper.experiments(run.__contains__)]
-    wanted, papers = requests(grids), [r for each in experiments for r in each.requests()]
+    wanted = [request for board in boards for request in board]
+    papers = [request for each in experiments for request in each.requests()]
     entries = submitted(records, Grids(wanted), papers)
     lacking = fill(BOARDS, wanted, fresh, entries)
     on_boards = Evidence(each for each in store.load_all(BOARDS)[0] if each.key in keys)
@@ -109,7 +122,7 @@ def main() -> None:
     renew()
     published = {each.key for each in published_records()}
     for record in (each for each in records if each.key not in published):
-        print(f"Not asked for, or replaced, and so not published: {record.command}")
+        print(f"Not published, as unasked for, replaced or only part of a board: {record.command}")
     keys = published.intersection(each.key for each in records)
     print(f"Published: {len(keys)} of {len(records)} records.")
     # What the grids lack is no concern of someone who submits a defense.

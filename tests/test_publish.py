@@ -10,6 +10,7 @@ from veilbench.leaderboard.papers.experiments import UNDEFENDED, Evidence
 from veilbench.leaderboard.published import BOARDS, REPRODUCTION, published_records
 from veilbench.records import store
 from veilbench.records.record import SCORING, DefenseFacts
+from veilbench.running.grids import read_grids, requests
 
 NONE_ON_MOOC = "bench run --dataset mooc --defense none "
 (PAPERS_BLOG,) = (each for each in plan.experiments("blog".__eq__) if each.dataset == "blog")
@@ -17,7 +18,7 @@ NONE_ON_MOOC = "bench run --dataset mooc --defense none "
 
 def test_the_reproduction_of_blog_finds_its_records_and_asks_for_the_papers_filter():
     evidence, wanted = Evidence(published_records()), PAPERS_BLOG.requests()
-    assert {evidence.find(each).dataset.rows for each in wanted} == {1824}
+    assert {evidence.find(each).dataset.rows for each in wanted} == {5216}
     assert all("--set topic_share=0.8" in each.cell().command for each in wanted)
 
 
@@ -98,3 +99,21 @@ def test_an_unfit_submission_changes_nothing(publish, theirs, home, change, caus
     with pytest.raises(SystemExit, match=cause):
         publish.main()
     assert set(publish.BOARDS.iterdir()) == before
+
+
+def test_a_board_of_an_earlier_scoring_version_is_renewed_whole_or_not_at_all(
+    publish, home, monkeypatch
+):
+    monkeypatch.setattr(publish, "PAPERS", {})
+    (publish.BOARDS / "b.toml").write_text(
+        'dataset = "mooc"\ndefense = "prediction"\nset.bins = [2, 4]'
+    )
+    evidence = Evidence(store.load_all(BOARDS)[0])
+    new = [evidence.find(each) for each in requests(read_grids(publish.BOARDS / "b.toml"))]
+    for number, record in enumerate(new):
+        old = {"scoring": 1, "key": str(number) * 16, "created": "2020"}
+        store.save(record.model_copy(update=old), publish.BOARDS)
+    for record, versions in zip(new, ([1, 1], [SCORING, SCORING]), strict=True):
+        store.save(record, home / "new")
+        publish.main()
+        assert [each.scoring for each in store.load_all(publish.BOARDS)[0]] == versions

@@ -36,8 +36,8 @@ def test_the_defense_that_is_first_most_often_is_recommended_with_its_cost():
         "2 boards where it ranks first, alone or in a tie."
     )
     assert others[:3] == [
-        "That is x, y, of 3 with a winner.",
-        "Another 1 cannot decide.",
+        "It does so on x, y.",
+        "Of the 4 boards, 1 cannot decide.",
         "Next is c, which is first on 1.",
     ]
 

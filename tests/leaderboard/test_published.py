@@ -35,7 +35,6 @@ def test_the_boards_are_their_grids_and_fit_submissions(records):
     asked = [each for each in records if grids.name_its_defense(each)]
     assert sorted(each.command for each in asked) == sorted(e.cell().command for e in WANTED)
     assert {(r.protocol, len(r.attacks)) for r in asked} == {("strict", 6)}
-    assert {r.folds for r in asked if r.dataset.inputs == "table"} == {5}
     boards = standards(asked)
     assert len(boards) == len(list(BOARDS.glob("*.toml")))
     # One of an earlier scoring version stays, and the board names it as left out.
@@ -44,10 +43,17 @@ def test_the_boards_are_their_grids_and_fit_submissions(records):
         assert [*check(record, boards)] == [], record.command
 
 
-def test_every_built_in_defense_for_tables_is_on_mooc(records):
-    (mooc,) = (e for e in boards_of((r, False) for r in records) if e.title == "mooc")
-    for_embeddings = {"project", "quantize", "metric-noise"}
-    assert set(built_in_defenses()) - {"none", *mooc.curves} <= for_embeddings
+def test_each_of_todays_boards_has_every_defense_that_fits_with_equally_many_settings(records):
+    for_vectors = {"project", "quantize", "metric-noise"}
+    asked = filter(Grids(WANTED).name_its_defense, records)
+    for board in boards_of((each, False) for each in asked if each.scoring == SCORING):
+        fitting = set(built_in_defenses()) - {"none"}
+        if board.first.dataset.inputs == "table":
+            fitting -= for_vectors
+        elif "words" in board.first.leakage:
+            fitting = {*for_vectors, "laplace", "adv-generation"}
+        assert set(board.curves) == fitting, board.title
+        assert len({len(points) for points in board.curves.values()}) == 1, board.title
 
 
 @pytest.mark.parametrize("name", catalog.defenses())

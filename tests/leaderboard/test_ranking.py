@@ -169,3 +169,8 @@ def test_the_answer_names_every_winner_that_is_over_the_budget_on_test_rows():
 def test_a_wide_interval_far_below_the_floor_can_be_ranked_if_it_is_useful(kept, is_ranked):
     (ranking,) = rankings(made("a", kept, -0.3, margin=0.15))
     assert (ranking.obstacle is None, len(ranking.contenders)) == (is_ranked, is_ranked)
+
+
+def test_a_trace_of_utility_wins_nothing_however_sure_it_is():
+    (found,) = rankings(made("a", 0.01, 0, margin=0.001), made("b", 1, 1, margin=0.001))
+    assert (found.winners, found.places[-1].within) == ([], True)
