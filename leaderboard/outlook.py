@@ -117,22 +117,21 @@ def recommendation(rankings: Sequence[Ranking], credits_of: Credits | None = Non
         ]
     kept = {name: [e.kept.value for e in own.values() if e.kept] for name, own in wins.items()}
     best, *rest = sorted(wins, key=lambda name: (-len(wins[name]), -fmean(kept[name])))
-    points, decided = list(wins[best].values()), len(set[str]().union(*wins.values()))
-    level = [name for name in rest if len(wins[name]) == len(points)]
+    points = list(wins[best].values())
     found = [
         f"{opening} start with {best}. It keeps {_between(kept[best])} of the utility on the "
-        f"{count(len(points), 'board')} where it ranks first, alone or in a tie."
+        f"{count(len(points), 'board')} where it ranks first, alone or in a tie.",
+        f"It does so on {', '.join(wins[best])}.",
     ]
-    found.append(f"It does so on {', '.join(wins[best])}.")
-    if undecided := len(voters) - decided:
-        found.append(f"Of the {len(voters)} boards, {undecided} cannot decide.")
-    if level:
-        found.append(f"First just as often: {', '.join(level)}.")
-    elif rest:
-        found.append(f"Next is {rest[0]}, which is first on {len(wins[rest[0]])}.")
-    credit = credits_of(points[0].first.defense) if credits_of else {}
-    if credit.keys() >= {"description", "paper"}:
-        found.append(f"What {best} is: {credit['description']} From: {credit['paper']}.")
     if unseen := [each.unseen_kept.value for each in points if each.unseen_kept]:
         found.append(f"Of a task that it was not told about, it keeps {_between(unseen)}.")
+    credit = credits_of(points[0].first.defense) if credits_of else {}
+    if credit.keys() >= {"description", "paper"}:
+        found.append(f"The method ({credit['paper']}): {credit['description']}")
+    if rest:
+        most = len(wins[rest[0]])
+        level = ", ".join(name for name in rest if len(wins[name]) == most)
+        found.append(f"Also first, on {count(most, 'board')}: {level}.")
+    if undecided := sum(not sound_winners(each) for each in voters):
+        found.append(f"Of the {len(voters)} boards, {undecided} cannot decide.")
     return found

@@ -35,11 +35,11 @@ def test_the_defense_that_is_first_most_often_is_recommended_with_its_cost():
         "Within a leak budget of 10%, start with a. It keeps 70% to 90% of the utility on the "
         "2 boards where it ranks first, alone or in a tie."
     )
-    assert others[:3] == [
+    assert (others[0], *others[-2:]) == (
         "It does so on x, y.",
+        "Also first, on 1 board: c, b.",
         "Of the 4 boards, 1 cannot decide.",
-        "Next is c, which is first on 1.",
-    ]
+    )
 
 
 def test_a_secret_that_is_not_judged_is_never_listed_as_hidden():
