@@ -67,14 +67,14 @@ def check_same_data(records: Sequence[Record]) -> None:
             sys.exit(f"These records and the published ones are of different copies of {name}.")
 
 
-def for_the_boards(records: Sequence[Record], boards: Iterable[Sequence[Request]]) -> Evidence:
+def for_the_boards(records: Sequence[Record], boards: Iterable[Sequence[Request]]) -> list[Record]:
     """A board of an earlier scoring version is renewed whole. Part of it would hide the rest."""
     fresh, old, held_back = Evidence(records), Evidence(store.load_all(BOARDS)[0]), set()
     for wanted in boards:
         staying = (old.find(each) for each in wanted if not fresh.find(each))
         if any(each and each.scoring != SCORING for each in staying):
             held_back |= {each.key for each in map(fresh.find, wanted) if each}
-    return Evidence(each for each in records if each.key not in held_back)
+    return [each for each in records if each.key not in held_back]
 
 
 def submitted(records: Sequence[Record], grids: Grids, papers: Sequence[Request]) -> list[Record]:
@@ -114,8 +114,8 @@ def main() -> None:
     experiments = [e for paper in PAPERS.values() for e in paper.experiments(run.__contains__)]
     wanted = [request for board in boards for request in board]
     papers = [request for each in experiments for request in each.requests()]
-    entries = submitted(records, Grids(wanted), papers)
-    lacking = fill(BOARDS, wanted, fresh, entries)
+    entries = submitted(fresh, Grids(wanted), papers)
+    lacking = fill(BOARDS, wanted, Evidence(fresh), entries)
     on_boards = Evidence(each for each in store.load_all(BOARDS)[0] if each.key in keys)
     others = [each for each in papers if not on_boards.find(each)]
     lacking += fill(REPRODUCTION, others, fresh_or_moved)

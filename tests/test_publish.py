@@ -117,3 +117,20 @@ def test_a_board_of_an_earlier_scoring_version_is_renewed_whole_or_not_at_all(
         store.save(record, home / "new")
         publish.main()
         assert [each.scoring for each in store.load_all(publish.BOARDS)[0]] == versions
+
+
+def test_a_defense_new_to_an_older_board_waits_for_the_rest_of_it(publish, home, monkeypatch):
+    monkeypatch.setattr(publish, "PAPERS", {})
+    grid = publish.BOARDS / "b.toml"
+    grid.write_text('dataset = "mooc"\ndefense = "prediction"\nset.bins = [2, 4]')
+    published = store.load_all(BOARDS)[0]
+    new = [Evidence(published).find(each) for each in requests(read_grids(grid))]
+    for number, record in enumerate(new):
+        old = {"scoring": 1, "key": str(number) * 16, "created": "2020"}
+        store.save(record.model_copy(update=old), publish.BOARDS)
+    newcomer = next(e for e in published if (e.dataset.name, e.defense.name) == ("mooc", "hsic"))
+    for record in (new[0], newcomer):
+        store.save(record, home / "new")
+    with pytest.raises(SystemExit, match="where the board has scoring version 1"):
+        publish.main()
+    assert [each.scoring for each in store.load_all(publish.BOARDS)[0]] == [1, 1]
