@@ -9,7 +9,7 @@ from veilbench.records.shares import Share, Span
 from veilbench.report.outside import doubt
 
 from .points import Point
-from .ranking import percent
+from .ranking import budget_in_words
 
 
 class Side(NamedTuple):
@@ -91,8 +91,7 @@ class Comparison:
         if self.secrets != self.a.point.goals.secrets:
             place += f", for {self.secrets[0]} alone"
         if self.budget is not None:
-            proved = "proved " * self.a.point.by_ceiling
-            place += f", with a {proved}leak budget of {percent(self.budget)}"
+            place += f", with {budget_in_words(self.budget, self.a.point.by_ceiling)}"
         return place
 
     def finding(self) -> str:

@@ -82,9 +82,7 @@ def _defenses(a: str, b: str, selection: Selection) -> Comparison:
 
 
 def compared(ranking: Ranking, a: Side, b: Side) -> Comparison:
-    shown = ranking.wider or ranking
-    budget = None if shown.obstacle else shown.budget
-    return Comparison(ranking.board.title, a, b, ranking.secrets, budget)
+    return Comparison(ranking.board.title, a, b, ranking.secrets, ranking.deciding_budget)
 
 
 def _tell_what_is_passed_over(board: Board, chosen: Board | None, names: tuple[str, str]) -> None:

@@ -42,7 +42,11 @@ def sound_winners(ranking: Ranking) -> list[Place]:
     return _sound(ranking.winners)
 
 
-def why_undecided(ranking: Ranking) -> str:
+def undecided(ranking: Ranking) -> str:
+    return f"{_why_undecided(ranking)} {would_take(ranking)}"
+
+
+def _why_undecided(ranking: Ranking) -> str:
     if reason := lacking(ranking.board):
         return reason
     if ranking.obstacle:
@@ -99,7 +103,7 @@ def _between(shares: Sequence[float]) -> str:
 
 def conditions(rankings: Sequence[Ranking]) -> str:
     """Of rankings at one budget. A board with one secret does not say that one was asked for."""
-    return max((each.conditions for each in rankings), key=len)
+    return next((each for each in rankings if each.secret), rankings[0]).conditions
 
 
 def recommendation(rankings: Sequence[Ranking], credits_of: Credits | None = None) -> list[str]:
@@ -132,6 +136,6 @@ def recommendation(rankings: Sequence[Ranking], credits_of: Credits | None = Non
         most = len(wins[rest[0]])
         level = ", ".join(name for name in rest if len(wins[name]) == most)
         found.append(f"Also first, on {count(most, 'board')}: {level}.")
-    if undecided := sum(not sound_winners(each) for each in voters):
-        found.append(f"Of the {len(voters)} boards, {undecided} cannot decide.")
+    if without := sum(not sound_winners(each) for each in voters):
+        found.append(f"Of the {len(voters)} boards, {without} cannot decide.")
     return found

@@ -38,7 +38,7 @@ def page(opening: Sequence[Ranking]) -> str:
     data = {
         "budget": _key(usual[0].budget),
         "legend": LEGEND,
-        "overviews": {at: latex_of(summary_tables(own)) for at, own in alike.items()},
+        "overviews": {at: latex_of(summary_tables(own, grid)) for at, own in alike.items()},
         "boards": {
             address: {"opening": at, **_data(own, findings)}
             for address, own, at in zip(addresses, views, openings, strict=True)

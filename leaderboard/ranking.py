@@ -59,7 +59,13 @@ class Ranking:
     def conditions(self) -> str:
         """Its budget, in words that can follow "within"."""
         alone = f", for {self.secret} alone" * bool(self.secret)
-        return f"a {'proved ' * self.board.by_ceiling}leak budget of {percent(self.budget)}{alone}"
+        return budget_in_words(self.budget, self.board.by_ceiling) + alone
+
+    @property
+    def deciding_budget(self) -> float | None:
+        """The one that chose its settings, which may be wider than was asked for."""
+        shown = self.wider or self
+        return None if shown.obstacle else shown.budget
 
     @property
     def not_judged(self) -> list[str]:
@@ -77,6 +83,10 @@ class Ranking:
 
 def percent(share: float) -> str:
     return f"{100 * share:.3g}%"
+
+
+def budget_in_words(budget: float, by_ceiling: bool) -> str:
+    return f"a {'proved ' * by_ceiling}leak budget of {percent(budget)}"
 
 
 def ranks(count: int, sign: Callable[[int, int], int]) -> list[Rank]:
@@ -183,8 +193,7 @@ def _rank(board: Board, budget: float, secrets: tuple[str, ...]) -> Ranking:
 
 def answer(ranking: Ranking) -> str:
     about = f"For {ranking.secret} alone" if ranking.secret else f"On {ranking.board.title}"
-    proved = "proved " * ranking.board.by_ceiling
-    opening = f"{about}, within a {proved}leak budget of {percent(ranking.budget)},"
+    opening = f"{about}, within {budget_in_words(ranking.budget, ranking.board.by_ceiling)},"
     if ranking.obstacle:
         return f"{ranking.obstacle} {answer(ranking.wider)}" if ranking.wider else ranking.obstacle
     if not (first := ranking.winners or ranking.contenders):

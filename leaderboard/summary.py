@@ -10,14 +10,7 @@ from veilbench.report.outside import MADE_OUTSIDE, doubt
 
 from .areas import area_ranks, areas
 from .naming import names, secrets_of
-from .outlook import (
-    at_one_budget,
-    conditions,
-    recommendation,
-    sound_winners,
-    why_undecided,
-    would_take,
-)
+from .outlook import at_one_budget, conditions, recommendation, sound_winners, undecided
 from .ranking import Place, Rank, Ranking
 from .tables import AREA, TextTable
 
@@ -105,7 +98,7 @@ def winners_table(rankings: Sequence[Ranking]) -> TextTable:
 
 def undecided_table(rankings: Sequence[Ranking]) -> TextTable:
     rows = [
-        [name, f"{why_undecided(each)} {would_take(each)}"]
+        [name, undecided(each)]
         for name, each in zip(names([e.board for e in rankings]), rankings, strict=True)
         if not sound_winners(each)
     ]
@@ -114,9 +107,10 @@ def undecided_table(rankings: Sequence[Ranking]) -> TextTable:
     return TextTable(title, lead, ["Board", "Why"], rows, name_column=0)
 
 
-def summary_tables(rankings: Sequence[Ranking]) -> list[TextTable]:
+def summary_tables(rankings: Sequence[Ranking], grid: Grid | None = None) -> list[TextTable]:
+    """The grid is the same at every budget, so a caller with several makes it once."""
     if len(rankings) < 2:
         return []
     alike = at_one_budget(rankings)
-    found = Grid.of(rankings).table(), undecided_table(alike), winners_table(alike)
+    found = (grid or Grid.of(rankings)).table(), undecided_table(alike), winners_table(alike)
     return [each for each in found if each.rows]

@@ -14,7 +14,7 @@ from veilbench.report.terminal import metric_name
 from .boards import UNDEFENDED
 from .comparison import Comparison, Side
 from .contenders import compared, sides_of
-from .outlook import sound_winners, why_undecided, would_take
+from .outlook import sound_winners, undecided, would_take
 from .points import Point
 from .ranking import Place, Ranking
 from .tables import TextTable, board_table, bound, with_reach
@@ -64,7 +64,7 @@ class View:
 
     @property
     def undecided(self) -> str:
-        return f"{why_undecided(self.ranking)} {self.would_take}"
+        return undecided(self.ranking)
 
     @property
     def leak_metrics(self) -> list[str]:
@@ -123,6 +123,6 @@ class View:
         return compared(self.ranking, side, side).place() if side else ""
 
     def findings(self) -> Iterator[tuple[str, str, str]]:
-        has_budget = not (self.ranking.wider or self.ranking).obstacle
+        has_budget = self.ranking.deciding_budget is not None
         for (a, first), (b, second) in itertools.combinations(self.sides.items(), 2):
             yield a, b, _finding(first, second, self.ranking.secrets, has_budget)

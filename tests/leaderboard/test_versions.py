@@ -1,11 +1,13 @@
+from pathlib import Path
+
 import pytest
 from made_records import made, save_all
 
 from veilbench.base.cautions import CautionKind
 from veilbench.leaderboard.boards import boards_of
-from veilbench.leaderboard.published import published_records
 from veilbench.leaderboard.ranking import rank
 from veilbench.leaderboard.tables import AREA, board_table
+from veilbench.records import store
 from veilbench.records.record import SCORING
 
 
@@ -16,8 +18,9 @@ def record(defense, scoring=SCORING, version=1, **settings):
 
 
 def test_released_records_count_as_version_1():
-    released = [each for each in published_records() if "scoring" not in each.model_fields_set]
-    assert {(each.scoring, each.defense.version) for each in released} == {(1, 1)}
+    released = store.load(Path(__file__).parents[1] / "fixtures/record-format-1.json")
+    assert "scoring" not in released.model_fields_set
+    assert (released.scoring, released.defense.version) == (1, 1)
 
 
 @pytest.mark.parametrize("style", ["table", "markdown", "csv", "json", "latex"])
