@@ -41,7 +41,8 @@ class _Rotation:
         rotated = (values - self.centre) @ self.axes
         if self.faint.any():
             centred = values.astype(np.longdouble) - self.centre
-            rotated[:, self.faint] = centred @ self.axes[:, self.faint].astype(np.longdouble)
+            # At this precision `dot` is twice as fast as `@`.
+            rotated[:, self.faint] = np.dot(centred, self.axes[:, self.faint].astype(np.longdouble))
         return rotated
 
 
