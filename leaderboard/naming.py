@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from veilbench.base.spelling import count
+from veilbench.base.spelling import count, spell_settings
 
 from .boards import Board
 from .ranking import Ranking
 
 
 def names(boards: Sequence[Board]) -> list[str]:
-    """Without the owner of a model, and all different."""
-    short = [re.sub(r"hf:(\S*/)?", "", each.title) for each in boards]
+    """Without the owner of a model or a default setting, and all different."""
+    short = [re.sub(r"hf:(\S*/)?", "", _title(each, boards)) for each in boards]
     found = [
         f"{name}, {count(board.first.folds, 'fold')}" if short.count(name) > 1 else name
         for name, board in zip(short, boards, strict=True)
@@ -22,6 +22,16 @@ def names(boards: Sequence[Board]) -> list[str]:
         seen[name] += 1
         found[at] = name if seen[name] == 1 else f"{name} ({seen[name]})"
     return found
+
+
+def _title(board: Board, boards: Sequence[Board]) -> str:
+    """A record can name a setting that nobody typed, where its default has changed."""
+    data = board.first.dataset
+    others = (e.first.dataset for e in boards if e.first.dataset.name == data.name)
+    was_typed = any(f"{key}=" in board.first.command for key in data.settings)
+    if was_typed or not data.settings or any(each.settings != data.settings for each in others):
+        return board.title
+    return board.title.replace(f" {spell_settings(data.settings)}", "", 1)
 
 
 def secrets_of(ranking: Ranking) -> str:

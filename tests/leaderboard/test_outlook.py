@@ -120,6 +120,18 @@ def test_boards_of_one_dataset_get_different_names():
     assert found == ["course, 5 folds", "course, 1 fold", "course, 1 fold (2)"]
 
 
+def test_a_name_has_a_setting_only_if_it_was_typed_or_tells_two_boards_apart():
+    def named(*records):
+        return sorted(names(boards_of((each, False) for each in records)))
+
+    untyped, earlier = made("a", 1, 0), made("a", 1, 0)
+    untyped.dataset.settings, untyped.dataset.sha256 = {"share": 0}, "0"
+    assert named(untyped) == ["course"]
+    assert named(untyped, earlier) == ["course", "course share=0"]
+    untyped.command += " --set share=0"
+    assert named(untyped) == ["course share=0"]
+
+
 def test_the_command_ends_with_the_answer_and_lists_the_undecided_apart(bench, home):
     save_all(home / "runs", *board("x", a=(0.9, 0), b=(0.5, 0)), *board("y", a=(1, 0.3), b=(1, 1)))
     *_, grid, undecided, answer = bench("leaderboard --results runs --format markdown").out.split(
