@@ -87,7 +87,7 @@ def board_table(ranking: Ranking) -> TextTable:
         point = place.point
         each = [record.utility | record.leakage for record in point.records]
         cells = [_score(point, name, fmean(own[name].value for own in each)) for name in scores]
-        values = [fmean(_pooled(own[n], size) for own in each) for n, size in pools.items()]
+        pooled = [_pooled_score([own[n] for own in each], size) for n, size in pools.items()]
         leak = with_reach(point.leak(ranking.secrets)) + " !" * place.flagged
         row = [str(place.rank or "–"), point.defense, with_reach(point.kept), leak]
         row += [board.setting(point), with_reach(under[point.defense].span) if under else ""]
@@ -95,17 +95,15 @@ def board_table(ranking: Ranking) -> TextTable:
         row += [bound(point.attack_bound(ranking.secrets)) if ranking.secrets else ""]
         row += [point.strongest(point.worst_secret(ranking.secrets))]
         row += [with_reach(point.leaks[name]) for name in apart]
-        rows.append([*row, *cells, *(f"{value:.3f}" for value in values)])
+        rows.append([*row, *cells, *pooled])
     baselines = []
     for key, title in BASELINES.items():
         found = [board.baseline(name, key) for name in scores]
-        shown = [first.leakage[name].baselines.get(key) for name in pools]
-        found += [
-            _pooled(own, size) if own else None
-            for own, size in zip(shown, pools.values(), strict=True)
-        ]
-        if any(value is not None for value in found):
-            cells = ["" if value is None else f"{value:.3f}" for value in found]
+        cells = ["" if value is None else f"{value:.3f}" for value in found]
+        for name, size in pools.items():
+            own = first.leakage[name].baselines.get(key)
+            cells.append(_pooled_score([own], size) if own else "")
+        if any(cells):
             whole = "100%" * (key == "undefended")
             named = ["", f"({title})", whole, whole, "baseline"]
             gap = [""] * (first_detail - len(named))
@@ -132,13 +130,21 @@ def _attack_to_ceiling(point: Point, secrets: Sequence[str]) -> str:
     return f"{round(100 * min(leak.value, ceiling))}% to {bound(ceiling)}"
 
 
-def _pooled(measured: Any, rows: int) -> float:
-    return float(measured.pooled.get(rows, measured).value)
+def _pooled(measured: Any, rows: int) -> Any:
+    return measured.pooled.get(rows, measured)
+
+
+def _pooled_score(seeds: Sequence[Any], rows: int) -> str:
+    """With its interval: few people may have so many rows, and a low score is then luck."""
+    found = [_pooled(each, rows) for each in seeds]
+    low, high = min(each.low for each in found), max(each.high for each in found)
+    return f"{fmean(each.value for each in found):.3f} ({low:.2f} to {high:.2f})"
 
 
 def _pooling_notes(board: Board, pools: dict[str, int]) -> list[str]:
     undefended = {name: board.first.leakage[name].undefended for name in pools}
-    if not (lower := [n for n, own in undefended.items() if _pooled(own, pools[n]) < own.value]):
+    lower = [n for n, own in undefended.items() if _pooled(own, pools[n]).value < own.value]
+    if not lower:
         return []
     return [
         f"Pooling covers only the people with that many rows. Even undefended, it scores below "

@@ -47,6 +47,17 @@ def test_a_pooled_score_below_that_of_one_row_is_not_left_to_look_private(pooled
     assert any("a low pooled score says little" in note for note in notes) == doubted
 
 
+def test_a_pooled_score_of_few_people_shows_how_high_it_may_be():
+    record = made("a", 0.9, 0)
+    leak = record.leakage["student"]
+    leak.pooled = {6: Estimate(value=0.565, low=0.11, high=0.93)}
+    leak.undefended.pooled = {6: Estimate(value=0.97, low=0.31, high=1)}
+    table = board_table(*rankings(record))
+    at = table.headers.index("student, 6 rows pooled")
+    assert table.rows[0][at] == "0.565 (0.11 to 0.93)"
+    assert table.baselines[0][at] == "0.970 (0.31 to 1.00)"
+
+
 def test_a_leak_over_the_budget_on_test_rows_is_flagged():
     (ranking,) = rankings(made("a", 0.9, 0.3, val_leak=0))
     assert ranking.places[0].flagged
