@@ -1,6 +1,8 @@
 """A colour and a shape for each defense. Either one alone tells it from the other built-ins."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from functools import cache
+from itertools import count
 from typing import NamedTuple
 
 # Legible on white and on black.
@@ -38,9 +40,24 @@ class Look(NamedTuple):
     shape: str
 
 
-def looks(names: Iterable[str]) -> dict[str, Look]:
+def looks(names: Collection[str]) -> dict[str, Look]:
+    """A built-in looks the same on every board, and any other takes a look that is free there."""
+    fixed = _built_in_places()
+    taken = {fixed[name] for name in names if name in fixed}
+    free = (at for at in count() if at not in taken)
+    return {name: _look(fixed[name] if name in fixed else next(free)) for name in names}
+
+
+@cache
+def _built_in_places() -> dict[str, int]:
+    # Imported late, so that a leaderboard with no figure loads no plug-in.
+    from veilbench.plugins.versions import is_built_in
+    from veilbench.running import catalog
+
+    names = (name for name, each in catalog.defenses().items() if is_built_in(each))
+    return {name: at for at, name in enumerate(names)}
+
+
+def _look(at: int) -> Look:
     """Once the colours repeat, the shapes move on by one, so that no two have both alike."""
-    return {
-        name: Look(COLOURS[at % len(COLOURS)], SHAPES[(at + at // len(COLOURS)) % len(SHAPES)])
-        for at, name in enumerate(names)
-    }
+    return Look(COLOURS[at % len(COLOURS)], SHAPES[(at + at // len(COLOURS)) % len(SHAPES)])
