@@ -17,7 +17,10 @@ function state() {
   const budget = among("budget", offered("budget")) ?? board?.opening ?? data.budget;
   const view = board?.views[budget];
   const [a, b] = ["a", "b"].map((key) => among(key, board ? [...board.defenses, ...view.sides] : []));
-  return { dataset, board, budget, view, a, b, picked: [a, b].filter(Boolean) };
+  const lacking = [["dataset", dataset], ["budget", budget], ["a", a], ["b", b]]
+    .filter(([key, shown]) => asked.get(key) && asked.get(key) !== shown)
+    .map(([key]) => `${key}=${asked.get(key)}`);
+  return { dataset, board, budget, view, a, b, picked: [a, b].filter(Boolean), lacking };
 }
 
 function go(changes) {
@@ -55,6 +58,8 @@ function show() {
   const now = state();
   byId("dataset").value = now.dataset;
   byId("budget").value = now.budget;
+  byId("lacking").hidden = !now.lacking.length;
+  byId("lacking").querySelector("code").textContent = now.lacking.join(", ");
   byId("overview").hidden = Boolean(now.board);
   byId("detail").hidden = !now.board;
   document.title = `Veilbench: ${byId("dataset").selectedOptions[0].text}, at ${now.budget}%`;

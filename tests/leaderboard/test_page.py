@@ -190,6 +190,13 @@ def test_an_address_that_the_page_cannot_follow_opens_the_overview(opened, asked
     assert "budget of 10%, start with noisy" in texts(opened(asked), ".answer")[0]
 
 
+def test_the_page_says_what_it_lacks_of_an_address(opened):
+    browser = opened("dataset=course&budget=3&a=%3Cb%3E")
+    assert texts(browser, "#lacking code") == ["budget=3, a=<b>"]
+    choose(browser, "budget", "20")
+    assert not visible(browser, "#lacking")
+
+
 def test_a_board_with_no_answer_at_the_usual_budget_opens_at_its_own(opened):
     assert "budget of 50%, lone is the only" in texts(opened("dataset=other"), ".answer")[0]
 
