@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from statistics import fmean
 from typing import Any
 
 from rich.cells import cell_len
@@ -171,7 +170,8 @@ def _row(ranking: Ranking, place: Place) -> dict[str, Any]:
         values = (span.value, span.low, span.high) if span else (None, None, None)
         return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 
-    pooled = [record.leakage[secret].pooled.get(rows) for record in point.records]
+    pools = [own[rows] for each in point.records if rows in (own := each.leakage[secret].pooled)]
+    pooled = Span.mean(pools) if pools else None
     return {
         "rank": rank and rank.number,
         "tied": bool(rank and rank.tied),
@@ -186,7 +186,7 @@ def _row(ranking: Ranking, place: Place) -> dict[str, Any]:
         "secret": secret,
         **ends("leakage", Span.mean(record.leakage[secret] for record in point.records)),
         "pooled_rows": rows,
-        "pooled_leakage": fmean(each.value for each in pooled if each) if any(pooled) else None,
+        "pooled_leakage": pooled and pooled.value,
         **ends("unseen_utility_kept", point.unseen_kept),
         "command": point.first.command,
         "rank_low": rank and rank.low,
@@ -203,6 +203,8 @@ def _row(ranking: Ranking, place: Place) -> dict[str, Any]:
         "strongest_attacker": point.strongest(secret),
         "area_rank_low": by_area and by_area.low,
         "area_rank_high": by_area and by_area.high,
+        "pooled_leakage_low": pooled and pooled.low,
+        "pooled_leakage_high": pooled and pooled.high,
     }
 
 

@@ -136,9 +136,8 @@ def _pooled(measured: Any, rows: int) -> Any:
 
 def _pooled_score(seeds: Sequence[Any], rows: int) -> str:
     """With its interval: few people may have so many rows, and a low score is then luck."""
-    found = [_pooled(each, rows) for each in seeds]
-    low, high = min(each.low for each in found), max(each.high for each in found)
-    return f"{fmean(each.value for each in found):.3f} ({low:.2f} to {high:.2f})"
+    value, low, high = Span.mean(_pooled(each, rows) for each in seeds)
+    return f"{value:.3f} ({low:.2f} to {high:.2f})"
 
 
 def _pooling_notes(board: Board, pools: dict[str, int]) -> list[str]:

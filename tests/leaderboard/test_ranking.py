@@ -1,8 +1,11 @@
+import json
+
 import numpy as np
 import pytest
 from made_records import made, paired
 
 from veilbench.leaderboard.boards import boards_of
+from veilbench.leaderboard.formats import as_json
 from veilbench.leaderboard.ranking import answer, by_secret, rank
 from veilbench.leaderboard.tables import board_table
 from veilbench.records.record import Estimate
@@ -56,6 +59,8 @@ def test_a_pooled_score_of_few_people_shows_how_high_it_may_be():
     at = table.headers.index("student, 6 rows pooled")
     assert table.rows[0][at] == "0.565 (0.11 to 0.93)"
     assert table.baselines[0][at] == "0.970 (0.31 to 1.00)"
+    row = json.loads(as_json(rankings(record)))["boards"][0]["rows"][0]
+    assert [row[f"pooled_leakage{end}"] for end in ("", "_low", "_high")] == [0.565, 0.11, 0.93]
 
 
 def test_a_leak_over_the_budget_on_test_rows_is_flagged():
