@@ -77,9 +77,11 @@ def for_the_boards(records: Sequence[Record], boards: Iterable[Sequence[Request]
     return [each for each in records if each.key not in held_back]
 
 
-def submitted(records: Sequence[Record], grids: Grids, papers: Sequence[Request]) -> list[Record]:
+def submitted(
+    records: Sequence[Record], wanted: Sequence[Request], papers: Sequence[Request]
+) -> list[Record]:
     """The entries, old and new. It stops before anything is written if a new one is unfit."""
-    old = store.load_all(BOARDS)[0]
+    old, grids = store.load_all(BOARDS)[0], Grids(wanted)
     everything = Evidence([*old, *records])
     for_papers = {each.key for each in map(everything.find, papers) if each}
 
@@ -88,7 +90,8 @@ def submitted(records: Sequence[Record], grids: Grids, papers: Sequence[Request]
             return False
         return record.dataset.name in grids.datasets and record.protocol == "strict"
 
-    boards = standards(filter(grids.name_its_defense, (*old, *records)))
+    asked_for = filter(None, map(Evidence(records).find, wanted))
+    boards = standards([*filter(grids.name_its_defense, old), *asked_for])
     new = standing(filter(is_entry, records))
     reasons = ((each, (*objections(each, boards), *clashes(each, old))) for each in new)
     if unfit := [f"{each.command}\n  {why}" for each, whys in reasons for why in whys]:
@@ -114,7 +117,7 @@ def main() -> None:
     experiments = [e for paper in PAPERS.values() for e in paper.experiments(run.__contains__)]
     wanted = [request for board in boards for request in board]
     papers = [request for each in experiments for request in each.requests()]
-    entries = submitted(fresh, Grids(wanted), papers)
+    entries = submitted(fresh, wanted, papers)
     lacking = fill(BOARDS, wanted, Evidence(fresh), entries)
     on_boards = Evidence(each for each in store.load_all(BOARDS)[0] if each.key in keys)
     others = [each for each in papers if not on_boards.find(each)]
