@@ -138,8 +138,9 @@ def test_a_defense_new_to_an_older_board_waits_for_the_rest_of_it(publish, home,
 
 def test_a_run_that_no_grid_asks_for_makes_no_board_for_a_submission(publish, theirs, home):
     (none,) = store.load_all(publish.BOARDS)[0]
+    other = none.encoder.model_copy(update={"settings": {"size": 3}})
     for record in (none.model_copy(update={"key": "3" * 16}), theirs):
-        store.save(record.model_copy(update={"folds": 1}), home / "new")
+        store.save(record.model_copy(update={"encoder": other}), home / "new")
     with pytest.raises(SystemExit, match="cannot join the published board"):
         publish.main()
     assert [each.key for each in store.load_all(publish.BOARDS)[0]] == [none.key]
