@@ -127,8 +127,9 @@ def recommendation(rankings: Sequence[Ranking], credits_of: Credits | None = Non
         f"{count(len(points), 'board')} where it ranks first, alone or in a tie.",
         f"It does so on {', '.join(wins[best])}.",
     ]
-    if unseen := [each.unseen_kept.value for each in points if each.unseen_kept]:
-        found.append(f"Of a task that it was not told about, it keeps {_between(unseen)}.")
+    if unseen := {name: e.unseen_kept.value for name, e in wins[best].items() if e.unseen_kept}:
+        share, where = _between(list(unseen.values())), ", ".join(unseen)
+        found.append(f"Of a task that it was not told about, it keeps {share} on {where}.")
     credit = credits_of(points[0].first.defense) if credits_of else {}
     if credit.keys() >= {"description", "paper"}:
         found.append(f"The method ({credit['paper']}): {credit['description']}")

@@ -66,6 +66,15 @@ def test_a_method_in_doubt_is_marked_in_the_grid_and_does_not_hide_the_next_best
     assert "fair is the best of the rest, and keeps 80%" in would_take(*rankings)
 
 
+def test_what_is_kept_of_an_unseen_task_names_the_boards_that_have_one():
+    with_one = board("x", a=(0.9, 0), b=(0.5, 0))
+    for record in with_one:
+        (task,) = record.utility.values()
+        record.utility["other"] = task.model_copy(update={"unseen": True})
+    found = recommendation(ranked(*with_one, *board("y", a=(0.7, 0), b=(0.2, 0))))
+    assert "Of a task that it was not told about, it keeps 90% on x." in found
+
+
 def test_a_winner_that_is_over_the_budget_on_test_rows_is_never_recommended():
     rankings = ranked(made("a", 0.9, 0.3, val_leak=0), made("b", 0.5, 0))
     assert recommendation(rankings) == ["Within a leak budget of 10%, no board has a winner."]
