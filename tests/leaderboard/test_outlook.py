@@ -67,11 +67,13 @@ def test_a_method_in_doubt_is_marked_in_the_grid_and_does_not_hide_the_next_best
 
 
 def test_what_is_kept_of_an_unseen_task_names_the_boards_that_have_one():
-    with_one = board("x", a=(0.9, 0), b=(0.5, 0))
-    for record in with_one:
-        (task,) = record.utility.values()
-        record.utility["other"] = task.model_copy(update={"unseen": True})
-    found = recommendation(ranked(*with_one, *board("y", a=(0.7, 0), b=(0.2, 0))))
+    records = [*board("x", a=(0.9, 0), b=(0.5, 0)), *board("y", a=(0.7, 0), b=(0.2, 0))]
+    for record in records:
+        task = record.utility["cfa"]
+        record.utility = {"cfa": task}
+        if record.dataset.name == "x":
+            record.utility["other"] = task.model_copy(update={"unseen": True})
+    found = recommendation(ranked(*records))
     assert "Of a task that it was not told about, it keeps 90% on x." in found
 
 
