@@ -12,7 +12,8 @@ def check(name):
     version, figures = CASES[name]
     known = json.loads(known_scores.FILE.read_text()).get(name, {})
     assert known.get("version") == version, "Run python tests/support/known_scores.py."
-    assert figures() == pytest.approx(known["figures"], abs=known_scores.TOLERANCE), (
+    tolerance = known_scores.WIDER_TOLERANCES.get(name, known_scores.TOLERANCE)
+    assert figures() == pytest.approx(known["figures"], abs=tolerance), (
         "Scores moved. Raise the defense's `version`, or else SCORING in records/record.py."
     )
 

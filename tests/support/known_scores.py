@@ -34,6 +34,8 @@ from veilbench.running.launching import run_cell
 FILE = Path(__file__).parent.parent / "known_scores.json"
 # Processors round differently. These runs are too short for that to grow past this.
 TOLERANCE = 0.002
+# Undoing a rotation magnifies the last bit: four sets of vector instructions differ by up to 0.024.
+WIDER_TOLERANCES = {"a rotation": 0.04}
 
 
 class Blur(Defense):
