@@ -28,6 +28,7 @@ def test_scores_are_those_of_their_version(name):
     [
         ("every kind of goal", "numerics.intervals.FOLD_VARIANCE_FACTOR", 1),
         ("all, with noise", "contest.released.MOST_DRAWS", 2),
+        ("a rotation", "protocol.study.with_unmixed", lambda released, _: released),
         ("attacker knn", "attacks.knn.VOTES", ((8, 1.0),)),
         ("defense laplace", "defenses.laplace.CLIP_QUANTILES", (0.04, 0.96)),
         ("defense bottleneck", "defenses.bottleneck.INPUT_BINS", 7),
