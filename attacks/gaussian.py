@@ -18,7 +18,7 @@ class Gaussian(Attacker):
     """A bell curve per class. Finds leaks spread thinly over many means or variances."""
 
     name = "gaussian"
-    redundant_views = ("as-is",)
+    redundant_views = ("as-is", "independent")
 
     def fit(self, lesson: Lesson) -> Scorer:
         return lesson.best(_Moments(lesson).scorers())

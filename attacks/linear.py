@@ -18,7 +18,7 @@ class Linear(Attacker):
     """Logistic regression by L-BFGS, held back by early stopping."""
 
     name = "linear"
-    redundant_views = ("as-is",)
+    redundant_views = ("as-is", "independent")
 
     def fit(self, lesson: Lesson) -> Scorer:
         from scipy.optimize import minimize

@@ -45,6 +45,7 @@ class Bottleneck(Adversarial):
     name = "bottleneck"
     paper = "Veilbench's own"
     version: ClassVar = 2
+    may_collapse = True
     grid = (
         *({"strength": strength, "levels": 8} for strength in (0, 0.035, 0.06)),
         *({"strength": strength, "levels": 4} for strength in (0.1, 0.5, 2)),

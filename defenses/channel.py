@@ -44,7 +44,7 @@ class Channel(Defense):
     name = "channel"
     paper = "Veilbench's own"
     version: ClassVar = 1
-    is_steady = True
+    is_steady = stores_cut_points = True
     grid = (
         *along("leak", 0, 0.03, 0.06, 0.1, 0.2),
         {"leak": 0.2, "levels": 3},

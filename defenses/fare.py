@@ -36,6 +36,7 @@ class Fare(Defense):
     name = "fare"
     paper = "Jovanović et al. 2023"
     version: ClassVar = 1
+    stores_cut_points = True
     grid = (
         {"gamma": 0.8, "leaves": 2},
         {"gamma": 0.85, "leaves": 3},

@@ -52,6 +52,7 @@ class Hsic(Defense):
     name = "hsic"
     paper = "After Akbari et al. 2025"
     version: ClassVar = 1
+    stores_cut_points = True
     grid = (*along("strength", 0.03, 0.1, 0.3, 1, 3, 10, 30), {"strength": 3, "general": 0.3})
     defaults_for: ClassVar = {"pretrained": {"strength": 3.0}}
 

@@ -24,7 +24,7 @@ class Inlp(Defense):
 
     name = "inlp"
     paper = "Ravfogel et al. 2020"
-    version: ClassVar = 2
+    version: ClassVar = 3
     grid = along("rounds", 1, 4, 6, 8)
 
     rounds: int = Field(4, ge=1, le=4096)

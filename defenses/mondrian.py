@@ -24,7 +24,7 @@ class Mondrian(Defense):
 
     name = "mondrian"
     paper = "LeFevre, DeWitt and Ramakrishnan 2006"
-    version: ClassVar = 1
+    version: ClassVar = 2
     keeps_columns = forms_groups = True
     grid = tuple({"k": k, "for_task": own} for own in (False, True) for k in (10, 50, 500, 2500))
 
@@ -68,7 +68,9 @@ class Mondrian(Defense):
                 nodes += [members[~above], members[above]]
             else:
                 cuts.append((-1, 0.0, len(means)))
-                means.append(_mean(rows.values[members], self.k) * (axes.axis >= 0))
+                means.append(
+                    _mean(rows.values[members], rows.person[members], self.k) * (axes.axis >= 0)
+                )
         cut, threshold, child = map(np.array, zip(*cuts, strict=True))
         return Partition(
             axes, cut, threshold, child, np.array(means), np.asarray(np.isneginf(placed).any(0))
@@ -128,7 +130,14 @@ def _roundest(low: float, high: float) -> float:
     return low
 
 
-def _mean(values: Floats, k: int) -> Floats:
-    """A gap where fewer than k rows have a value, since the mean of one is that value."""
-    filled, sums = np.sum(~np.isnan(values), axis=0), np.nansum(values, axis=0, dtype=np.float64)
-    return np.where(filled >= min(k, len(values)), sums / filled.clip(1), np.nan)
+def _mean(values: Floats, person: Ints, k: int) -> Floats:
+    """The mean over people. It is a gap where fewer than k people have a value, since the mean of
+    one person is that person's value. A table of fewer than k people releases only zeros."""
+    people, person = np.unique(person, return_inverse=True)
+    if len(people) < k:
+        return np.zeros(values.shape[1])
+    sums, filled = np.zeros((2, len(people), values.shape[1]))
+    np.add.at(sums, person, np.nan_to_num(values))
+    np.add.at(filled, person, ~np.isnan(values))
+    holders = np.count_nonzero(filled, axis=0)
+    return np.where(holders >= k, np.sum(sums / filled.clip(1), axis=0) / holders.clip(1), np.nan)

@@ -15,7 +15,7 @@ class Prediction(Defense):
     name = "prediction"
     paper = "A baseline, with no paper"
     version: ClassVar = 2
-    is_steady = True
+    is_steady = stores_cut_points = True
     grid = along("bins", 2, 4, 8, 0)
 
     bins: int = Field(0, ge=0, le=1000)

@@ -27,7 +27,7 @@ from veilbench.running.requests import Request
 from .soundness import ROUNDING
 
 SCORED = {"utility", "leakage", "link"}
-LEAKS = (".own_adversary", ".most_exposed.value", ".pooled.", "link.value")
+LEAKS = (".own_adversary", ".most_exposed.value", ".pooled.", ".whole_person.value", "link.value")
 # Of the rerun's spread by bucket, from which the intervals of shares are made.
 LEAST_SPREAD = 0.7
 LOOSE = 0.02
@@ -194,6 +194,7 @@ def _are_near(record: Record, again: Record) -> bool:
         others: list[tuple[Estimate | None, Estimate | None]]
         others = [(own.pooled.get(rows), each) for rows, each in leak.pooled.items()]
         others += [(own.most_exposed, leak.most_exposed), (record.link, again.link)]
+        others += [(own.whole_person, leak.whole_person)]
         # These rest on fewer rows, or on one fit's luck, and may not be understated.
         if any(
             b and (a is None or a.value < b.value - 2 * (b.high - b.low) - LOOSE) for a, b in others

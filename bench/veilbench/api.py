@@ -12,7 +12,8 @@ from veilbench.datasets.supplied import Data
 from veilbench.plugins.defense import Defense
 from veilbench.plugins.plugin import Plugin
 from veilbench.records import store
-from veilbench.running.auditing import Audit
+from veilbench.report.limits import Limits
+from veilbench.running.auditing import Audit, audit_frame
 from veilbench.running.grids import listed, read_grids, requests
 from veilbench.running.launching import Sweep, run_request
 from veilbench.running.requests import Attack, Request, default_dataset
@@ -90,21 +91,21 @@ def audit(
     folds: int | None = None,
     seed: int = 0,
     device: str = "auto",
+    fail_above: float | Mapping[str, float] | None = None,
 ) -> dict[str, Any]:
     """As `bench audit`, on a NumPy array, a pandas frame, a tensor or, with `text`, strings.
 
     `secret`, `task` and `person` are values, a mapping from names to values, or names of columns.
-    `recover` is the text behind each row, or the name of its column.
+    `recover` is the text behind each row, or the name of its column. `fail_above` is a limit for
+    every secret, or a mapping from secrets to limits; with it, the record has a `verdict`.
     """
     from veilbench.tables.memory import framed
-    from veilbench.tables.roles import assign_roles
 
-    how = Audit(listed(_listed(attack), "attack"), folds, seed, device)
+    how = Audit(listed(_listed(attack), "attack"), folds, seed, device, Limits.of(fail_above))
     frame, roles = framed(data, secret, task, person, text, recover)
-    dataset = assign_roles(frame, replace(roles, bins=bins), as_written=True).dataset
-    if not dataset.secrets:
+    if not (roles.secrets or roles.recover):
         raise InputError("Name at least one secret, or give the texts to `recover`.")
-    record = how.of_rows(how.undefended(dataset.inputs.kind, encoder), dataset)
+    record, _ = audit_frame(frame, replace(roles, bins=bins), encoder, how)
     # An empty `leakage` must not be read as no leak.
     if record.status == "failed":
         raise RuntimeError(f"The audit failed. {record.error}")

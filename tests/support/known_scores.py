@@ -51,6 +51,7 @@ def _figures(record):
         own = {"value": entry.value, "low": entry.low, "high": entry.high, **entry.also}
         own |= {key: each.value for key, each in entry.baselines.items()}
         own |= {f"{rows} pooled": each.value for rows, each in entry.pooled.items()}
+        own |= {"whole person": entry.whole_person.value} if entry.whole_person else {}
         # Counts of single rows jump when two near-equal scores change places.
         found |= {f"{name} {k}": v for k, v in own.items() if k not in ("tpr@1%fpr", "privacy")}
     return found
@@ -82,7 +83,8 @@ def _defense(name, make=lambda: rich_toy(400)):
     """Sums of the released values, in which no attacker and no stratum has a part."""
     data = make()
     quick = {"epochs": 2} if "epochs" in catalog.defenses()[name].model_fields else {}
-    planned = cell(name, **quick)
+    # hsic takes at least 100 steps. At its usual step size they magnify a processor's rounding.
+    planned = cell(name, **quick, **({"learning_rate": 1e-4} if name == "hsic" else {}))
     study = Study(data, planned)
     (released,) = study.release(study.fit(planned.defense))
     # An eigenvector's sign is arbitrary, and so is a basis; these depend on neither.

@@ -27,6 +27,14 @@ def number_by_appearance(names: ArrayLike) -> Ints:
     return np.argsort(np.argsort(first))[codes]
 
 
+def number_sets(values: Ints, owner: Ints) -> Ints:
+    """For each owner, in order: equal numbers for the owners who have the same set of values."""
+    span = int(values.max()) + 1
+    owners, distinct = np.divmod(np.unique(owner * span + values), span)
+    sets, numbers = np.split(distinct, np.flatnonzero(np.diff(owners)) + 1), dict[bytes, int]()
+    return np.array([numbers.setdefault(each.tobytes(), len(numbers)) for each in sets])
+
+
 def class_frequencies(values: Ints, classes: int) -> Floats:
     """Smoothed, so that a class absent from these rows is unlikely and not impossible."""
     counts = np.bincount(values, minlength=classes) + 0.5

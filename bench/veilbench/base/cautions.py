@@ -25,6 +25,7 @@ class CautionKind(StrEnum):
     DISCLOSED = "disclosed"
     FEW_SCORED = "few-scored"
     LEAKED_LABELS = "leaked-labels"
+    UNNAMED_PERSON = "unnamed-person"
 
     def __call__(self, text: str) -> "Caution":
         return Caution(self.value, text)

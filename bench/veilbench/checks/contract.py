@@ -55,7 +55,8 @@ def defense_checks(cell: Cell) -> dict[str, Check]:
         return Study(_dataset(rich=rich), cell).fit(cell.defense)[0]
 
     def release(fitted: Fitted, values: Floats) -> Floats:
-        return fitted.apply(Table(values), stream("release"))
+        with cell.defense.seeded(rng := stream("release")):
+            return fitted.apply(Table(values), rng)
 
     def finite(rich: bool) -> None:
         fitted = fit(rich)

@@ -23,7 +23,7 @@ def _dataset(values: Floats, person: Ints, secret: Secret) -> Dataset:
 
 
 def _as_a_file(**columns: object) -> Dataset:
-    return assign_roles(*framed(columns, "secret"), as_written=True).dataset
+    return assign_roles(*framed(columns, "secret"), "audit").dataset
 
 
 def _independent(rng: Rng) -> Dataset:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from typer import Exit
 
@@ -9,6 +10,9 @@ from veilbench.base.spelling import comma_list
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show, typed_command, warn
 from veilbench.files.writing import check_apart, check_output
+
+if TYPE_CHECKING:
+    from veilbench.records.record import Verdict
 
 
 def audit(
@@ -37,9 +41,8 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Find what your own table, embeddings or texts give away."""
-    from veilbench.report import gate
     from veilbench.report.advice import after_audit
-    from veilbench.report.audit import audit_summary, next_steps, opening
+    from veilbench.report.audit import audit_summary, next_steps, not_examined, opening
     from veilbench.report.filing import Filing
     from veilbench.report.limits import Limits
     from veilbench.report.people import picked_out
@@ -55,10 +58,9 @@ def audit(
     check_side_files(source.paths, report, risks)
     with progress() as stages:
         record, found_risks = audit_file(source, roles, encoder, how, stages)
-    objections, doubts = gate.objections(record, limits), list(gate.doubts(record, limits))
     if as_json:
         print(record.to_json())
-        for note in (*picked_out(record.exposure), *record.notes):
+        for note in (*picked_out(record.exposure), *not_examined(record), *record.notes):
             notice(note)
         warn(record.warnings)
     elif record.status == "ok":
@@ -67,11 +69,20 @@ def audit(
         notice(found_risks.write(risks))
     if report and record.status == "ok":
         said = opening(record), proof_lines(record), after_audit(record)
-        Filing(record, {"": record}, *said, limits, objections, doubts, source.paths).write(report)
+        Filing(record, {"": record}, *said, limits, record.verdict, source.paths).write(report)
         notice(f"Report: {report}")
-    for line in (*doubts, *objections):
-        notice(line)
-    raise Exit(int(bool(objections)))
+    if record.status == "failed" and not record.verdict:
+        notice(f"The audit failed, and has no scores. {record.error}")
+    tell_verdict(record.verdict)
+    raise Exit(int(record.status == "failed" or bool(record.verdict and record.verdict.reasons)))
+
+
+def tell_verdict(verdict: "Verdict | None") -> None:
+    from veilbench.report.gate import reasons
+
+    if verdict:
+        scope = ", for the examined columns only" if verdict.not_examined else ""
+        notice("\n".join([*reasons(verdict), f"Verdict: {verdict.result}{scope}."]))
 
 
 def check_side_files(

@@ -69,13 +69,13 @@ FailAbove = Annotated[
     list[str] | None,
     Option(
         metavar="[NAME=]VALUE",
-        help="Exit with 1 if a secret's score is higher, or a column is unread. NAME is one "
-        "secret; unique, the share of people who can be picked out; or link, the share of rows "
-        "that can be matched to their source. Repeatable.",
+        help="Exit with 1 unless every score is shown to be within this limit. NAME is one "
+        "secret; unique, the share of people who can be picked out; or link, the share of rows or "
+        "people that can be matched to their source. Repeatable.",
     ),
 ]
 Text = Annotated[
-    str | None, Option(metavar="COLUMN", help="Take this text, and only named --features.")
+    str | None, Option(metavar="COLUMN", help="A text to attack by its words, or to embed.")
 ]
 Encoder = Annotated[
     str | None, Option(metavar="hf:MODEL", help="Take its embedding, not its words.")

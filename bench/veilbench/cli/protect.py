@@ -1,5 +1,6 @@
 """`bench protect`."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -9,7 +10,7 @@ from typer import Exit, Option
 from veilbench.base.errors import InputError
 from veilbench.base.spelling import comma_list, count
 from veilbench.cli import options
-from veilbench.cli.audit import check_side_files
+from veilbench.cli.audit import check_side_files, tell_verdict
 from veilbench.cli.console import notice, progress, show, typed_command, warn
 
 if TYPE_CHECKING:
@@ -43,6 +44,13 @@ def protect(
         list[str] | None, Option(metavar="A,B,...", help="Columns to copy to the output.")
     ] = None,
     save: Annotated[Path | None, Option(metavar="DIR", help="Keep the fitted release.")] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Let --save replace an earlier release.")
+    ] = False,
+    order: Annotated[
+        str | None,
+        Option(metavar="shuffle|keep", help="Needed if the order of the rows gives a secret away."),
+    ] = None,
     load: Annotated[Path | None, Option(metavar="DIR", help="Apply a saved release.")] = None,
     prove: Annotated[
         bool, Option("--prove", help="Keep 40% out of the fit, to give the release a ceiling.")
@@ -66,22 +74,25 @@ def protect(
     from veilbench.tables.formats import Source
 
     source = Source(file, labels, encoding, sheet, on)
-    target, limits = Output(output, comma_list(keep), unseen_only), Limits.parse(fail_above)
+    target, limits = Output(output, comma_list(keep), unseen_only, order), Limits.parse(fail_above)
     if load:
         fitting = secret, task, features, settings, save, prove, unseen_only
         auditing = text, encoder, recover, attack, explain, risks, report
         if any((*fitting, *auditing)) or not limits.are_on_unique_alone:
             raise InputError(
                 "--load applies a release as it was saved, and takes only --output, --keep, "
-                "--known, --person, --fail-above unique=VALUE and the flags that say how to read "
-                "the file. To measure a leak, audit the file that it writes."
+                "--order, --known, --person, --fail-above unique=VALUE and the flags that say how "
+                "to read the file. To measure a leak, audit the file that it writes."
             )
         with progress():
             applied = apply_saved(source, load, target, defense, person, comma_list(known), limits)
         if as_json and applied.audit:
             print(applied.audit.to_json())
         elif as_json and applied.exposure:
-            print(f'{{"exposure": {applied.exposure.model_dump_json()}}}')
+            parts = {"exposure": applied.exposure, "verdict": applied.verdict}
+            print(
+                json.dumps({key: own.model_dump(mode="json") for key, own in parts.items() if own})
+            )
         return _show_applied(applied, output)
     if defense is None:
         raise InputError("Give --defense to fit a release, or --load to apply a saved one.")
@@ -90,7 +101,7 @@ def protect(
             "--defense auto chooses the settings, so takes no --set. It needs a limit to stay "
             "within, such as --fail-above 0.6."
         )
-    from veilbench.protect.files import protect_file
+    from veilbench.protect.files import Saving, protect_file
     from veilbench.running.auditing import Audit
     from veilbench.running.settings import parse_settings
 
@@ -100,39 +111,37 @@ def protect(
     request = None if defense == AUTO else how.request(defense, settings=parse_settings(settings))
     check_side_files([*source.paths, *filter(None, [save])], report, risks, output)
     with progress() as stages:
-        done = protect_file(source, roles, request, how, target, save, stages, prove, encoder)
+        saving = Saving(save, overwrite) if save else None
+        done = protect_file(source, roles, request, how, target, saving, stages, prove, encoder)
     if done.audits:
-        _show_audits(done.audits, as_json, passed=not done.objections)
+        _show_audits(done.audits, as_json)
     if risks and done.risks:
         notice(done.risks.write(risks))
     if report and done.audits and done.audits.all_scored:
-        written = None if done.objections else output
-        done.audits.filing(limits, done.objections, done.doubts, source.paths, written).write(
-            report
-        )
+        done.audits.filing(limits, source.paths, None if done.reasons else output).write(report)
         notice(f"Report: {report}")
-    for doubt in done.doubts:
-        notice(doubt)
+    verdict = done.audits.trial.verdict if done.audits else None
+    tell_verdict(verdict)
     if done.released is None:
-        _refuse(done.objections)
+        _refuse(() if verdict else done.reasons)
     _show_written(done.released, output)
     if save:
         notice(
-            f"Saved the release in {save}. It holds traces of the rows: guard it as you do them."
+            f"Saved the release in {save}. It was learned from the rows: guard it as you do them."
         )
 
 
-def _refuse(objections: Sequence[str]) -> NoReturn:
-    notice("\n".join([*objections, "Nothing was written."]))
+def _refuse(reasons: Sequence[str] = ()) -> NoReturn:
+    notice("\n".join([*reasons, "Nothing was written."]))
     raise Exit(1)
 
 
-def _show_audits(audits: "Audits", as_json: bool, passed: bool) -> None:
+def _show_audits(audits: "Audits", as_json: bool) -> None:
     from veilbench.report.audit import next_steps
     from veilbench.report.people import picked_out
 
     if not as_json:
-        return show(audits.summary(), next_steps(audits.steps(passed)))
+        return show(audits.summary(), next_steps(audits.steps()))
     print(audits.as_one_record().to_json())
     for line in picked_out(audits.trial.exposure):
         notice(line)
@@ -150,8 +159,9 @@ def _show_applied(applied: "Applied", output: Path) -> None:
 
     for line in picked_out(applied.exposure):
         notice(line)
-    if applied.objections:
-        _refuse(applied.objections)
+    tell_verdict(applied.verdict)
+    if applied.verdict and applied.verdict.reasons:
+        _refuse()
     saved = applied.saved
     _show_written(applied.released, output)
     notice(f"Defense: {saved.defense} {saved.settings}".rstrip())

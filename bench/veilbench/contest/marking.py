@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,12 +13,13 @@ from veilbench.base.arrays import Ints
 from veilbench.base.errors import InputError
 from veilbench.contest import risks
 from veilbench.contest.exposure import Exposure, most_exposed, picked_out
-from veilbench.contest.guesses import Guess, strongest
+from veilbench.contest.guesses import Guess, by_frequency, strongest
 from veilbench.contest.pooling import pooled_scores, pools
 from veilbench.contest.question import Question
+from veilbench.contest.whole_person import BagGuesses
 from veilbench.goals.goal import Details, Goal
 from veilbench.numerics.intervals import Marked, Resampled, Sampling
-from veilbench.records.record import Estimate, Exposed, Measured, Pairing, RowRisks
+from veilbench.records.record import Estimate, Exposed, Measured, Pairing, RowRisks, WholePerson
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Marks:
     parts: Mapping[str, Marked] = field(default_factory=dict)
     examples: Sequence[tuple[str, str]] = ()
     guesses: risks.Guessed | None = None
+    whole_person: "Marks | None" = None
 
 
 def mark(
@@ -77,6 +79,44 @@ def mark(
     )
 
 
+def mark_bags(bags: BagGuesses) -> Marks:
+    """Scores the attacks on bags. Each reading is tied to the row that stands for its bag."""
+    question, test = bags.question, bags.question.released.split.test
+    marks = mark(question, bags.guesses, bags.rows, ())
+    chance = question.goal.score(by_frequency(question).test, question.goal.values[test]).value
+    also = marks.details.also | {"chance": chance, "rows": float(bags.sizes[test].mean())}
+    return replace(
+        marks,
+        test=(marks.test[0], bags.rows[marks.test[1]]),
+        validation=(marks.validation[0], bags.rows[marks.validation[1]]),
+        details=replace(marks.details, also=also),
+    )
+
+
+def _whole_person(
+    goal: Goal, by_fold: Sequence[Sequence[Marks]], sampling: Sampling
+) -> WholePerson | None:
+    folds = [own for fold in by_fold if (own := [e.whole_person for e in fold if e.whole_person])]
+    if all(math.isnan(each.test[0].value) for fold in folds for each in fold):
+        return None
+    if (found := average(goal, folds, sampling)) is None:
+        return None
+    also = dict(found.also)
+    return WholePerson(
+        value=found.value,
+        low=found.low,
+        high=found.high,
+        chance=also.pop("chance"),
+        rows=round(also.pop("rows")),
+        attack=found.model,
+        by_attack=found.by_model,
+        validation=found.validation,
+        pairing={key: each for key, each in found.pairing.items() if key != "guessed"},
+        most_exposed=found.most_exposed,
+        also=also,
+    )
+
+
 def average(goal: Goal, by_fold: Sequence[Sequence[Marks]], sampling: Sampling) -> Measured | None:
     """`by_fold` holds the marks of each of the goal's questions in each fold."""
     marks = [each for fold in by_fold for each in fold]
@@ -113,6 +153,7 @@ def average(goal: Goal, by_fold: Sequence[Sequence[Marks]], sampling: Sampling) 
         guessed=guessed,
         most_exposed=_most_exposed(by_fold, sampling),
         pooled={size: found for size, found in pooled.items() if found},
+        whole_person=_whole_person(goal, by_fold, sampling),
         parts={
             name: found
             for name in marks[0].parts

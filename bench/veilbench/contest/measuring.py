@@ -14,10 +14,11 @@ from veilbench.base.threads import one_thread
 from veilbench.contest.attempting import BLIND, mark_attempts
 from veilbench.contest.contest import contest
 from veilbench.contest.guesses import Guess
-from veilbench.contest.marking import Marks, average, mark
+from veilbench.contest.marking import Marks, average, mark, mark_bags
 from veilbench.contest.pooling import pool_sizes
 from veilbench.contest.question import Question
 from veilbench.contest.released import Released
+from veilbench.contest.whole_person import BagThreat, attack_bags
 from veilbench.data.dataset import Dataset
 from veilbench.data.splits import units
 from veilbench.goals.goal import Goal
@@ -37,6 +38,8 @@ class _Asked(NamedTuple):
     question: Question
     pool_sizes: list[int]
     finds_risks: bool
+    # None where there are no bags to attack.
+    threat: BagThreat | None
 
 
 def by_contest(attackers: Sequence[Attacker], **how: Any) -> Solver:
@@ -72,11 +75,20 @@ def measure(
     progress: Progress = unreported,
     helpers: Helpers | None = None,
     finds_risks: bool = False,
+    bag_attackers: Sequence[Attacker] = (),
 ) -> list[dict[str, Measured]]:
-    """On a GPU the folds' models train side by side, and on a CPU `helpers` take some folds."""
+    """Scores each goal on each release: on single rows and, for a secret, on whole people.
+
+    On a GPU the folds' models train side by side, and on a CPU `helpers` take some folds.
+    """
     goals, person = [goal for goal in goals if goal.scored], dataset.person
+    threat = BagThreat(bag_attackers, dataset.shows_sizes, dataset.shows_order)
+    has_bags = dataset.people < len(dataset)
     sizes = [
-        {goal.name: pool_sizes(goal, person, [fold.split for fold in each.folds]) for goal in goals}
+        {
+            goal.name: pool_sizes(goal, person, [f.split.only(goal.labelled) for f in each.folds])
+            for goal in goals
+        }
         for each in releases
     ]
 
@@ -85,10 +97,12 @@ def measure(
         for goal in goals:
             # A set of entities asks several questions of each row.
             risky = finds_risks and goal.is_secret and len(goal.questions()) == 1
+            on_bags = threat if has_bags and goal.poolers(person) is not None else None
+            released, place = own.folds[fold].only(goal.labelled), (number, goal.name, fold)
             for each in goal.questions():
                 how = (own.seed, fold, each.name), own.defense, device, dataset.context
-                question = Question(own.folds[fold], each, *how)
-                yield _Asked((number, goal.name, fold), question, sizes[number][goal.name], risky)
+                question = Question(released, each, *how)
+                yield _Asked(place, question, sizes[number][goal.name], risky, on_bags)
 
     groups = _groups(releases, goals, device) if goals else ()
     pieces = [partial(_marked, [a for at in g for a in asked(*at)], solve, person) for g in groups]
@@ -119,11 +133,12 @@ def _marked(asked: list[_Asked], solve: Solver, person: Ints) -> list[tuple[_Pla
     fresh = {id(each.question.released): replace(each.question.released) for each in asked}
     questions = [replace(e.question, released=fresh[id(e.question.released)]) for e in asked]
     with one_thread():
-        solved = zip(asked, questions, solve(questions), strict=True)
-        found += [
-            (e.place, mark(own, guesses, person, e.pool_sizes, e.finds_risks))
-            for e, own, guesses in solved
-        ]
+        for each, question, guesses in zip(asked, questions, solve(questions), strict=True):
+            marks = mark(question, guesses, person, each.pool_sizes, each.finds_risks)
+            if each.threat:
+                bags = attack_bags(question, guesses, person, each.threat)
+                marks = replace(marks, whole_person=mark_bags(bags))
+            found.append((each.place, marks))
     return found
 
 

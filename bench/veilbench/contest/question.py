@@ -12,7 +12,7 @@ from veilbench.base.seeds import stream
 from veilbench.contest.context import evidence_tables, indicators
 from veilbench.contest.focus import telling_columns
 from veilbench.contest.released import Released, ViewedRows
-from veilbench.contest.views import NARROW
+from veilbench.contest.views import MOST_ICA_COLUMNS, NARROW
 from veilbench.data.dataset import Context
 from veilbench.goals.goal import Goal
 from veilbench.numerics.scores import Reading, log_likelihood
@@ -52,6 +52,8 @@ class Question:
         views = ["ranks", "as-is", "standardised"]
         if width > 1:
             views += ["whitened", "row-wise", *["unsquashed"] * self.released.is_squashed]
+        if 1 < width <= MOST_ICA_COLUMNS:
+            views.append("independent")
         if width > NARROW:
             views += FOCUSED
         if self.context:

@@ -1,13 +1,13 @@
 """One fold's rows after the frozen release, as an attacker gets them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from veilbench.base.arrays import Floats, Ints, Rng
+from veilbench.base.arrays import Bools, Floats, Ints, Rng
 from veilbench.contest.views import VIEWS
 from veilbench.data.splits import Split
 from veilbench.goals.unclassed import Source
@@ -72,6 +72,20 @@ class Released:
     @property
     def sources(self) -> tuple[str, ...]:
         return SOURCES[: 1 if self.is_unfitted else None]
+
+    def only(self, usable: Bools) -> "Released":
+        """The release of the dataset's rows that are marked as usable."""
+        if usable.all():
+            return self
+        split = self.split
+        return replace(
+            self,
+            split=split.only(usable),
+            known=self.known[:, usable[split.known]],
+            validation=self.validation[usable[split.validation]],
+            test=self.test[usable[split.test]],
+            unmixed=self.unmixed and self.unmixed.only(usable),
+        )
 
     def start_of(self, source: str) -> int:
         """Among the known rows."""

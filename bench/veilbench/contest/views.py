@@ -4,12 +4,14 @@ A defense can shrink, rotate or bury a leak without removing it. Each view undoe
 disguise, working in the release's full precision, and is fitted on a candidate's own rows.
 """
 
+import warnings
 from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 
 from veilbench.base.arrays import Floats, spaced_rows, to_float32
+from veilbench.base.seeds import stream
 from veilbench.contest.whitening import Whitening
 from veilbench.numerics.ranks import MOST_KNOTS, Ranks
 
@@ -18,6 +20,8 @@ View: TypeAlias = Callable[[Floats], Floats]
 NARROW = 32
 ORDER_STATISTICS = 9
 KEPT_VALUES = 4_000_000
+# The cost of a step grows with the square of the columns, and so do the rows that it needs.
+MOST_ICA_COLUMNS, MOST_ICA_ROWS, ICA_STEPS = 128, 8000, 60
 
 
 def as_is(values: Floats) -> View:
@@ -42,6 +46,26 @@ def ranks(values: Floats) -> View:
 
 def whitened(values: Floats) -> View:
     return _ranks_of(Whitening.fit(values), values)
+
+
+def independent(values: Floats) -> View:
+    """The independent components of the whitened values, found by FastICA.
+
+    Whitening is unique only up to a rotation. This finds the original columns again wherever they
+    were independent and not Gaussian.
+    """
+    from sklearn.decomposition import FastICA
+
+    whitening = Whitening.fit(values)
+    sample = whitening(values[spaced_rows(len(values), MOST_ICA_ROWS)])
+    scale = standardised(sample)
+    # The small noise keeps the covariance invertible where a column is constant or repeated.
+    sample = scale(sample) + stream("independent").normal(0, 1e-3, sample.shape)
+    analysis = FastICA(max_iter=ICA_STEPS, tol=1e-3, whiten_solver="eigh", random_state=0)
+    with warnings.catch_warnings(action="ignore"):
+        # Gaussian columns never converge, and the last step's rotation serves as well as any.
+        axes = analysis.fit(sample).components_.T
+    return _ranks_of(lambda rows: scale(whitening(rows)) @ axes, values)
 
 
 def unsquashed(values: Floats) -> View:
@@ -100,6 +124,7 @@ VIEWS: dict[str, Callable[[Floats], View]] = {
     "as-is": as_is,
     "standardised": standardised,
     "whitened": whitened,
+    "independent": independent,
     "unsquashed": unsquashed,
     "row-wise": row_wise,
     "prepared": for_tasks,

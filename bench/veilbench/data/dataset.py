@@ -84,6 +84,11 @@ class Dataset:
     warnings: tuple[Caution, ...] = ()
     # Equal numbers for rows that are alike in the columns that are copied beside a release.
     copied: Ints | None = None
+    # Equal numbers for rows whose cells a file writes exactly alike. A ceiling covers these.
+    cells: Ints | None = None
+    # Whether attackers see how many rows each person has, and the order of a person's rows.
+    shows_sizes: bool = False
+    shows_order: bool = False
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -114,8 +119,15 @@ class Dataset:
             person=number_by_appearance(self.person[rows]),
             together=None if self.together is None else self.together[rows],
             copied=None if self.copied is None else self.copied[rows],
+            cells=None if self.cells is None else self.cells[rows],
             context=self.context and replace(self.context, values=self.context.values[rows]),
         )
+
+    def about(self, secret: Secret) -> Self:
+        """The rows on which one secret can be scored, with no other goal."""
+        alone = replace(self, tasks=(), secrets=(secret,), notes=(), warnings=())
+        usable = secret.labelled & secret.split_rule.scorable(self.person)
+        return alone if usable.all() else alone.narrowed(np.flatnonzero(usable))
 
     def sha256(self) -> str:
         digest = hashlib.sha256(self.inputs.content())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import scipy
 
-from veilbench.base.arrays import Ints
+from veilbench.base.arrays import Bools, Ints
 from veilbench.base.errors import InputError
 from veilbench.base.seeds import stream
 from veilbench.data.dataset import Dataset
@@ -26,6 +26,11 @@ class Split:
     test: Ints
     # The papers' protocol holds nothing but the test rows out from the defense.
     paper: bool = field(default=False, kw_only=True)
+
+    def only(self, usable: Bools) -> "Split":
+        """The same parts, with only the dataset's rows that are marked as usable."""
+        parts = self.defense, self.held_out, self.validation, self.test
+        return Split(*(rows[usable[rows]] for rows in parts), paper=self.paper)
 
     @property
     def fitting(self) -> Ints:
@@ -65,7 +70,7 @@ def by_split_rule(dataset: Dataset) -> list[Dataset]:
 
 def check_scorable(dataset: Dataset) -> None:
     for goal in (*dataset.tasks, *dataset.secrets):
-        if goal.scored and len(np.unique(goal.values)) < 2:
+        if goal.scored and len(np.unique(goal.values[goal.labelled])) < 2:
             raise InputError(f"{goal.name} has only one value, so there is nothing to guess.")
     try:
         make_splits(dataset, 0)
@@ -93,11 +98,14 @@ def units(dataset: Dataset) -> Ints:
 
 
 def _strata(dataset: Dataset) -> Ints:
-    """Equal numbers for the rows that agree in every secret which is scored on this split."""
+    """Equal numbers for the rows that agree in this split's secrets, and lack the same tasks."""
     rule, stratum = dataset.split_rules[0], np.zeros(len(dataset), np.int64)
     for secret in (e for e in dataset.labelled.secrets if e.scored and e.split_rule is rule):
         for each in secret.questions():
-            stratum = np.unique(stratum * each.classes + each.values, return_inverse=True)[1]
+            mixed = stratum * (each.classes + 1) + each.values + 1
+            stratum = np.unique(mixed, return_inverse=True)[1]
+    for task in dataset.labelled.tasks:
+        stratum = np.unique(2 * stratum + task.labelled, return_inverse=True)[1]
     return stratum
 
 
@@ -114,5 +122,8 @@ def make_splits(dataset: Dataset, seed: int, paper: bool = False) -> list[Split]
         parts = (~held & (fifth != fold), held & (half == 0), held & (half == 1), fifth == fold)
         if not all(part.any() for part in parts):
             raise InputError("Too many rows belong together, or to one person, to fill five folds.")
+        for goal in (*dataset.tasks, *dataset.secrets):
+            if goal.scored and not all(goal.labelled[part].any() for part in parts):
+                raise InputError(f"Too few people have a value of {goal.name} to fill five folds.")
         splits.append(Split(*(rng.permutation(np.flatnonzero(p)) for p in parts), paper=paper))
     return splits

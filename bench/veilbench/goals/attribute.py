@@ -61,6 +61,13 @@ class Attribute(Secret):
         amounts = None if self.amounts is None else self.amounts[rows]
         return replace(super().take(rows), amounts=amounts)
 
+    def spread(self, rows: Ints, count: int) -> Self:
+        amounts = None
+        if self.amounts is not None:
+            amounts = np.full(count, np.nan)
+            amounts[rows] = self.amounts
+        return replace(super().spread(rows, count), amounts=amounts)
+
     @cached_property
     def groups(self) -> Sequence[Group]:
         """Each class, and ranges narrower than the classes. Of two classes, the rarer will do."""
@@ -69,7 +76,7 @@ class Attribute(Secret):
             name = self.class_names[label] if self.class_names else f"class {label}"
             return Group(name, [label], lambda rows: self.values[rows] == label)
 
-        rarest = int(np.bincount(self.values, minlength=self.classes).argmin())
+        rarest = int(np.bincount(self.values[self.labelled], minlength=self.classes).argmin())
         classes = map(of_class, range(self.classes) if self.classes > 2 else [rarest])
         return [*classes, *(() if self.amounts is None else self._ranges(self.amounts))]
 
@@ -92,10 +99,11 @@ class Attribute(Secret):
         for low, high in np.unique(ends, axis=0):
             yield of_range(low, high)
 
-    def bounds(self, rows: Ints, group: Ints, unit: Ints) -> Sequence[Bound]:
-        present, truth = np.unique(self.values), self.values[rows]
+    def bounds(self, rows: Ints, group: Ints, unit: Ints, weight: Floats) -> Sequence[Bound]:
+        present, truth = np.unique(self.values[self.labelled]), self.values[rows]
         # Of two classes, each has the other's AUC.
-        return [auc_bound(group, truth == label, unit) for label in present[len(present) == 2 :]]
+        labels = present[1:] if len(present) == 2 else present
+        return [auc_bound(group, truth == label, unit, weight) for label in labels]
 
     def ceiling_by_epsilon(self, epsilon: float) -> float:
         return auc_by_epsilon(epsilon)

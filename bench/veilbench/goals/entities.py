@@ -26,8 +26,8 @@ class Entities(Attribute):
     def indicators(self) -> Floats:
         return self.values.astype(np.float32)
 
-    def bounds(self, rows: Ints, group: Ints, unit: Ints) -> Sequence[Bound]:
-        return [auc_bound(group, named == 1, unit) for named in self.values[rows].T]
+    def bounds(self, rows: Ints, group: Ints, unit: Ints, weight: Floats) -> Sequence[Bound]:
+        return [auc_bound(group, named == 1, unit, weight) for named in self.values[rows].T]
 
     def guessed(self, fold: Sequence[Details]) -> Reading:
         return micro_f1(np.sum([each.hits for each in fold], axis=0))

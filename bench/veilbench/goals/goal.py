@@ -20,6 +20,7 @@ from veilbench.numerics.scores import (
 from veilbench.records.record import Leakage
 
 FOLDS = 5
+UNLABELLED = -1
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,11 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True)
 class Goal:
-    """One thing to be learned from a release. `values` holds a class number for each row."""
+    """One thing to be learned from a release.
+
+    `values` holds a class number for each row, or `UNLABELLED` where a user's file has none. Such
+    rows are not scored, and a defense gets imputed labels for them.
+    """
 
     # Its kind as records name it, and the form of its values as plug-ins and hashes see it.
     title: ClassVar[str]
@@ -82,6 +87,13 @@ class Goal:
     def metric(self) -> str:
         """The name of its headline metric."""
         return "auc"
+
+    @property
+    def labelled(self) -> Bools:
+        """Whether each row has a label."""
+        return np.asarray(
+            (self.values if self.values.ndim == 1 else self.values[:, 0]) != UNLABELLED
+        )
 
     def content(self) -> bytes:
         """Whatever beside its `values` can affect a result, for hashing."""
@@ -136,6 +148,12 @@ class Goal:
         soft = None if self.soft is None else self.soft[rows]
         return replace(self, values=self.values[rows], soft=soft)
 
+    def spread(self, rows: Ints, count: int) -> Self:
+        """The same labels as these `rows` among `count`, of which the others are unlabelled."""
+        values = np.full(count, UNLABELLED)
+        values[rows] = self.values
+        return replace(self, values=values)
+
     def narrowed(self, rows: Ints) -> Self:
         """As if there had only ever been these rows."""
         return self.take(rows)
@@ -145,10 +163,10 @@ class Secret(Goal):
     is_secret = True
     split_rule: ClassVar[SplitRule]
     # What its ceiling is for.
-    new_row: ClassVar[str] = "a random row of new people"
+    new_row: ClassVar[str] = "one row of a random new person"
 
-    def bounds(self, rows: Ints, group: Ints, unit: Ints) -> Sequence[Bound]:
-        """On the scores whose mean is its metric. `group` and `unit` are those of `rows`."""
+    def bounds(self, rows: Ints, group: Ints, unit: Ints, weight: Floats) -> Sequence[Bound]:
+        """Bounds on the scores whose mean is its metric. The last three are those of `rows`."""
         return ()
 
     def ceiling_by_epsilon(self, epsilon: float) -> float:

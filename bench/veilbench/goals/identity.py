@@ -44,7 +44,8 @@ class Identity(Secret):
         """The people are the classes, and no sample."""
         return Sampling(person, within=unit)
 
-    def bounds(self, rows: Ints, group: Ints, unit: Ints) -> Sequence[Bound]:
+    def bounds(self, rows: Ints, group: Ints, unit: Ints, weight: Floats) -> Sequence[Bound]:
+        """The people and their numbers of rows are no sample, so every row counts alike."""
         return [map_at_5_bound(group, self.values[rows], unit)]
 
     def ceiling_by_epsilon(self, epsilon: float) -> float:

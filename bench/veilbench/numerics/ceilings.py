@@ -35,21 +35,26 @@ def number_alike(values: Floats) -> Ints:
     return np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_inverse=True)[1]
 
 
-def auc_bound(group: Ints, has: Bools, unit: Ints) -> Bound:
-    """For one class against the rest. Groups in the order of their share of it are the best."""
+def auc_bound(group: Ints, has: Bools, unit: Ints, weight: Floats | float = 1.0) -> Bound:
+    """For one class against the rest. Groups in the order of their share of it are the best.
+
+    `weight` is how much each row counts.
+    """
     if has.all() or not has.any():
         return Bound(1.0, 0.0)
-    inside, outside = _shares(group, has)
+    inside, outside = _shares(group, has, weight)
     order = np.argsort(np.arctan2(inside, outside))
     best = inside[order] @ (np.cumsum(outside[order]) - outside[order] / 2)
-    own, others = _shares(unit, has)
+    own, others = _shares(unit, has, weight)
     # Two rows of one unit are no fair draw of a pair, so all such pairs go to the attacker.
     return Bound(float(best + own @ others), float(np.sum((own + others) ** 2)))
 
 
-def _shares(owner: Ints, has: Bools) -> tuple[Floats, Floats]:
+def _shares(owner: Ints, has: Bools, weight: Floats | float) -> tuple[Floats, Floats]:
     """Each owner's share of the rows in the class, and of those outside it."""
-    inside, outside = (np.bincount(owner, side) / side.sum() for side in (has, ~has))
+    inside, outside = (
+        np.bincount(owner, side) / side.sum() for side in (has * weight, ~has * weight)
+    )
     return inside, outside
 
 

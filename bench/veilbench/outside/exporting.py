@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 import shutil
-import uuid
+from contextlib import ExitStack
 from pathlib import Path
 from string import Template
 
@@ -16,7 +16,7 @@ from veilbench.base.spelling import count
 from veilbench.datasets.described import is_description
 from veilbench.datasets.loader import LoadOptions
 from veilbench.files.hashes import files_sha256
-from veilbench.files.writing import resolved, writing
+from veilbench.files.writing import partial_beside, resolved, writing
 from veilbench.outside.frames import Frames, frames_of
 from veilbench.outside.manifest import FIT, INPUTS, MANIFEST, Manifest, Written, folds_of
 from veilbench.protocol.outside import queries_of
@@ -44,12 +44,13 @@ def write_export(
     if request.cell().encoder.shares_the_text:
         raise InputError("That encoder takes no defense. Use lstm or hf:MODEL.")
     target = resolved(folder)
-    partial = target.parent / f".{uuid.uuid4().hex}.partial"
-    with writing(folder):
-        if target.exists() and (not target.is_dir() or any(target.iterdir())):
-            raise InputError(f"{folder} exists already, and is left as it is. Name a new folder.")
-        partial.mkdir(parents=True)
-    try:
+    with ExitStack() as stack:
+        with writing(folder):
+            if target.exists() and (not target.is_dir() or any(target.iterdir())):
+                raise InputError(
+                    f"{folder} exists already, and is left as it is. Name a new folder."
+                )
+            partial = stack.enter_context(partial_beside(target, is_folder=True))
         manifest = _fill(partial, folder, request, device, stages)
         with writing(folder):
             # An empty folder may be someone's working directory, so it stays. The manifest, which
@@ -57,8 +58,6 @@ def write_export(
             target.mkdir(exist_ok=True)
             for path in sorted(partial.iterdir(), key=lambda each: each.name == MANIFEST):
                 shutil.move(path, target / path.name)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
     return manifest
 
 

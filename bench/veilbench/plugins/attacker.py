@@ -95,4 +95,7 @@ class Attacker(Plugin):
 
     def fit_many(self, lessons: Sequence[Lesson]) -> Iterable[Scorer]:
         """One scorer a lesson, made when asked for, so that large ones need not coexist."""
-        return map(self.fit, lessons)
+        for lesson in lessons:
+            with self.seeded(lesson.rng):
+                scorer = self.fit(lesson)
+            yield scorer

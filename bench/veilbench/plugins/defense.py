@@ -46,6 +46,11 @@ class Sample:
             self.inputs.take(rows), tasks, secrets, self.person[rows], self.rng, unit=unit
         )
 
+    def with_every_task(self) -> "Sample":
+        """Only the rows that have a label for each task."""
+        complete = np.all([np.ones(len(self.person)), *(e.labelled for e in self.tasks)], axis=0)
+        return self if complete.all() else self.take(np.flatnonzero(complete))
+
     def needed(self, kind: Literal["tasks", "secrets"]) -> tuple[Goal, ...]:
         labels = self.tasks if kind == "tasks" else self.secrets
         if not labels:
@@ -79,6 +84,10 @@ class Fitted:
     adversaries: Mapping[str, Scorer] = field(default_factory=dict)
     # Figures for the record, which must describe no single person.
     found: Mapping[str, float] = field(default_factory=dict)
+    # Whether the fit drew from torch, `random` or NumPy's global generator.
+    used_global_generators: bool = False
+    # What the user should be told about this fit.
+    warnings: tuple[str, ...] = ()
 
     def apply(self, inputs: Inputs, rng: Rng) -> Floats:
         """To a table, or to any inputs if it has its own `encode`."""
@@ -132,8 +141,15 @@ class Defense(Plugin):
     changes_nothing: ClassVar[bool] = False
     # Whether each released column still stands for the input's column in its place.
     keeps_columns: ClassVar[bool] = False
+    # Whether `public_categories` keeps the names of those columns from giving anyone away.
+    names_privately: ClassVar[bool] = False
     # Whether it writes the columns as ranges and sets, on which people can be counted.
     forms_groups: ClassVar[bool] = False
+    # Whether its release stores quantiles or thresholds of the values. A real release is then
+    # fitted on values that at least five people share.
+    stores_cut_points: ClassVar[bool] = False
+    # Whether an unlucky fit can lose the task. A real release is then checked, and fitted again.
+    may_collapse: ClassVar[bool] = False
     # Whether its fits come out much alike, although they draw random numbers.
     is_steady: ClassVar[bool] = False
     # Up to eight settings that span its curve, for a sweep that is given no list.
@@ -152,6 +168,17 @@ class Defense(Plugin):
         """Whether it uses `rows.values`, which can take an encoder's training to make."""
         return True
 
+    def for_real_release(self) -> Self:
+        """The settings to use for rows that will really be shared, if a benchmark's are unsafe."""
+        return self
+
+    def public_categories(
+        self, column: str, values: Sequence[str], person: Ints, columns: int
+    ) -> Sequence[str] | None:
+        """The values of a column of text that may name released columns, in a table of so many
+        `columns`. None leaves them as the values that at least five people have."""
+        return None
+
     def guarantee(self) -> str | None:
         """What is proved about the release, if anything, in a sentence."""
         return None
@@ -167,4 +194,9 @@ class Defense(Plugin):
     @classmethod
     def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Fitted]:
         """Defenses that gain from training side by side override this."""
-        return [Fitted(defense.fit(rows)) for defense, rows in jobs]
+        fitted = []
+        for defense, rows in jobs:
+            with defense.seeded(rows.rng) as were_used:
+                release = defense.fit(rows)
+                fitted.append(Fitted(release, used_global_generators=were_used()))
+        return fitted

@@ -3,14 +3,17 @@
 import importlib
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
+from veilbench.base.arrays import Rng
 from veilbench.base.errors import InputError, unknown
+from veilbench.base.seeds import seeded_globals
 from veilbench.base.spelling import spell
 from veilbench.plugins.versions import AS_DEFINED, is_built_in, source_sha256
 
@@ -44,6 +47,10 @@ class Plugin(BaseModel):
         super().__init_subclass__(**options)
         if not is_built_in(cls):
             setattr(cls, AS_DEFINED, source_sha256(cls))
+
+    def seeded(self, rng: Rng) -> AbstractContextManager[Callable[[], bool]]:
+        """Seeds the global generators while a user's code runs. Built-ins never use them."""
+        return nullcontext(lambda: False) if is_built_in(type(self)) else seeded_globals(rng)
 
     def outside_input(self) -> str:
         """Anything beyond the settings that shapes its work, such as a file's content."""

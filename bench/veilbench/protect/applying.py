@@ -3,12 +3,15 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from veilbench.base.errors import Failure, InputError, attempt
 from veilbench.data.dataset import Table
-from veilbench.files.cells import number
+from veilbench.files.cells import folded, number
 from veilbench.plugins.defense import Defense
 from veilbench.plugins.plugin import find
 from veilbench.plugins.versions import is_built_in
@@ -16,8 +19,8 @@ from veilbench.protect import saving
 from veilbench.protect.cautions import garbled, small_groups, uncovered
 from veilbench.protect.exposing import Written
 from veilbench.protect.output import Output
-from veilbench.records.record import Exposure, Record
-from veilbench.report.gate import too_many_unique
+from veilbench.records.record import Exposure, Record, Verdict
+from veilbench.report import gate
 from veilbench.report.limits import Limits
 from veilbench.report.proof import covers, file_verdict
 from veilbench.running import catalog
@@ -41,8 +44,8 @@ class Applied:
     proof: list[str]
     audit: Record | None = None
     exposure: Exposure | None = None
-    # If there are any, nothing was written.
-    objections: Sequence[str] = ()
+    # Unless it is absent or a pass, nothing was written.
+    verdict: Verdict | None = None
 
 
 def apply_saved(
@@ -68,21 +71,22 @@ def apply_saved(
     else:
         frame = source.read([*read, *named])
     table = encode_features(frame := _lined_up(frame, saved), saved.features)
+    if output.needs_harmless_order:
+        output.refuse_order(_secrets_in_order(frame, saved, person))
     released = attempt(lambda: saved.protection(table))
     if isinstance(released, Failure):
         raise InputError(f"The release in {folder} cannot be applied. {released.reason}")
     written = Written(frame, table, released, saved.protection, saved.features, output.kept)
-    exposure, readable, limits = (
-        written.exposure(person, known),
-        written.readable,
-        Limits.of(limits),
-    )
+    exposure, limits = written.exposure(person, known), Limits.of(limits)
     limits.check_names((), has_link=False, has_groups=bool(exposure))
-    if objections := too_many_unique(exposure, limits):
-        return Applied(saved, released, "", [], [], None, exposure, objections)
-    output.write(frame, released, readable)
+    verdict = gate.verdict_of([*gate.on_unique(exposure, limits)]) if limits != Limits() else None
+    if verdict and verdict.reasons:
+        return Applied(saved, released, "", [], [], None, exposure, verdict)
+    if output.is_shuffled:
+        written = written.take(output.in_order(np.arange(len(frame))))
+    output.write(written.frame, written.released, readable := written.readable)
     fitted_rows = saving.sha256_of(table) == saved.fitted_on_sha256
-    beside = uncovered(saved.protection.keeps_columns, saved.features, output.kept, bool(proved))
+    beside = uncovered(saved.lists_categories, saved.features, output.kept, bool(proved))
     found = [each.text for each in (*frame.warnings, *beside, *garbled(output.kept_columns(frame)))]
     found += [each.text for each in small_groups(readable) if saved.proof or not fitted_rows]
     if fitted_rows and not saved.proof:
@@ -91,13 +95,33 @@ def apply_saved(
         proved = f"None for the file, which has kept columns. For the other columns alone: {proved}"
     if not saved.proof:
         proved = proved or "None. An audit of the file measures what still leaks."
-        return Applied(saved, released, proved, found, [], None, exposure)
+        return Applied(saved, released, proved, found, [], None, exposure, verdict)
     gaps = [*saved.proof.gaps(frame, table, [each.name for each in output.kept_columns(frame)])]
     gaps += [FOR_A_PROVED_FILE] * bool(gaps)
     audit = saved.proof.record
     said = [*file_verdict(audit, gaps), saved.proof.checks(frame)]
-    audit = audit.model_copy(update={"file_is_proved": covers(audit, gaps), "exposure": exposure})
-    return Applied(saved, released, proved or "", found, said, audit, exposure)
+    of_file = {"file_is_proved": covers(audit, gaps), "exposure": exposure, "verdict": verdict}
+    audit = audit.model_copy(update=of_file)
+    return Applied(saved, released, proved or "", found, said, audit, exposure, verdict)
+
+
+def _secrets_in_order(frame: Frame, saved: saving.Saved, person: str | None) -> list[str]:
+    """Of the release's secrets that this file holds, those that its order gives away."""
+    # Without a header, a number names the same column only if none was left out.
+    is_whole = len(frame.columns) == saved.columns
+    present = {folded(each.name) for each in frame.columns if each.named or is_whole}
+    if person is None and saved.person and folded(saved.person) in present:
+        person = saved.person
+    found = []
+    for secret in (each for each in saved.secrets if folded(each) in present):
+        from veilbench.tables.order import secrets_in_order
+        from veilbench.tables.roles import Roles, assign_roles
+
+        roles = Roles([secret], person=person, features=[saved.features[0].column])
+        # A batch may be too small to have two classes, and its order then tells nothing.
+        with suppress(InputError):
+            found += secrets_in_order(assign_roles(frame, roles, "release"))
+    return found
 
 
 def stated_guarantee(saved: saving.Saved, folder: Path) -> str | None:
@@ -133,6 +157,8 @@ def stated_guarantee(saved: saving.Saved, folder: Path) -> str | None:
     covered = "each row that the defense was not fitted on"
     if ".json" in str(saved.settings).lower():
         covered += ", and for those too if the bounds were declared as its settings say"
+    elif saved.names_privately:
+        covered += ", and for those too if the bounds were estimated privately as its settings say"
     return (
         f"Local differential privacy with ε = {amount:g} for {covered}. A person with n rows "
         "spends n × ε, and each new release of a row spends it again."

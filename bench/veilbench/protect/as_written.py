@@ -1,21 +1,23 @@
-"""The protected rows as a dataset of their own, for attackers who get the file."""
+"""The protected file, as the attackers who get it see it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from veilbench.base.cautions import Caution, CautionKind
-from veilbench.data.dataset import Dataset, Table
+from veilbench.base.cautions import CautionKind
+from veilbench.data.dataset import Table
 from veilbench.plugins.defense import proved_epsilon
 from veilbench.plugins.independence import may_mix_rows
+from veilbench.protect.exposing import Written
 from veilbench.protect.protection import Protection
 from veilbench.protocol.cell import Origin
-from veilbench.records.record import NoCeiling
-from veilbench.tables.as_written import Labelled, beyond_tidying, telling_spellings
-from veilbench.tables.features import learn_features
-from veilbench.tables.frame import Column, Frame
-from veilbench.tables.roles import AssignedTable
+from veilbench.records.record import NoCeiling, SideChannelKind
+from veilbench.tables.as_written import exact_cells
+from veilbench.tables.order import secrets_in_order
+from veilbench.tables.roles import AssignedTable, Roles
+from veilbench.tables.shared_file import SharedFile, encode_as_written, side_columns
+
+ATTACKED_APART = (SideChannelKind.PERSON_ID, SideChannelKind.ROW_INDEX)
 
 
 def origin_of(protection: Protection, table: Table, has_kept: bool) -> Origin:
@@ -27,18 +29,32 @@ def origin_of(protection: Protection, table: Table, has_kept: bool) -> Origin:
 
 
 def as_written(
-    frame: Frame, assigned: AssignedTable, released: Table, kept: Sequence[Column]
-) -> Dataset:
-    """Kept columns are released too, so attackers get them."""
-    data, values, found = assigned.dataset, released.values, list[Caution]()
-    if kept:
-        features, table, found = learn_features(frame, kept)
-        extras = beyond_tidying(frame, dict(zip(kept, features, strict=True)), table)
-        values = np.hstack([values, table.values, *(each.values for each in extras)])
-        found += telling_spellings(
-            extras, Labelled(data.labelled.secrets, assigned.rows, data.person)
-        )
-    notes = tuple(f"The attackers also see the kept column {column.name}." for column in kept)
-    found += [each for each in data.warnings if each.kind == CautionKind.UNSURE_MATCH]
-    inputs = Table(values[assigned.rows])
-    return replace(data, inputs=inputs, notes=notes, warnings=tuple(found), dropped={})
+    written: Written, assigned: AssignedTable, roles: Roles, has_order: bool
+) -> SharedFile:
+    """Kept columns join the released values. A kept id or row index is attacked on its own."""
+    frame, data, values = written.frame, assigned.dataset, written.released.values
+    kept, secret = frame.find_all(written.kept), frame.find_all(roles.secrets)
+    groups = side_columns(frame, roles, [each for each in kept if each not in secret])
+    apart = {kind: own for kind, own in groups.items() if kind in ATTACKED_APART}
+    encoded = {kind: encode_as_written(frame, own, assigned, kind) for kind, own in apart.items()}
+    warnings = [each for each in data.warnings if each.kind == CautionKind.UNSURE_MATCH]
+    if joined := [each for each in kept if not any(each in own for own in apart.values())]:
+        shared = encode_as_written(frame, joined, assigned, SideChannelKind.OTHER_COLUMNS)
+        values = np.hstack([values, shared.seen.values]) if shared.seen else values
+        warnings += shared.warnings
+    data = replace(
+        data,
+        inputs=Table(values[assigned.rows]),
+        cells=exact_cells([*kept, *written.readable], len(frame))[assigned.rows],
+        notes=tuple(f"The attackers also see the kept column {each.name}." for each in kept),
+        warnings=tuple(warnings),
+        shows_sizes=True,
+        shows_order=has_order,
+    )
+    return SharedFile(
+        data,
+        replace(assigned.every_row, inputs=Table(values), shows_sizes=True, shows_order=has_order),
+        {kind: shared.seen for kind, shared in encoded.items() if shared.seen},
+        assigned.rare,
+        secrets_in_order(assigned) if has_order else (),
+    )

@@ -19,11 +19,11 @@ def limits_on_fitted_rows(defense: Defense, data: Dataset, roles: Roles) -> list
 
 
 def release_cautions(
-    defense: Defense, assigned: AssignedTable, roles: Roles, frame: Frame, shuffled: bool = False
+    defense: Defense, assigned: AssignedTable, roles: Roles, frame: Frame
 ) -> Iterator[Caution]:
-    data = assigned.dataset
     proved = defense.guarantee() is not None
-    yield from uncovered(defense.keeps_columns, assigned.features, roles.kept, proved)
+    lists_categories = defense.keeps_columns and not defense.names_privately
+    yield from uncovered(lists_categories, assigned.features, roles.kept, proved)
     named = *roles.secrets, roles.person, roles.text, roles.recover
     revealing = [frame.find(name) for name in filter(None, named)]
     for column in map(frame.find, dict.fromkeys(roles.kept)):
@@ -32,13 +32,6 @@ def release_cautions(
                 f"--keep writes {column.name} as it is, for anyone to read."
             )
     yield from garbled(map(frame.find, dict.fromkeys(roles.kept)))
-    for secret in () if shuffled else data.labelled.secrets:
-        shares = np.bincount(secret.values) / len(data)
-        if np.mean(np.diff(secret.values) != 0) < (1 - np.sum(shares**2)) / 2:
-            yield CautionKind.DISCLOSED(
-                f"The rows are grouped by {secret.name}, and the output keeps their order. Shuffle "
-                "it before you share it."
-            )
 
 
 def garbled(kept: Iterable[Column]) -> Iterator[Caution]:
@@ -52,10 +45,10 @@ def garbled(kept: Iterable[Column]) -> Iterator[Caution]:
 
 
 def uncovered(
-    keeps_columns: bool, features: Sequence[Feature], kept: Sequence[str], proved: bool
+    lists_categories: bool, features: Sequence[Feature], kept: Sequence[str], proved: bool
 ) -> Iterator[Caution]:
     """What is written beside the released values."""
-    if keeps_columns and any(each.kind == "category" for each in features):
+    if lists_categories and any(each.kind == "category" for each in features):
         yield CautionKind.DISCLOSED(
             "The written columns list the common categories, with no protection."
         )

@@ -14,7 +14,7 @@ from veilbench.base.threads import cores
 from veilbench.data.dataset import Dataset, table_values
 from veilbench.goals.goal import FOLDS
 from veilbench.plugins.defense import along
-from veilbench.records.record import Record, Tried
+from veilbench.records.record import Estimate, Record, Tried
 from veilbench.records.shares import as_share
 from veilbench.report.limits import LINK, UNIQUE, Limits
 from veilbench.running.auditing import Audit, folds_for
@@ -26,8 +26,10 @@ from veilbench.training.device import choose_device
 
 # Of the utility: what a proved defense may cost beside the best one.
 ABOUT_AS_GOOD = 0.03
-# Folds are added until this many validation rows choose.
-ENOUGH_VALIDATION_ROWS = 1000
+# A candidate's ceiling rests on 60% as many rows as the release's own will.
+PROOF_ROWS_SHARE = 0.6
+# Folds are added until this many validation people choose.
+ENOUGH_VALIDATION_PEOPLE = 1000
 # A table with more columns is taken for an embedding.
 MOST_TABLE_WIDTH = 128
 
@@ -68,9 +70,17 @@ def candidates(data: Dataset) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def choose(
-    data: Dataset, audit: Audit, singled_out: Callable[[Request], float], stages: Stages
+    data: Dataset,
+    audit: Audit,
+    singled_out: Callable[[Request], float],
+    stages: Stages,
+    needs_proof: bool = False,
 ) -> Choice:
-    """`singled_out` fits a defense on the file, and gives what the limit on `unique` judges."""
+    """Tries the candidates, and takes the most useful one that is likely to pass the gate.
+
+    `singled_out` fits a defense on the file, and gives what the limit on `unique` judges. With
+    `needs_proof`, a candidate is judged by its ceilings too.
+    """
     limits = Limits.of(audit.fail_above)
     requests = [audit.request(name, settings=own) for name, own in candidates(data)]
     records = _records(requests, data, audit, stages)
@@ -81,7 +91,9 @@ def choose(
     # Where even the undefended rows serve no task, none can be asked to.
     needs_use = _is_useful(done[0][1])
     tries = sum(any(leak.ceiling for leak in r.leakage.values()) for _, r in done) or 1
-    found = [(request, _judged(request, r, limits, tries, needs_use)) for request, r in done]
+    found = [
+        (request, _judged(request, r, limits, tries, needs_use, needs_proof)) for request, r in done
+    ]
 
     def eligible(pairs: Sequence[tuple[Request, Tried]]) -> Iterator[tuple[Request, Tried]]:
         for request, tried in pairs:
@@ -118,7 +130,9 @@ def choose(
 def _records(
     requests: Sequence[Request], data: Dataset, audit: Audit, stages: Stages
 ) -> list[Record]:
-    folds = int(np.clip(-(-2 * FOLDS * ENOUGH_VALIDATION_ROWS // len(data)), 1, folds_for(data)))
+    folds = int(
+        np.clip(-(-2 * FOLDS * ENOUGH_VALIDATION_PEOPLE // data.people), 1, folds_for(data))
+    )
     cells = [replace(each, folds=min(folds, audit.folds or FOLDS)).cell() for each in requests]
     runner, progress = (
         Runner([(cell, data) for cell in cells]),
@@ -137,21 +151,31 @@ def _is_useful(record: Record) -> bool:
     return any(own.low > chance.value for own, chance in pairs if own and chance)
 
 
-def _judged(request: Request, record: Record, limits: Limits, tries: int, needs_use: bool) -> Tried:
-    """No score of a test row is read. A ceiling is raised, so that it holds for any pick."""
+def _judged(
+    request: Request, record: Record, limits: Limits, tries: int, needs_use: bool, needs_proof: bool
+) -> Tried:
+    """Judges single rows and whole people as the gate will. No score of a test row is read.
+
+    A ceiling is raised, so that it holds for any pick.
+    """
     scores, excess, cautious, proved = {}, [-1.0], [-1.0], list[bool]()
     for name, leak in record.leakage.items():
-        own, limit = leak.validation, limits.of_secret(name)
-        scores[name] = own.value if own else 1.0
-        if limit is not None:
-            proved.append((leak.ceiling_among(tries) or 2) <= limit)
-            excess.append(scores[name] - limit)
-            cautious.append(
-                -1 if proved[-1] else (scores[name] + (own.high if own else 1)) / 2 - limit
-            )
+        row = leak.validation or Estimate(value=1, low=1, high=1)
+        person = leak.whole_person.validation if leak.whole_person else None
+        scores[name] = max(row.value, person.value if person else 0)
+        if (limit := limits.of_secret(name)) is None:
+            continue
+        proved.append((leak.ceiling_among(tries) or 2) <= limit)
+        excess.append(scores[name] - limit)
+        # The gate needs the upper end of the test rows' interval to be within the limit.
+        cautious += [0 if proved[-1] else row.high - limit, person.high - limit if person else -1]
+        if needs_proof:
+            margin = leak.proof.margin if leak.proof else 0
+            excess.append((leak.ceiling or 2) - margin * (1 - PROOF_ROWS_SHARE**0.5) - limit)
     if LINK in limits.named:
-        linked = record.link.validation if record.link else None
-        scores[LINK] = 1.0 if linked is None else linked
+        links = (record.link, record.link.whole_person) if record.link else ()
+        found = [each.validation for each in links if each and each.validation is not None]
+        scores[LINK] = max(found, default=1.0)
         excess.append(scores[LINK] - limits.named[LINK])
     return Tried(
         defense=record.defense.name,

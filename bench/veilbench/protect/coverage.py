@@ -12,6 +12,7 @@ from veilbench.base.errors import InputError
 from veilbench.base.spelling import count
 from veilbench.data.dataset import Table
 from veilbench.goals.kinds import kind_of
+from veilbench.protect.precision import Precision
 from veilbench.records.record import Record
 from veilbench.tables import cells
 from veilbench.tables.frame import Frame
@@ -48,6 +49,8 @@ class SavedProof:
     unseen_people: Ints
     # The share of the rows kept out that happen to equal a fitted one.
     twins: float
+    # Of the fitted rows. Releases of format 2 lack it.
+    precision: Precision | None = None
 
     @property
     def record(self) -> Record:
@@ -66,6 +69,13 @@ class SavedProof:
                     "tell whether these are other people's."
                 )
             yield text
+        if self.precision is None:
+            yield "The release is too old to tell new rows from fitted ones that were rounded."
+        elif self.precision.differs(table.values):
+            yield (
+                "Its numbers are not written to the precision of the fitted rows, so it may hold "
+                "fitted rows that were rounded."
+            )
         if unscored := int(np.isin(rows, self.unlabelled_rows).sum()):
             yield f"It has {count(unscored, 'row')} that the audit left out for lack of a label."
         by_luck = 2 * self.twins * max(len(rows) / len(self.fitted_rows), 1) + MOST_REPEATS
@@ -76,7 +86,7 @@ class SavedProof:
 
     def checks(self, frame: Frame) -> str:
         """How far `gaps` can be trusted."""
-        text = "Fitted rows were looked for by their values, which misses any that were rounded."
+        text = "Fitted rows were looked for by their values, and by the precision of the numbers."
         if self.person and self._people(frame) is None:
             text += f" Its people could not be checked, since it has no column {self.person}."
         if len(self.unlabelled_rows):

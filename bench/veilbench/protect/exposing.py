@@ -85,6 +85,7 @@ class Written:
             written=np.hstack([self.released.values, *beside]),
             person=known.person,
             group_size=known.sizes,
+            unique_people=known.unique_together,
             copied=alike([each for each in known.columns if each in kept], len(self.frame)),
             replay=replay,
             released=self.released.values,

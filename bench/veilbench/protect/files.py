@@ -1,16 +1,18 @@
 """The job of `bench protect`: from a file to a protected file, by a new release."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from veilbench.base.arrays import Ints
+from veilbench.base.cautions import Caution, CautionKind
 from veilbench.base.errors import Failure, attempt
 from veilbench.base.progress import Stages, quietly
 from veilbench.base.spelling import spell_settings
 from veilbench.data.dataset import Dataset, Table
-from veilbench.numerics.noise import Unseeded
 from veilbench.plugins.defense import Defense
 from veilbench.protect import saving
 from veilbench.protect.as_written import as_written, origin_of
@@ -19,11 +21,11 @@ from veilbench.protect.choosing import choose
 from veilbench.protect.exposing import Written
 from veilbench.protect.keeping_out import KeptOut
 from veilbench.protect.output import Output
-from veilbench.protect.preparing import for_trial, prepared
-from veilbench.protect.protection import Protection
+from veilbench.protect.preparing import for_trial, prepared, with_public_categories
+from veilbench.protect.protection import fit_protection
 from veilbench.protect.texts import TextEmbedding
 from veilbench.protocol.cell import Origin
-from veilbench.records.record import Exposure, NoCeiling, Record, Tried
+from veilbench.records.record import Exposure, GateFinding, NoCeiling, Record, Tried
 from veilbench.report import choice, gate
 from veilbench.report.limits import Limits
 from veilbench.report.protection import Audits
@@ -33,6 +35,7 @@ from veilbench.running.risks import Risks
 from veilbench.tables.formats import Source
 from veilbench.tables.frame import Frame
 from veilbench.tables.groups import Grouped
+from veilbench.tables.order import secrets_in_order
 from veilbench.tables.roles import AssignedTable, Roles
 from veilbench.training.device import choose_device
 
@@ -41,11 +44,17 @@ from veilbench.training.device import choose_device
 class Protected:
     # None if the job stopped before the release was audited.
     audits: Audits | None
-    # If there are any, nothing was written.
-    objections: Sequence[str] = ()
+    # Why nothing was written, if so.
+    reasons: Sequence[str] = ()
     released: Table | None = None
-    doubts: Sequence[str] = ()
     risks: Risks | None = None
+
+
+class Saving(NamedTuple):
+    """Where --save puts the release, and whether it may replace one."""
+
+    folder: Path
+    overwrite: bool = False
 
 
 def protect_file(
@@ -54,27 +63,31 @@ def protect_file(
     request: Request | None,
     audit: Audit,
     output: Output,
-    save: Path | None = None,
+    save: Saving | None = None,
     stages: Stages = quietly,
     prove: bool = False,
     encoder: str | None = None,
 ) -> Protected:
-    """Nothing is written unless every audit gives scores and passes any limit. With no `request`,
-    it chooses the defense."""
+    """Fits a defense, audits its release, and writes it. With no `request`, it chooses the defense.
+
+    Nothing is written unless every audit gives scores and the gate, if there is one, passes.
+    """
     defense, roles = request and request.cell().defense, replace(roles, kept=output.kept)
     # A setting may name a file, such as declared bounds.
     settings = (each for _, each in defense or () if isinstance(each, str) and "." in each)
     output.check(*(inputs := [*source.paths, *settings]))
     if save:
-        saving.check_folder(save, inputs, output.path)
+        saving.check_folder(save.folder, inputs, output.path, save.overwrite)
     frame, assigned, text = prepared(source, roles, encoder, audit.device, stages)
     has_groups = [*map(frame.find, (*roles.known, *roles.kept))] or (
         defense and defense.forms_groups
     )
     audit.check(assigned.dataset, bool(has_groups), not (defense and defense.changes_nothing))
+    if output.needs_harmless_order:
+        output.refuse_order(secrets_in_order(assigned))
     kept_out = KeptOut.of(assigned.dataset, audit.seed) if prove or output.unseen_only else None
-    job = _Job(frame, assigned, text, roles, audit, output, kept_out, stages)
-    return job.protected(request, save) if request else job.by_choice(save)
+    job = _Job(frame, assigned, text, roles, audit, output, save, kept_out, stages)
+    return job.suited_to(request).protected(request) if request else job.by_choice()
 
 
 @dataclass(frozen=True)
@@ -85,35 +98,46 @@ class _Job:
     roles: Roles
     audit: Audit
     output: Output
+    save: Saving | None
     kept_out: KeptOut | None
     stages: Stages
+
+    @property
+    def limits(self) -> Limits:
+        return Limits.of(self.audit.fail_above)
 
     @property
     def for_trial(self) -> Dataset:
         return for_trial(self.assigned, self.output.kept_columns(self.frame))
 
-    def by_choice(self, save: Path | None) -> Protected:
+    def suited_to(self, request: Request) -> "_Job":
+        defense = request.cell().defense
+        return replace(self, assigned=with_public_categories(self.frame, self.assigned, defense))
+
+    def by_choice(self) -> Protected:
         """Confirmed once: to try the next after a failure would be to choose by test rows."""
-        roles, limits = self.roles, Limits.of(self.audit.fail_above)
+        roles, kept_out = self.roles, self.kept_out
         if kept := self.output.kept_columns(self.frame):
             shown = Grouped(self.frame, kept, roles.person, exact=True).summary()
-            if objections := gate.too_many_unique(Exposure(**dict(shown)), limits):
-                why = "No defense changes the kept columns. Keep fewer."
-                return self._without_release([*objections, why], [])
+            verdict = gate.verdict_of([*gate.on_unique(Exposure(**dict(shown)), self.limits)])
+            if verdict.reasons:
+                why = gate.failure("choice", "No defense changes the kept columns. Keep fewer.")
+                return self._without_release([*verdict.reasons, why], [])
 
         def singled_out(request: Request) -> float:
-            if isinstance(made := self._written(request.cell().defense), Failure):
+            if isinstance(fit := self.suited_to(request)._fit(request.cell().defense), Failure):
                 return 1
-            unseen = self.kept_out.unseen if self.kept_out and self.output.unseen_only else None
-            made = made if unseen is None else made.take(self.assigned.rows[unseen])
+            made = fit[0].take(self.assigned.rows[kept_out.fitted]) if kept_out else fit[0]
             return found.singled_out if (found := made.exposure(roles.person, roles.known)) else 0
 
-        request, tried = choose(self.for_trial, self.audit, singled_out, self.stages)
+        # The rows that will prove the release must have no part in choosing it.
+        data = self.for_trial.narrowed(kept_out.fitted) if kept_out else self.for_trial
+        request, tried = choose(data, self.audit, singled_out, self.stages, bool(kept_out))
         if request is None:
-            return self._without_release([choice.outcome(tried)], tried)
-        return self.protected(request, save, tried)
+            return self._without_release([gate.failure("choice", choice.outcome(tried))], tried)
+        return self.suited_to(request).protected(request, tried)
 
-    def _without_release(self, objections: Sequence[str], tried: Sequence[Tried]) -> Protected:
+    def _without_release(self, reasons: Sequence[GateFinding], tried: Sequence[Tried]) -> Protected:
         """The file as it is, so that there is still a record of what was found."""
         audit, data, roles = self.audit, self.assigned.dataset, self.roles
         record = audit.of_rows(audit.undefended(), data, self.stages)
@@ -126,90 +150,124 @@ class _Job:
             record.exposure = Exposure(**dict(grouped.summary(data.secrets, self.assigned.rows)))
         if record.exposure and kept.columns:
             record.exposure.written, record.exposure.has_other_values = kept.summary(), True
-        record.tried = list(tried)
+        record.tried, record.verdict = list(tried), gate.verdict_of(reasons)
         audit.explain(record, data, self.stages)
         risks = None
         if audit.writes_risks and record.status == "ok":
             risks = Risks.of(record, data, self.assigned.rows, self.frame, roles.person, grouped)
-        return Protected(Audits(record, None, None, is_unprotected=True), objections, risks=risks)
+        audits = Audits(record, None, None, is_unprotected=True)
+        return Protected(audits, gate.reasons(record.verdict), risks=risks)
 
-    def _written(self, defense: Defense) -> Written | Failure:
-        data, table = self.assigned.dataset, self.assigned.table or Table(np.zeros((0, 0)))
-        fitted_on = (data.narrowed(self.kept_out.fitted) if self.kept_out else data).labelled
+    def _fit(self, defense: Defense) -> tuple[Written, list[str]] | Failure:
+        """The release of every row, in the input's order, and the warnings about its fit."""
+        assigned, kept_out = self.assigned, self.kept_out
+        data = (
+            assigned.dataset.narrowed(kept_out.fitted).labelled if kept_out else assigned.every_row
+        )
         report = self.stages(
-            f"Fitting {defense.name} on {'60% of the' if self.kept_out else 'all'} rows"
+            f"Fitting {defense.name} on {'60% of the' if kept_out else 'all'} rows"
         )
 
-        def made() -> Written:
-            own = Protection.fit(defense, fitted_on, choose_device(self.audit.device), report)
+        def fit() -> tuple[Written, list[str]]:
+            own, warnings = fit_protection(defense, data, choose_device(self.audit.device), report)
+            table = assigned.table or Table(np.zeros((0, 0)))
             return Written(
-                self.frame, table, own(table), own, self.assigned.features, self.roles.kept
-            )
+                self.frame, table, own(table), own, assigned.features, self.roles.kept
+            ), warnings
 
-        return attempt(made)
+        return attempt(fit)
 
-    def _trial(self, request: Request) -> Record:
-        defense, unseen_only = request.cell().defense, self.output.unseen_only
-        trial = self.audit.run(request, self.for_trial, self.stages)
+    def _cautions(self, defense: Defense, whole: Written, of_fit: list[str]) -> Iterator[Caution]:
         # Under --prove, the verdict says which rows are covered.
-        says_limits = not unseen_only and (not self.kept_out or defense.guarantee())
-        limits = limits_on_fitted_rows(defense, self.assigned.dataset, self.roles)
-        others = release_cautions(defense, self.assigned, self.roles, self.frame, unseen_only)
-        trial.set_cautions([*trial.cautions, *limits * bool(says_limits), *others])
-        return trial
+        if not self.output.unseen_only and (not self.kept_out or defense.guarantee()):
+            yield from limits_on_fitted_rows(defense, self.assigned.dataset, self.roles)
+        yield from release_cautions(defense, self.assigned, self.roles, self.frame)
+        yield from map(CautionKind.NO_UTILITY, of_fit)
+        if self.kept_out:
+            yield from small_groups(whole.readable)
 
-    def protected(
-        self, request: Request, save: Path | None, tried: Sequence[Tried] = ()
-    ) -> Protected:
+    def _saved(self, defense: Defense, whole: Written) -> saving.Saved:
+        frame, person = self.frame, self.roles.person
+        return saving.Saved(
+            defense.name,
+            spell_settings(dict(defense)),
+            defense.guarantee(),
+            saving.sha256_of(whole.table),
+            self.assigned.features,
+            len(frame.columns),
+            whole.protection,
+            text=self.text,
+            secrets=tuple(each.name for each in frame.find_all(self.roles.secrets)),
+            person=person and frame.find(person).name,
+            names_privately=defense.names_privately,
+        )
+
+    def _audit_release(
+        self, whole: Written, folds: int
+    ) -> tuple[Record | None, Record | None, Dataset]:
+        """The audits of all the rows and of those kept out, and the scored rows of the file."""
+        assigned, kept_out, output = self.assigned, self.kept_out, self.output
+        file = as_written(whole, assigned, self.roles, has_order=not output.is_shuffled)
+        how = replace(self.audit, attacks=self.audit.general, folds=folds)
+        of_fitted = of_unseen = None
+        if not output.unseen_only:
+            own = replace(how, origin=Origin(no_ceiling=NoCeiling.FITTED_ROWS))
+            of_fitted = own.of_file(how.undefended(), file, self.stages)
+        if kept_out:
+            own = replace(how, origin=origin_of(whole.protection, whole.table, bool(output.kept)))
+            unseen = file.narrowed(kept_out.unseen, assigned.rows[kept_out.unseen])
+            if output.unseen_only:
+                return None, own.of_file(how.undefended(), unseen, self.stages), unseen.dataset
+            of_unseen = own.of_rows(how.undefended(), unseen.dataset, self.stages)
+        return of_fitted, of_unseen, file.dataset
+
+    def protected(self, request: Request, tried: Sequence[Tried] = ()) -> Protected:
         frame, assigned, roles, kept_out = self.frame, self.assigned, self.roles, self.kept_out
-        defense, limits = request.cell().defense, self.audit.fail_above
-        if (trial := self._trial(request)).status == "failed":
-            return Protected(None, gate.objections(trial, limits))
-        if isinstance(whole := self._written(defense), Failure):
-            return Protected(None, [whole.reason])
-        about = defense.name, spell_settings(dict(defense)), defense.guarantee()
-        fitted_on = saving.sha256_of(whole.table), assigned.features, len(frame.columns)
-        saved = saving.Saved(*about, *fitted_on, whole.protection, text=self.text)
-        if save:
+        defense = request.cell().defense
+        if (trial := self.audit.run(request, self.for_trial, self.stages)).status == "failed":
+            return Protected(None, [f"The audit failed, and has no scores. {trial.error}"])
+        if isinstance(fit := self._fit(defense), Failure):
+            return Protected(None, [fit.reason])
+        whole, of_fit = fit
+        saved = self._saved(defense, whole)
+        if self.save:
             # One that cannot be saved should not wait for the audits.
             saving.packed(saved, type(defense))
-
-        def audited(rows: Dataset, origin: Origin) -> Record:
-            how = replace(self.audit, attacks=self.audit.general, folds=trial.folds, origin=origin)
-            return how.of_rows(how.undefended(), rows, self.stages)
-
-        kept = self.output.kept_columns(frame)
-        data, of_fitted, of_unseen = as_written(frame, assigned, whole.released, kept), None, None
-        if not self.output.unseen_only:
-            of_fitted = audited(data, Origin(no_ceiling=NoCeiling.FITTED_ROWS))
-        if kept_out:
-            origin = origin_of(whole.protection, whole.table, has_kept=bool(kept))
-            of_unseen = audited(data.narrowed(kept_out.unseen), origin)
+        of_fitted, of_unseen, data = self._audit_release(whole, trial.folds)
+        rows: Ints = np.arange(len(frame))
+        scored = assigned.rows
+        if kept_out and of_unseen:
             proof = kept_out.saved(of_unseen, frame, assigned, whole.table, roles)
             saved = replace(saved, proof=proof)
-        written, places = whole, assigned.rows
-        if kept_out and self.output.unseen_only:
-            # No ceiling covers the order, and these rows cannot be lined up with the input anyway.
-            order = Unseeded().permutation(len(kept_out.unseen))
-            written = whole.take(assigned.rows[kept_out.unseen][order])
-            data, places = data.narrowed(kept_out.unseen), np.argsort(order)
+            if self.output.unseen_only:
+                scored = rows = assigned.rows[kept_out.unseen]
+        rows = self.output.in_order(rows)
+        written = whole.take(rows) if self.output.is_shuffled else whole
+        # Where each scored row stands in the written file.
+        places = np.argsort(rows)[np.searchsorted(np.sort(rows), scored)]
 
         if roles.known:
             self.stages("Linking the rows back by the known columns")(0)
         trial.exposure = written.exposure(roles.person, roles.known, data.secrets, places)
-        trial.tried, readable = list(tried), written.readable
-        if kept_out:
-            trial.set_cautions([*trial.cautions, *small_groups(readable)])
+        trial.tried = list(tried)
+        trial.set_cautions([*trial.cautions, *self._cautions(defense, whole, of_fit)])
         self.audit.explain(trial, assigned.dataset, self.stages)
-        audits, risks = Audits.of(trial, of_fitted, of_unseen, has_kept=bool(kept)), None
+        audits = Audits.of(trial, of_fitted, of_unseen, bool(self.output.kept), self.limits)
+        risks = None
         if self.audit.writes_risks and (own := of_fitted or of_unseen) and own.status == "ok":
             known = Grouped(written.frame, written.frame.find_all(roles.known), roles.person)
             grouped = written.shown(roles.person, roles.known) or (known if roles.known else None)
             risks = Risks.of(own, data, places, written.frame, roles.person, grouped)
-        objections, doubts = audits.judged(Limits.of(limits))
-        if objections:
-            return Protected(audits, objections, risks=risks)
-        self.output.write(written.frame, written.released, readable)
-        if save:
-            saving.write(saving.packed(saved, type(defense)), save)
-        return Protected(audits, (), written.released, doubts, risks)
+        if reasons := audits.reasons:
+            return Protected(audits, reasons, risks=risks)
+        self._write(written, saved, type(defense))
+        return Protected(audits, (), written.released, risks)
+
+    def _write(self, written: Written, saved: saving.Saved, defense: type[Defense]) -> None:
+        """The output and the saved release land together, or neither does."""
+        if self.save is None:
+            return self.output.write(written.frame, written.released, written.readable)
+        # Another run may have saved a release there during the audits.
+        saving.check_folder(self.save.folder, (), self.output.path, self.save.overwrite)
+        with saving.placing(saving.packed(saved, defense), self.save.folder) as files:
+            self.output.write(written.frame, written.released, written.readable, files)

@@ -9,6 +9,7 @@ from veilbench.base.errors import InputError
 from veilbench.data.dataset import Dataset, Table
 from veilbench.data.splits import by_split_rule, check_scorable, make_splits
 from veilbench.protect.coverage import SavedProof, person_hashes, row_hashes
+from veilbench.protect.precision import Precision
 from veilbench.records.record import Record
 from veilbench.tables.frame import Frame
 from veilbench.tables.roles import AssignedTable, Roles
@@ -54,4 +55,5 @@ class KeptOut:
             fitted_people=np.unique(people[fitted]),
             unseen_people=np.unique(people[unseen]),
             twins=float(np.isin(rows[unseen], rows[fitted]).mean()),
+            precision=Precision.of(table.values[fitted]),
         )

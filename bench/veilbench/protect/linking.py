@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from veilbench.base.arrays import Floats, Ints, Rng
-from veilbench.goals.link import column_trust
+from veilbench.base.arrays import Floats, Ints, Rng, number_sets
+from veilbench.goals.link import column_trust, match_people
 from veilbench.numerics.affine import Standardiser
 from veilbench.numerics.ceilings import number_alike
 from veilbench.records.record import LinkedBack
 
 MOST_ROWS, MOST_SOUGHT, MOST_PAIRS, MOST_KERNEL_PAIRS = 20_000, 2_000, 8_000, 2_000
+LEAST_PEOPLE_SOUGHT = 200
 PARTS, DRAWS, AT_ONCE, ROWS_EACH = 3, 8, 250, 4
 
 
@@ -25,6 +26,8 @@ class Sides:
     person: Ints
     # The people who are alike on the known columns, for each row.
     group_size: Ints
+    # The people who are like nobody else on them, by one row or by all of theirs.
+    unique_people: Ints
     # Equal for rows that are alike in the kept columns that the outsider knows.
     copied: Ints
     # Runs the defense on rows' known columns, with the others taken from the second rows given.
@@ -63,7 +66,29 @@ def linked_back(sides: Sides, rng: Rng) -> LinkedBack:
         singled_out = len(np.unique(sides.person[alone[share[alone] == 1]])) / people
         found.append((float(share[fair].mean()), singled_out))
     value, singled_out = map(max, zip(*found, strict=True))
+    if len(np.unique(sides.person)) < len(sides.person):
+        singled_out = max(singled_out, _singled_out_whole(sides, rng))
     return LinkedBack(value=value, singled_out=singled_out, candidates=int(sizes.sum()))
+
+
+def _singled_out_whole(sides: Sides, rng: Rng) -> float:
+    """The share of people who stand out on the known columns, and whose written rows, taken
+    together, are nearer to what is known of them than anyone else's are."""
+    people, counts = np.unique(sides.person, return_counts=True)
+    order = rng.permutation(len(people))[:MOST_SOUGHT]
+    # Only as many as fit in the rows that the models take, but enough to tell a match from luck.
+    fitting = max(np.searchsorted(np.cumsum(counts[order]), MOST_ROWS), LEAST_PEOPLE_SOUGHT)
+    sought = np.sort(people[order[:fitting]])
+    rows = np.flatnonzero(np.isin(sides.person, sought))
+    who, shares = sought.searchsorted(sides.person[rows]), []
+    copied = number_sets(sides.copied[rows], who)
+    for expected, seen in (_by_models(sides, rows, rng), _by_replay(sides, rows, rng)):
+        apart = match_people(expected, seen, who).T
+        apart[copied[:, None] != copied] = np.inf
+        picked = apart == apart.min(axis=1, keepdims=True)
+        found = picked.diagonal() & (picked.sum(axis=1) == 1)
+        shares.append(float(np.mean(found & np.isin(sought, sides.unique_people))))
+    return max(shares)
 
 
 def _weighted(expected: Floats, seen: Floats) -> tuple[Floats, Floats]:

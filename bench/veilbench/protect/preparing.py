@@ -11,8 +11,10 @@ from veilbench.base.progress import Stages
 from veilbench.data.dataset import Dataset
 from veilbench.data.texts import number_copies
 from veilbench.goals.neighbours import Neighbours
+from veilbench.plugins.defense import Defense
 from veilbench.protect.texts import PREFIX, TextEmbedding
 from veilbench.tables import cells
+from veilbench.tables.features import Feature, encode_features
 from veilbench.tables.formats import Source
 from veilbench.tables.frame import Column, Frame
 from veilbench.tables.roles import AssignedTable, Roles, assign_roles
@@ -37,15 +39,45 @@ def prepared(
             f"{hidden.name} must not be read back, and --keep would write it as it is."
         )
     if not (roles.text and encoder):
-        return frame, assign_roles(frame, roles), None
+        return frame, assign_roles(frame, roles, "release"), None
     text = TextEmbedding.of((column := frame.find(roles.text)).name, encoder)
     frame = text.added_to(frame, choose_device(device), stages("Embedding the texts"))
     features = [text.feature, *(roles.features or ())]
-    assigned = assign_roles(frame, replace(roles, text=None, features=features))
+    assigned = assign_roles(frame, replace(roles, text=None, features=features), "release")
     data, texts = assigned.dataset, cells.texts(column.take(assigned.rows))
     together = number_copies(texts) if data.together is None else data.together
     notes = (*data.notes, f"{column.name} is embedded by {encoder}.")
     return frame, replace(assigned, dataset=replace(data, together=together, notes=notes)), text
+
+
+def with_public_categories(
+    frame: Frame, assigned: AssignedTable, defense: Defense
+) -> AssignedTable:
+    """Encodes the columns of text again, if the defense says which values may name columns.
+
+    All other values then share one column, so that the width says nothing of any one value.
+    """
+    person, columns = assigned.every_row.person, len(assigned.features)
+
+    def public(feature: Feature) -> Feature:
+        if feature.kind != "category":
+            return feature
+        values = cells.ids(frame.find(feature.column))
+        if (chosen := defense.public_categories(feature.column, values, person, columns)) is None:
+            return feature
+        keys = [*dict.fromkeys(filter(None, map(cells.label_key, chosen)))]
+        return replace(feature, width=len(keys) + 1, categories=tuple(sorted(keys)))
+
+    if (features := tuple(map(public, assigned.features))) == assigned.features:
+        return assigned
+    table = encode_features(frame, features)
+    return replace(
+        assigned,
+        features=features,
+        table=table,
+        dataset=replace(assigned.dataset, inputs=table.take(assigned.rows)),
+        every_row=replace(assigned.every_row, inputs=table),
+    )
 
 
 def for_trial(assigned: AssignedTable, kept: Sequence[Column]) -> Dataset:

@@ -1,6 +1,7 @@
 """A defense fitted for real use: on all the rows, and with no seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -10,6 +11,11 @@ from veilbench.data.dataset import Dataset, Table, table_values
 from veilbench.data.splits import units
 from veilbench.encoders.mlp import MlpEncoder
 from veilbench.numerics.affine import Projection
+from veilbench.numerics.microaggregation import (
+    LEAST_PEOPLE,
+    microaggregated,
+    without_personal_columns,
+)
 from veilbench.numerics.noise import Unseeded
 from veilbench.plugins.defense import (
     Defense,
@@ -22,39 +28,19 @@ from veilbench.plugins.defense import (
     checked_release,
 )
 
+# A fit that keeps less than this share of what its inputs tell of the tasks is made again.
+LEAST_KEPT, MOST_FITS = 0.85, 4
+
 
 @dataclass(frozen=True)
 class Protection:
     release: Release
     encode: Encode | None
     keeps_columns: bool
-    # What limits its guarantee for the rows that it was fitted on, and their hashes in order.
+    # What limits its guarantee for the rows that it was fitted on.
     limits: tuple[str, ...] = ()
+    # Sorted hashes of those rows. Only releases of format 2 have them.
     fitted_rows: Ints | None = None
-
-    @classmethod
-    def fit(
-        cls,
-        defense: Defense,
-        dataset: Dataset,
-        device: str = "cpu",
-        progress: Progress = unreported,
-        rng: Rng | None = None,
-    ) -> "Protection":
-        """Unseeded by default, since a defense may draw a key while it is fitted."""
-        rows = Rows(
-            dataset.inputs,
-            dataset.tasks,
-            dataset.secrets,
-            dataset.person,
-            rng or Unseeded(),
-            table_values(dataset.inputs).copy(),
-            unit=units(dataset),
-        )
-        (fitted,) = defense.fit_many(
-            [(defense, rows)], TrainingSetup(MlpEncoder(), device, progress)
-        )
-        return cls(fitted.release, fitted.encode, defense.keeps_columns)
 
     def __call__(self, table: Table) -> Table:
         values = self.noisy(table)
@@ -72,3 +58,43 @@ class Protection:
         """It protects nothing."""
         vectors = self.encode(table) if self.encode else table.values
         return averaged_release(self.release, vectors, np.random.default_rng(0))
+
+
+def fit_protection(
+    defense: Defense,
+    dataset: Dataset,
+    device: str = "cpu",
+    progress: Progress = unreported,
+    rng: Rng | None = None,
+) -> tuple[Protection, list[str]]:
+    """Fits a defense on every row of a dataset, and gives the warnings about that fit.
+
+    It is unseeded by default, since a defense may draw a key while it is fitted.
+    """
+    from veilbench.training.imputation import with_imputed_labels
+    from veilbench.training.probing import utility_kept
+
+    rng, values = rng or Unseeded(), table_values(dataset.inputs)
+    # With only a handful of people, hiding their values would leave nothing to fit on.
+    if dataset.people >= 2 * LEAST_PEOPLE:
+        hide = microaggregated if defense.stores_cut_points else without_personal_columns
+        values = hide(values, dataset.person)
+    inputs = replace(cast("Table", dataset.inputs), values=values)
+    labels = dataset.tasks, dataset.secrets
+    rows = Rows(inputs, *labels, dataset.person, rng, values.copy(), unit=units(dataset))
+    job, setup = (defense, with_imputed_labels(rows)), TrainingSetup(MlpEncoder(), device, progress)
+    tried: list[tuple[float, Fitted]] = []
+    while len(tried) < MOST_FITS and all(kept < LEAST_KEPT for kept, _ in tried):
+        (fitted,) = defense.fit_many([job], setup)
+        kept = 1.0
+        if defense.may_collapse:
+            kept = utility_kept(dataset, fitted.apply(dataset.inputs, rng), rng)
+        tried.append((kept, fitted))
+    kept, fitted = max(tried, key=lambda pair: pair[0])
+    warnings = list(fitted.warnings)
+    if kept < LEAST_KEPT:
+        warnings.append(
+            f"The best of {MOST_FITS} fits of {defense.name} keeps {max(kept, 0):.0%} of what the "
+            "rows tell of the task. The task may conflict with the secrets, or the rows be too few."
+        )
+    return Protection(fitted.release, fitted.encode, defense.keeps_columns), warnings

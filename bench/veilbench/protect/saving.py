@@ -4,7 +4,8 @@ import dataclasses
 import hashlib
 import json
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,25 @@ from safetensors import numpy as safetensors
 from veilbench.base.errors import InputError
 from veilbench.data.dataset import Table
 from veilbench.files.text import explained, read_text
-from veilbench.files.writing import check_output, resolved, write_file
+from veilbench.files.writing import (
+    check_output,
+    copy_permissions,
+    replacing_together,
+    resolved,
+    writing,
+)
 from veilbench.numerics import affine, gaps, partition, ramps, ranks
 from veilbench.plugins.defense import Defense, unchanged
 from veilbench.plugins.versions import is_built_in
 from veilbench.protect.coverage import SavedProof
+from veilbench.protect.precision import Precision
 from veilbench.protect.protection import Protection
 from veilbench.protect.texts import TextEmbedding
 from veilbench.running import catalog
 from veilbench.tables.features import Feature
 from veilbench.training import adversarial, boosting, frozen, tree_sums
 
-FORMAT = 2
+FORMAT = 3
 DESCRIPTION = "release.json"
 UNCHANGED, OWN = "unchanged", "own:"
 
@@ -43,12 +51,23 @@ class Saved:
     protection: Protection
     proof: SavedProof | None = None
     text: TextEmbedding | None = None
+    # The columns that were its secrets and its person, to check the order of later files.
+    secrets: tuple[str, ...] = ()
+    person: str | None = None
+    # Whether the categories among its features were declared, or chosen with differential privacy.
+    names_privately: bool = False
+
+    @property
+    def lists_categories(self) -> bool:
+        """Whether the names of the released columns show categories with no protection."""
+        return self.protection.keeps_columns and not self.names_privately
 
 
 # These names and their classes' fields are the format: renaming one needs a migration.
 PARTS: dict[str, type[Any]] = {
     "saved": Saved,
     "proof": SavedProof,
+    "precision": Precision,
     "text-embedding": TextEmbedding,
     "feature": Feature,
     "protection": Protection,
@@ -82,7 +101,9 @@ def sha256_of(table: Table) -> str:
     return hashlib.sha256(table.content()).hexdigest()
 
 
-def check_folder(folder: Path, inputs: Iterable[str | Path], output: Path) -> None:
+def check_folder(
+    folder: Path, inputs: Iterable[str | Path], output: Path, overwrite: bool = False
+) -> None:
     in_the_way = resolved(output).is_relative_to(resolved(folder) / DESCRIPTION)
     if in_the_way or resolved(folder).is_relative_to(resolved(output)):
         raise InputError(f"--output {output} is in the way of --save {folder}. Name them apart.")
@@ -92,6 +113,11 @@ def check_folder(folder: Path, inputs: Iterable[str | Path], output: Path) -> No
     if path.exists() and b'"weights_sha256"' not in path.read_bytes():
         raise InputError(
             f"{path} is not a saved release, and is left as it is. Use another folder."
+        )
+    if path.exists() and not overwrite:
+        raise InputError(
+            f"{folder} already holds a release, and rows that it protected cannot be matched by a "
+            "new fit. Use another folder, or add --overwrite (in Python, overwrite=True)."
         )
 
 
@@ -138,12 +164,31 @@ def _weights_name(digest: str) -> str:
     return f"weights-{int(digest[:12], 16):012x}.safetensors"
 
 
+@contextmanager
+def placing(files: Mapping[str, bytes], folder: Path) -> Iterator[dict[Path, bytes]]:
+    """Gives the files by their paths, for the caller to write. Afterwards it removes the weights
+    of the release that they replaced or, after a failure, a folder that it had to create."""
+    old = [
+        each for each in folder.glob(_weights_name("0").replace("0", "?")) if each.name not in files
+    ]
+    is_new = not folder.exists()
+    try:
+        yield {folder / name: content for name, content in files.items()}
+    except BaseException:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
+    for weights in old:
+        # New weights have another name, so they did not take over the permissions.
+        copy_permissions(weights, folder / next(iter(files)))
+        weights.unlink()
+
+
 def write(files: Mapping[str, bytes], folder: Path) -> None:
-    for name, content in files.items():
-        write_file(folder / name, content)
-    for old in folder.glob(_weights_name("0").replace("0", "?")):
-        if old.name not in files:
-            old.unlink()
+    with placing(files, folder) as placed, writing(folder), replacing_together([*placed]) as new:
+        for partial, content in zip(new, placed.values(), strict=True):
+            partial.write_bytes(content)
 
 
 def load(folder: Path, defenses: Mapping[str, type[Defense]]) -> Saved:

@@ -21,7 +21,6 @@ from veilbench.data.dataset import Table
 from veilbench.plugins.defense import Defense
 from veilbench.protect import saving
 from veilbench.protect.cautions import limits_on_fitted_rows, release_cautions
-from veilbench.protect.coverage import row_hashes
 from veilbench.protect.intake import (
     WARNING_FILTERS,
     Intake,
@@ -32,7 +31,8 @@ from veilbench.protect.intake import (
     sized,
 )
 from veilbench.protect.loading import Loaded, read_release
-from veilbench.protect.protection import Protection
+from veilbench.protect.preparing import with_public_categories
+from veilbench.protect.protection import fit_protection
 from veilbench.protect.watching import Watch
 from veilbench.running.requests import Request
 from veilbench.tables.cells import texts
@@ -72,7 +72,11 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
-        defense = Request(self.defense, ["linear"], settings=self.settings or {}).cell().defense
+        defense = (
+            Request(self.defense, ["linear"], settings=self.settings or {}, is_real=True)
+            .cell()
+            .defense
+        )
         # In scikit-learn, an array always goes by position.
         for unsure in unsure_match(X, y, sensitive_features) if hasattr(X, "reindex") else ():
             warnings.warn(unsure.text, stacklevel=2)
@@ -83,28 +87,36 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             [column.name for column in secrets],
             [column.name for column in tasks],
             features=[column.name for column in given],
-            least_class_rows=1,
+            least_class_size=1,
             # As in scikit-learn, whole numbers are classes.
             unbinned=[each.name for each in secrets + tasks if not _has_fractions(each)],
         )
         if len(frame := Frame(TITLE, given + secrets + tasks)) == 1 and secrets + tasks:
             raise InputError("X has 1 sample, and labels need two classes.")
-        parts = assign_roles(frame, roles)
+        parts = with_public_categories(frame, assign_roles(frame, roles, "release"), defense)
         if parts.table is None:
             raise InputError("X has no columns.")
         cautions = [each.text for each in release_cautions(defense, parts, roles, frame)]
-        for note in (*parts.dataset.notes[1:], *cautions):
+        # A seed would undo the noise that a guarantee rests on, as in the ranges of laplace.
+        rng = None if defense.guarantee() else _rng(self.random_state)
+        protection, of_fit = fit_protection(defense, parts.every_row, rng=rng)
+        for note in (*parts.dataset.notes[1:], *cautions, *of_fit):
             warnings.warn(note, stacklevel=2)
-        protection = Protection.fit(defense, parts.dataset, rng=_rng(self.random_state))
         # The limits are for someone who releases the very rows that it was fitted on.
         if defense.guarantee():
             limits = tuple(e.text for e in limits_on_fitted_rows(defense, parts.dataset, roles))
-            hashes = np.unique(row_hashes(parts.table))
-            protection = replace(protection, limits=limits, fitted_rows=hashes)
+            protection = replace(protection, limits=limits)
         about = defense.name, spell_settings(dict(defense)), defense.guarantee()
         features = parts.features if is_table(X) else as_in_a_file(parts.features)
         named = Table(parts.table.values, tuple(name for each in features for name in each.names))
-        saved = saving.Saved(*about, saving.sha256_of(named), features, len(given), protection)
+        saved = saving.Saved(
+            *about,
+            saving.sha256_of(named),
+            features,
+            len(given),
+            protection,
+            names_privately=defense.names_privately,
+        )
         columns = protection(parts.table.take(np.arange(1))).columns
         loaded = Loaded(saved, type(defense), defense.guarantee(), columns)
         self._adopt(loaded, parts.features, is_table(X))
@@ -135,12 +147,15 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         taken = self._taken(X)
         return _applied(self.protection_.averaged, taken)
 
-    def save(self, folder: str | PathLike[str]) -> None:
-        """For `veilbench.load` or `bench protect --load`. Guard the folder as you do the rows."""
+    def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Saves the release for `veilbench.load` or `bench protect --load`.
+
+        It replaces an earlier release only with `overwrite`. Guard the folder as you do the rows.
+        """
         check_is_fitted(self)
         path = _folder(folder)
         # No protected file is written, so the one that is named here is in nothing's way.
-        saving.check_folder(path, (), path / "rows")
+        saving.check_folder(path, (), path / "rows", overwrite)
         saving.write(saving.packed(self._saved, self._defense or Defense), path)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:

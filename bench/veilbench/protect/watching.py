@@ -25,7 +25,7 @@ class Watch:
         self.proof = saved.proof if len(self.unproved) < len(leaks) else None
         self.limits = saved.protection.limits
         self.fitted_rows = saved.protection.fitted_rows
-        if saved.guarantee and self.fitted_rows is None:
+        if saved.guarantee and not self.limits:
             self.limits = (
                 f"The release was fitted on these rows. Guarantee: {guarantee or 'None.'}",
             )
@@ -33,8 +33,8 @@ class Watch:
 
     def of_release(self) -> Iterator[str]:
         """What holds for any rows."""
-        keeps_columns = self.saved.protection.keeps_columns
-        yield from (each.text for each in uncovered(keeps_columns, self.saved.features, (), False))
+        lists_categories = self.saved.lists_categories
+        yield from (e.text for e in uncovered(lists_categories, self.saved.features, (), False))
         if self.unproved:
             yield f"This release is not proved: it has no ceiling on {', '.join(self.unproved)}."
 

@@ -31,6 +31,8 @@ class Cell:
     whole_file: bool = False
     # Whether to find who is most at risk in the undefended rows, as an audit does.
     finds_risks: bool = False
+    # Whether they are also trained on summaries of each person's rows.
+    summarises_bags: bool = True
     folds: int = 5
     seed: int = 0
     protocol: Protocol = "strict"

@@ -10,7 +10,7 @@ from veilbench.protocol.baselines import Baselines
 from veilbench.protocol.cautions import cautions
 from veilbench.protocol.outcomes import Outcome
 from veilbench.protocol.proving import Ceiling, contradiction, withdraw_unsound
-from veilbench.records.record import Estimate, Leakage, Linked, Record, Utility
+from veilbench.records.record import Estimate, Leakage, Linked, Measured, Record, Utility
 
 
 class Part(NamedTuple):
@@ -38,16 +38,8 @@ def completed(blank: Record, parts: Sequence[Part]) -> Record:
     record.defense.found = outcomes[0].found_by_defense
     record.defense.depends_on_luck = outcomes[0].depends_on_luck
     record.notes += baselines.notes
-    if link := outcomes[0].found.link:
-        ends = {key: getattr(link, key) for key in Estimate.model_fields}
-        candidates = round(link.also["candidates"])
-        record.link = Linked(
-            **ends,
-            candidates=candidates,
-            validation=(link.validation or link).value,
-            attack=link.model,
-            by_attack=link.by_model,
-        )
+    if links := outcomes[0].found.links:
+        record.link = _linked(*links)
     for secret in dataset.secrets:
         at = next(at for at, each in enumerate(outcomes) if secret.name in each.found.leakage)
         leak = record.leakage[secret.name] = _leakage(secret, outcomes[at], parts[at].baselines)
@@ -56,12 +48,6 @@ def completed(blank: Record, parts: Sequence[Part]) -> Record:
                 f"{secret.name} needs another split than the rest, and is scored apart: "
                 f"{len(parts[at].dataset):,} rows of {parts[at].dataset.people:,} "
                 "people."
-            )
-        repeated = dataset.people < 0.9 * len(dataset)
-        if repeated and len(leak.pooled) < 2 and secret.poolers(dataset.person) is not None:
-            record.notes.append(
-                f"{secret.name} is not pooled: it varies within people, or too few have several "
-                "test rows."
             )
     withdraw_unsound(record)
     if error := contradiction(record):
@@ -82,6 +68,19 @@ def completed(blank: Record, parts: Sequence[Part]) -> Record:
     seconds = {stage: sum(each[stage] for each in spent) for stage in spent[0]}
     record.seconds = seconds | {"total": sum(seconds.values())}
     return record
+
+
+def _linked(link: Measured, of_people: Measured | None = None) -> Linked:
+    return Linked(
+        value=link.value,
+        low=link.low,
+        high=link.high,
+        candidates=round(link.also["candidates"]),
+        validation=(link.validation or link).value,
+        attack=link.model,
+        by_attack=link.by_model,
+        whole_person=of_people and _linked(of_people),
+    )
 
 
 def _utility(task: Goal, outcome: Outcome, baselines: Baselines) -> Utility:

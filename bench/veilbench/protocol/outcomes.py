@@ -51,13 +51,14 @@ def find_outcomes(cells: Sequence[tuple[Study, Cell]]) -> list[Outcome | Failure
         jobs = [job for study, cell in chosen for job in study.jobs(cell.defense)]
         setup = first.setup(f"Fitting {jobs[0][0].name}")
         untouched = [_state(rows.rng) for _, rows in jobs]
-        fitted = iter(type(jobs[0][0]).fit_many(jobs, setup))
-        if untouched != [_state(rows.rng) for _, rows in jobs] and not jobs[0][0].is_steady:
+        fits = type(jobs[0][0]).fit_many(jobs, setup)
+        drew = untouched != [_state(rows.rng) for _, rows in jobs]
+        if (drew or any(e.used_global_generators for e in fits)) and not jobs[0][0].is_steady:
             by_luck.update(numbers)
-        made = []
+        fitted, made = iter(fits), []
         for number, (study, cell) in zip(numbers, chosen, strict=True):
             own, doubts[number] = [next(fitted) for _ in study.splits], Suspicions()
-            folds = study.release(own, doubts[number])
+            folds = study.release(own, cell.defense, doubts[number])
             # Nothing shows that another fit of it would come out alike.
             if isinstance(cell.defense, Outside) and not all(e.is_unfitted for e in folds):
                 by_luck.add(number)

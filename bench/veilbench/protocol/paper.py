@@ -35,6 +35,7 @@ def under_the_papers_protocol(cell: Cell) -> Cell:
     return replace(
         cell,
         protocol="paper",
+        summarises_bags=False,
         attackers=(PlainMlp(),),
         utility_models=(PlainMlp(),),
         warnings=(*cell.warnings, UNDERSTATES),

@@ -36,13 +36,23 @@ def ceilings(dataset: Dataset, folds: Sequence[Released]) -> Ceilings:
         return {each.name: obstacle for each in secrets}
     # With nothing fitted, every fold has the same release, and the same rows.
     unseen = [_unseen(each) for each in folds[: 1 if folds[0].is_unfitted else None]]
-    if context := dataset.context:
-        unseen = [(rows, np.c_[values, context.values[rows]]) for rows, values in unseen]
+    context = dataset.context
+    for beside in (context.values if context else None, dataset.cells):
+        if beside is not None:
+            unseen = [(rows, np.c_[values, beside[rows]]) for rows, values in unseen]
     samples, unit = [(rows, number_alike(values)) for rows, values in unseen], units(dataset)
     epsilons = [each.epsilon for each in folds if each.epsilon is not None and not context]
     found: Ceilings = {}
     for secret in secrets:
-        own = [_by_sample(secret, samples, unit, RISK / len(dataset.secrets))]
+        labelled = [(rows[has], g[has]) for rows, g in samples for has in [secret.labelled[rows]]]
+        risk = RISK / len(dataset.secrets)
+        # The proof is for people who count equally, since their numbers of rows are a sample too.
+        # Attacks are scored over rows, so the ceiling is never below the bound for these rows.
+        by_weighting = [
+            _by_sample(secret, labelled, unit, risk, owner)
+            for owner in (dataset.person, np.arange(len(dataset)))
+        ]
+        own = [max(by_weighting, key=lambda each: each.value)]
         if len(epsilons) == len(folds):
             value = secret.ceiling_by_epsilon(max(epsilons))
             own.append(Ceiling(value, Proof(epsilon=max(epsilons), any_class=value)))
@@ -62,9 +72,13 @@ def _unseen(released: Released) -> tuple[Ints, Floats]:
 
 
 def _by_sample(
-    secret: Secret, samples: Sequence[tuple[Ints, Ints]], unit: Ints, risk: float
+    secret: Secret, samples: Sequence[tuple[Ints, Ints]], unit: Ints, risk: float, owner: Ints
 ) -> Ceiling:
-    by_fold = [secret.bounds(rows, group, unit[rows]) for rows, group in samples]
+    """The rows of each `owner` together count as much as those of any other."""
+    by_fold = [
+        secret.bounds(rows, group, unit[rows], 1 / np.bincount(owner[rows])[owner[rows]])
+        for rows, group in samples
+    ]
     if not (every := [bound for fold in by_fold for bound in fold]):
         return Ceiling(1.0, Proof(any_class=1.0))
     risk /= len(every)

@@ -1,7 +1,7 @@
 """A dataset's folds under one encoder and seed: fit a defense, freeze it, and examine it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -22,7 +22,7 @@ from veilbench.data.dataset import Dataset, Inputs
 from veilbench.data.splits import make_splits, units
 from veilbench.data.texts import texts_of
 from veilbench.goals.goal import FOLDS, Goal
-from veilbench.goals.link import Link
+from veilbench.goals.link import Link, PersonLink
 from veilbench.goals.unclassed import Source
 from veilbench.numerics.ceilings import number_alike
 from veilbench.plugins.attacker import Attacker
@@ -32,6 +32,7 @@ from veilbench.plugins.defense import (
     Fitted,
     Rows,
     Sample,
+    Scorer,
     TrainingSetup,
     averaged_release,
     proved_epsilon,
@@ -53,6 +54,7 @@ from veilbench.protocol.paper import AS_IN_THE_PAPERS
 from veilbench.protocol.proving import Ceilings, ceilings
 from veilbench.protocol.suspicions import Suspicions
 from veilbench.records.record import Attention, Measured, NoCeiling
+from veilbench.training.imputation import with_imputed_labels
 
 FOR_TASKS = (Candidate("prepared", "known"), Candidate(IN_CONTEXT, "known"))
 
@@ -63,7 +65,8 @@ class Scores:
     leakage: dict[str, Measured]
     seconds: dict[str, float]
     ceilings: Ceilings = field(default_factory=dict)
-    link: Measured | None = None
+    # The linkage attack on rows and then, where people have several, on whole people.
+    links: Sequence[Measured] = ()
 
 
 class Study:
@@ -98,6 +101,8 @@ class Study:
     @cached_property
     def _undefended_encoders(self) -> list[Encode]:
         samples = [self.sample(fold, "undefended") for fold in range(len(self.splits))]
+        if self.cell.encoder.learns_undefended:
+            samples = [each.with_every_task() for each in samples]
         return self.cell.encoder.undefended(samples, self.setup("Training the encoder"))
 
     @cached_property
@@ -127,7 +132,8 @@ class Study:
             values: Floats = np.zeros((len(split.fitting), 0))
             if defense.reads_vectors():
                 values = self._undefended_vectors[fold][split.fitting]
-            jobs.append((defense, Rows(**vars(self.sample(fold, "defense")), values=values)))
+            rows = Rows(**vars(self.sample(fold, "defense")), values=values)
+            jobs.append((defense, with_imputed_labels(rows)))
         return jobs
 
     def fit(self, defense: Defense) -> list[Fitted]:
@@ -139,9 +145,14 @@ class Study:
             return self._undefended_vectors[fold]
         return self._undefended_encoders[fold](inputs)
 
-    def release(self, fitted: list[Fitted], doubts: Suspicions | None = None) -> list[Released]:
-        """`doubts` gains those about vectors that were made outside."""
-        folds, inputs = [], self.dataset.inputs
+    def release(
+        self, fitted: list[Fitted], defense: Defense | None = None, doubts: Suspicions | None = None
+    ) -> list[Released]:
+        """Applies each fold's fit of `defense`, by default the cell's own, to all the rows.
+
+        `doubts` gains those about vectors that were made outside.
+        """
+        folds, inputs, defense = [], self.dataset.inputs, defense or self.cell.defense
         for fold, (frozen, split) in enumerate(zip(fitted, self.splits, strict=True)):
             if isinstance(frozen, Supplied):
                 folds.append(self._supplied(fold, frozen.maker, doubts or Suspicions()))
@@ -150,16 +161,16 @@ class Study:
             rng = stream(self.cell.seed, fold, "release")
             is_raw = frozen.release is unchanged and frozen.encode is None
             is_unfitted = is_raw and not self.cell.encoder.learns_undefended
-            released = release_rows(frozen.release, vectors, split, rng)
+            with defense.seeded(rng):
+                released = release_rows(frozen.release, vectors, split, rng)
             # Two trained encoders share no columns to go back to.
             if not (is_raw or (frozen.encode and self.cell.encoder.learns_undefended)):
                 released = self._with_unmixed(fold, released)
             epsilon = proved_epsilon(frozen.release) or self.cell.origin.epsilon
             obstacle = self._no_ceiling(frozen, vectors, released)
             released = replace(released, is_unfitted=is_unfitted, no_ceiling=obstacle)
-            folds.append(
-                replace(released, epsilon=epsilon, source=self._source(fold, frozen, vectors))
-            )
+            source = self._source(fold, frozen, vectors, defense)
+            folds.append(replace(released, epsilon=epsilon, source=source))
         return folds
 
     def _supplied(self, fold: int, maker: Outside, doubts: Suspicions) -> Released:
@@ -179,10 +190,11 @@ class Study:
         is_of_use = self.cell.protocol == "strict" and self.dataset.labelled.secrets
         return with_unmixed(released, self.encoded(fold)) if is_of_use else released
 
-    def _source(self, fold: int, frozen: Fitted, vectors: Floats) -> Source:
+    def _source(self, fold: int, frozen: Fitted, vectors: Floats, defense: Defense) -> Source:
         def again(own: Floats, draws: int) -> Floats:
             rng = stream(self.cell.seed, fold, "again", len(own))
-            return averaged_release(frozen.release, own, rng, draws)
+            with defense.seeded(rng):
+                return averaged_release(frozen.release, own, rng, draws)
 
         def of_inputs(inputs: Inputs, draws: int) -> Floats:
             return again((frozen.encode or self._undefended_encoders[fold])(inputs), draws)
@@ -203,7 +215,7 @@ class Study:
 
     def examine(self, defense: Defense) -> Scores:
         """From the fit to the scores, with no baseline."""
-        released = ReleasedFolds(self.release(self.fit(defense)), self.cell.seed, defense)
+        released = ReleasedFolds(self.release(self.fit(defense), defense), self.cell.seed, defense)
         return self.examine_many([released], self.cell.attackers)[0]
 
     def examine_many(
@@ -227,7 +239,8 @@ class Study:
             if not any(each.needs_source and not (is_raw and each.is_secret) for each in goals):
                 given, sharing = [each.without_source() for each in releases], helpers
             how = self.device, progress, sharing, is_raw and self.cell.finds_risks
-            return measure(self.dataset, given, goals, solve, *how)
+            on_bags = attackers if self.cell.summarises_bags else ()
+            return measure(self.dataset, given, goals, solve, *how, on_bags)
 
         leakage = measured(self.dataset.secrets, solve, f"Attacking {what}")
         links = self._links(releases, solve)
@@ -242,13 +255,16 @@ class Study:
             for own, leaks, each, link in zip(utility, leakage, releases, links, strict=True)
         ]
 
-    def _links(self, releases: Sequence[ReleasedFolds], solve: Solver) -> list[Measured | None]:
+    def _links(self, releases: Sequence[ReleasedFolds], solve: Solver) -> list[list[Measured]]:
         """Where an encoder is trained on the rows, nobody holds unprotected vectors."""
         is_apt = self.cell.protocol == "strict" and not self.cell.encoder.learns_undefended
         if releases[0].defense is None or not is_apt:
-            return [None] * len(releases)
-        link = Link.of_rows(len(self.dataset), self.dataset.copied)
-        return [e[link.name] for e in measure(self.dataset, releases, [link], solve, self.device)]
+            return [[] for _ in releases]
+        data = self.dataset
+        links = [link := Link.of_rows(len(data), data.copied)]
+        if data.people < len(data):
+            links.append(PersonLink("link of people", link.values, 1, person=data.person))
+        return [[*each.values()] for each in measure(data, releases, links, solve, self.device)]
 
     def measure(
         self, folds: list[Released], goals: Sequence[Goal], solve: Solver
@@ -267,12 +283,11 @@ class Study:
 
     def own_adversaries(self, fitted: list[Fitted], folds: list[Released]) -> dict[str, Measured]:
         """How the adversaries that the defense trained against do on the test rows."""
-        scorers = {
-            id(fold.split): each.adversaries for fold, each in zip(folds, fitted, strict=True)
-        }
+        scorers = dict[object, Mapping[str, Scorer]](enumerate(e.adversaries for e in fitted))
 
         def ask(question: Question) -> Guess:
-            scorer = scorers[id(question.released.split)][question.goal.name]
+            _, fold, _ = question.purpose
+            scorer = scorers[fold][question.goal.name]
             validation, test = (
                 as_logits(scorer(rows), len(rows), question.goal.classes, "The adversary")
                 for rows in (question.released.validation, question.released.test)

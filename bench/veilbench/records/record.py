@@ -8,14 +8,22 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    InstanceOf,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+)
 
 from veilbench.base.cautions import Caution, CautionKind
 
 FORMAT = 1
 # The version of the protocol, the encoders and the built-in attackers. Raise it when a change to
 # them moves a score: tests/test_known_scores.py fails until then.
-SCORING = 4
+SCORING = 5
 
 Protocol = Literal["strict", "paper"]
 
@@ -30,6 +38,20 @@ _FIRST_WORDINGS = {
 class _Part(BaseModel):
     # Keys added by a later release are kept, so that adding one needs no new format.
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+
+class _Sparse(_Part):
+    """Leaves the keys in `ABSENT` out of its JSON while they are None."""
+
+    ABSENT: ClassVar[tuple[str, ...]] = ("whole_person", "verdict")
+
+    @model_serializer(mode="wrap")
+    def _without_absent(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        content: dict[str, Any] = dump(self)
+        for key in self.ABSENT:
+            if key in content and content[key] is None:
+                del content[key]
+        return content
 
 
 class Estimate(_Part):
@@ -118,7 +140,49 @@ class RowRisks:
     risks: Any = field(default=(), compare=False)
 
 
-class _Detailed(Estimate):
+class WholePerson(Estimate):
+    """The strongest attack on all of a person's rows together. Each person counts once."""
+
+    chance: float
+    # The mean number of rows that the attacker had of each test person.
+    rows: int
+    attack: str
+    by_attack: dict[str, float] = {}
+    validation: Estimate | None = None
+    pairing: dict[str, Pairing] = Field(default_factory=dict)
+    most_exposed: Exposed | None = None
+    also: dict[str, float] = {}
+    # No built-in defense proves a bound on whole people.
+    ceiling: float | None = None
+
+
+class SideChannelKind(StrEnum):
+    """What a recipient gets beside the features. The values are stored, and must not change."""
+
+    TASK_COLUMNS = "task_columns"
+    PERSON_ID = "person_id"
+    ROW_INDEX = "row_index"
+    OTHER_COLUMNS = "other_columns"
+    ROW_ORDER = "row_order"
+    ROW_COUNT = "row_count"
+    UNLABELLED_ROWS = "unlabelled_rows"
+    RARE_CLASSES = "rare_classes"
+    WHICH_RARE_CLASS = "which_rare_class"
+    MISSING_SECRET = "missing_secret"
+    WHOLE_FILE = "whole_file"
+
+
+class SideChannel(Estimate, _Sparse):
+    """An attack on one side channel of a file. docs/audit-table.md describes each."""
+
+    chance: float
+    # The file's columns that it read, if it is about columns.
+    columns: list[str] = []
+    most_exposed: Exposed | None = None
+    whole_person: WholePerson | None = None
+
+
+class _Detailed(Estimate, _Sparse):
     validation: Estimate | None = None
     # For the `test` and the `validation` rows, and for `guessed`. Empty before scoring version 2,
     # or with few people.
@@ -129,6 +193,7 @@ class _Detailed(Estimate):
     guessed: Estimate | None = None
     most_exposed: Exposed | None = None
     pooled: dict[int, Estimate] = {}
+    whole_person: WholePerson | None = None
     top_k: list[float] = []
     # The same metric on a part of the answers, such as the names among the words.
     parts: dict[str, Estimate] = Field(default_factory=dict)
@@ -187,6 +252,8 @@ class Leakage(_Scored):
     ceiling: float | None = None
     proof: Proof | None = None
     no_ceiling: str | None = None
+    # Of a file that was audited, by the values of `SideChannelKind`.
+    side_channels: dict[str, SideChannel] = Field(default_factory=dict)
 
     def withdraw_ceiling(self, reason: NoCeiling) -> None:
         self.ceiling, self.proof, self.no_ceiling = None, None, reason.value
@@ -218,13 +285,15 @@ class Leakage(_Scored):
         return (self.value - self.floor) / (self.undefended.value - self.floor)
 
 
-class Linked(Estimate):
+class Linked(Estimate, _Sparse):
     """The share of released rows that are matched to their own source, among the candidates."""
 
     candidates: int = Field(ge=1)
     validation: float | None = None
     attack: str = ""
     by_attack: dict[str, float] = {}
+    # The same for people, each matched by all their rows together.
+    whole_person: "Linked | None" = None
 
     @property
     def chance(self) -> float:
@@ -273,10 +342,10 @@ class Exposure(Groups):
 
     @property
     def singled_out(self) -> float:
-        """In the file that is to be shared."""
+        """The share of people who stand out in the shared file, by one row or by all of theirs."""
         if not (self.written or self.linked):
-            return self.unique
-        alone = self.written.unique if self.written else 0
+            return self.unique_together / self.people
+        alone = self.written.unique_together / self.written.people if self.written else 0
         return max(alone, self.linked.singled_out if self.linked else 0)
 
 
@@ -309,10 +378,45 @@ class Tried(_Part):
     scores: dict[str, float]
     excess: float
     within: bool
-    # Whether it stays within them by a standard error, or by a ceiling.
+    # Whether its intervals, or its ceilings, are within them too.
     safely: bool
     proved: bool
     chosen: bool = False
+
+
+Result = Literal["pass", "fail", "inconclusive"]
+
+
+class GateFinding(_Part):
+    """One thing that the gate judged. The figures are None where nothing was measured."""
+
+    result: Result
+    # The secret, `unique` or `link`. It is empty where the finding is about the whole file.
+    name: str
+    kind: str
+    text: str
+    # Which audit of `bench protect` found it.
+    audit: str = ""
+    limit: float | None = None
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    # About how many more people would settle an inconclusive score.
+    more_people: int | None = None
+
+
+class Verdict(_Part):
+    """The decision of --fail-above: the worst result among its findings."""
+
+    result: Result
+    findings: list[GateFinding]
+    # The file's columns that were left out by --features, and must not be shared.
+    not_examined: list[str] = []
+
+    @property
+    def reasons(self) -> list[GateFinding]:
+        """The findings that keep the file from passing."""
+        return [each for each in self.findings if each.result != "pass"]
 
 
 class DatasetFacts(_Part):
@@ -360,7 +464,7 @@ class DefenseFacts(Configured):
     made_outside: bool = False
 
 
-class Record(_Part):
+class Record(_Sparse):
     format: int = FORMAT
     scoring: int = 1
     status: Literal["ok", "failed"]
@@ -376,8 +480,10 @@ class Record(_Part):
     utility: dict[str, Utility]
     leakage: dict[str, Leakage]
     link: Linked | None = None
-    # These five are for a user's own file.
+    # From here to `dropping`, the keys are for a user's own file.
+    verdict: Verdict | None = None
     features: list[str] = []
+    not_examined: list[str] = []
     tried: list[Tried] = []
     exposure: Exposure | None = None
     columns: dict[str, list[ColumnEffect]] = Field(default_factory=dict)

@@ -9,18 +9,26 @@ from typing import NamedTuple, Self
 
 from veilbench.base.cautions import CautionKind
 from veilbench.data.splits import LEAST_ROWS
-from veilbench.records.record import Record
-from veilbench.report import gate
+from veilbench.records.record import Record, SideChannelKind
 from veilbench.report.audit_verdict import leaks
 from veilbench.report.columns import MOST_EXPLAINED
+from veilbench.report.findings import findings
 from veilbench.report.limits import UNIQUE, Limits
 
-SWITCHES = ("--json", "--explain", "--prove", "--unseen-only")
+SWITCHES = ("--json", "--explain", "--prove", "--unseen-only", "--overwrite")
 # They would write over what the first command wrote, or repeat its work.
-NOT_REPEATED = ("--json", "--explain", "--report", "--risks", "--output", "--save")
+NOT_REPEATED = ("--json", "--explain", "--report", "--risks", "--output", "--save", "--overwrite")
 ENCODER = "hf:sentence-transformers/all-MiniLM-L6-v2"
 # Limits to start from: an AUC, the part left of another leak, and a share of unique people.
 USUAL_AUC, USUAL_PART, USUAL_UNIQUE = 0.6, 0.2, 0.01
+UNDECIDED = "Do not share this yet. The verdict below says what would settle it."
+REMEDIES: dict[str, str] = {
+    SideChannelKind.ROW_ORDER: "Shuffle the rows.",
+    SideChannelKind.ROW_INDEX: "Leave out the saved row index.",
+    SideChannelKind.PERSON_ID: "Replace the person ids with random ones.",
+    SideChannelKind.TASK_COLUMNS: "Leave out the task columns, or accept what they give away.",
+    SideChannelKind.ROW_COUNT: "Share the same number of rows of each person.",
+}
 
 
 class Step(NamedTuple):
@@ -74,24 +82,40 @@ def after_audit(record: Record) -> list[Step]:
     command = Command.parse(record.command).without(*NOT_REPEATED)
     leaking = [name for name in record.leakage if leaks(record, name)]
     limits = Limits.parse(command.given("--fail-above"))
-    unique = record.exposure.unique if record.exposure else 0
+    unique = record.exposure.singled_out if record.exposure else 0
     stand_out = unique > limits.named.get(UNIQUE, 0)
     steps = []
     if CautionKind.FEW_SCORED in record.warning_kinds:
         steps.append(Step("Name what an outsider knows with --known, which needs no second row."))
-    over = gate.objections(record, limits) or any(limits.of_secret(e) is None for e in leaking)
+    result = record.verdict.result if record.verdict else None
+    over = result == "fail" or any(limits.of_secret(e) is None for e in leaking)
+    steps += _for_side_channels(record)
+    if result == "inconclusive":
+        steps.append(Step(UNDECIDED))
     if record.dataset.rows < LEAST_ROWS and stand_out:
         steps.append(Step("Do not share this as it is. Leave out or coarsen the known columns."))
     elif command.given("--text") and stand_out and not (leaking and over):
         steps.append(Step("Leave out or coarsen the known columns before you share the texts."))
     elif (leaking and over) or stand_out:
         steps.append(_protecting(record, command, leaking if over else [], stand_out))
-    elif leaking:
+    elif leaking and result != "inconclusive":
         steps.append(Step("Decide whether a leak within the limit is acceptable."))
     labelled = [name for name in leaking if record.leakage[name].goal != "words"]
     if labelled and 1 < len(record.features) <= MOST_EXPLAINED and not record.columns:
         steps.append(Step("See which columns cause it:", str(command.adding("--explain"))))
     return steps or list(_looking_harder(record, command))
+
+
+def _leaking_channels(record: Record) -> set[str]:
+    return {
+        each.kind for name in record.leakage for each in findings(record, name) if each.is_clear
+    }
+
+
+def _for_side_channels(record: Record) -> list[Step]:
+    """No defense of the features removes these leaks."""
+    leaking = _leaking_channels(record)
+    return [Step(text) for kind, text in REMEDIES.items() if kind in leaking]
 
 
 def _protecting(record: Record, command: Command, leaking: Sequence[str], stand_out: bool) -> Step:
@@ -102,6 +126,9 @@ def _protecting(record: Record, command: Command, leaking: Sequence[str], stand_
         command = command.adding("--fail-above", f"{UNIQUE}={USUAL_UNIQUE}")
     if command.given("--text") and not record.encoder.name.startswith("hf:"):
         command = command.setting("--encoder", ENCODER)
+    if CautionKind.DISCLOSED in record.warning_kinds:
+        # In an audit, only the order of the rows is warned of in this way.
+        command = command.setting("--order", "shuffle")
     text = "Do not share this as it is. This finds the least change that stays within the limit"
     if not leaking:
         text = "Do not share this as it is. This writes the columns as ranges, in groups of ten"
@@ -130,15 +157,20 @@ def _looking_harder(record: Record, command: Command) -> Iterator[Step]:
     )
 
 
-def after_protect(record: Record, passed: bool, can_prove: bool) -> list[Step]:
+def after_protect(record: Record, written_rows: Record | None, can_prove: bool) -> list[Step]:
     """`record` is the trial's. `can_prove` says that a file of unseen rows would have ceilings."""
+    passed = not (record.verdict and record.verdict.reasons)
     command = Command.parse(record.command).without(*NOT_REPEATED)
     limits, is_auto = (
         Limits.parse(command.given("--fail-above")),
         "auto" in command.given("--defense"),
     )
     written = record.exposure.written if record.exposure else None
-    if command.given("--keep") and written and written.unique > limits.named.get(UNIQUE, 0):
+    if (
+        command.given("--keep")
+        and written
+        and written.unique_together / written.people > limits.named.get(UNIQUE, 0)
+    ):
         fewer = command.without("--keep")
         if not fewer.given("--known"):
             others = [
@@ -155,6 +187,10 @@ def after_protect(record: Record, passed: bool, can_prove: bool) -> list[Step]:
         if is_auto and not fewer.given("--fail-above"):
             fewer = fewer.setting("--defense", "mondrian")
         return [Step("Keep fewer columns. This keeps none:", str(fewer.writing("protected")))]
+    if not passed and written_rows and (remedies := _for_side_channels(written_rows)):
+        return remedies
+    if record.verdict and record.verdict.result == "inconclusive":
+        return [Step(UNDECIDED)]
     if not passed and not is_auto and limits != Limits():
         auto = command.without("--set").setting("--defense", "auto").writing("protected")
         return [Step("Let Veilbench look for a defense that stays within the limit:", str(auto))]
@@ -166,6 +202,6 @@ def after_protect(record: Record, passed: bool, can_prove: bool) -> list[Step]:
             command = command.setting("--defense", chosen.defense)
             for setting in chosen.settings.split():
                 command = command.adding("--set", setting)
-        proved = command.without("--prove").setting("--unseen-only").writing("proved")
+        proved = command.without("--prove", "--order").setting("--unseen-only").writing("proved")
         steps.append(Step("For a file with a proof, which holds 40% of the rows:", str(proved)))
     return steps

@@ -21,11 +21,15 @@ def opening(record: Record, *audits: Record, places: Sequence[str] = ("",)) -> l
     said = headlines(*(audits or [record]), places=places)
     said = said or ["No secret was tested, so the file may tell much about a group's members."]
     stand_out = record.exposure and (record.exposure.singled_out or not record.leakage)
-    return (
-        [*picked_out(record.exposure), *said]
-        if stand_out
-        else [*said, *picked_out(record.exposure)]
-    )
+    groups = picked_out(record.exposure)
+    return [*([*groups, *said] if stand_out else [*said, *groups]), *not_examined(record)]
+
+
+def not_examined(record: Record) -> list[str]:
+    if not record.not_examined:
+        return []
+    names = ", ".join(record.not_examined)
+    return [f"These columns were not examined, and must not be shared: {names}."]
 
 
 def audit_summary(record: Record) -> Group:

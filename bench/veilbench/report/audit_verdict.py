@@ -65,7 +65,9 @@ def explanation(record: Record, name: str) -> str:
         within = leak.chance < leak.low <= leak.label_only
         text += ", which may account for all of it; it is disclosed even so." if within else "."
     for each in findings(record, name):
-        text += f" It scores {each.value:.3f} {each.how}." * bool(each.how)
+        # The table has every side channel, so only those that leak are repeated here.
+        if each.how and (each.is_clear or not each.is_side_channel):
+            text += f" It scores {each.value:.3f} {each.how}."
     if not leaks(record, name) and leak.high - leak.chance > LOOSE * (1 - leak.chance):
         text += " There are too few rows to rule out a sizeable leak."
     return text

@@ -12,11 +12,13 @@ LEAST_TOLD_LINK = 0.1
 
 
 def linking(record: Record) -> list[str]:
-    if (link := record.link) is None or link.value < LEAST_TOLD_LINK or link.low <= link.chance:
-        return []
+    people = record.link and record.link.whole_person
+    what = (record.link, "the released ones"), (people, "the released people, by all their rows,")
     return [
-        f"Whoever holds the unprotected rows can link {link.value:.1%} of the released ones to "
-        f"them, among {link.candidates:,} candidates."
+        f"Whoever holds the unprotected rows can link {link.value:.1%} of {linked} to them, among "
+        f"{link.candidates:,} candidates."
+        for link, linked in what
+        if link and link.value >= LEAST_TOLD_LINK and link.low > link.chance
     ]
 
 

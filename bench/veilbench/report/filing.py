@@ -11,11 +11,12 @@ from veilbench.files.hashes import content_sha256
 from veilbench.files.writing import write_file
 from veilbench.goals.goal import FOLDS
 from veilbench.goals.kinds import kind_of
-from veilbench.records.record import Record
-from veilbench.report import choice, people
+from veilbench.records.record import Record, Verdict
+from veilbench.report import choice, gate, people
 from veilbench.report.advice import Step
 from veilbench.report.audit_verdict import explanation, leaks
 from veilbench.report.columns import explained
+from veilbench.report.findings import SIDE_CHANNELS
 from veilbench.report.limits import LINK, UNIQUE, Limits
 from veilbench.report.pages import TEMPLATES, rendered
 from veilbench.report.summary import about_the_data, size_of
@@ -34,8 +35,7 @@ class Filing:
     proof: Sequence[str]
     steps: Sequence[Step]
     limits: Limits
-    objections: Sequence[str]
-    doubts: Sequence[str]
+    verdict: Verdict | None
     inputs: Sequence[str]
     is_protect: bool = False
     output: Path | None = None
@@ -51,6 +51,8 @@ class Filing:
             about=about_the_data(self.record),
             explained=list(explained(self.record)),
             settings=spell_settings(self.record.defense.settings),
+            reasons=gate.reasons(self.verdict),
+            side_channels=SIDE_CHANNELS,
             **values,
         )
         write_file(path, page.encode(errors="replace"))
@@ -58,19 +60,19 @@ class Filing:
     @property
     def result(self) -> tuple[str, str]:
         """A word, and a sentence."""
-        if self.objections:
-            return "Fail", "It is not within the limit." + " Nothing was written." * self.is_protect
-        if self.limits == Limits():
+        if self.verdict is None:
             return "No limit set", "Without a limit (--fail-above), it neither passes nor fails."
+        unwritten = " Nothing was written." if self.is_protect else ""
+        if self.verdict.result == "fail":
+            return "Fail", f"It is not within the limit.{unwritten}"
+        if self.verdict.result == "inconclusive":
+            return "Inconclusive", f"It has not been shown to be within the limit.{unwritten}"
         if unlimited := ", ".join(self._found_without_a_limit):
             return "Pass, in part", f"No limit was set on something that was found: {unlimited}."
         if self.record.exposure and people.unsettled(self.record.exposure):
             return "Pass, in part", "Not every way to pick people out was held to a limit."
-        if self.doubts:
-            return (
-                "Pass, but not settled",
-                "The estimate is within the limit; the truth may not be.",
-            )
+        if self.verdict.not_examined:
+            return "Pass, in part", "Only the columns that were examined are within the limit."
         return "Pass", "It is within the limit, as far as it was tested."
 
     @property
@@ -91,7 +93,10 @@ class Filing:
                 yield f"{name} has no limit"
             else:
                 yield f"{name} may score {limit:g} ({metric}; guessing scores {leak.chance:.2g})"
-        for key, what in ((UNIQUE, "people may be picked out"), (LINK, "rows may be linked")):
+        for key, what in (
+            (UNIQUE, "people may be picked out"),
+            (LINK, "rows or people may be linked"),
+        ):
             if key in self.limits.named:
                 yield f"{100 * self.limits.named[key]:g} of 100 {what}"
             elif key == UNIQUE and self.record.exposure:
@@ -143,7 +148,7 @@ class Filing:
         if record.leakage and len(record.attacks) < FEW_ATTACKERS:
             yield f"Attackers other than {', '.join(record.attacks)}."
         yield "An attacker with more data, better methods, or other files about these people."
-        yield "What the order of the rows gives away, and whether someone is in the file at all."
+        yield "Whether someone is in the file at all."
 
     @property
     def files(self) -> Iterator[tuple[str, str, str]]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 
 from veilbench.base.errors import InputError, unknown
+from veilbench.base.spelling import spell
 from veilbench.files.cells import folded, number
 
 LINK, UNIQUE = "link", "unique"
@@ -21,13 +23,15 @@ class Limits:
 
     def __post_init__(self) -> None:
         for limit in (self.every_secret or 0, *self.named.values()):
-            if not 0 <= limit <= 1:
+            if not (isinstance(limit, Real) and 0 <= limit <= 1):
                 raise InputError(
-                    f"--fail-above takes a score from 0 to 1, such as an AUC, not {limit:g}."
+                    f"--fail-above takes a score from 0 to 1, such as an AUC, not {spell(limit)}."
                 )
 
     @classmethod
-    def of(cls, given: "Limits | float | None") -> "Limits":
+    def of(cls, given: "Limits | float | Mapping[str, float] | None") -> "Limits":
+        if isinstance(given, Mapping):
+            return cls(None, {folded(name): limit for name, limit in given.items()})
         return given if isinstance(given, Limits) else cls(given)
 
     @classmethod

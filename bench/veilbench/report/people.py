@@ -20,15 +20,18 @@ def _named(groups: Groups) -> str:
 
 
 def _unique(groups: Groups, where: str) -> str:
-    if not groups.unique_people:
+    if not groups.unique_together:
         return (
             f"Nobody is unique on {where} ({_named(groups)}): the smallest group has "
             f"{groups.smallest_group:,} people."
         )
-    return (
-        f"Of 100 people, {of_a_hundred(groups.unique)} can be picked out: "
-        f"{groups.unique_people:,} of {groups.people:,} are unique on {where} ({_named(groups)})."
+    text = (
+        f"Of 100 people, {of_a_hundred(groups.unique_together / groups.people)} can be picked out: "
+        f"{groups.unique_together:,} of {groups.people:,} are unique on {where} ({_named(groups)})"
     )
+    if groups.unique_together > groups.unique_people:
+        text += f" with their rows taken together, and {groups.unique_people:,} by a single row"
+    return f"{text}."
 
 
 def unsettled(exposure: Exposure) -> str:
@@ -36,12 +39,6 @@ def unsettled(exposure: Exposure) -> str:
     if exposure.written and exposure.has_other_values and not exposure.linked:
         return (
             "The file's other columns were not counted. --known tests whether they pick people out."
-        )
-    is_audit = not (exposure.written or exposure.linked)
-    if is_audit and exposure.unique_together > exposure.unique_people:
-        return (
-            f"That is for single rows. With each person's rows taken together, as an id in the "
-            f"file allows, {exposure.unique_together:,} are unique."
         )
     return ""
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from veilbench.goals.kinds import kind_of
 from veilbench.numerics.ceilings import rounded_up
-from veilbench.records.record import Leakage, NoCeiling, Record
+from veilbench.records.record import Leakage, NoCeiling, Record, SideChannelKind
+from veilbench.report.findings import SIDE_CHANNELS
 from veilbench.report.terminal import metric_name
 
 REASONS = {
@@ -61,7 +62,7 @@ def not_proved(record: Record, *more: str) -> list[str]:
         limits.insert(0, f"rows like the {left_out:,} that were left out")
     weights = "Each row is taken to be another person's."
     if data.people < data.rows:
-        weights = "It is a mean over rows, so people with few rows may be more exposed."
+        weights = "It is a mean, so some people may be more exposed."
     return [f"A ceiling says nothing of {_any_of(limits)}. {weights}"]
 
 
@@ -69,7 +70,14 @@ def proof_lines(record: Record) -> list[str]:
     """For a run, or for an audit, whose rows may have come out of any defense."""
     if record.defense.name == "none":
         opening = "Unless these values were fitted to these rows' secrets, it is proved"
-        return proved(record, opening) + not_proved(record, ORDER)
+        apart = {
+            SideChannelKind.PERSON_ID,
+            SideChannelKind.ROW_INDEX,
+            SideChannelKind.OTHER_COLUMNS,
+        }
+        channels = (each for leak in record.leakage.values() for each in leak.side_channels)
+        uncovered = dict.fromkeys(SIDE_CHANNELS[each].title for each in channels if each in apart)
+        return proved(record, opening) + not_proved(record, *uncovered, ORDER)
     fitted = "the rows that the defense was fitted on", "another fit of it"
     return proved(record) + not_proved(record, *fitted)
 

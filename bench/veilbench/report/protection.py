@@ -1,13 +1,13 @@
 """The audits of `bench protect`, and what they say of the file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rich.console import Group, RenderableType
 
-from veilbench.records.record import NoCeiling, Record
+from veilbench.records.record import GateFinding, NoCeiling, Record
 from veilbench.report import choice, gate
 from veilbench.report.advice import Step, after_protect
 from veilbench.report.audit import audit_details, audit_summary, first_lines, opening, who_and_why
@@ -37,9 +37,17 @@ class Audits:
 
     @classmethod
     def of(
-        cls, trial: Record, as_written: Record | None, kept_out: Record | None, has_kept: bool
+        cls,
+        trial: Record,
+        as_written: Record | None,
+        kept_out: Record | None,
+        has_kept: bool,
+        limits: Limits,
     ) -> "Audits":
-        """The trial never saw the kept columns, and its ceilings yield to the release's own."""
+        """Puts the verdict on all three into the trial's record.
+
+        The trial never saw the kept columns, and its ceilings yield to the release's own.
+        """
         trial = trial.model_copy(deep=True)
         for name, leak in trial.leakage.items():
             own = kept_out and kept_out.leakage.get(name)
@@ -48,7 +56,10 @@ class Audits:
                 leak.ceiling, leak.proof, leak.no_ceiling = own.ceiling, own.proof, own.no_ceiling
             elif has_kept or kept_out:
                 leak.withdraw_ceiling(NoCeiling.NOT_KEPT_OUT)
-        return cls(trial, as_written, kept_out)
+        audits = cls(trial, as_written, kept_out)
+        if limits != Limits():
+            trial.verdict = gate.verdict_of([*audits._findings(limits)])
+        return audits
 
     @property
     def by_place(self) -> dict[str, Record]:
@@ -57,14 +68,21 @@ class Audits:
         records = self.trial, self.as_written, self.kept_out
         return {place: each for place, each in zip(places, records, strict=True) if each}
 
-    def judged(self, limits: Limits) -> tuple[list[str], list[str]]:
-        """The objections and the doubts."""
-        objections, doubts = gate.too_many_unique(self.trial.exposure, limits), list[str]()
+    def _findings(self, limits: Limits) -> Iterator[GateFinding]:
+        yield from gate.on_unique(self.trial.exposure, limits)
         for place, record in self.by_place.items():
-            scores = record.model_copy(update={"exposure": None})
-            objections += [f"{place}. {each}" for each in gate.objections(scores, limits)]
-            doubts += [f"{place}. {each}" for each in gate.doubts(record, limits)]
-        return objections, doubts
+            yield from (
+                e.model_copy(update={"audit": place}) for e in gate.on_scores(record, limits)
+            )
+        if self.kept_out:
+            yield from gate.on_ceilings(self.kept_out, limits)
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why the file must not be written. An audit without scores stops it even with no gate."""
+        failed = (each for each in self.by_place.values() if each.status == "failed")
+        errors = [f"The audit failed, and has no scores. {each.error}" for each in failed]
+        return gate.reasons(self.trial.verdict) or errors
 
     @property
     def can_be_proved(self) -> bool:
@@ -89,19 +107,13 @@ class Audits:
     def all_scored(self) -> bool:
         return all(each.status == "ok" for each in self.by_place.values())
 
-    def steps(self, passed: bool) -> list[Step]:
-        return after_protect(self.trial, passed, self.can_be_proved) if self.all_scored else []
+    def steps(self) -> list[Step]:
+        written = self.as_written or self.kept_out
+        return after_protect(self.trial, written, self.can_be_proved) if self.all_scored else []
 
-    def filing(
-        self,
-        limits: Limits,
-        objections: Sequence[str],
-        doubts: Sequence[str],
-        inputs: Sequence[str],
-        output: Path | None,
-    ) -> Filing:
-        said = self.opening, self.proof_lines(), self.steps(passed=not objections)
-        judged = limits, objections, doubts
+    def filing(self, limits: Limits, inputs: Sequence[str], output: Path | None) -> Filing:
+        said = self.opening, self.proof_lines(), self.steps()
+        judged = limits, self.trial.verdict
         return Filing(self.trial, self.by_place, *said, *judged, inputs, True, output, self.costs)
 
     def as_one_record(self) -> Record:

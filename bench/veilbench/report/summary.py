@@ -9,6 +9,7 @@ from rich.console import Group, RenderableType
 from veilbench.base.spelling import count, spell_settings
 from veilbench.records.record import Estimate, Leakage, Record
 from veilbench.report.embeddings import examples, linking
+from veilbench.report.findings import SIDE_CHANNELS
 from veilbench.report.outside import MADE_OUTSIDE, defense_title
 from veilbench.report.proof import attack_to_ceiling, proof_lines
 from veilbench.report.terminal import dataset_title, metric_name, plain, table, with_interval
@@ -101,13 +102,24 @@ def _rows(record: Record, keys: list[str]) -> Iterator[tuple[str, ...]]:
             for rows, estimate in sorted(score.pooled.items())[1:]:
                 pooled = values(each.pooled.get(rows) if each else None for each in baselines)
                 yield f"  {rows} rows pooled", "", with_interval(estimate), *pooled
-    if link := record.link:
-        yield (
-            f"Source among {link.candidates:,}",
-            "top-1",
-            with_interval(link),
-            f"{link.chance:.3f}",
-        )
+            if whole := score.whole_person:
+                alike = values(each.whole_person if each else None for each in baselines)
+                yield (
+                    f"  whole person, {count(whole.rows, 'row')}",
+                    "",
+                    with_interval(whole),
+                    *alike,
+                )
+            for key, channel in score.side_channels.items() if isinstance(score, Leakage) else ():
+                title = SIDE_CHANNELS[key].title
+                yield f"  {title}", "", with_interval(channel), f"{channel.chance:.3f}"
+                if whole := channel.whole_person:
+                    yield "    whole person", "", with_interval(whole), f"{whole.chance:.3f}"
+    people = record.link and record.link.whole_person
+    for title, link in (("Source", record.link), ("Source person", people)):
+        if link:
+            title = f"{title} among {link.candidates:,}"
+            yield title, "top-1", with_interval(link), f"{link.chance:.3f}"
 
 
 def _in_the_papers_terms(record: Record) -> str:

@@ -9,27 +9,41 @@ import numpy as np
 from veilbench.base.cautions import CautionKind
 from veilbench.base.errors import InputError
 from veilbench.base.progress import Stages, quietly
+from veilbench.base.threads import cores, cores_limited
 from veilbench.data.dataset import Dataset, Table
 from veilbench.goals.goal import FOLDS
 from veilbench.plugins.defense import Defense
-from veilbench.protocol.cell import Origin
+from veilbench.protocol.cell import Cell, Origin
 from veilbench.protocol.provenance import blank_record
-from veilbench.records.record import Exposure, Record
+from veilbench.records.record import Exposure, NoCeiling, Record, SideChannelKind
+from veilbench.report import gate
 from veilbench.report.limits import Limits
 from veilbench.running import catalog
 from veilbench.running.explaining import check_explainable, explain
 from veilbench.running.launching import run_cell
 from veilbench.running.requests import ALL, Attack, Request
 from veilbench.running.risks import Risks
+from veilbench.running.side_channels import Probe, add_side_channels
 from veilbench.tables.formats import Source
+from veilbench.tables.frame import Frame
 from veilbench.tables.groups import Grouped
 from veilbench.tables.roles import Roles, assign_roles
+from veilbench.tables.shared_file import SharedFile, as_audited
 from veilbench.training.device import check_device
 
 # A large table's test fold is large too, so fewer folds give as narrow an interval.
 VALUES_PER_AUDIT = 12_000_000
 # What a text is taken to weigh, in values.
 TEXT_VALUES = 384
+# These attack the side channels whatever --attack says. They find trends, runs, cycles and codes.
+SIDE_ATTACKERS = ("digits", "knn", "linear", "trees")
+SMALL_GROUPS = (
+    SideChannelKind.UNLABELLED_ROWS,
+    SideChannelKind.RARE_CLASSES,
+    SideChannelKind.WHICH_RARE_CLASS,
+    SideChannelKind.MISSING_SECRET,
+)
+WITHOUT_CEILING = Origin(no_ceiling=NoCeiling.NO_METHOD)
 
 
 def folds_for(dataset: Dataset) -> int:
@@ -64,7 +78,7 @@ class Audit:
     def request(self, defense: str | type[Defense], **more: Any) -> Request:
         """Checked at once, so that a mistake shows before any file is read."""
         folds = FOLDS if self.folds is None else self.folds
-        request = Request(defense, self.attacks, folds=folds, seed=self.seed, **more)
+        request = Request(defense, self.attacks, folds=folds, seed=self.seed, is_real=True, **more)
         request.cell()
         return request
 
@@ -88,17 +102,20 @@ class Audit:
         if self.explains and record.status == "ok":
             explain(record, dataset, lambda rows: how.of_rows(how.undefended(), rows), stages)
 
-    def run(self, request: Request, dataset: Dataset, stages: Stages = quietly) -> Record:
-        folds = self.folds or (FOLDS if self.writes_risks else folds_for(dataset))
+    def _cell(self, request: Request, dataset: Dataset, folds: int) -> Cell:
         cell = replace(request, folds=folds).cell()
         # Such rows may have come out of any defense, fitted on these very rows.
         whole_file = cell.defense.changes_nothing and isinstance(dataset.inputs, Table)
+        return replace(cell, command=self.command, whole_file=whole_file, origin=self.origin)
+
+    def run(self, request: Request, dataset: Dataset, stages: Stages = quietly) -> Record:
+        folds = self.folds or (FOLDS if self.writes_risks else folds_for(dataset))
+        cell = self._cell(request, dataset, folds)
         if cell.encoder.shares_the_text and len(dataset.labelled.secrets) < len(dataset.secrets):
             raise InputError(
                 "--recover reads words back from vectors. Beside --text, name the model that makes "
                 "them, as in --encoder hf:sentence-transformers/all-MiniLM-L6-v2."
             )
-        cell = replace(cell, command=self.command, whole_file=whole_file, origin=self.origin)
         cell = replace(cell, finds_risks=cell.defense.changes_nothing)
         if not (dataset.secrets or dataset.tasks):
             return blank_record(cell, dataset, dataset.sha256())
@@ -110,25 +127,58 @@ class Audit:
         record.set_cautions([c for c in record.cautions if c.kind != CautionKind.NOTHING_TO_DEFEND])
         return record
 
+    def of_file(self, request: Request, file: SharedFile, stages: Stages = quietly) -> Record:
+        """Attacks the features of a file, and then each of its side channels."""
+        record = self.of_rows(request, file.dataset, stages)
+        record.not_examined = list(file.not_examined)
+
+        def attack(probe: Probe) -> Record:
+            data = probe.dataset
+            # A small group needs every fold, so that each of its people is tested.
+            folds = folds_for(data) if probe.kind in SMALL_GROUPS else record.folds
+            own = (
+                request if probe.reads_features else Request("none", SIDE_ATTACKERS, seed=self.seed)
+            )
+            cell = replace(self._cell(own, data, folds), blend=True, summarises_bags=probe.has_bags)
+            # The few columns of a side channel are not worth starting another process for.
+            with cores_limited(cores() if probe.reads_features else 1):
+                return run_cell(replace(cell, origin=WITHOUT_CEILING), data, self.device)
+
+        if record.status == "ok":
+            add_side_channels(record, file, attack, stages)
+        return record
+
 
 def audit_file(
     source: Source, roles: Roles, encoder: str | None, audit: Audit, stages: Stages = quietly
 ) -> tuple[Record, Risks | None]:
     if encoder and encoder != "mlp" and not roles.text:
         raise InputError("--encoder needs --text, to name the column that it reads.")
-    request = audit.undefended("text" if roles.text else "table", encoder)
+    # A mistake in the flags shows before the file is read.
+    audit.undefended("text" if roles.text else "table", encoder)
     stages(f"Reading {source.name}")(0)
-    frame = source.read(roles.named)
+    return audit_frame(source.read(roles.named), roles, encoder, audit, stages, has_order=True)
+
+
+def audit_frame(
+    frame: Frame,
+    roles: Roles,
+    encoder: str | None,
+    audit: Audit,
+    stages: Stages = quietly,
+    has_order: bool = False,
+) -> tuple[Record, Risks | None]:
+    """Audits a table and judges it. Rows that are passed in Python have no order to attack."""
     known = frame.find_all(roles.known)
-    assigned = assign_roles(frame, roles, as_written=True)
+    assigned = assign_roles(frame, roles, "audit")
     audit.check(data := assigned.dataset, has_groups=bool(known))
-    record = audit.of_rows(
-        request if data.inputs.kind == request.kind else audit.undefended(), data, stages
-    )
+    request = audit.undefended(data.inputs.kind, encoder if data.secrets or data.tasks else None)
+    record = audit.of_file(request, as_audited(frame, roles, assigned, has_order), stages)
     grouped = Grouped(frame, known, roles.person) if known else None
     if grouped:
         record.exposure = Exposure(**dict(grouped.summary(data.secrets, assigned.rows)))
     audit.explain(record, data, stages)
+    record.verdict = gate.judge(record, Limits.of(audit.fail_above))
     if not audit.writes_risks or record.status != "ok":
         return record, None
     return record, Risks.of(record, data, assigned.rows, frame, roles.person, grouped)

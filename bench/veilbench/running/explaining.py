@@ -10,7 +10,6 @@ from veilbench.base.progress import Stages
 from veilbench.contest.blaming import column_effects
 from veilbench.data.dataset import Dataset, Table
 from veilbench.data.splits import make_splits, units
-from veilbench.goals.goal import Secret
 from veilbench.records.record import ColumnEffect, Estimate, Left, Record
 from veilbench.report.audit_verdict import leaks
 from veilbench.report.columns import MOST_EXPLAINED
@@ -39,7 +38,7 @@ def explain(record: Record, dataset: Dataset, examine: Examine, stages: Stages) 
     for secret in dataset.labelled.secrets:
         progress = stages(f"Finding the columns that leak {secret.name}")
         progress(0)
-        own = _with_only(dataset, secret)
+        own = dataset.about(secret)
         table, split = check_explainable(own), make_splits(own, record.seed)[0]
         rows = np.concatenate([split.known, split.validation])
         ranked = column_effects(table, own.secrets[0], rows, units(own), record.seed)
@@ -49,12 +48,6 @@ def explain(record: Record, dataset: Dataset, examine: Examine, stages: Stages) 
             progress(len(steps) / len(DROPPED))
         record.dropping[secret.name] = steps
         progress(1)
-
-
-def _with_only(dataset: Dataset, secret: Secret) -> Dataset:
-    alone = replace(dataset.labelled, secrets=(secret,), warnings=())
-    usable = secret.split_rule.scorable(dataset.person)
-    return alone if usable.all() else alone.narrowed(np.flatnonzero(usable))
 
 
 def _steps(

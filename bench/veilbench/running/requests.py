@@ -43,6 +43,8 @@ class Request:
     seed: int = 0
     kind: str = "table"
     protocol: str = "strict"
+    # Whether the rows will really be shared, and not just scored.
+    is_real: bool = False
 
     def loader(self) -> Loader:
         cls = catalog.dataset(self.dataset or "")
@@ -101,7 +103,8 @@ class Request:
         # A plug-in that merely shares a setting's name must keep its own default for it.
         suggested = encoder.suggested(self._inputs) if cls.trains_encoder else {}
         own = cls.defaults_for.get(encoder.family(self._inputs), {})
-        return self._configured("defense", cls, {**suggested, **own})
+        defense = self._configured("defense", cls, {**suggested, **own})
+        return defense.for_real_release() if self.is_real else defense
 
     @property
     def _encoder_name(self) -> str:

@@ -68,8 +68,10 @@ class Risks:
             names.append(Column("person", self.frame.find(self.person).take(order).cells))
         note = Column("note", text_array([SENSITIVE, *[""] * (len(order) - 1)]))
         with writing(path), replacing(path) as partial:
-            partial.touch(0o600)
+            partial.chmod(0o600)
             write_rows(partial, path.suffix.lower(), names, table, after=[note])
+        # It stays private even where it replaces a file that others could read.
+        path.chmod(path.stat().st_mode & 0o600)
         untested = int(np.isnan(self.highest).sum())
         gaps = f" {untested:,} rows were not tested, and have no risk given." * bool(untested)
         return f"Wrote each row's risk to {path}. {SENSITIVE}{gaps}"

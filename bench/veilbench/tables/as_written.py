@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from veilbench.base.arrays import Floats, Ints
+from veilbench.base.arrays import Floats, Ints, number_by_appearance
 from veilbench.base.cautions import Caution, CautionKind
 from veilbench.data.dataset import Table
 from veilbench.goals.goal import Goal
+from veilbench.numerics.ceilings import number_alike
 from veilbench.tables import cells
 from veilbench.tables.features import (
     EXACT,
@@ -44,9 +45,8 @@ class Extra(NamedTuple):
 
 class Labelled(NamedTuple):
     secrets: Sequence[Goal]
-    # The rows of the table that the secrets belong to, and whose they are.
+    # The rows of the table that the secrets belong to.
     rows: Ints
-    person: Ints
 
 
 def beyond_tidying(
@@ -132,10 +132,10 @@ def _bits(frame: Frame, table: Table) -> Iterator[Extra]:
 
 
 def telling_spellings(extras: Iterable[Extra], labelled: Labelled) -> Iterator[Caution]:
-    secrets, rows, _ = labelled
-    for extra, secret in itertools.product(extras, secrets):
+    for extra, secret in itertools.product(extras, labelled.secrets):
+        rows, answers = labelled.rows[secret.labelled], secret.values[secret.labelled]
         pairs = zip(extra.spellings, extra.values[rows].T, strict=False)
-        if telling := [name for name, has in pairs if go_together(has, secret.values)]:
+        if telling := [name for name, has in pairs if go_together(has, answers)]:
             yield CautionKind.TELLING_SPELLING(
                 f"The spelling of {extra.column} tells of {secret.name}: {'; '.join(telling[:4])}."
             )
@@ -150,23 +150,21 @@ def go_together(one: Any, other: Any) -> bool:
     )
 
 
-def index_tells(index: Column, labelled: Labelled) -> bool:
-    """One that just counts the rows says no more than their order, which seldom says anything."""
-    if index.from_labels:
-        return False
-    numbers = np.array([float(each) for each in cells.texts(index)])
-    return bool(np.any(np.diff(numbers) != 1)) or any(telling_order(labelled))
-
-
-def telling_order(labelled: Labelled) -> Iterator[Caution]:
-    secrets, _, person = labelled
-    once = np.sort(np.unique(person, return_index=True)[1])
-    tenth = 10 * np.arange(len(once)) // len(once)
-    for secret in secrets:
-        if secret.classes < len(once) and go_together(tenth, secret.values[once]):
-            yield CautionKind.DISCLOSED(
-                f"The order of the rows tells of {secret.name}. Shuffle them before you share them."
-            )
+def exact_cells(columns: Iterable[Column], rows: int) -> Ints:
+    """Equal numbers, from 0, for the rows that are written exactly alike in all the columns."""
+    group = np.zeros(rows, np.int64)
+    for column in columns:
+        if group.max() + 1 == rows:
+            break
+        own = column.cells if column.written is None else column.written
+        if isinstance(own, np.ndarray):
+            codes = number_alike(own)
+        elif pa.types.is_string(own.type) or pa.types.is_large_string(own.type):
+            codes = np.asarray(pc.index_in(own, pc.unique(own)))
+        else:
+            codes = number_by_appearance(np.array([*map(repr, own.to_pylist())], object))
+        group = np.unique(group * rows + codes, return_inverse=True)[1]
+    return group
 
 
 def spacing(column: Column) -> list[Extra]:

@@ -3,12 +3,14 @@
 import math
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from veilbench.base.arrays import Floats
+from veilbench.base.arrays import Floats, Ints
 from veilbench.base.errors import InputError
 from veilbench.files.cells import MISSING, ambiguous_comma, iso_time, number
 from veilbench.tables.dates import readings
@@ -53,6 +55,11 @@ def ids(column: Column) -> list[str]:
     every = texts(column)
     keys = {text: "" if is_missing(text) else label_key(text) for text in set(every)}
     return list(map(keys.__getitem__, every))
+
+
+def people_by_value(keys: Sequence[str], person: Ints) -> Counter[str]:
+    """How many people have each value, in alphabetical order. Empty keys are left out."""
+    return Counter(sorted(key for key, _ in set(zip(keys, person.tolist(), strict=True)) if key))
 
 
 def numbers(frame: Frame, column: Column) -> tuple[Floats, list[int]] | None:

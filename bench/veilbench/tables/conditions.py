@@ -142,7 +142,7 @@ def _common_values(column: Column, rows: Bools) -> str:
     """A rare value may be one person's, and a record holds nothing of that kind."""
     counts = Counter(t.removesuffix(".") for t in compress(cells.texts(column), rows))
     commonest = counts.most_common(MOST_SHOWN_VALUES)
-    common = [text for text, times in commonest if times >= labels.LEAST_CLASS_ROWS]
+    common = [text for text, times in commonest if times >= labels.LEAST_CLASS_SIZE]
     return ", ".join(sorted(common)) + " and others" * (0 < len(common) < len(counts))
 
 

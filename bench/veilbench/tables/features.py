@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from veilbench.base.arrays import Floats
+from veilbench.base.arrays import Floats, Ints
 from veilbench.base.cautions import Caution, CautionKind
 from veilbench.base.errors import InputError
 from veilbench.data.dataset import Table
@@ -51,9 +51,13 @@ class Feature:
 
 
 def learn_features(
-    frame: Frame, columns: Sequence[Column]
+    frame: Frame, columns: Sequence[Column], person: Ints | None = None
 ) -> tuple[tuple[Feature, ...], Table, list[Caution]]:
-    """The encoding, the encoded rows, and warnings."""
+    """The encoding, the encoded rows, and warnings.
+
+    Give `person` if the encoding will be saved or will name written columns. A value then needs
+    five people to get a column of its own, and not just five rows.
+    """
     features, blocks, warnings = [], [], list[Caution]()
     for column in columns:
         numeric = not (column.class_names or column.coded or holds_bits(column))
@@ -65,7 +69,8 @@ def learn_features(
             warnings += _rounded(column, many)
         else:
             counts = Counter(sorted(filter(None, keys := cells.ids(column))))
-            rare = counts.keys() - set(common := commonest(counts))
+            common = commonest(counts if person is None else cells.people_by_value(keys, person))
+            rare = counts.keys() - set(common)
             width = len(common) + max((len(RARE) + len(_numbers_in(k)) for k in rare), default=0)
             if _is_largely_unread(keys):
                 warnings.append(

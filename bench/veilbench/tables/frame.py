@@ -39,6 +39,7 @@ class Column:
     class_names: tuple[str, ...] = ()
     # Its numbers stand for categories.
     coded: bool = False
+    # Whether it came beside the table, from --labels or an argument, and so is not shared with it.
     from_labels: bool = False
     # The code page that its file was taken to be in, where nothing but a guess tells.
     guessed_encoding: str = ""

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from veilbench.base.arrays import Bools, Ints
+from veilbench.base.arrays import Bools, Ints, number_sets
 from veilbench.goals.goal import Secret
 from veilbench.records.record import Groups, Sharing
 from veilbench.tables import cells
 from veilbench.tables.frame import Column, Frame
 
 
-def _numbered(keys: Sequence[str | bytes]) -> Ints:
-    numbers: dict[str | bytes, int] = {}
+def _numbered(keys: Sequence[str]) -> Ints:
+    numbers: dict[str, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
@@ -81,26 +81,24 @@ class Grouped:
             people=people,
             unique=alone / people,
             unique_people=alone,
-            unique_together=self._unique_together() if people < len(self.person) else alone,
+            unique_together=len(self.unique_together),
             smallest_group=int(self.sizes.min()),
             without_id=int(np.sum(~self._has_id)) if self.person_column else None,
             sharing={
-                each.name: self._sharing(each.values, labelled)
+                each.name: self._sharing(each.values[each.labelled], labelled[each.labelled])
                 for each in secrets
                 if labelled is not None and each.title == "attribute" and each.name not in names
             },
         )
 
-    def _unique_together(self) -> int:
-        """The people whose set of groups is nobody else's."""
-        span = len(self.group)
-        person, group = np.divmod(np.unique(self.person * span + self.group), span)
-        sets = _numbered(
-            [e.tobytes() for e in np.split(group, np.flatnonzero(np.diff(person)) + 1)]
-        )
-        return len(
-            np.union1d(np.flatnonzero(np.bincount(sets)[sets] == 1), self.person[self.sizes == 1])
-        )
+    @cached_property
+    def unique_together(self) -> Ints:
+        """The people who are alone in a group, or whose set of groups is nobody else's."""
+        alone = np.unique(self.person[self.sizes == 1])
+        if len(np.unique(self.person)) == len(self.person):
+            return alone
+        sets = number_sets(self.group, self.person)
+        return np.union1d(np.flatnonzero(np.bincount(sets)[sets] == 1), alone)
 
     def _sharing(self, answers: Ints, rows: Ints) -> Sharing:
         group, person, most = self.group[rows], self.person[rows], len(self.group)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from veilbench.base.arrays import Floats
+from veilbench.base.arrays import Floats, Ints
 from veilbench.base.errors import InputError
 from veilbench.tables import cells
 from veilbench.tables.cells import label_key
@@ -15,8 +15,8 @@ from veilbench.tables.frame import Column, Frame
 
 BINS = 4
 MOST_UNBINNED_NUMBERS, MOST_CODES = 10, 100
-# One row for each fold.
-LEAST_CLASS_ROWS = 5
+# One person for each fold.
+LEAST_CLASS_SIZE = 5
 # These can be a gap or an answer, as in a column of disabilities.
 MAYBE_AN_ANSWER = ("none", "nil", "na", "-")
 LEAST_SHARE_OF_AN_ANSWER = 0.1
@@ -32,9 +32,14 @@ class Classes:
     # How to name a key to the user, and each row's number if the keys are ranges of it.
     titles: dict[str, str] = field(default_factory=dict)
     amounts: Floats | None = None
+    # The key of each row whose class is too rare to score, and empty for the other rows.
+    rare: list[str] = field(default_factory=list)
 
 
-def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes:
+def classes(
+    frame: Frame, column: Column, bins: int, least: int, person: Ints | None = None
+) -> Classes:
+    """A class needs `least` people or, without `person`, that many rows."""
     texts = cells.texts(column)
     coded = any(re.fullmatch(r"0\d+[.,]?\d*", text) for text in texts)
     if column.class_names:
@@ -56,7 +61,11 @@ def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes
     spelled = reversed(Counter(zip(made.keys, texts, strict=True)).most_common())
     made.titles = dict(pair for pair, _ in spelled) | made.titles
     counts = Counter(filter(None, made.keys))
-    rare = {key for key, rows in counts.items() if rows < least_rows}
+    holders = counts if person is None else cells.people_by_value(made.keys, person)
+    rare, unit = (
+        {key for key in counts if holders[key] < least},
+        "rows" if person is None else "people",
+    )
     if len(counts) < 2:
         raise InputError(
             f"{column.name} has {'only one value' if counts else 'no values'}, so there is nothing "
@@ -64,14 +73,20 @@ def classes(frame: Frame, column: Column, bins: int, least_rows: int) -> Classes
         )
     if sum(map(counts.__getitem__, rare)) > counts.total() / 2:
         raise InputError(
-            f"Most values of {column.name} occur in fewer than {LEAST_CLASS_ROWS} rows, too few to "
+            f"Most values of {column.name} occur in fewer than {least} {unit}, too few to "
             "learn. If it names a person, give it as --person too."
         )
+    if len(counts) - len(rare) < 2:
+        raise InputError(
+            f"{column.name} has only one value that occurs in {least} or more {unit}, so there "
+            "is too little to learn it from."
+        )
     if rare:
+        made.rare = [key if key in rare else "" for key in made.keys]
         made.keys = ["" if key in rare else key for key in made.keys]
         made.notes.append(
-            f"Values of {column.name} with fewer than {LEAST_CLASS_ROWS} rows cannot be scored, "
-            f"and are left out ({len(rare):,} of {len(counts):,})."
+            f"Values of {column.name} with fewer than {least} {unit} cannot be scored one by one, "
+            f"and are left out of its score ({len(rare):,} of {len(counts):,})."
         )
     return made
 

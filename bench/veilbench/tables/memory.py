@@ -115,7 +115,7 @@ def framed(
     def add(column: Column, role: str) -> str:
         # A series keeps the name of the column that it was derived from.
         if (twin := next((each for each in columns if each.name == column.name), None)) is None:
-            columns.append(column)
+            columns.append(replace(column, from_labels=True))
         elif texts(twin) != texts(column):
             return add(replace(column, name=f"{column.name} ({role})"), role)
         return column.name

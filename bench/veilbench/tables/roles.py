@@ -1,7 +1,7 @@
 """From a table, and the role that the user gives each column, to a dataset."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,16 +14,16 @@ from veilbench.data.texts import Texts, cleaned, number_identical
 from veilbench.data.vocabulary import blind_spots, number_near_copies, words_of
 from veilbench.files.cells import folded
 from veilbench.goals.attribute import Attribute
-from veilbench.goals.goal import Secret
+from veilbench.goals.goal import UNLABELLED, Secret
 from veilbench.goals.identity import Identity
 from veilbench.goals.task import Task
 from veilbench.goals.words import Words
 from veilbench.tables import cells, labels
-from veilbench.tables.as_written import Labelled, go_together, telling_order
+from veilbench.tables.as_written import Labelled, go_together
 from veilbench.tables.features import Feature
 from veilbench.tables.frame import Column, Frame
 from veilbench.tables.groups import people_of
-from veilbench.tables.shared import shared_columns
+from veilbench.tables.shared import Purpose, shared_columns
 from veilbench.tables.suspicions import suspicions
 from veilbench.tables.vectors import vectors
 
@@ -45,7 +45,7 @@ class Roles:
     unshared: Sequence[str] = ()
     bins: int = labels.BINS
     unbinned: Sequence[str] = ()
-    least_class_rows: int = labels.LEAST_CLASS_ROWS
+    least_class_size: int = labels.LEAST_CLASS_SIZE
 
     @property
     def named(self) -> list[str]:
@@ -55,16 +55,23 @@ class Roles:
 
 @dataclass(frozen=True)
 class AssignedTable:
-    """`dataset` holds the labelled `rows` of the frame, and `table` every row's features."""
+    """`dataset` holds the frame's `rows` that can be scored, and `table` every row's features."""
 
     dataset: Dataset
     rows: Ints
     features: tuple[Feature, ...]
     table: Table | None
+    # Every row of the frame, with the tasks and secrets that are labels.
+    every_row: Dataset
+    # By secret: each row's number among the classes that are too rare to score, or UNLABELLED.
+    rare: Mapping[str, Ints] = field(default_factory=dict)
+    # The columns that the inputs were made from.
+    columns: Sequence[Column] = ()
 
 
-def assign_roles(frame: Frame, roles: Roles, as_written: bool = False) -> AssignedTable:
-    """With `as_written`, the dataset also holds what tidying the features erased."""
+def assign_roles(frame: Frame, roles: Roles, purpose: Purpose = "benchmark") -> AssignedTable:
+    """A benchmark leaves out each row that lacks any label. A user's own file keeps a row as long
+    as it has one secret, and an audit also gets what tidying the features erased."""
     if roles.bins < 0 or roles.bins == 1:
         raise InputError(f"--bins takes 2 or more, or 0 for no bins; not {roles.bins}.")
     person, text = (frame.find(name) if name else None for name in (roles.person, roles.text))
@@ -72,71 +79,76 @@ def assign_roles(frame: Frame, roles: Roles, as_written: bool = False) -> Assign
     for both in (task for task in tasks if task in secrets):
         raise InputError(f"{both.name} cannot be both a task and a secret.")
     secrets, on_identity, warned = _scorable(frame, roles, secrets, person)
-    if as_written and roles.known and not (secrets or tasks or roles.recover):
-        bare = Table(np.zeros((len(frame), 0))), (), (), people_of(frame, roles.person)
+    everyone = people_of(frame, roles.person)
+    if purpose == "audit" and roles.known and not (secrets or tasks or roles.recover):
+        bare = Table(np.zeros((len(frame), 0))), (), (), everyone
         dataset = Dataset(frame.title, *bare, notes=on_identity, warnings=frame.warnings)
-        return AssignedTable(dataset, np.arange(len(frame)), (), None)
-    found = {each: _classes(frame, each, roles, each is person) for each in (*secrets, *tasks)}
+        return AssignedTable(dataset, np.arange(len(frame)), (), None, dataset)
+    holders = everyone if person and purpose != "benchmark" else None
+    found = {each: _classes(frame, each, roles, each is person, holders) for each in secrets}
+    found |= {each: _classes(frame, each, roles, each is person) for each in tasks}
     # A field of an object goes by the name that the user gave it.
     for name in (*roles.secrets, *roles.tasks):
         if (column := frame.find(name)) in found and folded(column.name).endswith(
             f".{folded(name)}"
         ):
             found[column].name = column.name[-len(name) :]
-    people = cells.ids(person) if person else []
-    needed = {e.name: e.keys for e in found.values()} | ({person.name: people} if person else {})
-    texts = [cleaned(cell) for cell in cells.texts(text)] if text else []
-    if text:
-        needed[text.name] = ["" if cells.is_missing(each) else each for each in texts]
     recover = frame.find(roles.recover) if roles.recover else None
     if recover and (recover in found or recover in frame.find_all(roles.features or ())):
         raise InputError(f"{recover.name} is to be recovered, so cannot be a label or a feature.")
     hidden_texts = _texts_to_recover(frame, recover) if recover else []
+    texts = [cleaned(cell) for cell in cells.texts(text)] if text else []
+
+    needed = {found[each].name: found[each].keys for each in secrets}
+    if purpose == "benchmark":
+        needed = {each.name: each.keys for each in found.values()}
+        needed |= {person.name: cells.ids(person)} if person else {}
+    elif needed:
+        any_of = zip(*needed.values(), *([hidden_texts] if recover else []), strict=True)
+        needed = {" or ".join(needed): ["".join(keys) for keys in any_of]}
+    if text:
+        needed[text.name] = ["" if cells.is_missing(each) else each for each in texts]
     # A row without a text can still leak another secret.
     if recover and not secrets:
         needed[recover.name] = hidden_texts
     kinds = [Identity if secret is person else Attribute for secret in secrets]
-    rows, dropped = _usable_rows(frame, needed, people, [*kinds, *[Words] * bool(recover)])
-
-    def numbered(keys: list[str]) -> Ints:
-        return number_by_appearance(np.array(keys, object)[rows])
+    rows, dropped = _usable_rows(frame, needed, everyone, [*kinds, *[Words] * bool(recover)])
+    who = number_by_appearance(everyone[rows])
 
     def secret(column: Column) -> Secret:
         own = found[column]
         if column is person:
-            return Identity.of(own.name, numbered(own.keys))
-        names = tuple(own.titles[key] for key in dict.fromkeys(own.keys[row] for row in rows))
+            return Identity.of(own.name, who)
+        keys = dict.fromkeys(own.keys[row] for row in rows)
+        names = tuple(own.titles[key] for key in keys if key)
         amounts = None if own.amounts is None else own.amounts[rows]
-        return Attribute(
-            own.name, numbered(own.keys), len(names), class_names=names, amounts=amounts
-        )
+        values = _numbered(own.keys, rows)
+        return Attribute(own.name, values, len(names), class_names=names, amounts=amounts)
 
     hidden = tuple(map(secret, secrets))
-    who = numbered(people) if person else np.arange(len(rows))
     taken = {*secrets, *tasks, person, text, recover, *frame.find_all(roles.kept)}
     named = None if roles.features is None and not text else frame.find_all(roles.features or ())
     others = [column for column in frame.columns if column not in taken]
-    labelled = Labelled(hidden, rows, who)
     unshared = {column for column in others if column.name in roles.unshared}
     candidates = [column for column in others if column not in unshared]
-    shared = shared_columns(frame, candidates, named, text, labelled, as_written)
+    labelled = Labelled(hidden, rows)
+    shared = shared_columns(frame, candidates, named, text, labelled, purpose, everyone)
     seen, warnings = shared.seen, shared.warnings
-    inputs: Table | Texts
+    every_input: Table | Texts
     if text:
-        inputs = Texts(tuple(texts[row] for row in rows), seen.values[rows] if seen else None)
+        every_input = Texts(tuple(texts), seen.values if seen else None)
     elif seen:
-        inputs = seen if len(rows) == len(frame) else seen.take(rows)
+        every_input = seen
     else:
         raise InputError(
             f"{frame.title} has no column left to use as a feature. For text, add --text COLUMN."
         )
+    inputs = every_input if len(rows) == len(frame) else every_input.take(rows)
     if hidden:
         read = zip(shared.columns, shared.features, strict=True)
         embeddings = {column for column, feature in read if feature.kind == "vector"}
         looked_at = [c for c in dict.fromkeys([*others, *shared.columns]) if c not in embeddings]
         warnings += suspicions(looked_at, shared.columns, hidden, rows, person is not None)
-    if as_written:
-        warnings += telling_order(labelled)
     if text:
         warnings += _telling_blanks(text.name, needed[text.name], [found[e] for e in secrets])
     together = number_identical(inputs.values) if isinstance(inputs, Texts) else None
@@ -148,7 +160,7 @@ def assign_roles(frame: Frame, roles: Roles, as_written: bool = False) -> Assign
     dataset = Dataset(
         frame.title,
         inputs,
-        tasks=tuple(Task.of(found[each].name, numbered(found[each].keys)) for each in tasks),
+        tasks=tuple(Task.of(found[e].name, _numbered(found[e].keys, rows)) for e in tasks),
         secrets=hidden,
         person=who,
         together=together,
@@ -156,7 +168,26 @@ def assign_roles(frame: Frame, roles: Roles, as_written: bool = False) -> Assign
         dropped=dropped,
         warnings=(*frame.warnings, *warned, *warnings),
     )
-    return AssignedTable(dataset, rows, shared.features, shared.table)
+    every = np.arange(len(frame))
+    every_row = Dataset(
+        frame.title,
+        every_input,
+        tasks=tuple(Task.of(found[e].name, _numbered(found[e].keys, every)) for e in tasks),
+        secrets=tuple(each.spread(rows, len(frame)) for each in dataset.labelled.secrets),
+        person=everyone,
+        together=number_identical(texts) if text else None,
+    )
+    rare = {found[e].name: _numbered(found[e].rare, every) for e in secrets if found[e].rare}
+    read_columns = [*filter(None, [text]), *shared.columns, *shared.empty]
+    return AssignedTable(
+        dataset, rows, shared.features, shared.table, every_row, rare, read_columns
+    )
+
+
+def _numbered(keys: list[str], rows: Ints) -> Ints:
+    """The class of each of these rows, in order of appearance. An empty key has none."""
+    numbers = {"": UNLABELLED}
+    return np.array([numbers.setdefault(keys[row], len(numbers) - 1) for row in rows.tolist()])
 
 
 def _scorable(
@@ -185,15 +216,15 @@ def _texts_to_recover(frame: Frame, column: Column) -> list[str]:
 
 
 def _usable_rows(
-    frame: Frame, needed: Mapping[str, list[str]], people: list[str], kinds: Sequence[type[Secret]]
+    frame: Frame, needed: Mapping[str, list[str]], person: Ints, kinds: Sequence[type[Secret]]
 ) -> tuple[Ints, dict[str, int]]:
     """And how many were dropped for each reason."""
     usable, dropped = np.ones(len(frame), bool), dict[str, int]()
     for name, keys in needed.items():
         usable = _without(usable, list(map(bool, keys)), f"no usable {name}", dropped)
-    if people and kinds:
+    if kinds:
         # A row stays as long as any secret can be scored on it.
-        who = np.where(usable, number_by_appearance(np.array(people, object)) + 1, 0)
+        who = np.where(usable, person + 1, 0)
         scorable = np.any([kind.split_rule.scorable(who) for kind in kinds], axis=0)
         usable = _without(usable, scorable.tolist(), "a person's only row", dropped)
     if not usable.any():
@@ -213,11 +244,13 @@ def _telling_blanks(
             )
 
 
-def _classes(frame: Frame, column: Column, roles: Roles, is_person: bool) -> labels.Classes:
+def _classes(
+    frame: Frame, column: Column, roles: Roles, is_person: bool, holders: Ints | None = None
+) -> labels.Classes:
     if is_person:
         return labels.Classes(column.name, cells.ids(column))
     bins = 0 if column.name in roles.unbinned else roles.bins
-    return labels.classes(frame, column, bins, roles.least_class_rows)
+    return labels.classes(frame, column, bins, roles.least_class_size, holders)
 
 
 def _without(usable: Bools, passes: list[bool], reason: str, dropped: dict[str, int]) -> Bools:

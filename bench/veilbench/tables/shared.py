@@ -1,25 +1,22 @@
 """Which columns of a table count as shared, and the matrix that attackers get of them."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from veilbench.base.arrays import Ints
 from veilbench.base.cautions import Caution, CautionKind
 from veilbench.data.dataset import Table
-from veilbench.tables.as_written import (
-    Extra,
-    Labelled,
-    beyond_tidying,
-    index_tells,
-    spacing,
-    telling_spellings,
-)
+from veilbench.tables.as_written import Extra, Labelled, beyond_tidying, spacing, telling_spellings
 from veilbench.tables.features import Feature, learn_features
 from veilbench.tables.frame import Column, Frame
 from veilbench.tables.suspicions import is_empty, is_row_index
 
 MOST_LISTED = 12
+
+# What a table is read for: to be a benchmark's dataset, to be audited as it is, or to be protected.
+Purpose = Literal["benchmark", "audit", "release"]
 
 
 class Shared(NamedTuple):
@@ -28,6 +25,8 @@ class Shared(NamedTuple):
     table: Table | None
     # The table, and beside it what tidying erased.
     seen: Table | None
+    # Columns that hold nothing but gaps. An audit still reads how those are spelled.
+    empty: list[Column]
     notes: list[str]
     warnings: list[Caution]
 
@@ -38,17 +37,19 @@ def shared_columns(
     named: list[Column] | None,
     text: Column | None,
     labelled: Labelled,
-    as_written: bool,
+    purpose: Purpose,
+    person: Ints | None = None,
 ) -> Shared:
-    """The `named` columns, or else the `others`, which have no role."""
+    """Encodes the `named` columns, or else the `others`, which have no role."""
     columns, empty, notes = named or [], list[Column](), list[str]()
     if named is None:
-        columns, empty, notes = _by_default(
-            others, lambda c: as_written and index_tells(c, labelled)
-        )
-    features, table, warnings = learn_features(frame, columns) if columns else ((), None, [])
+        columns, empty, notes = _by_default(others, purpose)
+    holders = person if purpose == "release" else None
+    features, table, warnings = (
+        learn_features(frame, columns, holders) if columns else ((), None, [])
+    )
     extras = []
-    if as_written:
+    if purpose == "audit":
         every = dict(zip(columns, features, strict=True)) | dict.fromkeys(empty)
         extras = beyond_tidying(frame, every, table) + (spacing(text) if text else [])
         warnings += telling_spellings(extras, labelled)
@@ -61,17 +62,19 @@ def shared_columns(
         if column.from_labels and named is None
     ]
     notes.insert(0, _used(text, features, extras))
-    return Shared(columns, features, table, _with_extras(table, extras), notes, warnings)
+    return Shared(columns, features, table, _with_extras(table, extras), empty, notes, warnings)
 
 
 def _by_default(
-    others: list[Column], index_counts: Callable[[Column], bool]
+    others: list[Column], purpose: Purpose
 ) -> tuple[list[Column], list[Column], list[str]]:
     """The features, the columns that hold nothing but gaps, and notes."""
     kept, empty, notes = list[Column](), list[Column](), list[str]()
     for column in others:
-        if is_row_index(column) and not index_counts(column):
-            notes.append(f"Column {column.name} is a saved row index, and is left out.")
+        if is_row_index(column):
+            notes.append(f"Column {column.name} is a saved row index, and is not a feature.")
+        elif column.from_labels and purpose == "release":
+            notes.append(f"{column.name} of --labels is not released.")
         else:
             (empty if is_empty(column) else kept).append(column)
     return kept, [column for column in empty if not column.from_labels], notes

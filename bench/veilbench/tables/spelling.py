@@ -200,7 +200,8 @@ def _numerals(numerals: Mapping[str, re.Match[str]]) -> Iterator[tuple[str, list
         ):
             spare = len(given) > max(len(needed), padded[bool(exponent), side])
             where = "trailing" if side else "leading"
-            own += [(where, f"{'spare' if spare else 'no spare'} {where} zeros")] * bool(
-                sizes[written]
-            )
+            # The length is part of the answer, so that one short cell cannot make all others alike.
+            padding = f"spare {where} zeros, to {len(given)} digits"
+            if sizes[written]:
+                own.append((where, padding if spare else f"no spare {where} zeros"))
         yield written, own

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -74,6 +75,11 @@ def suspicions(
             )
         if column not in used:
             continue
+        if not has_person and repeats and named_so and fixed:
+            yield CautionKind.UNNAMED_PERSON(
+                f"Rows with the same {column.name} have the same {fixed[0].name}, and cannot be "
+                "attacked together until it is named as --person."
+            )
         if prose and groups > filled / 2:
             yield suspect(
                 f"{column.name} looks like free text, whose words are read only with --text."
@@ -90,10 +96,11 @@ def suspicions(
 
 def _determines(keys: list[str], secret: Goal) -> bool:
     """Whether rows that share a value nearly always share the secret, far beyond luck."""
-    pairs = Counter(zip(keys, secret.values.tolist(), strict=True))
+    keys, answers = [*compress(keys, secret.labelled)], secret.values[secret.labelled]
+    pairs = Counter(zip(keys, answers.tolist(), strict=True))
     commonest: dict[str, int] = {}
     for (key, _), count in pairs.items():
         commonest[key] = max(commonest.get(key, 0), count)
     repeats, wrong = len(keys) - len(commonest), len(keys) - sum(commonest.values())
-    by_luck = repeats * (1 - np.bincount(secret.values).max() / len(keys))
+    by_luck = repeats * (1 - np.bincount(answers).max() / len(keys))
     return bool(by_luck >= 5 and wrong <= 0.05 * by_luck)

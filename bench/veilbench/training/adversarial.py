@@ -113,7 +113,7 @@ class TrainingPlan:
 class Adversarial(Defense):
     """Subclasses write `terms`, the parts of the encoder's loss."""
 
-    trains_encoder = True
+    trains_encoder = stores_cut_points = True
 
     size: int = Field(4, ge=0, le=4096)
     """Values in the representation; 0 for as many as the encoder gives by itself."""
