@@ -3,6 +3,7 @@
 - It releases an indicator of each leaf, and not the leaf's median row.
 - It fits on all its rows. The paper keeps some back for its own bound; here every defense gets the
   same ceiling.
+- A leaf also needs the rows of five people.
 - It averages over several tasks and secrets, and finds the categories among the columns itself.
 - It orders categories within 1, 2 and 4 bands of the secret, and also tries each alone.
 - It tries up to 1,024 thresholds a column, with gaps on either side, since a gap can matter.
@@ -20,6 +21,7 @@ from pydantic import Field
 
 from veilbench.base.arrays import Bools, Floats, Ints, Rng, spaced_rows
 from veilbench.goals.goal import Goal
+from veilbench.numerics.microaggregation import LEAST_PEOPLE
 from veilbench.plugins.defense import Defense, Release, Rows
 
 MOST_THRESHOLDS = 1024
@@ -35,7 +37,7 @@ class Fare(Defense):
 
     name = "fare"
     paper = "Jovanović et al. 2023"
-    version: ClassVar = 1
+    version: ClassVar = 2
     stores_cut_points = True
     grid = (
         {"gamma": 0.8, "leaves": 2},
@@ -65,7 +67,8 @@ class Fare(Defense):
         least = min(self.least_rows, max(FEW_ROWS, len(values) // LEAVES_THAT_FIT))
 
         def with_offer(members: Ints) -> tuple[Ints, _Offer | None]:
-            return members, _best_offer(features, members, criterion.take(members), least)
+            size = LeafSize(least, np.unique(rows.person[members], return_inverse=True)[1])
+            return members, _best_offer(features, members, criterion.take(members), size)
 
         leaves, splits = [with_offer(np.arange(len(values)))], list[Split]()
         while len(leaves) < self.leaves:
@@ -134,7 +137,7 @@ class FairGini(NamedTuple):
     def take(self, rows: Ints) -> "FairGini":
         return FairGini(*([Term(t.answers[rows], t.weight) for t in terms] for terms in self))
 
-    def gains(self, places: Ints, least: int) -> Floats:
+    def gains(self, places: Ints) -> Floats:
         """For a cut after each place: the fall in impurity, summed over the rows."""
         before = np.cumsum(np.bincount(places))
         after = len(places) - before
@@ -146,7 +149,24 @@ class FairGini(NamedTuple):
             own = _squared_counts(places, answers, (len(totals), len(before)))
             purity = own / before.clip(1) + (whole - 2 * shared + own) / after.clip(1)
             gains += weight * (purity - whole / len(places))
-        return np.where(np.minimum(before, after) >= least, gains, 0)
+        return gains
+
+
+class LeafSize(NamedTuple):
+    """The fewest rows that a leaf may have, and whose the rows to be split are, numbered from 0."""
+
+    least_rows: int
+    person: Ints
+
+    def allows(self, places: Ints) -> Bools:
+        """For a cut after each place: whether both sides have enough rows and enough people."""
+        people, before = self.person.max() + 1, np.cumsum(np.bincount(places))
+        first, last = np.full(people, len(before)), np.zeros(people, np.int64)
+        np.minimum.at(first, self.person, places)
+        np.maximum.at(last, self.person, places)
+        begun, ended = (np.cumsum(np.bincount(e, minlength=len(before))) for e in (first, last))
+        has_rows = np.minimum(before, len(places) - before) >= self.least_rows
+        return np.asarray(has_rows & (np.minimum(begun, people - ended) >= LEAST_PEOPLE))
 
 
 def _squared_counts(places: Ints, answers: Ints, shape: tuple[int, int]) -> Floats:
@@ -271,15 +291,15 @@ class _Offer(NamedTuple):
 
 
 def _best_offer(
-    features: Sequence[_Number | _Category], rows: Ints, criterion: FairGini, least: int
+    features: Sequence[_Number | _Category], rows: Ints, criterion: FairGini, size: LeafSize
 ) -> _Offer | None:
     best, to_beat = None, ROUNDING
-    for feature in features if len(rows) >= 2 * least else ():
+    for feature in features if len(rows) >= 2 * size.least_rows else ():
         levels = feature.levels[rows]
         for order in feature.orders(levels, criterion):
             place_of = np.zeros(feature.count, np.int64)
             place_of[order] = np.arange(len(order))
-            gains = criterion.gains(place_of[levels], least)
+            gains = np.where(size.allows(places := place_of[levels]), criterion.gains(places), 0)
             if gains[cut := gains.argmax()] > to_beat:
                 best, to_beat = _Offer(gains[cut], feature, place_of > cut), gains[cut] + ROUNDING
     return best

@@ -25,7 +25,7 @@ from veilbench.leaderboard.published import BOARDS, for_the_papers, published_re
 from veilbench.leaderboard.ranking import BUDGET, Ranking, rank
 from veilbench.leaderboard.summary import undecided_table, winners_table
 from veilbench.records import store
-from veilbench.records.record import SCORING, Record
+from veilbench.records.record import Record
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE = "adult"
@@ -73,7 +73,6 @@ def costs(boards: Sequence[Board], reports: dict[str, Report]) -> str:
     rows = [
         cost(f"{name}, {count(board.first.folds, 'fold')}", (each for each, _ in board.records))
         for name, board in zip(names(boards), boards, strict=True)
-        if board.first.scoring == SCORING
     ]
     for paper, report in reports.items():
         requests = (request for each in report.experiments for request in each.requests())

@@ -10,10 +10,19 @@ from veilbench.leaderboard.papers.experiments import UNDEFENDED, Evidence
 from veilbench.leaderboard.published import BOARDS, REPRODUCTION, published_records
 from veilbench.records import store
 from veilbench.records.record import SCORING, DefenseFacts
+from veilbench.running.catalog import defenses
 from veilbench.running.grids import read_grids, requests
 
 NONE_ON_MOOC = "bench run --dataset mooc --defense none "
 (PAPERS_BLOG,) = (each for each in plan.experiments("blog".__eq__) if each.dataset == "blog")
+
+
+def as_of_today(*folders):
+    """The published records, as if today's code had made them."""
+    records = [record for folder in folders for record in store.load_all(folder)[0]]
+    for record in records:
+        record.scoring, record.defense.version = SCORING, defenses()[record.defense.name].version
+    return records
 
 
 def test_the_reproduction_of_blog_finds_its_records_and_asks_for_the_papers_filter():
@@ -31,7 +40,7 @@ def publish(home, monkeypatch):
 
 
 def test_a_changed_default_loses_no_record(publish, home):
-    real = [record for folder in (BOARDS, REPRODUCTION) for record in store.load_all(folder)[0]]
+    real = as_of_today(BOARDS, REPRODUCTION)
     old = Evidence(real).find(PAPERS_BLOG.request(UNDEFENDED, "strict"))
     old.command = "bench run --dataset blog --defense none --attack all"
     store.save(old, publish.BOARDS)
@@ -53,7 +62,7 @@ def test_a_changed_default_loses_no_record(publish, home):
 @pytest.fixture
 def theirs(publish, monkeypatch):
     """A record from outside, for a board that has only `none`."""
-    (none,) = (each for each in store.load_all(BOARDS)[0] if each.command.startswith(NONE_ON_MOOC))
+    (none,) = (each for each in as_of_today(BOARDS) if each.command.startswith(NONE_ON_MOOC))
     store.save(none, publish.BOARDS)
     (publish.BOARDS / "mooc.toml").write_text('dataset = "mooc"\ndefense = "none"')
     monkeypatch.setattr(publish, "PAPERS", {})
@@ -108,7 +117,7 @@ def test_a_board_of_an_earlier_scoring_version_is_renewed_whole_or_not_at_all(
     (publish.BOARDS / "b.toml").write_text(
         'dataset = "mooc"\ndefense = "prediction"\nset.bins = [2, 4]'
     )
-    evidence = Evidence(store.load_all(BOARDS)[0])
+    evidence = Evidence(as_of_today(BOARDS))
     new = [evidence.find(each) for each in requests(read_grids(publish.BOARDS / "b.toml"))]
     for number, record in enumerate(new):
         old = {"scoring": 1, "key": str(number) * 16, "created": "2020"}
@@ -123,7 +132,7 @@ def test_a_defense_new_to_an_older_board_waits_for_the_rest_of_it(publish, home,
     monkeypatch.setattr(publish, "PAPERS", {})
     grid = publish.BOARDS / "b.toml"
     grid.write_text('dataset = "mooc"\ndefense = "prediction"\nset.bins = [2, 4]')
-    published = store.load_all(BOARDS)[0]
+    published = as_of_today(BOARDS)
     new = [Evidence(published).find(each) for each in requests(read_grids(grid))]
     for number, record in enumerate(new):
         old = {"scoring": 1, "key": str(number) * 16, "created": "2020"}

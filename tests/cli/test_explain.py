@@ -115,4 +115,4 @@ def test_risks_stay_with_their_rows_past_dropped_ones_and_a_second_split(bench):
     bench("audit rows.csv --secret secret --secret who --person who --attack knn --risks r.parquet")
     risks = pd.read_parquet("r.parquet").sort_values("row")
     assert (risks["risk of secret"].isna() == (np.arange(300) % 7 == 0)).all()
-    assert (risks["risk of who"].isna() == ((np.arange(300) % 7 == 0) | (who >= 1000))).all()
+    assert (risks["risk of who"].isna() == (who >= 1000)).all()

@@ -63,9 +63,8 @@ def test_one_row_to_a_person_is_answered_by_known_and_never_calm_without_it(benc
     assert (record["dataset"]["rows"], record["dataset"]["dropped"]) == (400, {})
     assert record["exposure"]["unique"] == (sizes(rows, ["region", "age"]) == 1).mean()
     assert bench(f"{line} --known age --fail-above 0.5").status == 2
-    rows.assign(id=[f"s{n // 2 if n < 80 else n}" for n in range(400)]).to_csv(
-        "rows.csv", index=False
-    )
+    ids = np.random.default_rng(0).permutation([n // 2 if n < 80 else n for n in range(400)])
+    rows.assign(id=ids).to_csv("rows.csv", index=False)
     done = bench(f"{line} --fail-above 0.9")
     assert (done.status, done.out.startswith("id may leak")) == (1, True)
 
@@ -160,5 +159,5 @@ def test_rows_without_an_id_hide_nobody(bench, home):
 def test_people_who_stand_out_only_by_all_their_rows_are_named(bench, home):
     Path("few.csv").write_text("who,course\na,x\na,y\nb,x\nc,y\nd,y\n")
     said = " ".join(bench("audit few.csv --known course --person who").out.split())
-    assert said.startswith("Nobody is unique")
-    assert "as an id in the file allows, 2 are unique" in said
+    assert "2 of 4 are unique" in said
+    assert "0 by a single row" in said

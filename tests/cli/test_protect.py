@@ -14,7 +14,7 @@ from scipy import stats
 
 from veilbench.numerics import noise
 from veilbench.protect import output, protection, saving
-from veilbench.protect.protection import Protection
+from veilbench.protect.protection import fit_protection
 from veilbench.running import catalog
 
 FIXTURES = Path(__file__).parent.parent / "fixtures/release-format-1"
@@ -46,11 +46,9 @@ def test_real_noise_ignores_the_seed_and_is_explained(bench, rows, home):
     said = " ".join(bench(line).out.split())
     first = pd.read_csv("out.csv")
     assert "n × ε" in said
-    assert "those rows carry no guarantee" in said
+    assert "Estimating the ranges costs" in said
     (home / "bounds.json").write_text('{"*": [-2, 4]}')
-    assert "carry no guarantee" not in " ".join(
-        bench(f"{line} --set bounds=bounds.json").out.split()
-    )
+    assert "Estimating" not in bench(f"{line} --set bounds=bounds.json").out
     bench(line)
     assert list(first) == ["a", "b"]
     assert not np.isclose(first, pd.read_csv("out.csv"), rtol=1e-9).any()
@@ -81,10 +79,9 @@ def test_a_defense_that_remembers_its_rows_is_caught_by_the_second_audit(bench, 
     assert "cannot be saved" in bench(f"{FIT} --defense memory:Memory --save release").err
 
 
-def test_grouped_rows_and_a_kept_secret_are_warned_of(bench, rows):
-    rows.sort_values("gender").assign(id="=cmd()").to_csv("rows.csv", index=False)
+def test_a_kept_secret_is_warned_of_and_a_formula_is_guarded(bench, rows):
+    rows.assign(id="=cmd()").to_csv("rows.csv", index=False)
     said = " ".join(bench(f"{FIT} --defense leace --keep gender,id").out.split())
-    assert "grouped by gender" in said
     assert "--keep writes gender as it is" in said
     assert set(pd.read_csv("out.csv").id) == {"'=cmd()"}
 
@@ -139,7 +136,7 @@ def test_load_states_epsilon_only_for_what_it_covers(bench, rows, home):
             bench(f"protect rows.csv --load release --output o.csv {flags}").err.split()
         )
 
-    for part in ("ε = 2 for each row that the defense was not", "very rows", "list the common"):
+    for part in ("ε = 2 for each row that the defense was not", "very rows", "estimated privately"):
         assert part in said()
     assert "Guarantee: None for the file" in said("--keep gender")
     assert "written unchanged: gender" in said("--keep gender")
@@ -159,7 +156,7 @@ def fixed_noise(monkeypatch):
 def test_every_release_saves_and_loads(tmp_path, fixed_noise, name):
     data, cls = rich_toy(300), catalog.defenses()[name]
     data.inputs.values[::9, 0] = np.nan
-    made = Protection.fit(cls(**{"epochs": 1} if cls.trains_encoder else {}), data)
+    made, _ = fit_protection(cls(**{"epochs": 1} if cls.trains_encoder else {}), data)
     for _ in range(2):
         saving.write(saving.packed(saving.Saved(name, "", None, "", (), 0, made), cls), tmp_path)
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors"]
@@ -172,7 +169,11 @@ def test_every_release_saves_and_loads(tmp_path, fixed_noise, name):
 )
 def test_each_format_gives_what_it_gave(bench, fixed_noise, saved):
     done = bench(f"protect {saved.parent}/rows.csv --load {saved} --output out.csv")
-    assert (done.status, "ceilings hold" in done.err) == (0, saved.name == "channel")
+    # A proof of format 2 cannot recognise rounded rows, so it vouches for no file.
+    has_proof = '"part": "proof"' in (saved / "release.json").read_text("utf-8")
+    is_proved = has_proof and saved.parent.name != "release-format-2"
+    assert (done.status, "ceilings hold" in done.err) == (0, is_proved)
+    assert ("at most 0." in done.err) == has_proof
     expected = pd.read_csv(saved / "expected.csv")
     pd.testing.assert_frame_equal(pd.read_csv("out.csv"), expected, atol=1e-5)
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from made_tables import people
 
-from veilbench.protect.protection import Protection
+from veilbench.protect import files
 
 QUICK = "--task passed --attack linear --folds 1 --output out.csv"
 FIT = f"protect rows.csv --secret gender --features a,b,c,d --person id {QUICK}"
@@ -34,10 +34,13 @@ def said(done):
 
 
 def test_the_fit_never_sees_the_people_who_give_the_ceiling(bench, rows, monkeypatch):
-    fitted, fit = [], Protection.fit
-    monkeypatch.setattr(
-        Protection, "fit", lambda defense, data, *more: fitted.append(data) or fit(defense, data)
-    )
+    fitted, fit = [], files.fit_protection
+
+    def watched(defense, data, *more):
+        fitted.append(data)
+        return fit(defense, data)
+
+    monkeypatch.setattr(files, "fit_protection", watched)
     record = json.loads(bench(f"{BINS} --unseen-only --keep id --json").out)
     met = set(rows.id[rows.c.isin(fitted[0].inputs.values[:, 2])])
     written = pd.read_csv("out.csv").id
@@ -95,14 +98,15 @@ def test_a_release_of_many_values_says_what_would_earn_one(bench, rows):
 
 
 def test_load_repeats_it_only_for_a_file_that_it_covers(bench, rows):
-    unlabelled = some_people(20, 2).assign(passed=None)
+    unlabelled = some_people(20, 2).assign(gender=None)
     pd.concat([rows, unlabelled]).to_csv("rows.csv", index=False)
     record = json.loads(bench(f"{BINS} --prove --keep team --save release --json").out)
     ceiling, new = f"at most {record['leakage']['gender']['ceiling']:.3f}", some_people(200, 1)
 
     def loaded(frame, flags=""):
         frame.to_parquet("new.parquet", index=False)
-        text = said(bench(f"protect new.parquet --load release --output more.csv {flags}"))
+        line = "protect new.parquet --load release --output more.csv --order shuffle"
+        text = said(bench(f"{line} {flags}"))
         assert ceiling in text
         assert (HOLDS in text) != (NOT_PROVED in text)
         return text
@@ -123,7 +127,7 @@ def test_load_repeats_it_only_for_a_file_that_it_covers(bench, rows):
 def test_a_ceiling_on_identity_is_for_the_same_people(bench, home):
     def write(name, seed, prefix):
         frame = people(900, seed=seed).assign(id=[f"{prefix}{n % 30}" for n in range(900)])
-        frame.drop(columns="gender").to_csv(name, index=False)
+        frame.drop(columns="gender").sample(frac=1, random_state=0).to_csv(name, index=False)
 
     write("rows.csv", 0, "p")
     line = f"protect rows.csv --secret id --person id {QUICK} --defense prediction --set bins=2"

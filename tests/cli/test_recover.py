@@ -74,7 +74,9 @@ def test_bad_flags_are_named(bench, rows, flags, cause):
     [("0.6", 1), ("gender=0.99", 0), ("0.6 GENDER=0.99", 0), ("0.99 gender=0.6", 1)],
 )
 def test_a_named_limit_is_for_that_secret_alone(bench, home, limits, status):
-    people().assign(team=np.arange(300) % 2).to_csv("rows.csv", index=False)
+    people(2000).assign(team=np.random.default_rng(1).integers(2, size=2000)).to_csv(
+        "rows.csv", index=False
+    )
     flags = " ".join(f"--fail-above {each}" for each in limits.split())
     assert bench(f"audit rows.csv --secret gender --secret team {QUICK} {flags}").status == status
 
@@ -139,7 +141,8 @@ def test_repeated_rows_still_link(bench, rows):
 def test_protect_finds_a_secret_that_an_empty_text_tells(bench, home, model):
     texts = list(dict.fromkeys(SimulatedReviews().load().inputs.values))[:200]
     body = [text * (at % 2) for at, text in enumerate(texts)]
-    pd.DataFrame({"body": body, "g": np.arange(200) % 2}).to_csv("texts.csv", index=False)
+    rows = pd.DataFrame({"body": body, "g": np.arange(200) % 2})
+    rows.sample(frac=1, random_state=0).to_csv("texts.csv", index=False)
     flags = f"--text body --encoder hf:{model} --secret g --defense project {QUICK}"
     assert bench(f"protect texts.csv {flags} --output a.npy --fail-above 0.8").status == 1
 

@@ -95,14 +95,15 @@ def test_an_exposed_class_that_is_coded_as_a_number_is_named(code):
 
 def test_one_class_that_shows_only_in_pooled_rows_trips_the_gate(bench):
     who = np.repeat(np.arange(800), 20)
-    values = np.random.default_rng(0).normal(size=len(who)) + 0.8 * (who % 8 == 7)
-    pd.DataFrame({"a": values, "who": who, "unit": who % 8}).to_csv("rows.csv", index=False)
+    unit = np.random.default_rng(1).permutation(800)[who] % 8
+    values = np.random.default_rng(0).normal(size=len(who)) + 0.8 * (unit == 7)
+    pd.DataFrame({"a": values, "who": who, "unit": unit}).to_csv("rows.csv", index=False)
     done = bench(f"audit rows.csv --secret unit --person who {QUICK} --fail-above 0.8")
-    assert (done.status, "where it is 7, once 20" in done.err) == (1, True)
+    assert (done.status, "where it is 7, " in done.err) == (1, True)
 
 
 def test_a_task_that_gives_the_secret_away_is_not_headlined_no_leak(bench):
     rows = people(leak=0)
     rows.assign(passed=rows.gender.str[0]).to_csv("rows.csv", index=False)
     said = bench(f"audit rows.csv --secret gender --task passed {QUICK}").out
-    assert ("disclosed by the task's label" in said, "No leak" in said) == (True, False)
+    assert ("leaks strongly through the task columns" in said, "No leak" in said) == (True, False)

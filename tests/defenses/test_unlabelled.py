@@ -21,7 +21,7 @@ from veilbench.numerics.noise import Unseeded
 from veilbench.plugins.defense import Rows, TrainingSetup, proved_epsilon
 from veilbench.protect import saving
 from veilbench.protect.applying import stated_guarantee
-from veilbench.protect.protection import Protection
+from veilbench.protect.protection import fit_protection
 from veilbench.running import catalog
 
 DEFENSES = {
@@ -48,7 +48,7 @@ def fitted(defense, values, person=None):
 
 
 def released(defense, values):
-    protection = Protection.fit(defense, unlabelled(values), rng=seeded())
+    protection, _ = fit_protection(defense, unlabelled(values), rng=seeded())
     vectors = protection.encode(Table(values)) if protection.encode else values
     return protection.release(vectors, seeded())
 
@@ -63,7 +63,7 @@ def neighbours_kept(before, after):
 
 
 def saved_and_loaded(defense, values, folder, edit=lambda fields: None):
-    protection = Protection.fit(defense, unlabelled(values), rng=seeded())
+    protection, _ = fit_protection(defense, unlabelled(values), rng=seeded())
     saved = saving.Saved(defense.name, "", defense.guarantee(), "", (), 0, protection)
     saving.write(saving.packed(saved, type(defense)), folder)
     top = json.loads((path := folder / saving.DESCRIPTION).read_bytes())

@@ -31,6 +31,9 @@ def test_each_scores_as_it_does_alone(rows_each):
         audit(frame, "user"),
         audit(frame, "gender"),
     )
+    # An id that is no secret is shared, and so is attacked.
+    assert "person_id" in gender["leakage"]["gender"].pop("side_channels")
+    assert "person_id" not in both["leakage"]["gender"].pop("side_channels")
     assert both["leakage"]["gender"] == gender["leakage"]["gender"]
     assert both["leakage"]["user"] == user["leakage"]["user"]
     assert both["utility"] == gender["utility"]
@@ -63,7 +66,7 @@ def test_the_defense_is_fitted_for_each_rule_and_told_of_both_secrets(home, how)
 @pytest.mark.parametrize(
     ("rows_each", "cause"),
     [
-        ([20] * 10, "too few to split by person"),
+        ([20] * 18, "too few to split by person"),
         ([1] * 90 + [5] * 4, "Only 20 of 110 rows have another row of the same user"),
     ],
 )

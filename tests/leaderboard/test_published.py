@@ -9,7 +9,6 @@ from veilbench.leaderboard.joining import standards
 from veilbench.leaderboard.published import BOARDS, REPRODUCTION
 from veilbench.leaderboard.soundness import flaws, mismatches
 from veilbench.records import store
-from veilbench.records.record import SCORING
 from veilbench.running import catalog
 from veilbench.running.grids import read_grids, requests
 
@@ -30,6 +29,11 @@ def test_each_file_is_a_whole_record_under_its_own_name(folder):
     assert others == {store.path_of(each, folder) for each in records}
 
 
+def newest(records):
+    latest = max(each.scoring for each in records)
+    return [each for each in records if each.scoring == latest]
+
+
 def test_the_boards_are_their_grids_and_fit_submissions(records):
     grids = Grids(WANTED)
     asked = [each for each in records if grids.name_its_defense(each)]
@@ -38,15 +42,15 @@ def test_the_boards_are_their_grids_and_fit_submissions(records):
     boards = standards(asked)
     assert len(boards) == len(list(BOARDS.glob("*.toml")))
     # One of an earlier scoring version stays, and the board names it as left out.
-    for record in (each for each in records if each.scoring == SCORING):
+    for record in newest(records):
         check = mismatches if grids.name_its_defense(record) else objections
         assert [*check(record, boards)] == [], record.command
 
 
 def test_each_of_todays_boards_has_every_defense_that_fits_with_equally_many_settings(records):
     for_vectors = {"project", "quantize", "metric-noise"}
-    asked = filter(Grids(WANTED).name_its_defense, records)
-    for board in boards_of((each, False) for each in asked if each.scoring == SCORING):
+    asked = filter(Grids(WANTED).name_its_defense, newest(records))
+    for board in boards_of((each, False) for each in asked):
         fitting = set(built_in_defenses()) - {"none"}
         if board.first.dataset.inputs == "table":
             fitting -= for_vectors

@@ -80,7 +80,7 @@ def lower(content):
         (lambda r: r.update(command=r["command"] + " --set foo=1"), "command cannot be run"),
         (lambda r: r["defense"].update(guarantee="ε = 0.1"), "than it states"),
         (lower, "the scores do not repeat. On a rerun student is"),
-        (lambda r: r.pop("link"), "but not link.value"),
+        (lambda r: r.pop("link"), "but not link."),
         (lambda r: leak(r).update(ceiling=0.2), "but not leakage.student.ceiling"),
     ],
 )

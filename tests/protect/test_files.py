@@ -4,7 +4,7 @@ import pytest
 from made_tables import people
 
 from veilbench.protect.applying import apply_saved
-from veilbench.protect.files import protect_file
+from veilbench.protect.files import Saving, protect_file
 from veilbench.protect.output import Output
 from veilbench.running.auditing import Audit
 from veilbench.tables.formats import Source
@@ -16,10 +16,12 @@ def test_the_whole_job_runs_without_the_command_line(home, limit, written):
     people(600).to_csv("rows.csv", index=False)
     audit, source = Audit(["linear"], folds=1, fail_above=limit), Source("rows.csv")
     roles, output = Roles(["gender"], ["passed"]), Output(home / "out.csv")
-    done = protect_file(source, roles, audit.request("leace"), audit, output, home / "saved")
+    done = protect_file(
+        source, roles, audit.request("leace"), audit, output, Saving(home / "saved")
+    )
     assert done.audits.trial.leakage["gender"].undefended.value > 0.85
     assert "limited-guarantee" in done.audits.trial.warning_kinds
-    assert (output.path.exists(), not done.objections) == (written, written)
+    assert (output.path.exists(), not done.reasons) == (written, written)
     if written:
         again = apply_saved(source, home / "saved", Output(home / "again.npy"))
         np.testing.assert_allclose(again.released.values, pd.read_csv("out.csv"))

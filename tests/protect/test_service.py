@@ -216,7 +216,7 @@ def test_a_plug_ins_release_needs_its_class(home):
 def test_a_saved_guarantee_still_knows_its_rows(rows):
     Protector("laplace").fit(rows[ABCD][:200]).save("release")
     release, values = saved_again("release"), rows[ABCD].to_numpy(np.float32)
-    assert "carry no guarantee" in said(release.transform, values[7])
+    assert "n × ε" in said(release.transform, values[:200])
     assert not said(release.transform, values[200:])
     assert not said(release.queries, values[7])
 

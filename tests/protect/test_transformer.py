@@ -161,15 +161,16 @@ def said(work):
 def test_the_limits_of_a_guarantee_are_said_for_the_rows_that_were_fitted_on(people):
     frame, _, secret = people
     laplace = Protector("laplace")
-    assert "carry no guarantee" in said(lambda: laplace.fit_transform(frame))
-    assert "carry no guarantee" in said(lambda: laplace.fit(frame).transform(frame.to_numpy()))
+    assert "n × ε" in said(lambda: laplace.fit_transform(frame))
+    assert "n × ε" in said(lambda: laplace.fit(frame).transform(frame.to_numpy()))
     assert not said(lambda: laplace.fit(frame[:200]).transform(frame[200:]))
     assert not said(lambda: Protector("leace").fit_transform(frame, sensitive_features=secret))
 
 
 def test_column_names_that_list_categories_are_warned_of(people):
     frame, _, secret = people
-    assert "list the common categories" in said(lambda: Protector("laplace").fit(mixed(frame)))
+    assert "list the common categories" in said(lambda: Protector("none").fit(mixed(frame)))
+    assert "categories" not in said(lambda: Protector("laplace").fit(mixed(frame)))
     assert not said(lambda: Protector("leace").fit(mixed(frame), sensitive_features=secret))
 
 
@@ -182,9 +183,3 @@ def test_labels_are_aligned_with_the_rows_by_their_index(people):
             frame, sensitive_features=secret.sample(frac=1, random_state=0)
         )
     np.testing.assert_allclose(shuffled, straight)
-
-
-def test_any_row_that_was_fitted_on_is_warned_of(people):
-    fitted = Protector("laplace").fit(people[0][:100])
-    assert "no guarantee" in said(lambda: fitted.transform(people[0][90:110][::-1]))
-    assert not said(lambda: fitted.transform(people[0][100:]))

@@ -139,6 +139,21 @@ def test_it_would_not_without_its_margin(case, monkeypatch):
     assert np.mean(np.array([*gaps(case)]) >= 0) < 0.93
 
 
+def test_a_rare_person_with_very_many_rows_does_not_break_the_ceiling():
+    """Each person counts once, so the truth is that of one row of a random person."""
+    rng, planned, found = np.random.default_rng(0), cell(Passes()), []
+    for _ in range(TRIALS // 4):
+        has, is_heavy = rng.random(1000) < 0.5, rng.random(1000) < 0.003
+        # The few heavy people give nothing away, and would pull a mean over rows down.
+        person = np.repeat(np.arange(1000), np.where(is_heavy, 500, 1))
+        released = np.where(is_heavy, 0, hint(has, rng))
+        data = table(released[person], Attribute("secret", has[person] * 1, 2), person)
+        study = Study(data, planned)
+        ceiling = ceilings(data, study.release(study.fit(planned.defense)))["secret"]
+        found.append(ceiling.value if isinstance(ceiling, Ceiling) else 1)
+    assert min(found) >= 0.7
+
+
 def test_it_would_not_if_a_persons_rows_counted_apart(monkeypatch):
     monkeypatch.setattr("veilbench.protocol.proving.units", lambda data: np.arange(len(data)))
-    assert np.mean(np.array([*gaps("repeated people")]) >= 0) < 0.9
+    assert np.mean(np.array([*gaps("people who change class")]) >= 0) < 0.93

@@ -10,6 +10,7 @@ from veilbench.base.cautions import CautionKind
 from veilbench.data.dataset import Context, Table
 from veilbench.goals.identity import Identity
 from veilbench.report import gate
+from veilbench.report.limits import Limits
 from veilbench.report.proof import proof_lines
 from veilbench.running.auditing import Audit
 from veilbench.running.launching import run_cell
@@ -194,4 +195,4 @@ def test_a_ceiling_within_the_limit_settles_the_gate():
     record = score(toy(200), "laplace", epsilon=0.01)
     leak = record.leakage["secret"]
     limit = max(leak.value, leak.ceiling) + 0.001
-    assert (leak.high > limit, [*gate.doubts(record, limit)]) == (True, [])
+    assert (leak.high > limit, gate.judge(record, Limits(limit)).result) == (True, "pass")

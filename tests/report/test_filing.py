@@ -93,7 +93,7 @@ def test_the_page_names_its_files_and_holds_no_row(bench, rows):
 
 @pytest.mark.parametrize(
     ("limit", "result"),
-    [([], "No limit set."), (["0.6"], "Fail."), (["1"], "Pass."), (["0.96"], "Pass, but not")],
+    [([], "No limit set."), (["0.6"], "Fail."), (["1"], "Pass."), (["0.96"], "Inconclusive.")],
 )
 def test_the_page_says_pass_only_against_a_limit(bench, rows, limit, result):
     bench(["audit", *ROLES, "--report", "page.html", *(f"--fail-above={each}" for each in limit)])

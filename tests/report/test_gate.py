@@ -6,15 +6,20 @@ from made_records import made, with_score
 from veilbench.base.cautions import CautionKind
 from veilbench.records.record import Estimate, Exposed
 from veilbench.report.audit_verdict import headlines
-from veilbench.report.gate import doubts, objections
+from veilbench.report.gate import judge, reasons
+from veilbench.report.limits import Limits
 from veilbench.report.verdict import verdict
 
 HIGH = {"value": 0.9, "low": 0.88, "high": 0.92}
 
 
+def objections(record, limit):
+    return reasons(judge(record, Limits(limit)))
+
+
 def calm(value=0.5, margin=0.02):
     record = made("none", 1, 1)
-    record.dataset.rows, record.folds = 1000, 5
+    record.dataset.rows, record.dataset.people, record.folds = 1000, 1000, 5
     leak = record.leakage["student"]
     leak.goal, leak.metric, leak.chance, leak.label_only = "attribute", "auc", 0.5, 0.5
     leak.pooled, leak.own_adversary = {}, None
@@ -26,7 +31,7 @@ def calm(value=0.5, margin=0.02):
 
 def test_a_calm_record_passes():
     record, _ = calm()
-    assert (objections(record, 0.6), list(doubts(record, 0.6))) == ([], [])
+    assert judge(record, Limits(0.6)).result == "pass"
     assert headlines(record)[0].startswith("No leak of student was found")
 
 
@@ -89,9 +94,7 @@ def test_a_leak_that_the_attackers_could_not_meet_is_not_headlined_no_leak(kind)
     assert "may leak" in headlines(record)[0]
 
 
-def test_an_interval_over_the_limit_passes_with_the_rows_that_would_settle_it():
-    # Half the margin takes four times the rows.
-    record, _ = calm(0.5625, margin=0.125)
-    (doubt,) = doubts(record, 0.625)
-    assert objections(record, 0.625) == []
-    assert doubt.endswith("About 4,000 rows would settle it.")
+def test_an_interval_over_the_limit_is_inconclusive_and_asks_for_more_people():
+    # Half the margin takes four times the people.
+    (finding,) = judge(calm(0.5625, margin=0.125)[0], Limits(0.625)).reasons
+    assert (finding.result, finding.more_people) == ("inconclusive", 3000)

@@ -26,7 +26,7 @@ def audited(path, **roles):
 
 def seen(path, **roles):
     roles = Roles(["gender"], **roles)
-    return assign_roles(Source(str(path)).read(roles.named), roles, as_written=True).dataset
+    return assign_roles(Source(str(path)).read(roles.named), roles, purpose="audit").dataset
 
 
 def spelled(one, other):
@@ -124,7 +124,7 @@ def test_a_saved_index_counts_where_it_tells(tmp_path, save, shuffled):
     rows = ROWS.sort_values("gender", ignore_index=True)
     rows = rows.sample(frac=1, random_state=0) if shuffled else rows
     getattr(rows, save)(tmp_path / "rows", index=True)
-    assert audited(tmp_path / "rows").leakage["gender"].value > 0.99
+    assert audited(tmp_path / "rows").leakage["gender"].side_channels["row_index"].value > 0.99
 
 
 def test_a_spreadsheets_number_format_is_a_spelling(tmp_path):
@@ -195,7 +195,7 @@ def test_no_column_of_a_json_object_is_passed_over(tmp_path, nest):
 
 def test_rows_in_the_order_of_a_secret_are_warned_of(tmp_path):
     ROWS.sort_values("gender").to_csv(tmp_path / "rows.csv", index=False)
-    assert [each.kind for each in seen(tmp_path / "rows.csv").warnings] == ["disclosed"]
+    assert audited(tmp_path / "rows.csv").warning_kinds == ["disclosed"]
 
 
 @pytest.mark.parametrize(

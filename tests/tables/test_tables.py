@@ -92,7 +92,7 @@ def test_a_date_is_the_same_in_any_one_spelling(tmp_path, form):
         spelled = [re.sub(r"^0", "", day.strftime(spelling)) for day in days]
         people().assign(born=spelled[::-1], day=spelled).to_csv(tmp_path / "rows", index=False)
         frame, roles = Source(str(tmp_path / "rows")).read(), Roles(["born"], features=["day"])
-        return assign_roles(frame, roles, as_written=True).dataset
+        return assign_roles(frame, roles, purpose="audit").dataset
 
     assert read(form).inputs.values.ravel().tolist() == [day.timestamp() for day in days]
     assert read(form).secrets[0].values.tolist() == read("%Y-%m-%d").secrets[0].values.tolist()

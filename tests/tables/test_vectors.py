@@ -18,7 +18,7 @@ def read(tmp_path):
         frame = pd.DataFrame({"vector": list(cells), "secret": ["x", "y"] * 50})
         getattr(frame, save)(tmp_path / "rows", index=False)
         table = Source(str(tmp_path / "rows")).read(["secret"])
-        return assign_roles(table, Roles(["secret"]), as_written=True).dataset
+        return assign_roles(table, Roles(["secret"]), purpose="audit").dataset
 
     return call
 

@@ -61,10 +61,13 @@ def independent(values: Floats) -> View:
     scale = standardised(sample)
     # The small noise keeps the covariance invertible where a column is constant or repeated.
     sample = scale(sample) + stream("independent").normal(0, 1e-3, sample.shape)
-    analysis = FastICA(max_iter=ICA_STEPS, tol=1e-3, whiten_solver="eigh", random_state=0)
+    # FastICA's own whitening picks arbitrary axes of white data, which differ between processors.
+    variances, directions = np.linalg.eigh(np.cov(sample.T))
+    symmetric = directions / np.sqrt(variances.clip(1e-9)) @ directions.T
+    analysis = FastICA(whiten=False, max_iter=ICA_STEPS, tol=1e-3, random_state=0)
     with warnings.catch_warnings(action="ignore"):
         # Gaussian columns never converge, and the last step's rotation serves as well as any.
-        axes = analysis.fit(sample).components_.T
+        axes = symmetric @ analysis.fit(sample @ symmetric).components_.T
     return _ranks_of(lambda rows: scale(whitening(rows)) @ axes, values)
 
 

@@ -123,9 +123,9 @@ class Dataset:
             context=self.context and replace(self.context, values=self.context.values[rows]),
         )
 
-    def about(self, secret: Secret) -> Self:
-        """The rows on which one secret can be scored, with no other goal."""
-        alone = replace(self, tasks=(), secrets=(secret,), notes=(), warnings=())
+    def about(self, secret: Secret, tasks: tuple[Goal, ...] = ()) -> Self:
+        """The rows on which one secret can be scored, with no other goal but these `tasks`."""
+        alone = replace(self, tasks=tasks, secrets=(secret,), notes=(), warnings=())
         usable = secret.labelled & secret.split_rule.scorable(self.person)
         return alone if usable.all() else alone.narrowed(np.flatnonzero(usable))
 

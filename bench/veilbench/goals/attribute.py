@@ -84,7 +84,6 @@ class Attribute(Secret):
         def of_range(low: float, high: float) -> Group:
             inside = (amounts >= low) & (amounts <= high)
             classes = np.unique(self.values[inside]).tolist()
-            # The least and the greatest are each one person's number.
             name = f"{low:.6g} to {high:.6g}"
             if low == np.nanmin(amounts) or high == np.nanmax(amounts):
                 name = f"up to {high:.6g}" if low == np.nanmin(amounts) else f"{low:.6g} and over"

@@ -119,11 +119,13 @@ class Study:
         return WordCounts(texts_of(self.dataset.inputs))
 
     def attention(self, fitted: list[Fitted]) -> Attention | None:
-        weights = []
+        weights, person = list[Floats](), list[int]()
         for fold, (own, split) in enumerate(zip(fitted, self.splits, strict=True)):
-            if weigh := getattr(own.encode or self._undefended_encoders[fold], "attention", None):
-                weights += weigh(self.dataset.inputs.take(split.test))
-        return averaged(weights)
+            weigh = getattr(own.encode or self._undefended_encoders[fold], "attention", None)
+            if weigh and (of_fold := weigh(self.dataset.inputs.take(split.test))):
+                weights += of_fold
+                person += self.dataset.person[split.test].tolist()
+        return averaged(weights, person)
 
     def jobs(self, defense: Defense) -> list[tuple[Defense, Rows]]:
         """For `fit_many`: the defense with each fold's rows."""

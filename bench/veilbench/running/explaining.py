@@ -38,7 +38,7 @@ def explain(record: Record, dataset: Dataset, examine: Examine, stages: Stages) 
     for secret in dataset.labelled.secrets:
         progress = stages(f"Finding the columns that leak {secret.name}")
         progress(0)
-        own = dataset.about(secret)
+        own = dataset.about(secret, dataset.labelled.tasks)
         table, split = check_explainable(own), make_splits(own, record.seed)[0]
         rows = np.concatenate([split.known, split.validation])
         ranked = column_effects(table, own.secrets[0], rows, units(own), record.seed)

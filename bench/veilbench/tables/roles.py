@@ -18,6 +18,7 @@ from veilbench.goals.goal import UNLABELLED, Secret
 from veilbench.goals.identity import Identity
 from veilbench.goals.task import Task
 from veilbench.goals.words import Words
+from veilbench.numerics.microaggregation import microaggregated
 from veilbench.tables import cells, labels
 from veilbench.tables.as_written import Labelled, go_together
 from veilbench.tables.features import Feature
@@ -121,7 +122,10 @@ def assign_roles(frame: Frame, roles: Roles, purpose: Purpose = "benchmark") -> 
             return Identity.of(own.name, who)
         keys = dict.fromkeys(own.keys[row] for row in rows)
         names = tuple(own.titles[key] for key in keys if key)
-        amounts = None if own.amounts is None else own.amounts[rows]
+        # A record names the most exposed range, and its ends must not be one person's numbers.
+        amounts = None
+        if own.amounts is not None:
+            amounts = microaggregated(own.amounts[rows, None], who)[:, 0]
         values = _numbered(own.keys, rows)
         return Attribute(own.name, values, len(names), class_names=names, amounts=amounts)
 
