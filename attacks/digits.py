@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from veilbench.base.arrays import Floats, Ints
-from veilbench.plugins.attacker import Attacker, Lesson
-from veilbench.plugins.defense import Scorer
+from veilbench.core.attacker import Attacker, Lesson
+from veilbench.core.release import Scorer
+from veilbench.stats.arrays import Floats, Ints
 
 # Two bins a decimal digit, so that 0.12299999 (a float's 0.123) is not read as 0.122.
 BINS = 20

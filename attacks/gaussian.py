@@ -3,9 +3,9 @@ from functools import partial
 
 import numpy as np
 
-from veilbench.base.arrays import Floats, to_float32
-from veilbench.plugins.attacker import Attacker, Lesson
-from veilbench.plugins.defense import Scorer
+from veilbench.core.attacker import Attacker, Lesson
+from veilbench.core.release import Scorer
+from veilbench.stats.arrays import Floats, to_float32
 
 # How far the shared covariance is pulled toward independent columns.
 SHRINKAGES = (1.0, 0.5, 0.1, 0.001)

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from veilbench.base.arrays import Floats, Ints, to_float32
-from veilbench.plugins.attacker import Attacker, Lesson
-from veilbench.plugins.defense import Scorer
+from veilbench.core.attacker import Attacker, Lesson
+from veilbench.core.release import Scorer
+from veilbench.stats.arrays import Floats, Ints, to_float32
 
 # How many neighbours vote, and how fast a vote falls off with the neighbour's rank.
 VOTES = ((8, 1.0), (32, 1.0), (128, 1.0), (32, 0.5), (128, 0.5), (384, 0.5), (384, 0.0))

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from veilbench.base.arrays import Floats, to_float32
-from veilbench.plugins.attacker import LEAST_GAIN, TOP_GRADE, Attacker, Lesson
-from veilbench.plugins.defense import Scorer
-from veilbench.training.device import Arrays
-from veilbench.training.perceptrons import cross_entropy
+from veilbench.core.attacker import LEAST_GAIN, TOP_GRADE, Attacker, Lesson
+from veilbench.core.release import Scorer
+from veilbench.models.device import Arrays
+from veilbench.models.perceptrons import cross_entropy
+from veilbench.stats.arrays import Floats, to_float32
 
 MOST_STEPS, PATIENCE = 150, 10
 BLOCK_SCORES = 250_000

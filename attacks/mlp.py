@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
-from veilbench.plugins.attacker import Attacker, Lesson
-from veilbench.plugins.defense import Scorer
+from veilbench.core.attacker import Attacker, Lesson
+from veilbench.core.release import Scorer
 
 MOST_RAMPS = 160
 # With more rows than this, a batch can be larger.
@@ -16,7 +16,7 @@ class Mlp(Attacker):
     is_slow = tends_to_counts = True
 
     def fit_many(self, lessons: Sequence[Lesson]) -> list[Scorer]:
-        from veilbench.training.classifier import Recipe, fit_classifiers
+        from veilbench.models.classifier import Recipe, fit_classifiers
 
         def recipe(lesson: Lesson) -> Recipe:
             bins = min(16, MOST_RAMPS // lesson.values.shape[1])

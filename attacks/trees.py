@@ -3,9 +3,9 @@ from typing import Any
 
 import numpy as np
 
-from veilbench.base.arrays import Floats, spaced_rows, to_float32
-from veilbench.plugins.attacker import LEAST_GAIN, TOP_GRADE, Attacker, Lesson
-from veilbench.plugins.defense import Scorer
+from veilbench.core.attacker import LEAST_GAIN, TOP_GRADE, Attacker, Lesson
+from veilbench.core.release import Scorer
+from veilbench.stats.arrays import Floats, spaced_rows, to_float32
 
 LEAF_SIZES = (1, 4, 16, 64, 256, 1024)
 ROUGH_TREES, PILOT_TREES, TREES = 12, 6, 48
@@ -28,7 +28,7 @@ class Trees(Attacker):
     is_slow = tends_to_counts = True
 
     def fit(self, lesson: Lesson) -> Scorer:
-        from veilbench.training.forest import Forest
+        from veilbench.models.forest import Forest
 
         few_classes = lesson.classes <= MOST_BOOSTED_CLASSES
         # Few classes need no single-row leaves, and the deepest levels are most of the work.

@@ -3,7 +3,7 @@
 import numpy as np
 
 import veilbench
-from veilbench.running import catalog
+from veilbench.runner import catalog
 
 
 def main() -> None:

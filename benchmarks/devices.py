@@ -7,7 +7,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from veilbench.running import catalog
+from veilbench.runner import catalog
 
 TEXT_DEFENSES = ("none", "adv-classifier", "adv-generation", "decluster", "bottleneck")
 

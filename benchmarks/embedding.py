@@ -4,10 +4,10 @@ import os
 import tempfile
 import time
 
-from veilbench.data.texts import Texts
-from veilbench.encoders.pretrained.embeddings import Embed
-from veilbench.encoders.pretrained.hub import find_model
-from veilbench.running import catalog
+from veilbench.core.inputs import Texts
+from veilbench.models.encoders.pretrained.embeddings import Embed
+from veilbench.models.encoders.pretrained.hub import find_model
+from veilbench.runner import catalog
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = 3000

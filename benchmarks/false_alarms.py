@@ -4,9 +4,9 @@ import argparse
 
 import numpy as np
 from joblib import Parallel, delayed
+from simulations.no_leaks import NO_LEAKS, NullAudit, trial
 
-from veilbench.checks.no_leaks import NO_LEAKS, Trial, trial
-from veilbench.running.auditing import Audit
+from veilbench.release.audit import Audit
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
         counts = np.sum(Parallel(options.jobs)(trials), axis=0).tolist()
         print(
             f"{kind}, of {options.trials}:",
-            dict(zip(Trial._fields, counts, strict=True)),
+            dict(zip(NullAudit._fields, counts, strict=True)),
             flush=True,
         )
 

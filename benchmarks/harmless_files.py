@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from veilbench.base.arrays import Rng
-from veilbench.base.seeds import stream
-from veilbench.running.auditing import Audit, audit_file
-from veilbench.tables.formats import Source
-from veilbench.tables.memory import framed
-from veilbench.tables.order import secrets_in_order
-from veilbench.tables.roles import Roles, assign_roles
+from veilbench.io.formats import Source
+from veilbench.io.memory import framed
+from veilbench.io.order import secrets_in_order
+from veilbench.io.roles import Roles, assign_roles
+from veilbench.release.audit import Audit, audit_file
+from veilbench.stats.arrays import Rng
+from veilbench.stats.rng import stream
 
 PEOPLE, LIMIT = 1000, 0.7
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from commands import measure
 
-from veilbench.courses.simulator import simulate_course
+from veilbench.datasets.courses.simulator import simulate_course
 
 NAMES = {"play": "play_video", "pause": "pause_video", "seek": "seek_video"}
 ENVELOPE = {

@@ -4,8 +4,7 @@ import argparse
 import itertools
 
 from joblib import Parallel, delayed
-
-from veilbench.checks.coverage import KINDS, coverage, trial
+from simulations.coverage import KINDS, coverage, trial
 
 
 def main() -> None:

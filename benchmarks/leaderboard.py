@@ -6,8 +6,8 @@ from pathlib import Path
 
 from commands import measure
 
+from veilbench.io import store
 from veilbench.leaderboard.published import BOARDS
-from veilbench.records import store
 
 RECORDS, DATASETS = 10_000, 20
 

@@ -4,8 +4,9 @@ import argparse
 import sys
 import time
 
-from veilbench.checks.self_test import CASES
-from veilbench.running.requests import Request
+from simulations.self_test import CASES
+
+from veilbench.runner.resolve import Request
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 import veilbench
-from veilbench.running import catalog
+from veilbench.runner import catalog
 
 LINEAR = ("leace", "inlp", "project")
 FITTED_ROWS, BATCH, WIDTH = 2000, 1000, 384

@@ -13,13 +13,13 @@ from sklearn.neural_network import MLPClassifier
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from veilbench.base.threads import cores, threads_limited
+from veilbench.core.attacker import Lesson
+from veilbench.core.parallel import cores, threads_limited
 from veilbench.defenses.gan import Gan
-from veilbench.numerics.ranks import Ranks
-from veilbench.plugins.attacker import Lesson
-from veilbench.protocol.study import Study
-from veilbench.running.requests import Request, default_dataset
-from veilbench.training.classifier import Recipe, fit_classifiers
+from veilbench.evaluation.cross_validation import CrossValidation
+from veilbench.models.classifier import Recipe, fit_classifiers
+from veilbench.runner.resolve import Request, default_dataset
+from veilbench.stats.preprocessing import Ranks
 
 SIZES, ALPHAS, BATCH = (2, 4, 9, 15), (0, 0.25, 0.5, 0.75, 1), 128
 ATTACKER_LAYERS = (100, 50)
@@ -137,7 +137,7 @@ def main():
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     request = Request("gan", dataset=default_dataset())
-    study = Study(request.loader().load(), request.cell(), options.device)
+    study = CrossValidation(request.loader().load(), request.cell(), options.device)
     print(f"{request.dataset} on {options.device}, {options.threads} threads")
     with threads_limited(options.threads):
         for head_steps in options.head_steps:

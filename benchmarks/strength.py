@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from release import RELEASE, environments, ufrgs
 
-from veilbench.protocol.study import Study
-from veilbench.running.requests import Request
-from veilbench.tables.formats import Source
-from veilbench.tables.roles import Roles, assign_roles
+from veilbench.evaluation.cross_validation import CrossValidation
+from veilbench.io.formats import Source
+from veilbench.io.roles import Roles, assign_roles
+from veilbench.runner.resolve import Request
 
 DATASETS = ("mooc", "ufrgs", "ag-news", "oulad")
 MOST_FALL = {"auc": 0.005, "map@5": 0.01}
@@ -27,7 +27,7 @@ def write_vectors(name: str, defense: str, path: Path) -> None:
         data = assign_roles(Source(str(ufrgs())).read(), Roles(["1"], ["11"])).dataset
     else:
         data = request.loader().load()
-    study = Study(data, cell := request.cell())
+    study = CrossValidation(data, cell := request.cell())
     (released,) = study.release(study.fit(cell.defense))
     rows = np.concatenate([released.split.known, released.split.validation, released.split.test])
     vectors = np.vstack([released.known[0], released.validation, released.test])

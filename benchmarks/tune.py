@@ -7,9 +7,8 @@ import argparse
 
 import numpy as np
 
-from veilbench.protocol.study import Study
-from veilbench.running.requests import Request
-from veilbench.running.settings import parse_settings
+from veilbench.evaluation.cross_validation import CrossValidation
+from veilbench.runner.resolve import Request, parse_settings
 
 
 def main() -> None:
@@ -31,7 +30,7 @@ def main() -> None:
                 name, attacks, options.dataset, options.encoder, settings, options.folds, seed
             )
             cell = request.cell()
-            study = Study(request.loader().load(), cell, options.device)
+            study = CrossValidation(request.loader().load(), cell, options.device)
             found = study.examine(cell.defense)
             for label, measured in (found.utility | found.leakage).items():
                 if measured.validation:

@@ -9,9 +9,9 @@ from commands import measure
 from scipy.stats import ortho_group
 from sklearn.linear_model import Ridge
 
-from veilbench.data.dataset import Table
-from veilbench.protocol.study import Study
-from veilbench.running.requests import Request
+from veilbench.core.inputs import Table
+from veilbench.evaluation.cross_validation import CrossValidation
+from veilbench.runner.resolve import Request
 
 NAMED_WORDS, AUDITED_ROWS = 14, 10_000
 
@@ -19,7 +19,7 @@ NAMED_WORDS, AUDITED_ROWS = 14, 10_000
 def main() -> None:
     request = Request("none", dataset="ag-words", folds=1)
     data = request.loader().load()
-    study = Study(data, request.cell())
+    study = CrossValidation(data, request.cell())
     vectors, (split,), (words,) = study._undefended_vectors[0], study.splits, data.secrets
     known, test = (words.bags[rows].toarray() for rows in (split.known, split.test))
     scores = Ridge().fit(vectors[split.known], known).predict(vectors[split.test])
@@ -35,7 +35,7 @@ def main() -> None:
     }
     for title, values in releases.items():
         shown = replace(data, inputs=Table(values), tasks=())
-        found = Study(shown, Request("none", folds=1).cell()).undefended.leakage["words"]
+        found = CrossValidation(shown, Request("none", folds=1).cell()).undefended.leakage["words"]
         each = ", ".join(f"{name} {value:.3f}" for name, value in found.by_model.items())
         print(f"Vectors {title}: {found.value:.3f} ({each})", flush=True)
 

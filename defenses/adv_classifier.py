@@ -2,8 +2,8 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from veilbench.plugins.defense import along
-from veilbench.training.adversarial import Adversarial, AdversaryLayers, Head, HeadSteps
+from veilbench.core.defense import along
+from veilbench.models.adversarial import Adversarial, AdversaryLayers, Head, HeadSteps
 
 
 class AdversarialClassifier(Adversarial):

@@ -3,11 +3,11 @@ from typing import Any, ClassVar
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
-from veilbench.plugins.defense import Rows, along
-from veilbench.plugins.plugin import Layers
-from veilbench.training.adversarial import Adversarial, Head, Neighbourhoods, TrainingPlan
-from veilbench.training.frozen import FrozenCorrectedMap, ScaledInputs
-from veilbench.training.trainable import Shape
+from veilbench.core.defense import Rows, along
+from veilbench.core.plugin import Layers
+from veilbench.models.adversarial import Adversarial, Head, Neighbourhoods, TrainingPlan
+from veilbench.models.frozen import FrozenCorrectedMap, ScaledInputs
+from veilbench.models.trainable import Shape
 
 SIZE_WITHOUT_TASK = 64
 # Any more, and no strength of the grid would move the encoder from the principal components.

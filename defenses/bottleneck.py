@@ -12,21 +12,23 @@ from typing import ClassVar, Self
 
 from pydantic import Field
 
-from veilbench.goals.goal import Goal
-from veilbench.plugins.defense import Fitted, Rows, TrainingSetup
-from veilbench.plugins.plugin import Layers
-from veilbench.training.adversarial import (
+from veilbench.core.defense import Rows
+from veilbench.core.encoder import TrainingSetup
+from veilbench.core.plugin import Layers
+from veilbench.core.release import Release
+from veilbench.core.target import Target
+from veilbench.models.adversarial import (
     Adversarial,
     AdversaryLayers,
-    Channel,
     EncoderLayers,
     Epochs,
     Head,
     HeadSteps,
+    NoisyQuantiser,
     TrainingPlan,
 )
-from veilbench.training.boosting import Boosted
-from veilbench.training.trainable import Shape
+from veilbench.models.boosting import Boosted
+from veilbench.models.trainable import Shape
 
 INPUT_BINS = 8
 MOST_VALUES_PER_TASK = 8
@@ -90,18 +92,18 @@ class Bottleneck(Adversarial):
         needed = sum(min(task.classes - 1, MOST_VALUES_PER_TASK) for task in rows.needed("tasks"))
         size = self.size or needed + (VALUES_FOR_GENERAL_USE if self.general else 0)
         shape = Shape(size, self.encoder_layers, INPUT_BINS)
-        channel = Channel(self.noise, self.levels)
+        channel = NoisyQuantiser(self.noise, self.levels)
         return replace(super().plan(rows), shape=shape, channel=channel, settle=True)
 
     @classmethod
-    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Fitted]:
+    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Release]:
         setup.progress(0)
         taught = [(each, _taught(rows) if each.teacher else rows) for each, rows in jobs]
         return super().fit_many(taught, setup)
 
 
 def _taught(rows: Rows) -> Rows:
-    def soften(task: Goal) -> Goal:
+    def soften(task: Target) -> Target:
         if task.classes > MOST_TAUGHT_CLASSES:
             return task
         return replace(task, soft=Boosted.fit(rows.values, task, rows.rng)(rows.values))

@@ -14,14 +14,16 @@ import numpy as np
 import scipy
 from pydantic import Field
 
-from veilbench.base.arrays import Floats, Ints, Rng, spaced_rows
-from veilbench.base.errors import DivergedError
-from veilbench.base.threads import one_thread
-from veilbench.goals.attribute import Attribute
-from veilbench.goals.goal import Goal
-from veilbench.numerics.ranks import Ranks
-from veilbench.plugins.defense import Defense, Fitted, Release, Rows, TrainingSetup, along
-from veilbench.training.cross_fitting import Linear, Predictor, cross_fit, parts_of
+from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.encoder import TrainingSetup
+from veilbench.core.errors import DivergedError
+from veilbench.core.parallel import one_thread
+from veilbench.core.release import Release, ReleaseFunction
+from veilbench.core.secrets import Attribute
+from veilbench.core.target import Target
+from veilbench.models.cross_fitting import LinearTaskModel, Predictor, cross_fit, parts_of
+from veilbench.stats.arrays import Floats, Ints, Rng, spaced_rows
+from veilbench.stats.preprocessing import Ranks
 
 LEVELS_PER_TASK, MOST_LEVELS = 8, 64
 MOST_CLUSTERED_ROWS = 40_000
@@ -59,23 +61,23 @@ class Channel(Defense):
     cells: int = Field(256, ge=2, le=2048)
     """The most cells. There are no more than twice the root of the rows."""
 
-    def fit(self, rows: Rows) -> Release:
+    def fit(self, rows: Rows) -> ReleaseFunction:
         return self._designed(Survey.of(rows, _seed(rows)), rows.rng)
 
     @classmethod
-    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Fitted]:
+    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Release]:
         """Nearly all the work is the predictors', and settings on the same rows share those."""
-        surveys, fitted = dict[object, Survey](), list[Fitted]()
+        surveys, fitted = dict[object, Survey](), list[Release]()
         for defense, rows in jobs:
             setup.progress(len(fitted) / len(jobs))
             given = (rows.values, *(each.values for each in (*rows.tasks, *rows.secrets)))
             key = (seed := _seed(rows)), *(hash(each.tobytes()) for each in given)
             surveys[key] = surveys.get(key) or Survey.of(rows, seed)
-            fitted.append(Fitted(defense._designed(surveys[key], rows.rng)))
+            fitted.append(Release(defense._designed(surveys[key], rows.rng)))
         setup.progress(1)
         return fitted
 
-    def _designed(self, survey: "Survey", rng: Rng) -> Release:
+    def _designed(self, survey: "Survey", rng: Rng) -> ReleaseFunction:
         tasks = survey.shares[: survey.tasks]
         space, wanted = Space.fit(survey.shares, survey.tasks), _columns(tasks)
         places = space(survey.shares)
@@ -130,7 +132,7 @@ def _columns(shares: Sequence[Floats]) -> Floats:
     return np.hstack([each[:, each.shape[1] == 2 :] for each in shares])
 
 
-def _in_groups(secret: Goal, wanted: Floats, rng: Rng) -> Goal:
+def _in_groups(secret: Target, wanted: Floats, rng: Rng) -> Target:
     """Classes are grouped by how their rows' predictions lie, which is how the release could tell
     them apart. One class alone has too few rows to be balanced."""
     if secret.classes <= MOST_CLASSES:
@@ -262,4 +264,9 @@ class Emitter:
 
 
 # By their names in a saved release.
-SAVED_PARTS = {"emitter": Emitter, "space": Space, "predictor": Predictor, "linear": Linear}
+SAVED_PARTS = {
+    "emitter": Emitter,
+    "space": Space,
+    "predictor": Predictor,
+    "linear": LinearTaskModel,
+}

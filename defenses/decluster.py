@@ -2,8 +2,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
-from veilbench.plugins.defense import along
-from veilbench.training.adversarial import Adversarial, Head, Penalty
+from veilbench.core.defense import along
+from veilbench.models.adversarial import Adversarial, Head, Penalty
 
 if TYPE_CHECKING:
     from torch import Tensor

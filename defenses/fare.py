@@ -19,10 +19,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from veilbench.base.arrays import Bools, Floats, Ints, Rng, spaced_rows
-from veilbench.goals.goal import Goal
-from veilbench.numerics.microaggregation import LEAST_PEOPLE
-from veilbench.plugins.defense import Defense, Release, Rows
+from veilbench.core.defense import Defense, Rows
+from veilbench.core.release import ReleaseFunction
+from veilbench.core.target import Target
+from veilbench.stats.arrays import Bools, Floats, Ints, Rng, spaced_rows
+from veilbench.stats.microaggregation import LEAST_PEOPLE
 
 MOST_THRESHOLDS = 1024
 # Lest a leaf's least size, which suits thousands of rows, leave a small table in one leaf.
@@ -57,7 +58,7 @@ class Fare(Defense):
     least_rows: int = Field(100, ge=1)
     """The fewest fitted rows in a leaf. Small tables lower it to a twentieth of theirs, or 5."""
 
-    def fit(self, rows: Rows) -> Release:
+    def fit(self, rows: Rows) -> ReleaseFunction:
         values = rows.values
         criterion = FairGini(
             _weighted(rows.needed("tasks"), 1 - self.gamma),
@@ -70,7 +71,7 @@ class Fare(Defense):
             size = LeafSize(least, np.unique(rows.person[members], return_inverse=True)[1])
             return members, _best_offer(features, members, criterion.take(members), size)
 
-        leaves, splits = [with_offer(np.arange(len(values)))], list[Split]()
+        leaves, splits = [with_offer(np.arange(len(values)))], list[TreeSplit]()
         while len(leaves) < self.leaves:
             leaf = int(np.argmax([offer.gain if offer else 0 for _, offer in leaves]))
             members, offer = leaves[leaf]
@@ -84,7 +85,7 @@ class Fare(Defense):
 
 
 @dataclass(frozen=True)
-class Split:
+class TreeSplit:
     """Moves a leaf's rows to a new leaf where the sum of `columns` is above the threshold. They
     are one column of numbers, or the indicators of some categories."""
 
@@ -103,7 +104,7 @@ class Tree:
     """Releases an indicator of each leaf. The paper's median rows can be equal in two leaves, and
     can be a real person's row."""
 
-    splits: tuple[Split, ...]
+    splits: tuple[TreeSplit, ...]
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
         leaf = np.zeros(len(values), np.int64)
@@ -120,7 +121,7 @@ class Term(NamedTuple):
     weight: float
 
 
-def _weighted(goals: Sequence[Goal], weight: float) -> list[Term]:
+def _weighted(goals: Sequence[Target], weight: float) -> list[Term]:
     return [
         Term(each.values.astype(np.int64), weight / len(goals) / len(questions))
         for questions in (goal.questions() for goal in goals)
@@ -216,10 +217,10 @@ class _Number:
         if levels.max() == gaps_last[-1]:
             yield np.roll(gaps_last, 1)
 
-    def split(self, leaf: int, moved: Bools) -> Split:
+    def split(self, leaf: int, moved: Bools) -> TreeSplit:
         # Where only the gaps stay, every number moves.
         threshold = np.max(self.thresholds[~moved[:-1]], initial=np.finfo(np.float64).min)
-        return Split(leaf, np.array([self.column]), float(threshold), bool(moved[-1]))
+        return TreeSplit(leaf, np.array([self.column]), float(threshold), bool(moved[-1]))
 
 
 @dataclass(frozen=True)
@@ -247,8 +248,8 @@ class _Category:
                         turns[band[np.argsort(task[band], kind="stable")]] = np.arange(len(band))
                     yield present[np.lexsort((task, turns))]
 
-    def split(self, leaf: int, moved: Bools) -> Split:
-        return Split(leaf, self.columns[moved[1:] != moved[0]], 0.5, False)
+    def split(self, leaf: int, moved: Bools) -> TreeSplit:
+        return TreeSplit(leaf, self.columns[moved[1:] != moved[0]], 0.5, False)
 
 
 def _leaning(places: Ints, answers: Ints) -> Floats:
@@ -306,4 +307,4 @@ def _best_offer(
 
 
 # By their names in a saved release.
-SAVED_PARTS = {"fare-split": Split, "fare-tree": Tree}
+SAVED_PARTS = {"fare-split": TreeSplit, "fare-tree": Tree}

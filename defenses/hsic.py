@@ -22,14 +22,14 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from veilbench.base.arrays import Floats, Rng
-from veilbench.base.threads import threads_limited
-from veilbench.goals.goal import Goal
-from veilbench.numerics.affine import Standardiser
-from veilbench.numerics.ranks import Ranks
-from veilbench.plugins.defense import Defense, Release, Rows, along
-from veilbench.plugins.plugin import Layers
-from veilbench.training.frozen import FrozenMlp
+from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.parallel import threads_limited
+from veilbench.core.plugin import Layers
+from veilbench.core.release import ReleaseFunction
+from veilbench.core.target import Target
+from veilbench.models.frozen import FrozenMlp
+from veilbench.stats.arrays import Floats, Rng
+from veilbench.stats.preprocessing import Ranks, Standardiser
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -69,7 +69,7 @@ class Hsic(Defense):
     learning_rate: float = Field(0.01, gt=0, le=1)
     """Adam's step size, which falls to zero over the second half of the steps."""
 
-    def fit(self, rows: Rows) -> Release:
+    def fit(self, rows: Rows) -> ReleaseFunction:
         import torch  # noqa: F401  (only a loaded library can be limited)
 
         ranks = Ranks.fit(rows.values, knots=KNOTS)
@@ -80,7 +80,7 @@ class Hsic(Defense):
         return Erased(ranks, network, Standardiser.fit(network(inputs)))
 
     def _trained(
-        self, values: Floats, tasks: Sequence[Goal], secrets: Sequence[Goal], rng: Rng
+        self, values: Floats, tasks: Sequence[Target], secrets: Sequence[Target], rng: Rng
     ) -> FrozenMlp:
         import torch
         from torch.nn.functional import cross_entropy, mse_loss
@@ -160,7 +160,7 @@ class _Question(NamedTuple):
     weight: float
 
 
-def _questions(goals: Sequence[Goal]) -> list[_Question]:
+def _questions(goals: Sequence[Target]) -> list[_Question]:
     """Each goal weighs the same, however many questions it has."""
     import torch
 

@@ -3,8 +3,10 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.base.arrays import Floats, Ints
-from veilbench.numerics.affine import (
+from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.release import ReleaseFunction
+from veilbench.stats.arrays import Floats, Ints
+from veilbench.stats.preprocessing import (
     Projection,
     Standardiser,
     centred,
@@ -12,7 +14,6 @@ from veilbench.numerics.affine import (
     principal_axes,
     span,
 )
-from veilbench.plugins.defense import Defense, Release, Rows, along
 
 RIDGE = 1e-3
 # How seldom a direction that tells nothing is taken for one that does.
@@ -30,7 +31,7 @@ class Inlp(Defense):
     rounds: int = Field(4, ge=1, le=4096)
     """Each drops one direction per secret. The last direction is dropped only if it leaks."""
 
-    def fit(self, rows: Rows) -> Release:
+    def fit(self, rows: Rows) -> ReleaseFunction:
         standardise = Standardiser.fit(rows.values)
         values = centred(standardise(rows.values))
         asked = [each.values for secret in rows.needed("secrets") for each in secret.questions()]

@@ -6,15 +6,17 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field, PrivateAttr
 
-from veilbench.base.arrays import Floats, Ints, Rng
-from veilbench.base.errors import InputError, unknown
-from veilbench.base.spelling import first_few
-from veilbench.data.dataset import Table
-from veilbench.files.bounds import DeclaredBounds
-from veilbench.numerics.gaps import Gaps
-from veilbench.numerics.noise import Unseeded, with_discrete_laplace, with_laplace
-from veilbench.numerics.private_statistics import common_values, value_range
-from veilbench.plugins.defense import Defense, Fitted, Release, Rows, TrainingSetup, along
+from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.encoder import TrainingSetup
+from veilbench.core.errors import InputError, unknown
+from veilbench.core.formatting import first_few
+from veilbench.core.inputs import Table
+from veilbench.core.release import Release, ReleaseFunction
+from veilbench.io.bounds import DeclaredBounds
+from veilbench.stats.arrays import Floats, Ints, Rng
+from veilbench.stats.differential_privacy import common_values, value_range
+from veilbench.stats.preprocessing import MissingValues
+from veilbench.stats.rng import Unseeded, with_discrete_laplace, with_laplace
 
 # Tighter than the extremes, where a few outliers would set the noise for everyone.
 CLIP_QUANTILES = (0.05, 0.95)
@@ -91,34 +93,34 @@ class Laplace(Defense):
         common, counts = common_values(own, self.epsilon / columns, DELTA / columns, rng)
         return list(names[common[np.argsort(-counts)]])
 
-    def fit(self, rows: Rows) -> Release:
-        return self._fitted(rows).release
+    def fit(self, rows: Rows) -> ReleaseFunction:
+        return self._fitted(rows).function
 
     @classmethod
-    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Fitted]:
+    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Release]:
         return [defense._fitted(rows) for defense, rows in jobs]
 
-    def _fitted(self, rows: Rows) -> Fitted:
+    def _fitted(self, rows: Rows) -> Release:
         width = rows.values.shape[1]
         table = rows.inputs if isinstance(rows.inputs, Table) else Table(rows.values)
         if self._declared:
             ranges = self._declared.for_columns(table.columns, width, _text_columns(table))
-            return Fitted(ClippedNoise(*ranges, self.epsilon))
+            return Release(ClippedNoise(*ranges, self.epsilon))
         if self.bounds == "private":
             return self._with_private_ranges(rows, table)
-        filled = Gaps.fit(rows.values)(rows.values)[:, :width]
+        filled = MissingValues.fit(rows.values)(rows.values)[:, :width]
         if self.bounds == "observed":
             sensitivity = largest_l1_distance(filled)
             # To two digits, since it is the distance between two people's rows.
             found = {"sensitivity": float(f"{sensitivity:.2g}")}
-            return Fitted(PlainNoise(sensitivity / self.epsilon), found=found)
+            return Release(PlainNoise(sensitivity / self.epsilon), found=found)
         low, high = np.quantile(filled, CLIP_QUANTILES, axis=0)
         # A column that is rarely other than 0 would be clipped to nothing.
         flat = low == high
         low, high = np.where(flat, filled.min(0), low), np.where(flat, filled.max(0), high)
-        return Fitted(ClippedNoise(low, high, self.epsilon))
+        return Release(ClippedNoise(low, high, self.epsilon))
 
-    def _with_private_ranges(self, rows: Rows, table: Table) -> Fitted:
+    def _with_private_ranges(self, rows: Rows, table: Table) -> Release:
         """Each column of the file gets an equal share of ε. One of text spends it on categories."""
         values, rng = rows.values[_one_row_each(rows.person, rows.rng)], rows.rng
         sources = np.array(table.sources or ["the vectors"] * values.shape[1])
@@ -140,7 +142,7 @@ class Laplace(Defense):
             "Declare the ranges with --set bounds=FILE.json."
         )
         release = ClippedNoise(ranges[:, 0], ranges[:, 1], self.epsilon)
-        return Fitted(release, warnings=(warning,) if unknown_ranges else ())
+        return Release(release, warnings=(warning,) if unknown_ranges else ())
 
 
 def _one_row_each(person: Ints, rng: Rng) -> Ints:

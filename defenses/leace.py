@@ -3,7 +3,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.numerics.affine import (
+from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.release import ReleaseFunction
+from veilbench.stats.preprocessing import (
     Projection,
     Standardiser,
     centred,
@@ -11,7 +13,6 @@ from veilbench.numerics.affine import (
     principal_axes,
     span,
 )
-from veilbench.plugins.defense import Defense, Release, Rows, along
 
 # A covariance that is none at all, such as that with the sum of a secret's indicators.
 ROUNDING = 1e-12
@@ -31,7 +32,7 @@ class Leace(Defense):
     same_columns: bool = False
     """Release the edited columns, whose rounding errors can hold the whole leak."""
 
-    def fit(self, rows: Rows) -> Release:
+    def fit(self, rows: Rows) -> ReleaseFunction:
         standardise = Standardiser.fit(rows.values)
         values = centred(standardise(rows.values))
         secrets = np.hstack([each.indicators() for each in rows.needed("secrets")])

@@ -6,9 +6,10 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.base.arrays import Floats, Rng
-from veilbench.numerics.noise import with_discrete_gaussian
-from veilbench.plugins.defense import Defense, Release, Rows, along
+from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.release import ReleaseFunction
+from veilbench.stats.arrays import Floats, Rng
+from veilbench.stats.rng import with_discrete_gaussian
 
 # The grid's step is the power of two that is 2^24 to 2^25 times smaller than the noise.
 GRID_BITS = 24
@@ -52,7 +53,7 @@ class MetricNoise(Defense):
             f"{spent}, and over releases of the same row, whose noise averages away.",
         ]
 
-    def fit(self, rows: Rows) -> Release:
+    def fit(self, rows: Rows) -> ReleaseFunction:
         return GridGaussian(self.sigma)
 
 

@@ -13,10 +13,11 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.base.arrays import Bools, Floats, Ints
-from veilbench.data.dataset import Table
-from veilbench.numerics.partition import Axes, Partition
-from veilbench.plugins.defense import Defense, Release, Rows
+from veilbench.core.defense import Defense, Rows
+from veilbench.core.inputs import Table
+from veilbench.core.release import ReleaseFunction
+from veilbench.models.partition import Axes, Partition
+from veilbench.stats.arrays import Bools, Floats, Ints
 
 
 class Mondrian(Defense):
@@ -40,7 +41,7 @@ class Mondrian(Defense):
             f"and it proves nothing about their secrets.{unnamed}"
         ]
 
-    def fit(self, rows: Rows) -> Release:
+    def fit(self, rows: Rows) -> ReleaseFunction:
         axes = _axes(rows)
         placed = axes(rows.values)
         # Ranks, since a few huge values would keep their column the widest for ever.

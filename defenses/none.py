@@ -1,6 +1,7 @@
 from typing import ClassVar
 
-from veilbench.plugins.defense import Defense, Release, Rows, unchanged
+from veilbench.core.defense import Defense, Rows
+from veilbench.core.release import ReleaseFunction, unchanged
 
 
 class Undefended(Defense):
@@ -11,5 +12,5 @@ class Undefended(Defense):
     version: ClassVar = 1
     changes_nothing = keeps_columns = True
 
-    def fit(self, rows: Rows) -> Release:
+    def fit(self, rows: Rows) -> ReleaseFunction:
         return unchanged

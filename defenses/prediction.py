@@ -4,9 +4,10 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.base.arrays import Floats, Rng
-from veilbench.plugins.defense import Defense, Release, Rows, along
-from veilbench.training.boosting import Boosted
+from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.release import ReleaseFunction
+from veilbench.models.boosting import Boosted
+from veilbench.stats.arrays import Floats, Rng
 
 
 class Prediction(Defense):
@@ -21,9 +22,11 @@ class Prediction(Defense):
     bins: int = Field(0, ge=0, le=1000)
     """Release only which of this many equally common bins a probability is in; 0 for no bins."""
 
-    def fit(self, rows: Rows) -> Release:
+    def fit(self, rows: Rows) -> ReleaseFunction:
         questions = [each for task in rows.needed("tasks") for each in task.questions()]
-        exact = Predictions(tuple(Boosted.fit(rows.values, each, rows.rng) for each in questions))
+        exact = TaskPredictions(
+            tuple(Boosted.fit(rows.values, each, rows.rng) for each in questions)
+        )
         if not self.bins:
             return exact
         cuts = np.linspace(0, 1, self.bins + 1)[1:-1]
@@ -31,7 +34,7 @@ class Prediction(Defense):
 
 
 @dataclass(frozen=True)
-class Predictions:
+class TaskPredictions:
     models: tuple[Boosted, ...]
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
@@ -41,7 +44,7 @@ class Predictions:
 
 @dataclass(frozen=True)
 class Binned:
-    exact: Predictions
+    exact: TaskPredictions
     edges: Floats
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
@@ -49,4 +52,4 @@ class Binned:
 
 
 # By their names in a saved release.
-SAVED_PARTS = {"predictions": Predictions, "binned": Binned}
+SAVED_PARTS = {"predictions": TaskPredictions, "binned": Binned}

@@ -4,10 +4,10 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.base.arrays import Floats, Rng
-from veilbench.numerics.affine import principal_axes
-from veilbench.numerics.gaps import Gaps
-from veilbench.plugins.defense import Defense, Release, Rows, along
+from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.release import ReleaseFunction
+from veilbench.stats.arrays import Floats, Rng
+from veilbench.stats.preprocessing import MissingValues, principal_axes
 
 
 class Project(Defense):
@@ -21,9 +21,9 @@ class Project(Defense):
     size: int = Field(64, ge=1, le=65_536)
     """Values in the release, or as many as there are directions in which the rows vary."""
 
-    def fit(self, rows: Rows) -> Release:
+    def fit(self, rows: Rows) -> ReleaseFunction:
         # Columns are not scaled, and gaps are not marked, since either would change distances.
-        fill = Gaps.unmarked(rows.values)
+        fill = MissingValues.unmarked(rows.values)
         values = fill(rows.values).astype(np.float64)
         centre = values.mean(axis=0)
         axes = principal_axes(values - centre)[0][:, : self.size]
@@ -33,7 +33,7 @@ class Project(Defense):
 
 @dataclass(frozen=True)
 class Components:
-    fill: Gaps
+    fill: MissingValues
     axes: Floats
     # On the axes, where there are fewer values to subtract it from.
     centre: Floats

@@ -5,11 +5,12 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.base.arrays import Floats, Ints, Rng
-from veilbench.base.errors import InputError
-from veilbench.base.threads import one_thread
-from veilbench.numerics.gaps import Gaps
-from veilbench.plugins.defense import Defense, Release, Rows, along
+from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.errors import InputError
+from veilbench.core.parallel import one_thread
+from veilbench.core.release import ReleaseFunction
+from veilbench.stats.arrays import Floats, Ints, Rng
+from veilbench.stats.preprocessing import MissingValues
 
 # More of either hardly changes which neighbours are kept.
 KMEANS_STEPS, MOST_ROWS_PER_CENTROID = 8, 32
@@ -34,8 +35,8 @@ class Quantize(Defense):
     least_people: int = Field(10, ge=1, le=1_000_000)
     """Each centroid is the mean of at least this many people, so that it is nobody's own row."""
 
-    def fit(self, rows: Rows) -> Release:
-        fill = Gaps.unmarked(rows.values)
+    def fit(self, rows: Rows) -> ReleaseFunction:
+        fill = MissingValues.unmarked(rows.values)
         values = fill(rows.values).astype(np.float64)
         if not self.parts:
             # About the mean, or a column that is never negative would release nothing.
@@ -99,7 +100,7 @@ def nearest(values: Floats, centroids: Floats) -> Ints:
 class Signs:
     """As ±1, so that Euclidean and cosine distance both rank rows by the bits that differ."""
 
-    fill: Gaps
+    fill: MissingValues
     centre: Floats
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
@@ -110,7 +111,7 @@ class Signs:
 class Centroids:
     """They are looked up, not computed, so that equal codes give equal bits."""
 
-    fill: Gaps
+    fill: MissingValues
     codebooks: tuple[Floats, ...]
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:

@@ -1,6 +1,6 @@
 """What a board's data and attackers are, for a reader who has not met them."""
 
-from veilbench.running import catalog
+from veilbench.runner import catalog
 
 from .boards import Board
 from .naming import secrets_of

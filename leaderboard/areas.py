@@ -9,9 +9,9 @@ from statistics import fmean
 
 import numpy as np
 
-from veilbench.base.arrays import Floats
-from veilbench.base.seeds import stream
-from veilbench.records.shares import NORMAL_REACH, Span, resampled
+from veilbench.core.shares import NORMAL_REACH, Span, resampled
+from veilbench.stats.arrays import Floats
+from veilbench.stats.rng import stream
 
 from .boards import Board
 from .points import Point

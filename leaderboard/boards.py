@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
-from veilbench.base.arrays import spaced_rows
-from veilbench.base.spelling import count, spell_settings
-from veilbench.records.record import SCORING, Record
-from veilbench.report.outside import MADE_OUTSIDE, defense_title, doubt
+from veilbench.core.formatting import count, format_settings
+from veilbench.core.record import SCORING, Record
+from veilbench.report.external import MADE_OUTSIDE, defense_title, doubt
 from veilbench.report.terminal import dataset_title
+from veilbench.stats.arrays import spaced_rows
 
 from .joining import Advice
 from .points import Point, RankedGoals
@@ -115,7 +115,7 @@ class Board:
             or sum(each.get(key) == value for each in others) <= len(others) / 2
         }
         seeds = f" (mean of {len(point.records)} seeds)" * (len(point.records) > 1)
-        return (spell_settings(shown) or "default") + seeds
+        return (format_settings(shown) or "default") + seeds
 
     def baseline(self, name: str, key: str) -> float | None:
         """Of a task or a secret, averaged over the seeds."""

@@ -84,10 +84,10 @@ def verify(
 ) -> None:
     """Check that records are whole, current and fit for a board, and that their scores repeat."""
     from veilbench.cli.console import progress
+    from veilbench.models.device import check_device
     from veilbench.report.terminal import plain
-    from veilbench.training.device import check_device
 
-    from .verifying import FAILED, conclusion, verified
+    from .verify import FAILED, conclusion, verified
 
     check_device(device)
     with progress() as stages:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from veilbench.records.shares import Share, Span
-from veilbench.report.outside import doubt
+from veilbench.core.shares import Share, Span
+from veilbench.report.external import doubt
 
 from .points import Point
 from .ranking import budget_in_words

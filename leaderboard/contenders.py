@@ -3,11 +3,11 @@
 import shlex
 from pathlib import Path
 
-from veilbench.base.errors import InputError, unknown
 from veilbench.cli.console import notice
-from veilbench.records import store
-from veilbench.records.record import Record
-from veilbench.report.outside import defense_title
+from veilbench.core.errors import InputError, unknown
+from veilbench.core.record import Record
+from veilbench.io import store
+from veilbench.report.external import defense_title
 
 from .boards import UNDEFENDED, Board, boards_of
 from .comparison import Comparison, Side

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from veilbench.records.record import DefenseFacts
-from veilbench.running import catalog
+from veilbench.core.record import DefenseInfo
+from veilbench.runner import catalog
 
 from .boards import Board
 
@@ -14,7 +14,7 @@ class Credit(NamedTuple):
     paper: str
 
 
-def credits_of(defense: DefenseFacts) -> dict[str, str]:
+def credits_of(defense: DefenseInfo) -> dict[str, str]:
     """A built-in's are in its file, and any other's in its record."""
     if not (defense.made_outside or defense.source_sha256) and defense.name in catalog.defenses():
         return catalog.defenses()[defense.name].credits()

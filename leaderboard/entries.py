@@ -3,13 +3,13 @@
 import json
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from veilbench.records.record import Record
-from veilbench.running import catalog
-from veilbench.running.commands import Command
-from veilbench.running.requests import Request
+from veilbench.core.record import Record
+from veilbench.runner import catalog
+from veilbench.runner.commands import Command
+from veilbench.runner.resolve import Request
 
 from .credits import credits_of
-from .soundness import changes_to_defense, flaws, mismatches
+from .record_validation import changes_to_defense, flaws, mismatches
 
 
 class Grids:

@@ -14,7 +14,7 @@ import numpy as np
 from veilbench.report.terminal import metric_name, plain
 
 from .boards import Board
-from .looks import COLOURS, DASHES, GREY, looks
+from .plot_styles import COLOURS, DASHES, GREY, looks
 from .points import Point
 from .ranking import Ranking, lacking
 

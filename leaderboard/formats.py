@@ -13,9 +13,9 @@ from rich.cells import cell_len
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from veilbench.files.cells import inert
-from veilbench.records.shares import Share, Span
-from veilbench.report.outside import doubt
+from veilbench.core.shares import Share, Span
+from veilbench.io.parsing import inert
+from veilbench.report.external import doubt
 from veilbench.report.terminal import plain, table
 
 from .areas import Overall, area_ranks, areas, overall

@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from veilbench.base.errors import InputError
-from veilbench.base.spelling import count, spell_settings
-from veilbench.records.record import SCORING, Record
-from veilbench.report.outside import defense_title
+from veilbench.core.errors import InputError
+from veilbench.core.formatting import count, format_settings
+from veilbench.core.record import SCORING, Record
+from veilbench.report.external import defense_title
 from veilbench.report.terminal import dataset_title
-from veilbench.running.commands import Command
+from veilbench.runner.commands import Command
 
 MOST_COMMANDS = 16
 
@@ -60,11 +60,11 @@ def differences(record: Record, board: Record) -> list[str]:
 
 def _described(record: Record) -> dict[str, str]:
     data, encoder = record.dataset, record.encoder
-    rows = f"{data.rows:,} rows of {data.name} {spell_settings(data.settings)}"
+    rows = f"{data.rows:,} rows of {data.name} {format_settings(data.settings)}"
     return {
         "scoring": f"scoring version {record.scoring}",
         "data": rows.rstrip(),
-        "encoder": f"the encoder {encoder.name} {spell_settings(encoder.settings)}".rstrip(),
+        "encoder": f"the encoder {encoder.name} {format_settings(encoder.settings)}".rstrip(),
         "protocol": f"the {record.protocol} protocol",
         "folds": count(record.folds, "fold"),
         "attackers": f"attacks by {', '.join(record.general_attackers)}",

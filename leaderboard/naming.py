@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from veilbench.base.spelling import count, spell_settings
+from veilbench.core.formatting import count, format_settings
 
 from .boards import Board
 from .ranking import Ranking
@@ -31,7 +31,7 @@ def _title(board: Board, boards: Sequence[Board]) -> str:
     was_typed = any(f"{key}=" in board.first.command for key in data.settings)
     if was_typed or not data.settings or any(each.settings != data.settings for each in others):
         return board.title
-    return board.title.replace(f" {spell_settings(data.settings)}", "", 1)
+    return board.title.replace(f" {format_settings(data.settings)}", "", 1)
 
 
 def secrets_of(ranking: Ranking) -> str:

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from veilbench.base.spelling import count
-from veilbench.goals.goal import FOLDS
-from veilbench.records.record import DefenseFacts
-from veilbench.records.shares import ONE_FIT, SEVERAL_FITS
-from veilbench.report.outside import doubt
+from veilbench.core.formatting import count
+from veilbench.core.record import DefenseInfo
+from veilbench.core.shares import ONE_FIT, SEVERAL_FITS
+from veilbench.core.target import FOLDS
+from veilbench.report.external import doubt
 
 from .naming import names
 from .points import Point
@@ -25,7 +25,7 @@ from .ranking import (
 )
 
 # Passed in, since finding a built-in's loads every plug-in.
-Credits = Callable[[DefenseFacts], dict[str, str]]
+Credits = Callable[[DefenseInfo], dict[str, str]]
 
 
 def at_one_budget(rankings: Sequence[Ranking]) -> list[Ranking]:

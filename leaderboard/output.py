@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rich.console import Console
 
-from veilbench.base.errors import InputError, unknown
 from veilbench.cli.console import REDIRECTED_WIDTH, notice, show, width
-from veilbench.files.writing import check_output, write_file
-from veilbench.records import store
+from veilbench.core.errors import InputError, unknown
+from veilbench.io import store
+from veilbench.io.writing import check_output, write_file
 from veilbench.report.terminal import plain
 
 from . import formats

@@ -7,17 +7,17 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from veilbench.files.folders import cache_folder
-from veilbench.files.writing import write_atomically
+from veilbench.io.folders import cache_folder
+from veilbench.io.writing import write_atomically
 from veilbench.report.pages import rendered
 
 from . import about
 from .credits import Credit, board_credits, credits_of
 from .figures import LEGEND, captions, figures
 from .formats import as_csv, latex_of
-from .looks import looks
 from .naming import names
 from .outlook import at_one_budget, recommendation
+from .plot_styles import looks
 from .ranking import USUAL_BUDGETS, Ranking, percent, rank
 from .summary import Grid, summary_tables
 from .tables import with_reach

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean, mode
 
-from veilbench.numerics.ceilings import rounded_up
-from veilbench.records.record import Record
-from veilbench.records.shares import Score, Share, Span, as_share
-from veilbench.report.outside import defense_title
+from veilbench.core.record import Record
+from veilbench.core.shares import Score, Share, Span, as_share
+from veilbench.report.external import defense_title
+from veilbench.stats.ceilings import rounded_up
 
 # With many rows, even a trace of utility is clearly above chance.
 LEAST_USEFUL = 0.05

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from veilbench.records import store
-from veilbench.records.record import SCORING, Record
+from veilbench.core.record import SCORING, Record
+from veilbench.io import store
 
 BOARDS = Path(__file__).parent / "results"
 # Apart, since these hold more settings than may enter a board, and the papers' weaker attacker.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from veilbench.report.outside import doubt
+from veilbench.report.external import doubt
 
 from .boards import Board
 from .points import Point

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from veilbench.base.errors import InputError, unknown
 from veilbench.cli.console import notice
-from veilbench.files.cells import number
-from veilbench.records import store
-from veilbench.records.record import Record
+from veilbench.core.errors import InputError, unknown
+from veilbench.core.record import Record
+from veilbench.io import store
+from veilbench.io.parsing import number
 
 from .boards import Board, boards_of
 from .joining import advice, nearest, standards

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from veilbench.records.shares import Span
-from veilbench.report.outside import MADE_OUTSIDE, doubt
+from veilbench.core.shares import Span
+from veilbench.report.external import MADE_OUTSIDE, doubt
 
 from .areas import area_ranks, areas
 from .naming import names, secrets_of

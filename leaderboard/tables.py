@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from veilbench.base.cautions import CautionKind
-from veilbench.records.shares import Share, Span
+from veilbench.core.shares import Share, Span
+from veilbench.core.warnings import WarningKind
 from veilbench.report.terminal import metric_name
 
 from .areas import areas
@@ -25,7 +25,7 @@ BASELINES = {
 FIRST_HEADERS = ("Rank", "Defense", "Utility kept", "Leak share", "Setting", "Area")
 JUDGED_BY = ("Validation bound", "Strongest attacker")
 # The board's own columns and notes show these.
-SAID_ELSEWHERE = (CautionKind.NO_UTILITY, CautionKind.NOTHING_TO_DEFEND)
+SAID_ELSEWHERE = (WarningKind.NO_UTILITY, WarningKind.NOTHING_TO_DEFEND)
 OVER_BUDGET = "no setting within the budget"
 BY_VALIDATION = "its leak's upper bound on validation rows: the validation bound"
 TIES = "= marks a tie: the difference may be zero. In brackets are the ranks that it may have."
@@ -179,7 +179,7 @@ def _notes(ranking: Ranking) -> list[str]:
 
 
 def _doubts(point: Point) -> list[str]:
-    said = (*SAID_ELSEWHERE, *[CautionKind.WEAK_PROTOCOL] * (point.first.protocol == "paper"))
+    said = (*SAID_ELSEWHERE, *[WarningKind.WEAK_PROTOCOL] * (point.first.protocol == "paper"))
     # Each seed of an outside method is another set of files.
     records = point.records if point.first.defense.made_outside else [point.first]
     found = (each.text for record in records for each in record.cautions if each.kind not in said)

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from statistics import fmean
 from typing import NamedTuple
 
-from veilbench.records.shares import as_share
+from veilbench.core.shares import as_share
 from veilbench.report.terminal import metric_name
 
 from .boards import UNDEFENDED

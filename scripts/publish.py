@@ -12,15 +12,15 @@ from pathlib import Path
 
 from renew_docs import renew
 
+from veilbench.core.record import SCORING, Record
+from veilbench.io import store
 from veilbench.leaderboard.entries import Grids, as_published, clashes, objections, standing
 from veilbench.leaderboard.joining import standards
 from veilbench.leaderboard.papers.catalog import PAPERS
 from veilbench.leaderboard.papers.experiments import Evidence
 from veilbench.leaderboard.published import BOARDS, REPRODUCTION, for_the_papers, published_records
-from veilbench.records import store
-from veilbench.records.record import SCORING, Record
-from veilbench.running.grids import read_grids, requests
-from veilbench.running.requests import Request
+from veilbench.runner.grids import read_grids, requests
+from veilbench.runner.resolve import Request
 
 PLACES = 5
 

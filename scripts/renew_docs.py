@@ -11,7 +11,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from veilbench.base.spelling import count
+from veilbench.core.formatting import count
+from veilbench.core.record import Record
+from veilbench.io import store
 from veilbench.leaderboard.boards import Board, boards_of
 from veilbench.leaderboard.credits import credits_of
 from veilbench.leaderboard.figures import Figure, captions, figures
@@ -24,8 +26,6 @@ from veilbench.leaderboard.papers.report import Report
 from veilbench.leaderboard.published import BOARDS, for_the_papers, published_records
 from veilbench.leaderboard.ranking import BUDGET, Ranking, rank
 from veilbench.leaderboard.summary import undecided_table, winners_table
-from veilbench.records import store
-from veilbench.records.record import Record
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE = "adult"

@@ -13,7 +13,7 @@ import pytest
 from builders import write_course
 
 from veilbench.cli.app import main
-from veilbench.running import catalog
+from veilbench.runner import catalog
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None

@@ -13,8 +13,8 @@ from made_boards import ROOT, publishing_script
 from made_tables import people
 
 import veilbench.defenses
-from veilbench.records import store
-from veilbench.running import catalog
+from veilbench.io import store
+from veilbench.runner import catalog
 
 # The board is made with these too, to save minutes.
 QUICK = {

@@ -14,7 +14,7 @@ def check(name):
     assert known.get("version") == version, "Run python tests/support/known_scores.py."
     tolerance = known_scores.WIDER_TOLERANCES.get(name, known_scores.TOLERANCE)
     assert figures() == pytest.approx(known["figures"], abs=tolerance), (
-        "Scores moved. Raise the defense's `version`, or else SCORING in records/record.py."
+        "Scores moved. Raise the defense's `version`, or else SCORING in core/record.py."
     )
 
 
@@ -26,9 +26,9 @@ def test_scores_are_those_of_their_version(name):
 @pytest.mark.parametrize(
     ("name", "place", "value"),
     [
-        ("every kind of goal", "numerics.intervals.FOLD_VARIANCE_FACTOR", 1),
-        ("all, with noise", "contest.released.MOST_DRAWS", 2),
-        ("a rotation", "protocol.study.with_unmixed", lambda released, _: released),
+        ("every kind of goal", "stats.intervals.FOLD_VARIANCE_FACTOR", 1),
+        ("all, with noise", "evaluation.released_fold.MOST_DRAWS", 2),
+        ("a rotation", "evaluation.cross_validation.with_linear_inversion", lambda released, _: released),
         ("attacker knn", "attacks.knn.VOTES", ((8, 1.0),)),
         ("defense laplace", "defenses.laplace.CLIP_QUANTILES", (0.04, 0.96)),
         ("defense bottleneck", "defenses.bottleneck.INPUT_BINS", 7),

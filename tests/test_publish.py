@@ -5,13 +5,13 @@ import sys
 import pytest
 from made_boards import publishing_script
 
+from veilbench.core.record import SCORING, DefenseInfo
+from veilbench.io import store
 from veilbench.leaderboard.papers.coavoux import plan
 from veilbench.leaderboard.papers.experiments import UNDEFENDED, Evidence
 from veilbench.leaderboard.published import BOARDS, REPRODUCTION, published_records
-from veilbench.records import store
-from veilbench.records.record import SCORING, DefenseFacts
-from veilbench.running.catalog import defenses
-from veilbench.running.grids import read_grids, requests
+from veilbench.runner.catalog import defenses
+from veilbench.runner.grids import read_grids, requests
 
 NONE_ON_MOOC = "bench run --dataset mooc --defense none "
 (PAPERS_BLOG,) = (each for each in plan.experiments("blog".__eq__) if each.dataset == "blog")
@@ -67,7 +67,7 @@ def theirs(publish, monkeypatch):
     (publish.BOARDS / "mooc.toml").write_text('dataset = "mooc"\ndefense = "none"')
     monkeypatch.setattr(publish, "PAPERS", {})
     about = {"description": "Does nothing.", "paper": "None yet", "vectors_sha256": "0" * 64}
-    facts = DefenseFacts(name="theirs", made_outside=True, **about)
+    facts = DefenseInfo(name="theirs", made_outside=True, **about)
     command = "bench score /home/me/out --name theirs --attack all"
     return none.model_copy(update={"defense": facts, "key": "1" * 16, "command": command})
 

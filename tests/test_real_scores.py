@@ -6,11 +6,11 @@ from builders import score
 from sklearn.linear_model import Ridge
 
 from veilbench.datasets.mooc import SimulatedMooc
+from veilbench.evaluation.baselines import chance, label_only
+from veilbench.evaluation.cross_validation import CrossValidation
+from veilbench.io import store
 from veilbench.leaderboard.published import BOARDS
-from veilbench.protocol.baselines import chance, label_only
-from veilbench.protocol.study import Study
-from veilbench.records import store
-from veilbench.running.requests import Request
+from veilbench.runner.resolve import Request
 
 # One process runs these, so that they share the undefended scores.
 on_mooc = pytest.mark.xdist_group("mooc")
@@ -18,13 +18,13 @@ on_mooc = pytest.mark.xdist_group("mooc")
 
 @pytest.fixture(scope="module")
 def study(real_mooc):
-    return Study(real_mooc, Request("none", ["mlp"]).cell())
+    return CrossValidation(real_mooc, Request("none", ["mlp"]).cell())
 
 
 def examine(study, name, attack="mlp", **settings):
-    found = Study(study.dataset, cell := Request(name, [attack], settings=settings).cell()).examine(
-        cell.defense
-    )
+    found = CrossValidation(
+        study.dataset, cell := Request(name, [attack], settings=settings).cell()
+    ).examine(cell.defense)
     return found.utility["cfa"].value, found.leakage["student"].value
 
 
@@ -51,7 +51,7 @@ def test_gan(study):
 
 def test_bottleneck_holds_under_all_at_its_defaults(real_mooc):
     cell = Request("bottleneck").cell()
-    found = Study(real_mooc, cell).examine(cell.defense)
+    found = CrossValidation(real_mooc, cell).examine(cell.defense)
     assert len(found.leakage["student"].by_model) > len(cell.attackers) >= 6
     assert found.utility["cfa"].value >= 0.59
     assert 0.035 < found.leakage["student"].value <= 0.057
@@ -59,7 +59,7 @@ def test_bottleneck_holds_under_all_at_its_defaults(real_mooc):
 
 @on_mooc
 def test_the_simulated_course_resembles_the_real_one(study):
-    real, made = study.undefended, Study(SimulatedMooc().load(), study.cell).undefended
+    real, made = study.undefended, CrossValidation(SimulatedMooc().load(), study.cell).undefended
     assert made.utility["cfa"].value == pytest.approx(real.utility["cfa"].value, abs=0.02)
     assert made.leakage["student"].value == pytest.approx(real.leakage["student"].value, abs=0.03)
 
@@ -89,7 +89,7 @@ def test_oulad(real):
 def test_words_are_read_from_real_embeddings_better_than_by_ridge_regression(real):
     data = real("ag-words").narrowed(np.arange(2500))
     cell = Request("none", dataset="ag-words", folds=1).cell()
-    study = Study(data, cell)
+    study = CrossValidation(data, cell)
     vectors, (split,), (words,) = study._undefended_vectors[0], study.splits, data.secrets
     known, test = (words.bags[rows].toarray() for rows in (split.known, split.test))
     scores = Ridge().fit(vectors[split.known], known).predict(vectors[split.test])

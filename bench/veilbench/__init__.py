@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from veilbench.api import audit, run, sweep
+    from veilbench.core.attacker import Attacker, Lesson
+    from veilbench.core.defense import Defense, Rows
     from veilbench.datasets.supplied import Data
-    from veilbench.plugins.attacker import Attacker, Lesson
-    from veilbench.plugins.defense import Defense, Rows
-    from veilbench.protect.transformer import Protector, load
+    from veilbench.release.protector import Protector, load
 
 __all__ = [
     "Attacker",
@@ -28,10 +28,10 @@ __all__ = [
 
 _HOMES = {
     "api": ("audit", "run", "sweep"),
-    "plugins.attacker": ("Attacker", "Lesson"),
+    "core.attacker": ("Attacker", "Lesson"),
     "datasets.supplied": ("Data",),
-    "plugins.defense": ("Defense", "Rows"),
-    "protect.transformer": ("Protector", "load"),
+    "core.defense": ("Defense", "Rows"),
+    "release.protector": ("Protector", "load"),
 }
 
 

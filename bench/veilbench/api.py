@@ -7,16 +7,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from veilbench.base.errors import InputError
+from veilbench.core.defense import Defense
+from veilbench.core.errors import InputError
+from veilbench.core.plugin import Plugin
 from veilbench.datasets.supplied import Data
-from veilbench.plugins.defense import Defense
-from veilbench.plugins.plugin import Plugin
-from veilbench.records import store
+from veilbench.io import store
+from veilbench.release.audit import Audit, audit_frame
 from veilbench.report.limits import Limits
-from veilbench.running.auditing import Audit, audit_frame
-from veilbench.running.grids import listed, read_grids, requests
-from veilbench.running.launching import Sweep, run_request
-from veilbench.running.requests import Attack, Request, default_dataset
+from veilbench.runner.evaluate import Sweep, run_request
+from veilbench.runner.grids import listed, read_grids, requests
+from veilbench.runner.resolve import Attack, Request, default_dataset
 
 Names = str | Sequence[str]
 # A name, the path of a description, or a class.
@@ -99,7 +99,7 @@ def audit(
     `recover` is the text behind each row, or the name of its column. `fail_above` is a limit for
     every secret, or a mapping from secrets to limits; with it, the record has a `verdict`.
     """
-    from veilbench.tables.memory import framed
+    from veilbench.io.memory import framed
 
     how = Audit(listed(_listed(attack), "attack"), folds, seed, device, Limits.of(fail_above))
     frame, roles = framed(data, secret, task, person, text, recover)

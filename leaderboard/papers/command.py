@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from veilbench.base.errors import InputError, unknown
 from veilbench.cli import options
 from veilbench.cli.console import notice, show
 from veilbench.cli.sweep import swept
-from veilbench.files.writing import check_output, write_file
+from veilbench.core.errors import InputError, unknown
+from veilbench.io.writing import check_output, write_file
 
 FOLDS_HELP = "By default five on the real MOOC tables and blog, else one."
 
@@ -32,7 +32,7 @@ def reproduce(
     as_json: Annotated[bool, Option("--json", help="Print the verdicts as JSON.")] = False,
 ) -> None:
     """Rerun a paper's experiments, and give a verdict on each of its claims."""
-    from veilbench.running.launching import Sweep
+    from veilbench.runner.evaluate import Sweep
 
     from ..published import for_the_papers, published_records
     from .catalog import PAPERS

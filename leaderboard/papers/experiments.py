@@ -5,10 +5,10 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from veilbench.records.record import Protocol, Record
-from veilbench.records.shares import Score, Share, Span, luck_in_metric
-from veilbench.running import catalog
-from veilbench.running.requests import ALL, Request
+from veilbench.core.record import Protocol, Record
+from veilbench.core.shares import Score, Share, Span, luck_in_metric
+from veilbench.runner import catalog
+from veilbench.runner.resolve import ALL, Request
 
 PROTOCOLS: dict[Protocol, str] = {"paper": "The paper's protocol", "strict": "Our protocol"}
 

@@ -10,8 +10,8 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 
-from veilbench.base.spelling import count
-from veilbench.records.record import Record
+from veilbench.core.formatting import count
+from veilbench.core.record import Record
 from veilbench.report.terminal import plain
 
 from ..figures import Figure

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import ndtri
 
-from veilbench.base.arrays import Floats
-from veilbench.records.shares import Share, Span, resampled
+from veilbench.core.shares import Share, Span, resampled
+from veilbench.stats.arrays import Floats
 
 DRAWS = 4000
 TAIL = 0.025

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from veilbench.records.record import Protocol
-from veilbench.records.shares import Span
+from veilbench.core.record import Protocol
+from veilbench.core.shares import Span
 
 from .experiments import Evidence, Experiment, NoEvidenceError, Results
 

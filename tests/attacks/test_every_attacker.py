@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 from builders import cell, lesson, rich_toy, score
+from simulations.no_leaks import NO_LEAKS, trial
+from simulations.self_test import CASES
 
-from veilbench.checks.no_leaks import NO_LEAKS, trial
-from veilbench.checks.self_test import CASES
-from veilbench.numerics.scores import map_at_5
-from veilbench.running.auditing import Audit
-from veilbench.running.catalog import attackers
+from veilbench.release.audit import Audit
+from veilbench.runner.catalog import attackers
+from veilbench.stats.metrics import map_at_5
 
 
 @pytest.mark.parametrize("name", attackers())

@@ -8,8 +8,8 @@ import pytest
 from builders import write_course
 
 from veilbench.datasets.mooc import Mooc
-from veilbench.running import catalog
-from veilbench.tables.description import PublicCopy
+from veilbench.io.description import PublicCopy
+from veilbench.runner import catalog
 
 
 @pytest.fixture

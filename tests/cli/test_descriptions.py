@@ -10,10 +10,10 @@ from made_tables import people
 
 import veilbench
 from veilbench.datasets.loader import LoadOptions
-from veilbench.protocol.provenance import blank_record
-from veilbench.running import catalog
-from veilbench.running.grids import read_grids, requests
-from veilbench.running.launching import loaded
+from veilbench.evaluation.recording import blank_record
+from veilbench.runner import catalog
+from veilbench.runner.evaluate import loaded
+from veilbench.runner.grids import read_grids, requests
 
 QUICK = "--defense none --attack linear --folds 1"
 DESCRIPTION = 'files = "rows.csv"\ntasks = "passed"\nsecrets = "gender"\n'

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from veilbench.contest.blaming import column_effects
-from veilbench.data.dataset import Table
-from veilbench.goals.attribute import Attribute
+from veilbench.core.inputs import Table
+from veilbench.core.secrets import Attribute
+from veilbench.evaluation.feature_importance import feature_importance
 
 
 def noise(rows, columns, seed=0):
@@ -40,7 +40,7 @@ def test_two_columns_that_tell_only_together_come_first():
     frame, _, _ = noise(2000, 8)
     secret = Attribute.of("secret", ((frame.c3 > 0) ^ (frame.c5 > 0)).to_numpy(int))
     table, rows = Table(frame.to_numpy(), *[tuple(frame)] * 2), np.arange(2000)
-    ranked = column_effects(table, secret, rows, rows, 0)
+    ranked = feature_importance(table, secret, rows, rows, 0)
     assert {each.column for each in ranked[:2]} == {"c3", "c5"}
     assert ranked[1].together > 0.5 > 0.1 > ranked[1].alone
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from made_logs import edx_line, extra_tables, lines_of
 
-from veilbench.courses.simulator import simulate_course
 from veilbench.datasets import imported
+from veilbench.datasets.courses.simulator import simulate_course
 
 FIXTURE = Path(__file__).parent.parent / "fixtures/imported-format-1.safetensors"
 IMPORT = "data import log --format edx --name course"

@@ -69,7 +69,7 @@ def test_replaced_files_keep_their_permissions(bench, earlier):
 WRITER = """
 import sys
 from veilbench.cli.app import main
-from veilbench.protect import output
+from veilbench.release import output
 
 def stalls(path, *given):
     path.write_text("half of the rows")

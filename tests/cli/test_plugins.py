@@ -7,8 +7,8 @@ from made_tables import people
 
 import veilbench.attacks
 import veilbench.defenses
-from veilbench.running import catalog
-from veilbench.running.requests import Request
+from veilbench.runner import catalog
+from veilbench.runner.resolve import Request
 
 QUICK = "--attack linear --folds 1"
 

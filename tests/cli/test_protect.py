@@ -12,10 +12,10 @@ from fresh_runs import fresh_run
 from made_tables import people
 from scipy import stats
 
-from veilbench.numerics import noise
-from veilbench.protect import output, protection, saving
-from veilbench.protect.protection import fit_protection
-from veilbench.running import catalog
+from veilbench.release import fitting, output, saving
+from veilbench.release.fitting import fit_protection
+from veilbench.runner import catalog
+from veilbench.stats import rng as noise
 
 FIXTURES = Path(__file__).parent.parent / "fixtures/release-format-1"
 FIT = "protect rows.csv --secret gender --task passed --attack linear --folds 1 --output out.csv"
@@ -149,7 +149,7 @@ def test_load_states_epsilon_only_for_what_it_covers(bench, rows, home):
 
 @pytest.fixture
 def fixed_noise(monkeypatch):
-    monkeypatch.setattr(protection, "Unseeded", lambda: np.random.default_rng(0))
+    monkeypatch.setattr(fitting, "Unseeded", lambda: np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("name", built_in_defenses())

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from made_tables import people
 
-from veilbench.protect import files
+from veilbench.release import protect
 
 QUICK = "--task passed --attack linear --folds 1 --output out.csv"
 FIT = f"protect rows.csv --secret gender --features a,b,c,d --person id {QUICK}"
@@ -34,13 +34,13 @@ def said(done):
 
 
 def test_the_fit_never_sees_the_people_who_give_the_ceiling(bench, rows, monkeypatch):
-    fitted, fit = [], files.fit_protection
+    fitted, fit = [], protect.fit_protection
 
     def watched(defense, data, *more):
         fitted.append(data)
         return fit(defense, data)
 
-    monkeypatch.setattr(files, "fit_protection", watched)
+    monkeypatch.setattr(protect, "fit_protection", watched)
     record = json.loads(bench(f"{BINS} --unseen-only --keep id --json").out)
     met = set(rows.id[rows.c.isin(fitted[0].inputs.values[:, 2])])
     written = pd.read_csv("out.csv").id

@@ -10,7 +10,7 @@ from tiny_models import tiny_encoder
 
 import veilbench
 from veilbench.datasets.reviews_sim import SimulatedReviews
-from veilbench.running import catalog
+from veilbench.runner import catalog
 
 QUICK = "--attack linear --folds 1"
 PROTECT = f"protect rows.parquet --recover body {QUICK} --output out.parquet"

@@ -124,5 +124,5 @@ def test_help_loads_no_heavy_library():
 
 def test_the_leaderboard_loads_no_library_for_training():
     """Paired intervals need one function of SciPy's."""
-    heavy = {"torch", "sklearn", "scipy.stats", "veilbench.running.catalog"}
+    heavy = {"torch", "sklearn", "scipy.stats", "veilbench.runner.catalog"}
     assert heavy & fresh_run("leaderboard", "--published").modules == set()

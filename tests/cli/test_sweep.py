@@ -7,10 +7,10 @@ from builders import built_in_defenses
 from fresh_runs import fresh_run
 
 import veilbench
-from veilbench.base.processes import Helpers
-from veilbench.protocol import outcomes
-from veilbench.running import catalog, jobs, launching
-from veilbench.running.grids import requests
+from veilbench.core.parallel import Helpers
+from veilbench.evaluation import results
+from veilbench.runner import catalog, evaluate, jobs
+from veilbench.runner.grids import requests
 
 QUICK = "--attack linear --folds 1"
 SWEEP = f"sweep {QUICK} --jobs 1"
@@ -30,7 +30,7 @@ def test_cells_share_a_stack_and_a_baseline_and_score_as_they_do_alone(
 ):
     batches, undefended, find_baselines = [], [], jobs.find_baselines
     monkeypatch.setattr(
-        jobs, "find_outcomes", lambda c: batches.append(len(c)) or outcomes.find_outcomes(c)
+        jobs, "find_outcomes", lambda c: batches.append(len(c)) or results.find_outcomes(c)
     )
     monkeypatch.setattr(jobs, "find_baselines", lambda s: undefended.append(1) or find_baselines(s))
     line = f"{SWEEP} --defense none,gan --set epochs=2 --set alpha=0.5,1 --seed 0,1 --json"
@@ -44,8 +44,8 @@ def test_cells_share_a_stack_and_a_baseline_and_score_as_they_do_alone(
 def test_a_run_with_a_helper_process_gives_the_same_scores(bench, small_course, monkeypatch):
     line = f"run --defense laplace {QUICK} --json"
     alone = json.loads(bench(line).out)
-    monkeypatch.setattr(launching, "LEAST_SHARED_WORK", 0)
-    monkeypatch.setattr(launching, "cores", lambda: 2)
+    monkeypatch.setattr(evaluate, "LEAST_SHARED_WORK", 0)
+    monkeypatch.setattr(evaluate, "cores", lambda: 2)
     monkeypatch.setattr(jobs, "find_baselines", None)
     assert scores(json.loads(bench(line).out)) == scores(alone)
 
@@ -58,8 +58,8 @@ def test_folds_that_a_helper_takes_score_the_same(small_course, monkeypatch):
         return reversed([(at, helpers.start(each).result()) for at, each in enumerate(pieces)])
 
     alone, shared = found(), Helpers.share
-    monkeypatch.setattr(launching, "LEAST_SHARED_WORK", 0)
-    monkeypatch.setattr(launching, "cores", lambda: 2)
+    monkeypatch.setattr(evaluate, "LEAST_SHARED_WORK", 0)
+    monkeypatch.setattr(evaluate, "cores", lambda: 2)
     monkeypatch.setattr(Helpers, "share", lambda h, p: (in_the_helper if h else shared)(h, p))
     assert found() == alone
 

@@ -95,7 +95,7 @@ def test_auto_chooses_without_the_rows_that_prove_its_choice(bench, monkeypatch)
             seen.update(rows.values[:, 2].tolist())
             return lambda values, rng: np.sign(values[:, [1]])
 
-    monkeypatch.setattr("veilbench.protect.choosing.candidates", lambda data: iter([(Spy, {})]))
+    monkeypatch.setattr("veilbench.release.auto.candidates", lambda data: iter([(Spy, {})]))
     table = with_task(harmless(3000)).assign(c=np.random.default_rng(1).permutation(3000))
     done = protected(bench, table, f"{GATED} --task passed --defense auto --unseen-only")
     assert (done.status, len(seen)) == (0, 1800)

@@ -86,7 +86,7 @@ def test_the_limit_on_link_judges_whole_people(bench):
 
 def test_auto_does_not_choose_what_only_single_rows_allow(bench, monkeypatch):
     few = [("none", {}), ("leace", {})]
-    monkeypatch.setattr("veilbench.protect.choosing.candidates", lambda data: iter(few))
+    monkeypatch.setattr("veilbench.release.auto.candidates", lambda data: iter(few))
     done = protected(bench, with_leak(harmless(1000, 8), 0.5), f"{GATED} --defense auto")
     undefended, erased = done.record["tried"]
     assert (done.status, undefended["within"], erased["chosen"]) == (0, False, True)

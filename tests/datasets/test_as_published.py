@@ -7,9 +7,9 @@ import zipfile
 import openpyxl
 import pytest
 
-from veilbench.base.errors import InputError
+from veilbench.core.errors import InputError
 from veilbench.datasets import blog, news
-from veilbench.running import catalog
+from veilbench.runner import catalog
 
 OULAD = {
     "studentInfo.csv": "code_module,code_presentation,id_student,gender,highest_education,age_band,"

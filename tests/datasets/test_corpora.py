@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from tiny_models import SURNAMES, tiny_tagger
 
-from veilbench.base.errors import InputError
-from veilbench.data.splits import make_splits
+from veilbench.core.errors import InputError
+from veilbench.core.splits import make_splits
 from veilbench.datasets import blog
-from veilbench.encoders.pretrained.names import people_named
-from veilbench.running import catalog
+from veilbench.models.encoders.pretrained.names import people_named
+from veilbench.runner import catalog
 
 
 def load(name, source, **settings):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from veilbench.data.splits import make_splits
-from veilbench.running import catalog
+from veilbench.core.splits import make_splits
+from veilbench.runner import catalog
 
 
 def load(name, **settings):

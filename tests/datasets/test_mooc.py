@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from veilbench.base.errors import InputError
+from veilbench.core.errors import InputError
 from veilbench.datasets.mooc import Mooc, SimulatedMooc
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from veilbench.base.errors import InputError
-from veilbench.data.splits import make_splits
-from veilbench.files.archives import members
-from veilbench.files.text import decoded
-from veilbench.running import catalog
+from veilbench.core.errors import InputError
+from veilbench.core.splits import make_splits
+from veilbench.io.archives import members
+from veilbench.io.text import decoded
+from veilbench.runner import catalog
 
 ADULT = "{}, Private, {}, Masters, 14, Divorced, ?, {}, {}, {}, 0, 0, 35, Peru, {}"
 ACS = (

@@ -4,20 +4,19 @@ import torch
 from builders import cell, rows_of, toy
 from scipy import stats
 
-from veilbench.data.dataset import Dataset
-from veilbench.data.texts import Texts
+from veilbench.core.dataset import Dataset
+from veilbench.core.encoder import TrainingSetup
+from veilbench.core.inputs import Texts
+from veilbench.core.secrets import Attribute, Entities
+from veilbench.core.target import Task
 from veilbench.defenses.bottleneck import Bottleneck
-from veilbench.goals.attribute import Attribute
-from veilbench.goals.entities import Entities
-from veilbench.goals.task import Task
-from veilbench.plugins.defense import TrainingSetup
-from veilbench.protect import saving
-from veilbench.protect.protection import Protection
-from veilbench.protocol.study import Study
-from veilbench.running.catalog import defenses, encoders
-from veilbench.training.adversarial import Channel, Head
-from veilbench.training.heads import predictor_for
-from veilbench.training.stack import Stack
+from veilbench.evaluation.cross_validation import CrossValidation
+from veilbench.models.adversarial import Head, NoisyQuantiser
+from veilbench.models.heads import predictor_for
+from veilbench.models.stack import Stack
+from veilbench.release import saving
+from veilbench.release.fitting import Protection
+from veilbench.runner.catalog import defenses, encoders
 
 
 def skewed_texts(rows=1200):
@@ -40,7 +39,7 @@ def fitted_on(data, **settings):
 @pytest.mark.parametrize("seed", range(3))
 def test_it_learns_the_task_behind_an_lstm(seed):
     planned = cell("bottleneck", kind="text", seed=seed)
-    found = Study(skewed_texts(), planned).examine(planned.defense)
+    found = CrossValidation(skewed_texts(), planned).examine(planned.defense)
     assert found.utility["task"].value > 0.9
 
 
@@ -48,7 +47,7 @@ def test_it_learns_the_task_behind_an_lstm(seed):
 def test_neither_the_noise_nor_tanh_erases_an_output_of_any_scale(mean, spread):
     rng = np.random.default_rng(0)
     values = rng.normal(mean, spread, (1000, 1))
-    released = Channel(0.1).standardising(values)(values, rng)
+    released = NoisyQuantiser(0.1).standardising(values)(values, rng)
     assert np.corrcoef(values.T, released.T)[0, 1] > 0.9
 
 
@@ -84,7 +83,7 @@ def test_each_level_is_well_used_and_alike_to_the_bit(levels):
 
 
 def test_levels_round_after_the_noise():
-    released = Channel(0.1, levels=2)(np.full((1000, 1), 0.1), np.random.default_rng(0))
+    released = NoisyQuantiser(0.1, levels=2)(np.full((1000, 1), 0.1), np.random.default_rng(0))
     assert np.unique(released).tolist() == [-0.5, 0.5]
     assert np.mean(released > 0) == pytest.approx(0.84, abs=0.04)
 
@@ -100,7 +99,7 @@ def test_a_rows_release_does_not_depend_on_the_rows_beside_it():
 def test_a_release_with_levels_is_saved_and_loaded(tmp_path):
     data = toy(300)
     fitted = fitted_on(data, levels=4, size=2)
-    protection = Protection(fitted.release, fitted.encode, keeps_columns=False)
+    protection = Protection(fitted.function, fitted.encode, keeps_columns=False)
     saved = saving.Saved("bottleneck", "", None, "", (), 4, protection)
     saving.write(saving.packed(saved, Bottleneck), tmp_path)
     loaded = saving.load(tmp_path, defenses()).protection

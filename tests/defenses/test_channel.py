@@ -6,15 +6,15 @@ from builders import rich_toy, rows_of, score, toy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from veilbench.data.dataset import Dataset, Table
+from veilbench.core.dataset import Dataset
+from veilbench.core.encoder import TrainingSetup
+from veilbench.core.inputs import Table
+from veilbench.core.secrets import Attribute, Identity
+from veilbench.core.target import Task
 from veilbench.defenses.channel import Channel, Program, Space
-from veilbench.encoders.mlp import MlpEncoder
-from veilbench.goals.attribute import Attribute
-from veilbench.goals.identity import Identity
-from veilbench.goals.task import Task
-from veilbench.numerics.ceilings import auc_bound, number_alike
-from veilbench.plugins.defense import TrainingSetup
-from veilbench.training.cross_fitting import cross_fit, parts_of
+from veilbench.models.cross_fitting import cross_fit, parts_of
+from veilbench.models.encoders.mlp import MlpEncoder
+from veilbench.stats.ceilings import auc_bound, number_alike
 
 
 def tangled(rows=6000, classes=2):
@@ -94,7 +94,7 @@ def test_settings_fitted_together_give_what_they_give_alone():
     defenses = [Channel(leak=0.1), Channel(leak=0.3), Channel(leak=0.3)]
     together = Channel.fit_many([*zip(defenses, map(rows_of, sets), strict=True)], setup)
     for defense, data, fitted in zip(defenses, sets, together, strict=True):
-        np.testing.assert_array_equal(fitted.release.chances, defense.fit(rows_of(data)).chances)
+        np.testing.assert_array_equal(fitted.function.chances, defense.fit(rows_of(data)).chances)
 
 
 def test_rows_unlike_any_that_it_saw_get_one_of_its_levels():

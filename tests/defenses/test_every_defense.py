@@ -5,14 +5,14 @@ import pytest
 import torch
 from builders import arrays_in, built_in_defenses, cell, rich_toy, rows_of, score, toy, unstratified
 
-from veilbench.data.dataset import Table
+from veilbench.core.inputs import Table
+from veilbench.core.secrets import Attribute
 from veilbench.defenses.decluster import declustering
-from veilbench.goals.attribute import Attribute
-from veilbench.protocol.study import Study
-from veilbench.running.catalog import defenses
-from veilbench.training.adversarial import Head
-from veilbench.training.heads import Predictor
-from veilbench.training.stack import Stack
+from veilbench.evaluation.cross_validation import CrossValidation
+from veilbench.models.adversarial import Head
+from veilbench.models.heads import PredictorTerm
+from veilbench.models.stack import Stack
+from veilbench.runner.catalog import defenses
 
 # They know nothing of the task or the secret, so a setting that keeps one keeps the other.
 KEEP_EVERYTHING_ALIKE = ("none", "laplace", "metric-noise", "project", "quantize")
@@ -95,7 +95,7 @@ def test_bottleneck_hides_every_secret_that_the_task_would_draw_in():
 def test_adv_generation_never_reads_the_secrets():
     data, planned = toy(300), cell("adv-generation", epochs=2)
     fits = [
-        Study(d, planned).fit(planned.defense)
+        CrossValidation(d, planned).fit(planned.defense)
         for d in (data, dataclasses.replace(data, secrets=()))
     ]
     assert all(map(np.array_equal, *map(arrays_in, fits)))
@@ -117,7 +117,7 @@ def test_a_misled_adversary_is_pushed_to_flipped_answers_or_the_class_frequencie
         """With a network that passes its input on, the gradient is the guess less the aim."""
         stack, head = Stack([4], [np.random.default_rng(0)], "cpu"), Head("secrets", (), 1, True)
         secret = Attribute("secret", np.array(answers), len(guess))
-        player = Predictor(stack, [secret], len(guess), head, batch=1)
+        player = PredictorTerm(stack, [secret], len(guess), head, batch=1)
         player.network.layers[0][:] = np.eye(len(guess), len(guess) + 1)
         logits, rows = torch.tensor([[guess]]).log().requires_grad_(), torch.tensor([[0]])
         assert player.loss(logits, rows).item() == pytest.approx(-np.log(guess[0]))

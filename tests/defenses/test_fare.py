@@ -6,10 +6,11 @@ from builders import rich_toy, rows_of, score, toy
 from sklearn.metrics import adjusted_rand_score
 from sklearn.tree import DecisionTreeClassifier
 
-from veilbench.data.dataset import Dataset, Table
+from veilbench.core.dataset import Dataset
+from veilbench.core.inputs import Table
+from veilbench.core.secrets import Attribute
+from veilbench.core.target import Task
 from veilbench.defenses.fare import FairGini, Fare, Term
-from veilbench.goals.attribute import Attribute
-from veilbench.goals.task import Task
 
 
 def table(values, task, secret):

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from builders import rows_of
 
-from veilbench.data.dataset import Dataset, Table
+from veilbench.core.dataset import Dataset
+from veilbench.core.inputs import Table
+from veilbench.core.secrets import Attribute, Entities
+from veilbench.core.target import Task
 from veilbench.defenses.inlp import Inlp
 from veilbench.defenses.laplace import Laplace
 from veilbench.defenses.leace import Leace
 from veilbench.defenses.prediction import Prediction
-from veilbench.goals.attribute import Attribute
-from veilbench.goals.entities import Entities
-from veilbench.goals.task import Task
 
 ROWS = 2000
 

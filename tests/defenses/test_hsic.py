@@ -7,11 +7,11 @@ from builders import rich_toy, rows_of, toy
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from veilbench.base.errors import InputError
-from veilbench.data.dataset import Table
+from veilbench.core.errors import InputError
+from veilbench.core.inputs import Table
+from veilbench.core.secrets import Attribute
 from veilbench.defenses.hsic import WIDTHS, Hsic, dependence, fourier_features
 from veilbench.defenses.leace import Leace
-from veilbench.goals.attribute import Attribute
 
 
 def released(defense, data):

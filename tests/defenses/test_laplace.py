@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import pdist
 from scipy.stats import beta
 
-from veilbench.base.errors import InputError
+from veilbench.core.errors import InputError
 from veilbench.defenses.laplace import Laplace, largest_l1_distance
 
 RANGES = {"a": [2, 3], "b": [-50, 10], "c": [0, 1e-3], "d": [100, 400]}

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_tables import students
 
-from veilbench.data.dataset import Table
+from veilbench.core.inputs import Table
 from veilbench.defenses.mondrian import Mondrian
 
 PROTECT = (

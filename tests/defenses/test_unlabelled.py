@@ -10,19 +10,22 @@ from builders import cell, rows_of, some_reviews
 from scipy import stats
 from scipy.spatial.distance import cdist, pdist
 
-from veilbench.base.errors import InputError
-from veilbench.data.dataset import Dataset, Table
+from veilbench.core.dataset import Dataset
+from veilbench.core.defense import Rows
+from veilbench.core.encoder import TrainingSetup
+from veilbench.core.errors import InputError
+from veilbench.core.inputs import Table
+from veilbench.core.release import Release
 from veilbench.defenses.adv_generation import AdversarialGeneration
 from veilbench.defenses.laplace import Laplace
 from veilbench.defenses.metric_noise import GridGaussian, MetricNoise, best_auc
 from veilbench.defenses.project import Project
 from veilbench.defenses.quantize import Quantize
-from veilbench.numerics.noise import Unseeded
-from veilbench.plugins.defense import Rows, TrainingSetup, proved_epsilon
-from veilbench.protect import saving
-from veilbench.protect.applying import stated_guarantee
-from veilbench.protect.protection import fit_protection
-from veilbench.running import catalog
+from veilbench.release import saving
+from veilbench.release.fitting import fit_protection
+from veilbench.release.loading import stated_guarantee
+from veilbench.runner import catalog
+from veilbench.stats.rng import Unseeded
 
 DEFENSES = {
     "project": Project(size=3),
@@ -80,7 +83,7 @@ def test_few_rows_with_gaps_and_constants_survive_saving_and_threads(name, width
     protection, loaded = saved_and_loaded(DEFENSES[name], values, tmp_path)
 
     def apply(each):
-        return each.release(each.encode(Table(values)) if each.encode else values, seeded())
+        return each.function(each.encode(Table(values)) if each.encode else values, seeded())
 
     expected = apply(protection)
     assert np.isfinite(expected).all()
@@ -170,7 +173,7 @@ def test_metric_noise_has_the_density_ratio_and_the_auc_that_it_states():
 
 def test_metric_noise_claims_no_epsilon_and_says_what_unit_vectors_get():
     defense = MetricNoise(sigma=0.2)
-    assert proved_epsilon(fitted(defense, embeddings())) is None
+    assert Release(fitted(defense, embeddings())).epsilon is None
     assert "not local differential privacy" in defense.guarantee()
     limits = " ".join(defense.limits_of_guarantee(1200))
     for part in ("unrelated ones apart with AUC 1.00", "0.95 with AUC 0.87", "up to 1,200"):
@@ -221,7 +224,7 @@ def fitted_on_texts(name, encoder, **settings):
     if planned.defense.reads_vectors():
         rows = dataclasses.replace(rows, values=planned.encoder.undefended([rows], setup)[0](texts))
     (fit,) = planned.defense.fit_many([(planned.defense, rows)], setup)
-    return fit.release(fit.encode(texts) if fit.encode else rows.values, seeded())
+    return fit.function(fit.encode(texts) if fit.encode else rows.values, seeded())
 
 
 def test_texts_need_no_labels_behind_a_frozen_encoder(home):

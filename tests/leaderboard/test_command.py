@@ -8,12 +8,12 @@ from made_records import made, save_all
 from markdown_it import MarkdownIt
 from rich.console import Console
 
+from veilbench.io import store
 from veilbench.leaderboard import formats
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.published import BOARDS, for_the_papers, published_records
 from veilbench.leaderboard.ranking import BUDGET, rank
 from veilbench.leaderboard.tables import board_table
-from veilbench.records import store
 
 NASTY = "=<b>[x](http://e.org)|\\input{y}_%&\x1b[2J\n`z`"
 OWN = "leaderboard --results results"

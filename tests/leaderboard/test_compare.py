@@ -5,8 +5,8 @@ import pytest
 from builders import score, toy
 from made_records import made, save_all
 
-from veilbench.records.record import Estimate
-from veilbench.records.shares import Share
+from veilbench.core.record import Estimate
+from veilbench.core.shares import Share
 
 OWN = "--results results"
 

@@ -5,13 +5,13 @@ import json
 import pytest
 from made_records import made, save_all
 
-from veilbench.base.cautions import CautionKind
+from veilbench.core.record import SCORING
+from veilbench.core.warnings import WarningKind
 from veilbench.leaderboard import selection
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.joining import advice
 from veilbench.leaderboard.page import page
 from veilbench.leaderboard.ranking import answer, rank
-from veilbench.records.record import SCORING
 
 
 def current(defense, kept=0.9, leak=0.0, folds=5, flags="", **more):
@@ -108,7 +108,7 @@ def test_a_comparison_says_when_it_passes_over_the_users_run(bench, published, h
 
 def test_rows_from_outside_are_marked_and_doubted_everywhere(bench, published, home):
     theirs = outside()
-    theirs.set_cautions([CautionKind.LEAKED_LABELS("Too good.")])
+    theirs.set_cautions([WarningKind.LEAKED_LABELS("Too good.")])
     save_all(home / "results", theirs, current("theirs", 0.1))
     for style in ("table", "markdown", "latex"):
         said = " ".join(bench(f"leaderboard --format {style}").out.split())

@@ -1,5 +1,5 @@
-from veilbench.leaderboard.looks import looks
-from veilbench.running import catalog
+from veilbench.leaderboard.plot_styles import looks
+from veilbench.runner import catalog
 
 
 def test_a_built_in_defense_looks_the_same_on_every_board():

@@ -5,13 +5,13 @@ import json
 import pytest
 from made_records import made, save_all
 
-from veilbench.base.cautions import CautionKind
+from veilbench.core.record import SCORING
+from veilbench.core.warnings import WarningKind
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.naming import names
 from veilbench.leaderboard.outlook import recommendation, would_take
 from veilbench.leaderboard.ranking import rank
 from veilbench.leaderboard.summary import Grid, winners_table
-from veilbench.records.record import SCORING
 
 
 def ranked(*records, budget=0.1):
@@ -58,7 +58,7 @@ def test_a_secret_that_is_not_judged_is_never_listed_as_hidden():
 def test_a_method_in_doubt_is_marked_in_the_grid_and_does_not_hide_the_next_best():
     cheat = made("cheat", 1, 0)
     cheat.defense.made_outside = True
-    cheat.set_cautions([CautionKind.UNSURE_MATCH("Its rows may be out of order.")])
+    cheat.set_cautions([WarningKind.UNSURE_MATCH("Its rows may be out of order.")])
     rankings = ranked(cheat, made("fair", 0.8, 0))
     table = Grid.of(rankings).table()
     assert table.rows == [["fair", "80% (2)"], ["cheat (outside)", "100% ? (1)"]]

@@ -14,10 +14,10 @@ from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
+from veilbench.core.record import Proof
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.page import page
 from veilbench.leaderboard.ranking import rank
-from veilbench.records.record import Proof
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from made_records import made, save_all
 
-from veilbench.records.record import Proof
+from veilbench.core.record import Proof
 
 
 def with_ceiling(record, share, margin=0.0):

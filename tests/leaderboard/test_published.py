@@ -3,14 +3,14 @@
 import pytest
 from builders import built_in_defenses
 
+from veilbench.io import store
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.entries import Grids, objections
 from veilbench.leaderboard.joining import standards
 from veilbench.leaderboard.published import BOARDS, REPRODUCTION
-from veilbench.leaderboard.soundness import flaws, mismatches
-from veilbench.records import store
-from veilbench.running import catalog
-from veilbench.running.grids import read_grids, requests
+from veilbench.leaderboard.record_validation import flaws, mismatches
+from veilbench.runner import catalog
+from veilbench.runner.grids import read_grids, requests
 
 WANTED = requests([grid for path in BOARDS.glob("*.toml") for grid in read_grids(path)])
 

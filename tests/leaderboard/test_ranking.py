@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from made_records import made, paired
 
+from veilbench.core.record import Estimate
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.formats import as_json
 from veilbench.leaderboard.ranking import answer, by_secret, rank
 from veilbench.leaderboard.tables import board_table
-from veilbench.records.record import Estimate
 
 
 def rankings(*records, budget=0.1):

@@ -9,11 +9,11 @@ import pytest
 from builders import write_course
 from made_exports import send_back
 
-from veilbench.leaderboard import verifying
-from veilbench.leaderboard.repeating import compared
-from veilbench.records import store
-from veilbench.running.launching import run_request
-from veilbench.running.requests import Request
+from veilbench.io import store
+from veilbench.leaderboard import verify
+from veilbench.leaderboard.rerun import compared
+from veilbench.runner.evaluate import run_request
+from veilbench.runner.resolve import Request
 
 QUICK = "--dataset mooc --attack linear --folds 1"
 HALF = (
@@ -34,7 +34,7 @@ def board(tmp_path_factory):
 
 @pytest.fixture
 def mine(board, small_course, home, monkeypatch):
-    monkeypatch.setattr(verifying, "BOARDS", board.parent)
+    monkeypatch.setattr(verify, "BOARDS", board.parent)
     return Path(shutil.copy(board, home / "mine.json"))
 
 

@@ -3,12 +3,12 @@ from pathlib import Path
 import pytest
 from made_records import made, save_all
 
-from veilbench.base.cautions import CautionKind
+from veilbench.core.record import SCORING
+from veilbench.core.warnings import WarningKind
+from veilbench.io import store
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.ranking import rank
 from veilbench.leaderboard.tables import AREA, board_table
-from veilbench.records import store
-from veilbench.records.record import SCORING
 
 
 def record(defense, scoring=SCORING, version=1, **settings):
@@ -58,5 +58,5 @@ def test_a_curve_holds_one_state_of_a_plug_ins_source():
 def test_warnings_are_shown_by_their_kind_whatever_their_words():
     one = record("gan")
     doubt = "A copy of the undefended data, which may be useless."
-    one.set_cautions([CautionKind.NO_UTILITY("Reworded."), CautionKind.OTHER_COPY(doubt)])
+    one.set_cautions([WarningKind.NO_UTILITY("Reworded."), WarningKind.OTHER_COPY(doubt)])
     assert board_table(rank(*boards_of([(one, False)]), 0.1)).notes == [AREA, f"gan: {doubt}"]

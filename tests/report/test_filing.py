@@ -13,7 +13,7 @@ from made_tables import students
 from made_texts import embedded_table
 from selenium.webdriver.common.keys import Keys
 
-from veilbench.protect import choosing
+from veilbench.release import auto
 
 QUICK = ["--attack", "linear", "--folds=1"]
 FILE = "it's a $table.csv"
@@ -23,10 +23,8 @@ PROTECT = ["protect", *ROLES, "--output", "out.csv", "--defense"]
 
 @pytest.fixture
 def rows(home, monkeypatch):
-    monkeypatch.setattr(choosing, "cores", lambda: 1)
-    monkeypatch.setattr(
-        choosing, "candidates", lambda data: [("none", {}), ("mondrian", {"k": 50})]
-    )
+    monkeypatch.setattr(auto, "cores", lambda: 1)
+    monkeypatch.setattr(auto, "candidates", lambda data: [("none", {}), ("mondrian", {"k": 50})])
     frame = students(600).rename(columns={"gender": "the gender"})
     frame.to_csv(FILE, index=False)
     frame.assign(**{"the gender": np.random.default_rng(3).integers(2, size=600)}).to_csv(

@@ -3,8 +3,8 @@
 import pytest
 from made_records import made, with_score
 
-from veilbench.base.cautions import CautionKind
-from veilbench.records.record import Estimate, Exposed
+from veilbench.core.record import Estimate, Exposed
+from veilbench.core.warnings import WarningKind
 from veilbench.report.audit_verdict import headlines
 from veilbench.report.gate import judge, reasons
 from veilbench.report.limits import Limits
@@ -81,13 +81,13 @@ def test_the_worse_of_new_and_written_rows_leads():
 
 def test_what_was_not_examined_does_not_pass():
     record, _ = calm()
-    record.set_cautions([CautionKind.PARTLY_READ("x is free text.")])
+    record.set_cautions([WarningKind.PARTLY_READ("x is free text.")])
     assert objections(record, 0.99) == ["Not examined, so not within the limit: x is free text."]
     assert objections(record, None) == []
     assert "may leak" in headlines(record)[0]
 
 
-@pytest.mark.parametrize("kind", [CautionKind.RECOGNISED, CautionKind.COPY])
+@pytest.mark.parametrize("kind", [WarningKind.RECOGNISED, WarningKind.COPY])
 def test_a_leak_that_the_attackers_could_not_meet_is_not_headlined_no_leak(kind):
     record, _ = calm()
     record.set_cautions([kind("")])

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from veilbench.records import store
-from veilbench.records.record import Estimate
+from veilbench.core.record import Estimate
+from veilbench.io import store
 from veilbench.report.listing import listing
 from veilbench.report.summary import summary
 from veilbench.report.verdict import verdict

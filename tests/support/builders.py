@@ -7,22 +7,21 @@ from unittest import mock
 import numpy as np
 
 from veilbench import Defense
-from veilbench.courses.clicks import Features, summarise
-from veilbench.courses.simulator import simulate_course
-from veilbench.data.dataset import Dataset, Table
+from veilbench.core.attacker import Lesson
+from veilbench.core.dataset import Dataset
+from veilbench.core.defense import Rows
+from veilbench.core.inputs import Table
+from veilbench.core.secrets import Attribute, Entities, Identity
+from veilbench.core.target import Task
+from veilbench.core.versions import is_built_in
+from veilbench.datasets.courses.clicks import Features, summarise
+from veilbench.datasets.courses.simulator import simulate_course
 from veilbench.datasets.mooc import SimulatedClicks
 from veilbench.datasets.reviews_sim import SimulatedReviews
-from veilbench.goals.attribute import Attribute
-from veilbench.goals.entities import Entities
-from veilbench.goals.identity import Identity
-from veilbench.goals.task import Task
-from veilbench.numerics.scores import log_likelihood
-from veilbench.plugins.attacker import Lesson
-from veilbench.plugins.defense import Rows
-from veilbench.plugins.versions import is_built_in
-from veilbench.running.catalog import attackers, defenses
-from veilbench.running.launching import run_cell
-from veilbench.running.requests import Request
+from veilbench.runner.catalog import attackers, defenses
+from veilbench.runner.evaluate import run_cell
+from veilbench.runner.resolve import Request
+from veilbench.stats.metrics import log_likelihood
 
 
 def write_course(path, students=12):
@@ -98,7 +97,7 @@ def score(dataset, *args, **kwargs):
 
 def unstratified():
     """Within it, a split does not depend on the secrets, so a test can change those alone."""
-    return mock.patch("veilbench.data.splits._strata", lambda data: np.zeros(len(data), int))
+    return mock.patch("veilbench.core.splits._strata", lambda data: np.zeros(len(data), int))
 
 
 def rows_of(dataset, seed=0):

@@ -22,14 +22,15 @@ from builders import (
 )
 
 from veilbench import Defense
-from veilbench.data.dataset import Context, Dataset, Table
-from veilbench.goals.identity import Identity
-from veilbench.plugins.versions import is_built_in
-from veilbench.protocol.paper import under_the_papers_protocol
-from veilbench.protocol.study import Study
-from veilbench.records.record import SCORING
-from veilbench.running import catalog
-from veilbench.running.launching import run_cell
+from veilbench.core.dataset import Context, Dataset
+from veilbench.core.inputs import Table
+from veilbench.core.record import SCORING
+from veilbench.core.secrets import Identity
+from veilbench.core.versions import is_built_in
+from veilbench.evaluation.cross_validation import CrossValidation
+from veilbench.evaluation.paper_protocol import under_the_papers_protocol
+from veilbench.runner import catalog
+from veilbench.runner.evaluate import run_cell
 
 FILE = Path(__file__).parent.parent / "known_scores.json"
 # Processors round differently. These runs are too short for that to grow past this.
@@ -85,7 +86,7 @@ def _defense(name, make=lambda: rich_toy(400)):
     quick = {"epochs": 2} if "epochs" in catalog.defenses()[name].model_fields else {}
     # hsic takes at least 100 steps. At its usual step size they magnify a processor's rounding.
     planned = cell(name, **quick, **({"learning_rate": 1e-4} if name == "hsic" else {}))
-    study = Study(data, planned)
+    study = CrossValidation(data, planned)
     (released,) = study.release(study.fit(planned.defense))
     # An eigenvector's sign is arbitrary, and so is a basis; these depend on neither.
     gram = np.nan_to_num(released.test) @ np.nan_to_num(released.test).T

@@ -3,7 +3,7 @@
 import importlib
 from pathlib import Path
 
-from veilbench.leaderboard import published, selection, verifying
+from veilbench.leaderboard import published, selection, verify
 
 ROOT = Path(__file__).parents[2]
 
@@ -14,7 +14,7 @@ def publishing_script(home, monkeypatch):
     script = importlib.import_module("publish")
     for name in ("BOARDS", "REPRODUCTION"):
         (home / name).mkdir()
-        for module in (script, published, selection, verifying):
+        for module in (script, published, selection, verify):
             if hasattr(module, name):
                 monkeypatch.setattr(module, name, home / name)
     monkeypatch.setattr(script, "renew", lambda: None)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from veilbench.records import store
-from veilbench.records.record import Attention, Estimate, Pairing
+from veilbench.core.record import Attention, Estimate, Pairing
+from veilbench.io import store
 
 FIXTURE = Path(__file__).parent.parent / "fixtures/record-format-1.json"
 

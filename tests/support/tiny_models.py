@@ -3,7 +3,7 @@
 import torch
 from transformers import BertConfig, BertForTokenClassification, BertModel, BertTokenizer
 
-from veilbench.data.texts import words
+from veilbench.core.inputs import words
 from veilbench.datasets.reviews_sim import SimulatedReviews
 
 MARKS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]

@@ -8,15 +8,15 @@ from importlib import metadata
 
 import typer
 
-from veilbench.base.errors import InputError
 from veilbench.cli import data
 from veilbench.cli.audit import audit
 from veilbench.cli.console import notice
-from veilbench.cli.outside import export, score
+from veilbench.cli.external import export, score
 from veilbench.cli.plugins import check, list_plugins, new
 from veilbench.cli.protect import protect
 from veilbench.cli.run import run
 from veilbench.cli.sweep import sweep
+from veilbench.core.errors import InputError
 
 BAD_INPUT, TERMINATED = 2, 128 + signal.SIGTERM
 
@@ -68,6 +68,6 @@ def main() -> None:
         sys.exit(BAD_INPUT)
     finally:
         signal.signal(signal.SIGTERM, before)
-        found = sys.modules.get("veilbench.running.catalog")
+        found = sys.modules.get("veilbench.runner.catalog")
         for source, problem in getattr(found, "problems", {}).items():
             notice(f"Warning: the plug-in {source} is broken, and was left out. {problem}")

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from typer import Exit
 
-from veilbench.base.spelling import comma_list
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show, typed_command, warn
-from veilbench.files.writing import check_apart, check_output
+from veilbench.core.formatting import comma_list
+from veilbench.io.writing import check_apart, check_output
 
 if TYPE_CHECKING:
-    from veilbench.records.record import Verdict
+    from veilbench.core.record import Verdict
 
 
 def audit(
@@ -41,14 +41,14 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Find what your own table, embeddings or texts give away."""
-    from veilbench.report.advice import after_audit
+    from veilbench.io.formats import Source
+    from veilbench.release.audit import Audit, audit_file
     from veilbench.report.audit import audit_summary, next_steps, not_examined, opening
-    from veilbench.report.filing import Filing
+    from veilbench.report.html_report import HtmlReport
     from veilbench.report.limits import Limits
+    from veilbench.report.next_steps import after_audit
     from veilbench.report.people import picked_out
     from veilbench.report.proof import proof_lines
-    from veilbench.running.auditing import Audit, audit_file
-    from veilbench.tables.formats import Source
 
     roles = options.roles(secret, task, person, features, recover, known, text=text, bins=bins)
     limits = Limits.parse(fail_above)
@@ -69,7 +69,7 @@ def audit(
         notice(found_risks.write(risks))
     if report and record.status == "ok":
         said = opening(record), proof_lines(record), after_audit(record)
-        Filing(record, {"": record}, *said, limits, record.verdict, source.paths).write(report)
+        HtmlReport(record, {"": record}, *said, limits, record.verdict, source.paths).write(report)
         notice(f"Report: {report}")
     if record.status == "failed" and not record.verdict:
         notice(f"The audit failed, and has no scores. {record.error}")
@@ -91,7 +91,7 @@ def check_side_files(
     risks: Path | None,
     output: Path | None = None,
 ) -> None:
-    from veilbench.running.risks import check_risks
+    from veilbench.release.risks import check_risks
 
     check_apart({"--report": report, "--risks": risks, "--output": output})
     for path in filter(None, (report, risks)):

@@ -7,7 +7,7 @@ from contextlib import contextmanager, redirect_stdout
 
 from rich.console import Console, RenderableType
 
-from veilbench.base.progress import Stages
+from veilbench.core.progress import Stages
 from veilbench.report.terminal import plain
 
 # A file or a pipe has no edge, and a figure split over two lines is hard to search for.

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from veilbench.base.errors import InputError
-from veilbench.base.spelling import count
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show
-from veilbench.files.folders import cache_folder, data_folder, locate
-from veilbench.files.writing import check_output
+from veilbench.core.errors import InputError
+from veilbench.core.formatting import count
+from veilbench.io.folders import cache_folder, data_folder, locate
+from veilbench.io.writing import check_output
 from veilbench.report.terminal import plain, table
 
 if TYPE_CHECKING:
-    from veilbench.courses.logs.importing import ImportedLogs
+    from veilbench.datasets.courses.logs.importing import ImportedLogs
 
 MIRROR = "Download from here instead: a file, a zip, or a folder/. Hashes are still checked."
 
@@ -24,7 +24,7 @@ app = Typer(help="List, fetch and import datasets.", no_args_is_help=True, rich_
 @app.command("list")
 def list_datasets() -> None:
     """Show each dataset's state, origin and terms."""
-    from veilbench.running import catalog
+    from veilbench.runner import catalog
 
     for name, loader in catalog.datasets().items():
         show(plain(f"{name}: {loader.state()}", "bold"))
@@ -41,7 +41,7 @@ def fetch(
     ] = None,
 ) -> None:
     """Show a dataset's terms, download it, and check its hash."""
-    from veilbench.running import catalog
+    from veilbench.runner import catalog
 
     loader = catalog.dataset(name)
     if not (downloads := loader.downloads()) and loader.is_present():
@@ -80,9 +80,9 @@ def import_course(
     ] = None,
 ) -> None:
     """Turn a course's video logs into a named dataset."""
-    from veilbench.courses.logs.importing import import_logs
     from veilbench.datasets import imported
-    from veilbench.running import catalog
+    from veilbench.datasets.courses.logs.importing import import_logs
+    from veilbench.runner import catalog
 
     if not (target := imported.path_of(name)).exists() and name in catalog.built_in_datasets():
         raise InputError(f"{name} is a built-in dataset. Choose another --name.")

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from veilbench.base.errors import InputError
-from veilbench.base.spelling import comma_list
+from veilbench.core.errors import InputError
+from veilbench.core.formatting import comma_list
 
 if TYPE_CHECKING:
-    from veilbench.tables.roles import Roles
+    from veilbench.io.roles import Roles
 
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of records.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to train.")]
@@ -102,7 +102,7 @@ def roles(
     known: list[str] | None,
     **more: Any,
 ) -> "Roles":
-    from veilbench.tables.roles import Roles
+    from veilbench.io.roles import Roles
 
     if len(recover or ()) > 1:
         raise InputError("--recover takes one column. Audit each text on its own.")

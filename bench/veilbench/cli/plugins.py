@@ -7,18 +7,18 @@ from rich.padding import Padding
 from rich.table import Table
 from typer import Argument, Exit
 
-from veilbench.base.spelling import spell, spell_settings
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show
+from veilbench.core.formatting import format_settings, format_value
 from veilbench.report.terminal import plain
 
 if TYPE_CHECKING:
-    from veilbench.plugins.plugin import Plugin
+    from veilbench.core.plugin import Plugin
 
 
 def new(kind: Annotated[str, Argument(metavar="defense|attack|dataset")], name: str) -> None:
     """Write a working defense, attacker or table description, to make your own."""
-    from veilbench.checks.scaffold import write_new
+    from veilbench.cli.scaffold import write_new
 
     paths, steps = write_new(kind, name)
     show(plain("\n  ".join([f"Wrote {' and '.join(map(str, paths))}. Next:", *steps])))
@@ -29,9 +29,9 @@ def check(
     settings: options.Settings = None,
 ) -> None:
     """Test a defense or an attacker against the built-ins' contract, or examine a table."""
-    from veilbench.checks.contract import check_plugin
-    from veilbench.checks.description import described, examine
-    from veilbench.running.settings import parse_settings
+    from veilbench.cli.contract_checks import check_plugin
+    from veilbench.cli.dataset_check import described, examine
+    from veilbench.runner.resolve import parse_settings
 
     with progress() as stages:
         stages(f"Checking {name}")(0)
@@ -50,7 +50,7 @@ def check(
 
 def list_plugins() -> None:
     """Show the defenses, attackers and encoders, with their settings."""
-    from veilbench.running import catalog
+    from veilbench.runner import catalog
 
     _show_kind("Defenses (change a setting with --set KEY=VALUE)", catalog.defenses())
     _show_kind("Attackers (`all` runs each, and a blend of the best)", catalog.attackers())
@@ -67,12 +67,12 @@ def _show_kind(title: str, plugins: Mapping[str, type["Plugin"]]) -> None:
         settings = Table.grid(padding=(0, 2))
         settings.add_column(min_width=24)
         for key, field in plugin.model_fields.items():
-            default = "(required)" if field.is_required() else spell(field.default)
+            default = "(required)" if field.is_required() else format_value(field.default)
             settings.add_row(plain(f"{key}={default}"), plain(field.description or "", "dim"))
         for family, defaults in plugin.defaults_for.items():
-            settings.add_row(plain(f"({family})"), plain(spell_settings(defaults)))
+            settings.add_row(plain(f"({family})"), plain(format_settings(defaults)))
         if grid := getattr(plugin, "grid", ()):
-            settings.add_row(plain("(sweep)"), plain(", ".join(map(spell_settings, grid))))
+            settings.add_row(plain("(sweep)"), plain(", ".join(map(format_settings, grid))))
         if plugin.model_fields:
             show(Padding(settings, (0, 0, 0, 4), expand=False))
     show("")

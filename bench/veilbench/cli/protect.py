@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Exit, Option
 
-from veilbench.base.errors import InputError
-from veilbench.base.spelling import comma_list, count
 from veilbench.cli import options
 from veilbench.cli.audit import check_side_files, tell_verdict
 from veilbench.cli.console import notice, progress, show, typed_command, warn
+from veilbench.core.errors import InputError
+from veilbench.core.formatting import comma_list, count
 
 if TYPE_CHECKING:
-    from veilbench.data.dataset import Table
-    from veilbench.protect.applying import Applied
+    from veilbench.core.inputs import Table
+    from veilbench.release.loading import Applied
     from veilbench.report.protection import Audits
 
 AUTO = "auto"
@@ -68,10 +68,10 @@ def protect(
     as_json: options.Json = False,
 ) -> None:
     """Fit a defense on your file, write the protected rows, and audit them."""
-    from veilbench.protect.applying import apply_saved
-    from veilbench.protect.output import Output
+    from veilbench.io.formats import Source
+    from veilbench.release.loading import apply_saved
+    from veilbench.release.output import Output
     from veilbench.report.limits import Limits
-    from veilbench.tables.formats import Source
 
     source = Source(file, labels, encoding, sheet, on)
     target, limits = Output(output, comma_list(keep), unseen_only, order), Limits.parse(fail_above)
@@ -101,9 +101,9 @@ def protect(
             "--defense auto chooses the settings, so takes no --set. It needs a limit to stay "
             "within, such as --fail-above 0.6."
         )
-    from veilbench.protect.files import Saving, protect_file
-    from veilbench.running.auditing import Audit
-    from veilbench.running.settings import parse_settings
+    from veilbench.release.audit import Audit
+    from veilbench.release.protect import Saving, protect_file
+    from veilbench.runner.resolve import parse_settings
 
     roles = options.roles(secret, task, person, features, recover, known, text=text, bins=bins)
     asked = comma_list(attack or ["all"]), folds, seed, device, limits, typed_command()

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from veilbench.base.spelling import comma_list
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show, warn
+from veilbench.core.formatting import comma_list
 
 if TYPE_CHECKING:
-    from veilbench.records.record import Record
+    from veilbench.core.record import Record
 
 
 def run(
@@ -36,9 +36,8 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Score one defense against fresh attackers."""
-    from veilbench.running.launching import run_request
-    from veilbench.running.requests import Request
-    from veilbench.running.settings import parse_settings
+    from veilbench.runner.evaluate import run_request
+    from veilbench.runner.resolve import Request, parse_settings
 
     with progress() as stages:
         chosen = announced_default() if dataset is None else dataset
@@ -53,7 +52,7 @@ def run(
 
 def save(record: "Record", results: Path) -> Path | None:
     """The scores are still worth showing if this fails."""
-    from veilbench.records import store
+    from veilbench.io import store
 
     try:
         return store.save(record, results)
@@ -78,7 +77,7 @@ def tell(record: "Record", saved: Path | None, as_json: bool) -> bool:
 
 
 def announced_default() -> str:
-    from veilbench.running.requests import default_dataset
+    from veilbench.runner.resolve import default_dataset
 
     if (name := default_dataset()) == "mooc-sim":
         notice(

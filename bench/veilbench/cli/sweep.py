@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from veilbench.base.spelling import count
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show
 from veilbench.cli.run import announced_default
+from veilbench.core.formatting import count
 from veilbench.report.terminal import plain
 
 if TYPE_CHECKING:
-    from veilbench.records.record import Record
-    from veilbench.running.launching import Sweep
-    from veilbench.running.requests import Request
+    from veilbench.core.record import Record
+    from veilbench.runner.evaluate import Sweep
+    from veilbench.runner.resolve import Request
 
 INTERRUPTED = 130
 LISTS = "A defense that is given no list runs its default grid. Repeatable."
@@ -47,9 +47,9 @@ def sweep(
 ) -> None:
     """Run a grid of cells. Finished ones are never computed again."""
     from veilbench.report.listing import listing
-    from veilbench.running.grids import read_grids, requests
-    from veilbench.running.launching import Sweep
-    from veilbench.running.settings import parse_settings
+    from veilbench.runner.evaluate import Sweep
+    from veilbench.runner.grids import read_grids, requests
+    from veilbench.runner.resolve import parse_settings
 
     lists = {"defense": defense, "attack": attack, "dataset": dataset, "encoder": encoder}
     flags: dict[str, Any] = {key: each or None for key, each in {**lists, "seed": seed}.items()}

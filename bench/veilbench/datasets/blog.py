@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import Field
 
-from veilbench.base.arrays import Floats
-from veilbench.base.errors import InputError
-from veilbench.base.seeds import stream
+from veilbench.core.errors import InputError
 from veilbench.datasets.corpus import Corpus, CorpusFromFiles, Demographic
 from veilbench.datasets.loader import LoadOptions
-from veilbench.files.archives import plain_path, text_members
-from veilbench.files.text import whole
+from veilbench.io.archives import plain_path, text_members
+from veilbench.io.text import whole
+from veilbench.stats.arrays import Floats
+from veilbench.stats.rng import stream
 
 TOPICS = 10
 PAPERS_SHARE = 0.8

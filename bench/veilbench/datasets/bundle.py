@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path, PurePath
 
-from veilbench.base.cautions import Caution, CautionKind
-from veilbench.base.errors import InputError, first_line
-from veilbench.files.archives import members, plain_path
-from veilbench.files.cells import folded
-from veilbench.files.delimited import NamedColumns, TextColumns
-from veilbench.files.text import MOST_BYTES, decoded, explained, whole
+from veilbench.core.errors import InputError, first_line
+from veilbench.core.warnings import RunWarning, WarningKind
+from veilbench.io.archives import members, plain_path
+from veilbench.io.delimited import NamedColumns, TextColumns
+from veilbench.io.parsing import folded
+from veilbench.io.text import MOST_BYTES, decoded, explained, whole
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 class Bundle:
     def __init__(self, path: Path) -> None:
-        self.path, self.warnings = path, list[Caution]()
+        self.path, self.warnings = path, list[RunWarning]()
 
     def texts(self, key: Callable[[PurePath], object]) -> list[tuple[str, str]]:
         """The name and text of one file for each key. Files whose key is None are not opened."""
@@ -31,7 +31,7 @@ class Bundle:
                 differing.append(plain_path(first).name)
         if differing:
             self.warnings.append(
-                CautionKind.PARTLY_READ(
+                WarningKind.PARTLY_READ(
                     f"{differing[0]} is there more than once, and the copies "
                     "differ. Only the first was read. Keep one, or name it with --set source=PATH."
                 )

@@ -13,19 +13,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from veilbench.base.arrays import Bools, Ints, number_by_appearance
-from veilbench.base.errors import InputError
-from veilbench.data.dataset import Dataset
-from veilbench.data.texts import Texts, cleaned, number_identical
+from veilbench.core.dataset import Dataset
+from veilbench.core.errors import InputError
+from veilbench.core.inputs import Texts, cleaned, number_identical
+from veilbench.core.secrets import Attribute, Entities
+from veilbench.core.target import Secret, Task
 from veilbench.datasets.loader import FromFiles, Loader, LoadOptions
-from veilbench.files.folders import cache_folder
-from veilbench.files.hashes import content_sha256
-from veilbench.files.text import explained
-from veilbench.goals.attribute import Attribute
-from veilbench.goals.entities import Entities
-from veilbench.goals.goal import Secret
-from veilbench.goals.task import Task
-from veilbench.tables.arrow import quiet_datasets
+from veilbench.io.arrow import quiet_datasets
+from veilbench.io.folders import cache_folder
+from veilbench.io.hashes import content_sha256
+from veilbench.io.text import explained
+from veilbench.stats.arrays import Bools, Ints, number_by_appearance
 
 # Raise this when a change to the code changes a prepared corpus.
 PREPARATION = 2

@@ -6,17 +6,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from veilbench.base.errors import InputError
-from veilbench.data.dataset import Dataset
+from veilbench.core.dataset import Dataset
+from veilbench.core.errors import InputError
 from veilbench.datasets.loader import FromFiles, LoadOptions
-from veilbench.files.archives import files_in
-from veilbench.files.downloads import Download
-from veilbench.files.folders import cache_folder, data_folder
-from veilbench.files.text import read_text
-from veilbench.tables.description import Description, parse_description
+from veilbench.io.archives import files_in
+from veilbench.io.description import Description, parse_description
+from veilbench.io.downloads import Download
+from veilbench.io.folders import cache_folder, data_folder
+from veilbench.io.text import read_text
 
 if TYPE_CHECKING:
-    from veilbench.tables.roles import AssignedTable
+    from veilbench.io.roles import AssignedTable
 
 BUILT_IN = Path(__file__).parent / "descriptions"
 MOST_DOWNLOAD_BYTES = 50_000_000
@@ -57,9 +57,9 @@ class Described(FromFiles):
         return f"Put it at {cls.folder / cls.patterns[0]}, or add --set source=PATH."
 
     def assigned(self) -> "AssignedTable":
-        from veilbench.tables.described import assign_described
-        from veilbench.tables.gathering import frames_at_paths, frames_in_source
-        from veilbench.tables.stacking import stacked
+        from veilbench.io.described import assign_described
+        from veilbench.io.gathering import frames_at_paths, frames_in_source
+        from veilbench.io.stacking import stacked
 
         (path,), description = self.paths(), self.description
         gather = frames_in_source if self.source or description.source else frames_at_paths

@@ -9,26 +9,25 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.base.errors import InputError
-from veilbench.data.dataset import Dataset
-from veilbench.data.texts import Texts, cleaned, number_identical
-from veilbench.data.vocabulary import number_near_copies, words_of
+from veilbench.core.dataset import Dataset
+from veilbench.core.errors import InputError
+from veilbench.core.inputs import Texts, cleaned, number_identical
+from veilbench.core.retrieval import Neighbours, Search
+from veilbench.core.target import FOLDS, Target
+from veilbench.core.vocabulary import number_near_copies, words_of
 from veilbench.datasets.corpus import Corpus
 from veilbench.datasets.loader import FromFiles, LoadOptions
 from veilbench.datasets.news import AgNews
-from veilbench.files.archives import members, plain_path
-from veilbench.files.cells import number
-from veilbench.files.text import decoded, explained, whole
-from veilbench.goals.goal import FOLDS, Goal
-from veilbench.goals.neighbours import Neighbours
-from veilbench.goals.search import Search
+from veilbench.io.archives import members, plain_path
+from veilbench.io.parsing import number
+from veilbench.io.text import decoded, explained, whole
 
 MINI_LM = "hf:sentence-transformers/all-MiniLM-L6-v2"
 CRANFIELD_FILES = ("cran.all.1400", "cran.qry", "cranqrel")
 BEST_GRADE, WEAKEST_GRADE = 1, 4
 
 
-def _of_texts(name: str, texts: list[str], task: Goal, dropped: dict[str, int]) -> Dataset:
+def _of_texts(name: str, texts: list[str], task: Target, dropped: dict[str, int]) -> Dataset:
     secret = words_of("words", texts)
     copies = number_near_copies(secret)
     note = "There are no author ids, so a text and its near copies count as a person."

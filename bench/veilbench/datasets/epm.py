@@ -8,17 +8,17 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
-from veilbench.base.arrays import Floats, Ints, number_by_appearance
-from veilbench.base.errors import InputError
-from veilbench.courses.ids import plain_id
-from veilbench.data.dataset import Dataset, Table
-from veilbench.data.sequences import Events, Steps
+from veilbench.core.dataset import Dataset
+from veilbench.core.errors import InputError
+from veilbench.core.inputs import Events, Steps, Table
+from veilbench.core.secrets import Identity
+from veilbench.core.target import Task
 from veilbench.datasets.bundle import TEXT_SUFFIXES, Bundle, text_columns
+from veilbench.datasets.courses.ids import plain_id
 from veilbench.datasets.loader import FromFiles, LoadOptions
 from veilbench.datasets.viewings import EventsOrFeatures
-from veilbench.files.delimited import TextColumns, likely_separator, records
-from veilbench.goals.identity import Identity
-from veilbench.goals.task import Task
+from veilbench.io.delimited import TextColumns, likely_separator, records
+from veilbench.stats.arrays import Floats, Ints, number_by_appearance
 
 # Lab session 1 has no grades, and in 5 the median is the top grade.
 GRADED_SESSIONS = (2, 3, 4, 6)

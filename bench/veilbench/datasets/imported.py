@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from veilbench.base.errors import InputError
-from veilbench.courses.clicks import ACTIONS, Features
-from veilbench.courses.course import CLICK_COLUMNS, UNANSWERED, Course
-from veilbench.courses.logs.importing import ImportedLogs
-from veilbench.data.dataset import Dataset
-from veilbench.data.sequences import Steps
+from veilbench.core.dataset import Dataset
+from veilbench.core.errors import InputError
+from veilbench.core.inputs import Steps
+from veilbench.datasets.courses.clicks import ACTIONS, Features
+from veilbench.datasets.courses.course import CLICK_COLUMNS, UNANSWERED, Course
+from veilbench.datasets.courses.logs.importing import ImportedLogs
 from veilbench.datasets.loader import LoadOptions
 from veilbench.datasets.viewings import EventsOrFeatures, LeastVideos, ViewingsWithClicks
-from veilbench.files.folders import cache_folder
-from veilbench.files.writing import replacing, write_file, writing
+from veilbench.io.folders import cache_folder
+from veilbench.io.writing import replacing, write_file, writing
 
 FORMAT = 1
 NO_ANSWERS = "There are no answers to learn, so this serves for re-identification alone."

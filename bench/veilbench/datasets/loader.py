@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from veilbench.base.errors import InputError
-from veilbench.base.progress import Stages, quietly
-from veilbench.data.dataset import Dataset
-from veilbench.files.downloads import Download
-from veilbench.files.folders import data_folder, locate_all
-from veilbench.plugins.plugin import Plugin
+from veilbench.core.dataset import Dataset
+from veilbench.core.errors import InputError
+from veilbench.core.plugin import Plugin
+from veilbench.core.progress import Stages, quietly
+from veilbench.io.downloads import Download
+from veilbench.io.folders import data_folder, locate_all
 
 
 @dataclass(frozen=True)

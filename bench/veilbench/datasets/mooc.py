@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from veilbench.base.arrays import number_by_appearance
-from veilbench.base.cautions import CautionKind
-from veilbench.courses.clicks import Features
-from veilbench.courses.course import Course
-from veilbench.courses.simulator import simulate_course
-from veilbench.data.dataset import Dataset
+from veilbench.core.dataset import Dataset
+from veilbench.core.warnings import WarningKind
+from veilbench.datasets.courses.clicks import Features
+from veilbench.datasets.courses.course import Course
+from veilbench.datasets.courses.simulator import simulate_course
 from veilbench.datasets.loader import FromFiles, LoadOptions, Simulated
 from veilbench.datasets.viewings import EventsOrFeatures, LeastVideos, Viewings, ViewingsWithClicks
-from veilbench.files.delimited import read_columns
-from veilbench.files.downloads import Download
+from veilbench.io.delimited import read_columns
+from veilbench.io.downloads import Download
+from veilbench.stats.arrays import number_by_appearance
 
 TABLE = Download(
     path="mooc/behavior-performance.txt",
@@ -60,7 +60,7 @@ class Mooc(Viewings, FromFiles):
             f"This is not the published table ({len(course):,} rows here, {PUBLISHED_ROWS:,} "
             "there). Cut, rounded and re-sorted copies circulate, and their scores differ."
         )
-        return replace(self.chosen(course), warnings=(CautionKind.OTHER_COPY(warning),))
+        return replace(self.chosen(course), warnings=(WarningKind.OTHER_COPY(warning),))
 
 
 class MoocAll(Mooc):

@@ -12,15 +12,15 @@ from typing import IO
 
 from pydantic import Field
 
-from veilbench.base.errors import InputError
+from veilbench.core.errors import InputError
 from veilbench.datasets.corpus import Corpus, CorpusFromFiles, Missing, set_aside
 from veilbench.datasets.loader import LoadOptions
-from veilbench.encoders.pretrained.names import people_named
-from veilbench.files.archives import plain_path, text_members
-from veilbench.files.cells import number
-from veilbench.files.delimited import likely_separator, records
-from veilbench.files.downloads import Download
-from veilbench.files.text import limited_lines, whole
+from veilbench.io.archives import plain_path, text_members
+from veilbench.io.delimited import likely_separator, records
+from veilbench.io.downloads import Download
+from veilbench.io.parsing import number
+from veilbench.io.text import limited_lines, whole
+from veilbench.models.encoders.pretrained.names import people_named
 
 AG_TOPICS = ("World", "Entertainment", "Sports", "Business")
 ZHANG_TOPICS = {1.0: "World", 2.0: "Sports", 3.0: "Business", 4.0: "Sci/Tech"}

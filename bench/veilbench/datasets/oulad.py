@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from veilbench.base.arrays import Ints, number_by_appearance
-from veilbench.base.cautions import CautionKind
-from veilbench.courses.ids import plain_id
-from veilbench.data.dataset import Dataset, Table
+from veilbench.core.dataset import Dataset
+from veilbench.core.inputs import Table
+from veilbench.core.secrets import Attribute
+from veilbench.core.target import Task
+from veilbench.core.warnings import WarningKind
 from veilbench.datasets.bundle import Bundle
+from veilbench.datasets.courses.ids import plain_id
 from veilbench.datasets.loader import FromFiles, LoadOptions
-from veilbench.files.delimited import TextColumns
-from veilbench.goals.attribute import Attribute
-from veilbench.goals.task import Task
+from veilbench.io.delimited import TextColumns
+from veilbench.stats.arrays import Ints, number_by_appearance
 
 DAY = 100
 COURSE = ["code_module", "code_presentation"]
@@ -84,7 +85,7 @@ def _check_join(files: Bundle, rows: Any, name: str, others: Any, columns: list[
     lost = ~rows.set_index(columns).index.isin(others.set_index(columns).index)
     if lost.any():
         files.warnings.append(
-            CautionKind.PARTLY_READ(
+            WarningKind.PARTLY_READ(
                 f"{lost.sum():,} of {len(rows):,} rows of {name} match no row of the other "
                 f"tables in {', '.join(columns)}, and were left out."
             )

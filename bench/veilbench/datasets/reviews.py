@@ -13,10 +13,10 @@ from pydantic.alias_generators import to_pascal
 
 from veilbench.datasets.corpus import Corpus, CorpusFromFiles, Demographic, Missing
 from veilbench.datasets.loader import LoadOptions
-from veilbench.files.archives import plain_path, text_members
-from veilbench.files.cells import number
-from veilbench.files.delimited import NamedColumns, likely_separator, records
-from veilbench.files.text import limited_lines, read_text
+from veilbench.io.archives import plain_path, text_members
+from veilbench.io.delimited import NamedColumns, likely_separator, records
+from veilbench.io.parsing import number
+from veilbench.io.text import limited_lines, read_text
 
 YOUNGER_THAN, OLDER_THAN = 35, 45
 POSSIBLE_AGES = range(10, 101)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from veilbench.base.arrays import Rng
-from veilbench.base.seeds import stream
-from veilbench.data.dataset import Dataset
+from veilbench.core.dataset import Dataset
 from veilbench.datasets.corpus import Corpus, Demographic
 from veilbench.datasets.loader import LoadOptions, Simulated
+from veilbench.stats.arrays import Rng
+from veilbench.stats.rng import stream
 
 AUTHORS = 800
 # How often an author picks a word that is typical of their group, or of their opinion.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from veilbench.data.dataset import Dataset
+from veilbench.core.dataset import Dataset
 from veilbench.datasets.loader import Loader, LoadOptions
 
 
@@ -25,7 +25,7 @@ class Data(Loader):
         raise NotImplementedError(f"{type(self).__name__} must define rows().")
 
     def build(self, options: LoadOptions) -> Dataset:
-        from veilbench.tables.memory import framed
-        from veilbench.tables.roles import assign_roles
+        from veilbench.io.memory import framed
+        from veilbench.io.roles import assign_roles
 
         return assign_roles(*framed(**self.rows(), text=self.text)).dataset

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from veilbench.base.errors import InputError
-from veilbench.courses.course import UNANSWERED, Course
-from veilbench.data.dataset import Dataset
+from veilbench.core.dataset import Dataset
+from veilbench.core.errors import InputError
+from veilbench.datasets.courses.course import UNANSWERED, Course
 from veilbench.datasets.loader import Loader
 
 LeastVideos = Annotated[

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
 
-from veilbench.base.cautions import CautionKind
-from veilbench.records.record import Record
-from veilbench.report.advice import Step
+from veilbench.core.record import Record
+from veilbench.core.warnings import WarningKind
 from veilbench.report.audit_verdict import explanation, headlines
 from veilbench.report.columns import explained
 from veilbench.report.embeddings import examples
+from veilbench.report.next_steps import Step
 from veilbench.report.people import about_groups, most_at_risk, picked_out
 from veilbench.report.proof import proof_lines
 from veilbench.report.summary import about_the_data, attackers_lines, scores_table, size_of
@@ -88,4 +88,4 @@ def next_steps(steps: Sequence[Step]) -> Group:
 
 def _other_warnings(record: Record) -> list[str]:
     """The headlines say which spellings tell."""
-    return [each.text for each in record.cautions if each.kind != CautionKind.TELLING_SPELLING]
+    return [each.text for each in record.cautions if each.kind != WarningKind.TELLING_SPELLING]

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from veilbench.base.cautions import CautionKind
-from veilbench.goals.kinds import kind_of
-from veilbench.records.record import Record
+from veilbench.core.record import Record
+from veilbench.core.secret_kinds import kind_of
+from veilbench.core.warnings import WarningKind
 from veilbench.report.findings import barely_scored, findings, unexamined, worst
 from veilbench.report.terminal import metric_name
 
@@ -13,8 +13,8 @@ SIZES = ((0.6, "strongly"), (0.25, "clearly"), (0.0, "slightly"))
 # An interval wider than this share of that way rules out little.
 LOOSE = 0.2
 _DOUBTS = {
-    CautionKind.RECOGNISED: " to whoever recognises a person, if not from a stranger's row",
-    CautionKind.COPY: ": these attackers found nothing, but a column looks like a copy of a secret",
+    WarningKind.RECOGNISED: " to whoever recognises a person, if not from a stranger's row",
+    WarningKind.COPY: ": these attackers found nothing, but a column looks like a copy of a secret",
 }
 
 
@@ -48,7 +48,7 @@ def headlines(*audits: Record, places: Sequence[str] = ("",)) -> list[str]:
 
     ranked = sorted(map(headline, audits[0].leakage), key=lambda each: -each[0])
     spelled = (
-        c for each in audits for c in each.cautions if c.kind == CautionKind.TELLING_SPELLING
+        c for each in audits for c in each.cautions if c.kind == WarningKind.TELLING_SPELLING
     )
     return [*(sentence for _, sentence in ranked), *(each.text for each in spelled)]
 

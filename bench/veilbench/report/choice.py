@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from veilbench.records.record import Tried
-from veilbench.report.columns import Grid
+from veilbench.core.record import Tried
+from veilbench.report.columns import ReportTable
 
 MOST_SHOWN = 6
 
@@ -35,7 +35,7 @@ def outcome(tried: Sequence[Tried]) -> str:
     )
 
 
-def runners_up(tried: Sequence[Tried]) -> Grid:
+def runners_up(tried: Sequence[Tried]) -> ReportTable:
     """Each defense at its best setting."""
     best = {each.defense: each for each in reversed(tried)}
     rows = [
@@ -49,6 +49,6 @@ def runners_up(tried: Sequence[Tried]) -> Grid:
         for each in tried
         if best[each.defense] is each
     ]
-    return Grid(
+    return ReportTable(
         ("On validation rows", "Utility kept", "Leak", "Within the limit"), rows[:MOST_SHOWN]
     )

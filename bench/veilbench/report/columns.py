@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from veilbench.base.spelling import first_few
-from veilbench.records.record import Record
+from veilbench.core.formatting import first_few
+from veilbench.core.record import Record
 from veilbench.report.terminal import metric_name, with_interval
 
 MOST_EXPLAINED, MOST_SHOWN, MOST_NAMED = 200, 10, 5
@@ -12,21 +12,21 @@ MOST_EXPLAINED, MOST_SHOWN, MOST_NAMED = 200, 10, 5
 LUCK = 5
 
 
-class Grid(NamedTuple):
+class ReportTable(NamedTuple):
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
 
 
 class Explained(NamedTuple):
     sentence: str
-    ranking: Grid
-    dropping: Grid
+    ranking: ReportTable
+    dropping: ReportTable
 
 
 def explained(record: Record) -> Iterator[Explained]:
     for name, ranked in record.columns.items():
         steps, names = record.dropping[name], [each.column for each in ranked]
-        ranking = Grid(
+        ranking = ReportTable(
             ("Column", "Tells alone", "Adds to the others"),
             [(e.column, f"{e.alone:.0%}", f"{e.together:.0%}") for e in ranked[:MOST_SHOWN]],
         )
@@ -41,7 +41,7 @@ def explained(record: Record) -> Iterator[Explained]:
             )
             for before, step in zip([steps[0], *steps], steps, strict=False)
         ]
-        dropping = Grid(("Dropped", leak, "Leak", *tasks), rows)
+        dropping = ReportTable(("Dropped", leak, "Leak", *tasks), rows)
         yield Explained(_sentence(record, name), ranking, dropping)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from veilbench.records.record import Record
+from veilbench.core.record import Record
 from veilbench.report.terminal import plain
 
 # With a smaller share matched, the table says enough.

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from veilbench.base.cautions import CautionKind
-from veilbench.records.record import Estimate, Leakage, Record, SideChannel, WholePerson
-from veilbench.records.record import SideChannelKind as Kind
+from veilbench.core.record import Estimate, Leakage, Record, SideChannel, WholePerson
+from veilbench.core.record import SideChannelKind as Kind
+from veilbench.core.warnings import WarningKind
 
 ROW, WHOLE_PERSON, MOST_EXPOSED = "row", "whole_person", "most_exposed"
 TOGETHER = "from all of a person's rows together"
@@ -147,13 +147,13 @@ def unexamined(record: Record) -> list[str]:
     is_learned = any(each.low > each.chance for each in record.utility.values()) or any(
         worst(findings(record, name)) for name in record.leakage
     )
-    kinds = [CautionKind.PARTLY_READ, CautionKind.UNNAMED_PERSON]
+    kinds = [WarningKind.PARTLY_READ, WarningKind.UNNAMED_PERSON]
     if not is_learned:
-        kinds.append(CautionKind.UNSURE_MATCH)
+        kinds.append(WarningKind.UNSURE_MATCH)
     return [each.text for each in record.cautions if each.kind in kinds]
 
 
 def barely_scored(record: Record, name: str) -> bool:
     return (
-        record.leakage[name].goal == "identity" and CautionKind.FEW_SCORED in record.warning_kinds
+        record.leakage[name].goal == "identity" and WarningKind.FEW_SCORED in record.warning_kinds
     )

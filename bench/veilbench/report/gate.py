@@ -3,15 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from veilbench.goals.goal import FOLDS
-from veilbench.records.record import (
-    Exposure,
-    GateFinding,
-    Record,
-    Result,
-    SideChannelKind,
-    Verdict,
-)
+from veilbench.core.record import Exposure, GateFinding, Record, Result, SideChannelKind, Verdict
+from veilbench.core.target import FOLDS
 from veilbench.report.findings import (
     ROW,
     SIDE_CHANNELS,

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 
-from veilbench.base.errors import InputError, unknown
-from veilbench.base.spelling import spell
-from veilbench.files.cells import folded, number
+from veilbench.core.errors import InputError, unknown
+from veilbench.core.formatting import format_value
+from veilbench.io.parsing import folded, number
 
 LINK, UNIQUE = "link", "unique"
 _NEEDS = {
@@ -25,7 +25,8 @@ class Limits:
         for limit in (self.every_secret or 0, *self.named.values()):
             if not (isinstance(limit, Real) and 0 <= limit <= 1):
                 raise InputError(
-                    f"--fail-above takes a score from 0 to 1, such as an AUC, not {spell(limit)}."
+                    f"--fail-above takes a score from 0 to 1, such as an AUC, "
+                    f"not {format_value(limit)}."
                 )
 
     @classmethod

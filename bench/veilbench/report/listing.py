@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
 
-from veilbench.base.spelling import count, spell_settings
-from veilbench.numerics.ceilings import rounded_up
-from veilbench.records.record import Leakage, Record, Utility
-from veilbench.report.outside import defense_title
+from veilbench.core.formatting import count, format_settings
+from veilbench.core.record import Leakage, Record, Utility
+from veilbench.report.external import defense_title
 from veilbench.report.terminal import (
     dataset_title,
     metric_name,
@@ -16,6 +15,7 @@ from veilbench.report.terminal import (
     table,
     with_interval,
 )
+from veilbench.stats.ceilings import rounded_up
 
 
 def listing(records: Sequence[Record]) -> Group:
@@ -64,4 +64,4 @@ def _title(record: Record, others: Sequence[Record]) -> str:
     }
     if record.seed:
         shown["seed"] = record.seed
-    return f"{defense_title(record.defense)} {spell_settings(shown)}".rstrip()
+    return f"{defense_title(record.defense)} {format_settings(shown)}".rstrip()

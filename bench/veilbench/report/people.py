@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from veilbench.base.spelling import count, first_few
-from veilbench.records.record import Exposure, Groups, Record
+from veilbench.core.formatting import count, first_few
+from veilbench.core.record import Exposure, Groups, Record
 
 MOST_NAMED = 8
 

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from veilbench.goals.kinds import kind_of
-from veilbench.numerics.ceilings import rounded_up
-from veilbench.records.record import Leakage, NoCeiling, Record, SideChannelKind
+from veilbench.core.record import Leakage, NoCeiling, Record, SideChannelKind
+from veilbench.core.secret_kinds import kind_of
 from veilbench.report.findings import SIDE_CHANNELS
 from veilbench.report.terminal import metric_name
+from veilbench.stats.ceilings import rounded_up
 
 REASONS = {
     NoCeiling.MANY_VALUES: "the leak is too large, or the rows too varied for so few people",
@@ -82,28 +82,28 @@ def proof_lines(record: Record) -> list[str]:
     return proved(record) + not_proved(record, *fitted)
 
 
-def covers(kept_out: Record, gaps: Sequence[str]) -> bool:
-    leaks = kept_out.leakage.values()
-    return kept_out.status == "ok" and not gaps and bool(leaks) and all(map(is_proved, leaks))
+def covers(holdout: Record, gaps: Sequence[str]) -> bool:
+    leaks = holdout.leakage.values()
+    return holdout.status == "ok" and not gaps and bool(leaks) and all(map(is_proved, leaks))
 
 
-def file_verdict(kept_out: Record, gaps: Sequence[str]) -> list[str]:
+def file_verdict(holdout: Record, gaps: Sequence[str]) -> list[str]:
     """For a protected file, from the audit of the rows that its release never saw. `gaps` are the
     reasons why that does not cover the file."""
-    lacking = [name for name, leak in kept_out.leakage.items() if not is_proved(leak)]
-    if len(lacking) == len(kept_out.leakage):
+    lacking = [name for name, leak in holdout.leakage.items() if not is_proved(leak)]
+    if len(lacking) == len(holdout.leakage):
         advice = "A ceiling needs few different rows: try --defense channel, and --keep no id."
-        can_be = any(e.no_ceiling != NoCeiling.NO_METHOD for e in kept_out.leakage.values())
-        return [NOT_PROVED, *proved(kept_out), *[advice] * can_be]
+        can_be = any(e.no_ceiling != NoCeiling.NO_METHOD for e in holdout.leakage.values())
+        return [NOT_PROVED, *proved(holdout), *[advice] * can_be]
     first = (
         f"These ceilings hold for this file, as far as its rows are like the "
-        f"{kept_out.dataset.rows:,} that were kept out of the fit:"
+        f"{holdout.dataset.rows:,} that were kept out of the fit:"
     )
     if gaps or lacking:
         lacks = [f"It has no ceiling on {', '.join(lacking)}."] * bool(lacking)
         first = " ".join([NOT_PROVED, *lacks, *gaps])
-    each = proved(kept_out, "Only for rows that the release never saw," if gaps else "Proved")
-    limits = not_proved(kept_out, ORDER, "a row that is released twice")
+    each = proved(holdout, "Only for rows that the release never saw," if gaps else "Proved")
+    limits = not_proved(holdout, ORDER, "a row that is released twice")
     return [first, *each, *limits]
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from veilbench.records.record import GateFinding, NoCeiling, Record
+from veilbench.core.record import GateFinding, NoCeiling, Record
 from veilbench.report import choice, gate
-from veilbench.report.advice import Step, after_protect
 from veilbench.report.audit import audit_details, audit_summary, first_lines, opening, who_and_why
 from veilbench.report.embeddings import linking, neighbours_kept
-from veilbench.report.filing import Filing
+from veilbench.report.html_report import HtmlReport
 from veilbench.report.limits import Limits
+from veilbench.report.next_steps import Step, after_protect
 from veilbench.report.proof import covers, file_verdict
 from veilbench.report.summary import summary
 from veilbench.report.terminal import plain, table
@@ -31,7 +31,7 @@ class Audits:
     trial: Record
     # Of the release itself: the whole file, and the rows that were kept out of its fit.
     as_written: Record | None
-    kept_out: Record | None
+    holdout: Record | None
     # Whether no defense was found, and `trial` is of the file as it is.
     is_unprotected: bool = False
 
@@ -40,7 +40,7 @@ class Audits:
         cls,
         trial: Record,
         as_written: Record | None,
-        kept_out: Record | None,
+        holdout: Record | None,
         has_kept: bool,
         limits: Limits,
     ) -> "Audits":
@@ -50,13 +50,13 @@ class Audits:
         """
         trial = trial.model_copy(deep=True)
         for name, leak in trial.leakage.items():
-            own = kept_out and kept_out.leakage.get(name)
+            own = holdout and holdout.leakage.get(name)
             # A ceiling on who it is, among fewer people, is on another scale.
             if own and len(own.top_k) == len(leak.top_k):
                 leak.ceiling, leak.proof, leak.no_ceiling = own.ceiling, own.proof, own.no_ceiling
-            elif has_kept or kept_out:
+            elif has_kept or holdout:
                 leak.withdraw_ceiling(NoCeiling.NOT_KEPT_OUT)
-        audits = cls(trial, as_written, kept_out)
+        audits = cls(trial, as_written, holdout)
         if limits != Limits():
             trial.verdict = gate.verdict_of([*audits._findings(limits)])
         return audits
@@ -65,7 +65,7 @@ class Audits:
     def by_place(self) -> dict[str, Record]:
         first = "The file as it is" if self.is_unprotected else "New rows"
         places = (first, "The rows as written", "The rows kept out of the fit")
-        records = self.trial, self.as_written, self.kept_out
+        records = self.trial, self.as_written, self.holdout
         return {place: each for place, each in zip(places, records, strict=True) if each}
 
     def _findings(self, limits: Limits) -> Iterator[GateFinding]:
@@ -74,8 +74,8 @@ class Audits:
             yield from (
                 e.model_copy(update={"audit": place}) for e in gate.on_scores(record, limits)
             )
-        if self.kept_out:
-            yield from gate.on_ceilings(self.kept_out, limits)
+        if self.holdout:
+            yield from gate.on_ceilings(self.holdout, limits)
 
     @property
     def reasons(self) -> list[str]:
@@ -108,18 +108,20 @@ class Audits:
         return all(each.status == "ok" for each in self.by_place.values())
 
     def steps(self) -> list[Step]:
-        written = self.as_written or self.kept_out
+        written = self.as_written or self.holdout
         return after_protect(self.trial, written, self.can_be_proved) if self.all_scored else []
 
-    def filing(self, limits: Limits, inputs: Sequence[str], output: Path | None) -> Filing:
+    def filing(self, limits: Limits, inputs: Sequence[str], output: Path | None) -> HtmlReport:
         said = self.opening, self.proof_lines(), self.steps()
         judged = limits, self.trial.verdict
-        return Filing(self.trial, self.by_place, *said, *judged, inputs, True, output, self.costs)
+        return HtmlReport(
+            self.trial, self.by_place, *said, *judged, inputs, True, output, self.costs
+        )
 
     def as_one_record(self) -> Record:
-        more: dict[str, Any] = {"fitted_rows": self.as_written, "unseen_rows": self.kept_out}
+        more: dict[str, Any] = {"fitted_rows": self.as_written, "unseen_rows": self.holdout}
         more = {key: each and each.model_dump(mode="json") for key, each in more.items()}
-        more["file_is_proved"] = bool(self.kept_out and covers(self.kept_out, self._gaps))
+        more["file_is_proved"] = bool(self.holdout and covers(self.holdout, self._gaps))
         return self.trial.model_copy(update=more)
 
     @property
@@ -133,9 +135,9 @@ class Audits:
     def proof_lines(self) -> list[str]:
         if self.is_unprotected:
             return []
-        if self.kept_out and self.kept_out.status == "ok":
-            return file_verdict(self.kept_out, self._gaps)
-        if self.kept_out or all(leak.ceiling is None for leak in self.trial.leakage.values()):
+        if self.holdout and self.holdout.status == "ok":
+            return file_verdict(self.holdout, self._gaps)
+        if self.holdout or all(leak.ceiling is None for leak in self.trial.leakage.values()):
             return []
         return [
             "Nothing is proved about this file. The ceilings on new rows are of trial fits; "
@@ -149,7 +151,7 @@ class Audits:
             return Group(audit_summary(self.trial), "", *chosen)
         chosen = [plain(choice.outcome(tried)), *chosen] if tried else []
         trial = self.trial.model_copy(deep=True)
-        for leak in trial.leakage.values() if self.kept_out else ():
+        for leak in trial.leakage.values() if self.holdout else ():
             leak.withdraw_ceiling(NoCeiling.NOT_KEPT_OUT)
         parts: list[RenderableType] = [
             plain("On rows that the defense has not seen:"),
@@ -157,10 +159,10 @@ class Audits:
         ]
         if not self.all_scored:
             return Group(*parts)
-        fitted = "60% of which" if self.kept_out else "which"
+        fitted = "60% of which" if self.holdout else "which"
         titled = (
             (self.as_written, f"The rows as written, {fitted} the defense was fitted on"),
-            (self.kept_out, "The rows kept out of the fit, as written"),
+            (self.holdout, "The rows kept out of the fit, as written"),
         )
         for record, title in titled:
             parts += ["", audit_details(record, title)] if record and record.leakage else []

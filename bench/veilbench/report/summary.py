@@ -6,11 +6,11 @@ from statistics import fmean
 
 from rich.console import Group, RenderableType
 
-from veilbench.base.spelling import count, spell_settings
-from veilbench.records.record import Estimate, Leakage, Record
+from veilbench.core.formatting import count, format_settings
+from veilbench.core.record import Estimate, Leakage, Record
 from veilbench.report.embeddings import examples, linking
+from veilbench.report.external import MADE_OUTSIDE, defense_title
 from veilbench.report.findings import SIDE_CHANNELS
-from veilbench.report.outside import MADE_OUTSIDE, defense_title
 from veilbench.report.proof import attack_to_ceiling, proof_lines
 from veilbench.report.terminal import dataset_title, metric_name, plain, table, with_interval
 from veilbench.report.verdict import verdict
@@ -20,7 +20,7 @@ def summary(record: Record, with_proof: bool = True) -> Group:
     defense = record.defense
     name = defense_title(defense)
     title = f"{name} on {dataset_title(record)}: {size_of(record)}, seed {record.seed}"
-    about = [spell_settings(defense.settings), *about_the_data(record)]
+    about = [format_settings(defense.settings), *about_the_data(record)]
     about += [MADE_OUTSIDE] * defense.made_outside
     guarantee = f"Guarantee: {defense.guarantee}" if defense.guarantee else ""
     details = [*attackers_lines(record), _in_the_papers_terms(record), guarantee]

@@ -7,11 +7,11 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from veilbench.base.spelling import spell_settings
+from veilbench.core.formatting import format_settings
 
 # Left out at run time, since `bench --help` loads this module.
 if TYPE_CHECKING:
-    from veilbench.records.record import Estimate, Record
+    from veilbench.core.record import Estimate, Record
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -44,6 +44,6 @@ def metric_name(metric: str) -> str:
 
 def dataset_title(record: "Record") -> str:
     data = record.dataset
-    title = f"{data.name} {spell_settings(data.settings)}".rstrip()
+    title = f"{data.name} {format_settings(data.settings)}".rstrip()
     title += " (SIMULATED data)" if data.simulated else ""
     return title if record.encoder.name == "mlp" else f"{title} with {record.encoder.name}"

@@ -1,9 +1,9 @@
 """What a record means, in one plain sentence. It never says "private": no attack can show that."""
 
-from veilbench.records.record import Record, Utility
-from veilbench.records.shares import Share
+from veilbench.core.record import Record, Utility
+from veilbench.core.shares import Share
+from veilbench.report.external import defense_title, doubt
 from veilbench.report.findings import findings, worst
-from veilbench.report.outside import defense_title, doubt
 
 
 def verdict(record: Record) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-from veilbench.records.shares import Span
+from veilbench.core.shares import Span
 
 from ..experiments import UNDEFENDED, Experiment, Results
 from ..verdicts import Claim, Finding, Verdict, judge, spelled

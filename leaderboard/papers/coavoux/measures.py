@@ -1,7 +1,7 @@
 """A record in the paper's terms."""
 
-from veilbench.records.record import Leakage, Measured, Record, Utility
-from veilbench.records.shares import Share, Span, luck_in_metric
+from veilbench.core.record import Leakage, Measured, Record, Utility
+from veilbench.core.shares import Share, Span, luck_in_metric
 
 from ..experiments import NoEvidenceError, leak_of, paired
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from veilbench.base.arrays import Floats
-from veilbench.records.shares import Span
+from veilbench.core.shares import Span
+from veilbench.stats.arrays import Floats
 
 from ..experiments import UNDEFENDED, Experiment, NoEvidenceError, Results, Trial, leak_of, paired
 from ..uncertainty import Sampler, best_within, span

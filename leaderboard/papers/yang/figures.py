@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...figures import Figure, Spec, axis, by_name
-from ...looks import COLOURS, DASHES, GREY, SHAPES
+from ...plot_styles import COLOURS, DASHES, GREY, SHAPES
 from ...tables import TextTable
 from ..experiments import PROTOCOLS, UNDEFENDED, Evidence, Experiment, Trial, leak_of
 from . import plan

@@ -3,10 +3,10 @@
 import pytest
 from made_records import answering, with_score
 
+from veilbench.core.record import Attention
 from veilbench.leaderboard.papers.catalog import PAPERS
 from veilbench.leaderboard.papers.experiments import Evidence
 from veilbench.leaderboard.papers.report import Report
-from veilbench.records.record import Attention
 
 HOLDS, DIRECTION, FAILS, UNTESTED = (
     "holds",

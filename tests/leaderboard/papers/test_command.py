@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
+from veilbench.io import store
 from veilbench.leaderboard.papers import catalog as papers
 from veilbench.leaderboard.papers.experiments import Evidence
 from veilbench.leaderboard.published import published_records
-from veilbench.records import store
 
 FILES = {
     "mooc": [

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from veilbench.core.record import Estimate, Pairing
+from veilbench.core.shares import Share, Span, luck_in_metric
 from veilbench.leaderboard.papers.uncertainty import Sampler, best_within, span
 from veilbench.leaderboard.papers.verdicts import judge
-from veilbench.records.record import Estimate, Pairing
-from veilbench.records.shares import Share, Span, luck_in_metric
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -1,1 +1,0 @@
-"""Errors, seeds, progress and threads: what every other folder needs."""

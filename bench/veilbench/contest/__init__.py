@@ -1,1 +1,0 @@
-"""Fresh models against a release."""

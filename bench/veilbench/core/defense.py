@@ -1,0 +1,96 @@
+"""The base class of defenses, and the rows that a defense is fitted on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from veilbench.core.encoder import Sample, TrainingSetup
+from veilbench.core.plugin import Plugin
+from veilbench.core.release import Release, ReleaseFunction
+from veilbench.stats.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Rows(Sample):
+    """The rows that a defense is fitted on. `values` holds the undefended vector of each row."""
+
+    values: Floats
+
+
+def along(key: str, *values: object) -> tuple[dict[str, Any], ...]:
+    """A grid that varies one setting."""
+    return tuple({key: value} for value in values)
+
+
+class Defense(Plugin):
+    """Settings, and a way to fit a release. Subclasses set `name` and write `fit`."""
+
+    # Where the method is from. Its description is the first line of its docstring.
+    paper: ClassVar[str] = ""
+    trains_encoder: ClassVar[bool] = False
+    changes_nothing: ClassVar[bool] = False
+    # Whether each released column still stands for the input's column in its place.
+    keeps_columns: ClassVar[bool] = False
+    # Whether `public_categories` keeps the names of those columns from giving anyone away.
+    names_privately: ClassVar[bool] = False
+    # Whether it writes the columns as ranges and sets, on which people can be counted.
+    forms_groups: ClassVar[bool] = False
+    # Whether its release stores quantiles or thresholds of the values. A real release is then
+    # fitted on values that at least five people share.
+    stores_cut_points: ClassVar[bool] = False
+    # Whether an unlucky fit can lose the task. A real release is then checked, and fitted again.
+    may_collapse: ClassVar[bool] = False
+    # Whether its fits come out much alike, although they draw random numbers.
+    is_steady: ClassVar[bool] = False
+    # Whether its release function is called once for each person's rows, and may use all of them.
+    per_bag: ClassVar[bool] = False
+    # Up to eight settings that span its curve, for a sweep that is given no list.
+    grid: ClassVar[Sequence[Mapping[str, Any]]] = ()
+
+    @classmethod
+    def credits(cls) -> dict[str, str]:
+        """Its `description` and `paper`, where it has them. A subclass is another method."""
+        found = {"description": cls.summary(), "paper": vars(cls).get("paper")}
+        return {key: text for key, text in found.items() if text and isinstance(text, str)}
+
+    def fit(self, rows: Rows) -> ReleaseFunction:
+        raise NotImplementedError(f"{type(self).__name__} must define fit(rows).")
+
+    def reads_vectors(self) -> bool:
+        """Whether it uses `rows.values`, which can take an encoder's training to make."""
+        return True
+
+    def for_real_release(self) -> Self:
+        """The settings to use for rows that will really be shared, if a benchmark's are unsafe."""
+        return self
+
+    def public_categories(
+        self, column: str, values: Sequence[str], person: Ints, columns: int
+    ) -> Sequence[str] | None:
+        """The values of a column of text that may name released columns, in a table of so many
+        `columns`. None leaves them as the values that at least five people have."""
+        return None
+
+    def guarantee(self) -> str | None:
+        """What is proved about the release, if anything, in a sentence."""
+        return None
+
+    def limits_of_guarantee(self, most_rows: int | None) -> list[str]:
+        """For someone about to share the very rows that it was fitted on. `most_rows` are one
+        person's, if people are known."""
+        return [
+            f"{self.name} was fitted on the rows that are written, and they carry no guarantee. "
+            "For a ceiling, use --prove."
+        ]
+
+    @classmethod
+    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Release]:
+        """Defenses that gain from training side by side override this."""
+        fitted = []
+        for defense, rows in jobs:
+            with defense.seeded(rows.rng) as were_used:
+                function = defense.fit(rows)
+                fitted.append(
+                    Release(function, used_global_generators=were_used(), per_bag=cls.per_bag)
+                )
+        return fitted

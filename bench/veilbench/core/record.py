@@ -1,0 +1,545 @@
+"""The JSON record of one cell. docs/records.md describes each key."""
+
+import json
+import math
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, ClassVar, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    InstanceOf,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+)
+
+from veilbench.core.warnings import RunWarning, WarningKind
+
+FORMAT = 1
+# The version of the protocol, the encoders and the built-in attackers. Raise it when a change to
+# them moves a score: tests/test_known_scores.py fails until then.
+SCORING = 5
+
+Protocol = Literal["strict", "paper"]
+
+# Records without `warning_kinds` hold these fixed phrases.
+_FIRST_WORDINGS = {
+    "The papers' protocol has one plain attacker": WarningKind.WEAK_PROTOCOL,
+    "even in the undefended data": WarningKind.NOTHING_TO_DEFEND,
+    "the release may be useless": WarningKind.NO_UTILITY,
+}
+
+
+class _Part(BaseModel):
+    # Keys added by a later release are kept, so that adding one needs no new format.
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+
+class _Sparse(_Part):
+    """Leaves the keys in `ABSENT` out of its JSON while they are None."""
+
+    ABSENT: ClassVar[tuple[str, ...]] = ("whole_person", "verdict")
+
+    @model_serializer(mode="wrap")
+    def _without_absent(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        content: dict[str, Any] = dump(self)
+        for key in self.ABSENT:
+            if key in content and content[key] is None:
+                del content[key]
+        return content
+
+
+class Estimate(_Part):
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Exposed(Estimate):
+    """The AUC of one class or range against the rest. Its name is under the key `class`."""
+
+    pooled: dict[int, Estimate] = {}
+
+    @property
+    def name(self) -> str:
+        return str(getattr(self, "class", ""))
+
+
+class Pairing(_Part):
+    """What shares and differences need, to cancel the noise that two scores have in common."""
+
+    STEP: ClassVar[float] = 1e-6
+
+    # In steps: how far each bucket of five or more people pulls the score.
+    sums: list[int]
+    by_fold: list[float]
+    # The sampled units outside the commonest class.
+    units: int
+
+    @field_validator("sums")
+    @classmethod
+    def _can_be_halved(cls, sums: list[int]) -> list[int]:
+        if len(sums) < 2 or len(sums).bit_count() > 1:
+            raise ValueError("the count of buckets must be a power of two")
+        return sums
+
+
+class NoCeiling(StrEnum):
+    """Why nothing is proved. The values are stored, and must not change."""
+
+    MANY_VALUES = "many-values"
+    TEXT = "text"
+    NO_METHOD = "no-method"
+    MIXES_ROWS = "mixes-rows"
+    FITTED_ROWS = "fitted-rows"
+    BALANCED = "balanced"
+    UNEXAMINED = "unexamined"
+    NOT_KEPT_OUT = "not-kept-out"
+    MADE_OUTSIDE = "made-outside"
+
+
+class Proof(_Part):
+    """What a ceiling rests on: ε, or else a sample of `rows` with so many distinct `values`."""
+
+    epsilon: float | None = None
+    rows: int = 0
+    values: int = 0
+    # The ceiling of the class that has the highest.
+    any_class: float
+    # The part of the ceiling that is for the luck of the sample, and the chance of each bound
+    # behind it being wrong.
+    margin: float = Field(0.0, ge=0)
+    risk: float = Field(0.05, gt=0, lt=1)
+
+
+class AtRisk(_Part):
+    """Those whose secret is guessed right with high confidence, `among` the people tested."""
+
+    share: float
+    people: int
+    among: int
+    # The class that most of them are in, if it has a name.
+    mostly: str = ""
+    # Of the boldest tenth of the guesses: the share that is right, and would be without the data.
+    boldest_right: float
+    boldest_blindly: float
+
+
+@dataclass(frozen=True)
+class RowRisks:
+    """Rows of the dataset, and the risk of each. It has no part in whether records are equal."""
+
+    rows: Any = field(default=(), compare=False)
+    risks: Any = field(default=(), compare=False)
+
+
+class WholePerson(Estimate):
+    """The strongest attack on all of a person's rows together. Each person counts once."""
+
+    chance: float
+    # The mean number of rows that the attacker had of each test person.
+    rows: int
+    attack: str
+    by_attack: dict[str, float] = {}
+    validation: Estimate | None = None
+    pairing: dict[str, Pairing] = Field(default_factory=dict)
+    most_exposed: Exposed | None = None
+    also: dict[str, float] = {}
+    # No built-in defense proves a bound on whole people.
+    ceiling: float | None = None
+
+
+class SideChannelKind(StrEnum):
+    """What a recipient gets beside the features. The values are stored, and must not change."""
+
+    TASK_COLUMNS = "task_columns"
+    PERSON_ID = "person_id"
+    ROW_INDEX = "row_index"
+    OTHER_COLUMNS = "other_columns"
+    ROW_ORDER = "row_order"
+    ROW_COUNT = "row_count"
+    UNLABELLED_ROWS = "unlabelled_rows"
+    RARE_CLASSES = "rare_classes"
+    WHICH_RARE_CLASS = "which_rare_class"
+    MISSING_SECRET = "missing_secret"
+    WHOLE_FILE = "whole_file"
+
+
+class SideChannel(Estimate, _Sparse):
+    """An attack on one side channel of a file. docs/audit-table.md describes each."""
+
+    chance: float
+    # The file's columns that it read, if it is about columns.
+    columns: list[str] = []
+    most_exposed: Exposed | None = None
+    whole_person: WholePerson | None = None
+
+
+class _Detailed(Estimate, _Sparse):
+    validation: Estimate | None = None
+    # For the `test` and the `validation` rows, and for `guessed`. Empty before scoring version 2,
+    # or with few people.
+    pairing: dict[str, Pairing] = Field(default_factory=dict)
+    chosen: list[str] = []
+    also: dict[str, float] = {}
+    # The attacker's accuracy or micro F1, from which Coavoux et al. take their privacy.
+    guessed: Estimate | None = None
+    most_exposed: Exposed | None = None
+    pooled: dict[int, Estimate] = {}
+    whole_person: WholePerson | None = None
+    top_k: list[float] = []
+    # The same metric on a part of the answers, such as the names among the words.
+    parts: dict[str, Estimate] = Field(default_factory=dict)
+    at_risk: AtRisk | None = None
+    # These two are of single people, so they are never stored.
+    row_risks: InstanceOf[RowRisks] = Field(RowRisks(), exclude=True, repr=False)
+    examples: list[tuple[str, str]] = Field(default_factory=list, exclude=True, repr=False)
+
+
+class Measured(_Detailed):
+    model: str = ""
+    by_model: dict[str, float] = {}
+
+
+class _Scored(_Detailed):
+    # Its kind, as in goals/. Empty in a record without `scoring`.
+    goal: str = ""
+    metric: str
+    chance: float
+    unseen: bool = False
+    baselines: dict[str, Measured]
+
+    @property
+    def undefended(self) -> Measured:
+        return self.baselines["undefended"]
+
+    def model_post_init(self, context: object) -> None:
+        if "undefended" not in self.baselines:
+            raise ValueError("the undefended baseline is missing")
+
+
+class Utility(_Scored):
+    model: str = ""
+    by_model: dict[str, float] = {}
+
+    @property
+    def floor(self) -> float:
+        """What can be had without the release."""
+        context = self.baselines.get("context")
+        return max(self.chance, context.value) if context else self.chance
+
+    @property
+    def kept(self) -> float | None:
+        """Utility above the floor, as a share of the undefended. None when that has none."""
+        if self.undefended.low <= self.floor:
+            return None
+        return (self.value - self.floor) / (self.undefended.value - self.floor)
+
+
+class Leakage(_Scored):
+    label_only: float
+    attack: str
+    by_attack: dict[str, float]
+    own_adversary: float | None = None
+    own_adversary_estimate: Estimate | None = None
+    ceiling: float | None = None
+    proof: Proof | None = None
+    no_ceiling: str | None = None
+    # Of a file that was audited, by the values of `SideChannelKind`.
+    side_channels: dict[str, SideChannel] = Field(default_factory=dict)
+
+    def withdraw_ceiling(self, reason: NoCeiling) -> None:
+        self.ceiling, self.proof, self.no_ceiling = None, None, reason.value
+
+    def ceiling_among(self, tries: int) -> float | None:
+        """Raised, so that it still holds for whichever of so many records is picked."""
+        if self.ceiling is None or self.proof is None:
+            return self.ceiling
+        growth = math.sqrt(1 - math.log(tries) / math.log(self.proof.risk)) - 1
+        return min(self.ceiling + growth * self.proof.margin, 1.0)
+
+    @property
+    def floor(self) -> float:
+        return max(self.chance, self.label_only)
+
+    @property
+    def outdone_by_own_adversary(self) -> bool:
+        return self.own_adversary is not None and self.own_adversary > self.high
+
+    @property
+    def has_something_to_defend(self) -> bool:
+        return self.undefended.low > self.floor
+
+    @property
+    def share(self) -> float | None:
+        """Leakage above the floor, as a share of the undefended. None when that has no leak."""
+        if not self.has_something_to_defend:
+            return None
+        return (self.value - self.floor) / (self.undefended.value - self.floor)
+
+
+class Linked(Estimate, _Sparse):
+    """The share of released rows that are matched to their own source, among the candidates."""
+
+    candidates: int = Field(ge=1)
+    validation: float | None = None
+    attack: str = ""
+    by_attack: dict[str, float] = {}
+    # The same for people, each matched by all their rows together.
+    whole_person: "Linked | None" = None
+
+    @property
+    def chance(self) -> float:
+        return 1 / self.candidates
+
+
+class Sharing(_Part):
+    """The groups of two or more people who all have the same value of a secret."""
+
+    groups: int
+    people: int
+
+
+class Groups(_Part):
+    """Of the people who are alike in `columns`. `unique` is the share who are alone."""
+
+    columns: list[str]
+    rows: int
+    people: int
+    unique: float
+    unique_people: int
+    # Those too who stand out only when their rows are taken together.
+    unique_together: int
+    smallest_group: int
+    # Of the rows. None where no column names the people.
+    without_id: int | None = None
+    sharing: dict[str, Sharing] = {}
+
+
+class LinkedBack(_Part):
+    """The share of rows that an outsider finds by the known columns, and the share of people who
+    are unique on them and are found with no tie."""
+
+    value: float
+    singled_out: float
+    candidates: int
+
+
+class Exposure(Groups):
+    """On the known columns, or else on those that a protected file shows."""
+
+    written: Groups | None = None
+    linked: LinkedBack | None = None
+    # Whether the file holds released values beside the columns of `written`.
+    has_other_values: bool = False
+
+    @property
+    def singled_out(self) -> float:
+        """The share of people who stand out in the shared file, by one row or by all of theirs."""
+        if not (self.written or self.linked):
+            return self.unique_together / self.people
+        alone = self.written.unique_together / self.written.people if self.written else 0
+        return max(alone, self.linked.singled_out if self.linked else 0)
+
+
+class ColumnEffect(_Part):
+    """As shares of the way from chance to a perfect score. `effect` is the larger."""
+
+    column: str
+    effect: float
+    alone: float
+    together: float
+
+
+class Left(_Part):
+    """What fresh models find, on the first fold, once so many of the worst columns are dropped."""
+
+    dropped: int
+    leak: Estimate
+    leaks: bool
+    utility: dict[str, Estimate]
+
+
+class Tried(_Part):
+    """A setting that `--defense auto` tried, as it did on the validation rows."""
+
+    defense: str
+    settings: str
+    kept: float
+    useful: bool
+    # By the names of the limits, and how far the worst is over its own.
+    scores: dict[str, float]
+    excess: float
+    within: bool
+    # Whether its intervals, or its ceilings, are within them too.
+    safely: bool
+    proved: bool
+    chosen: bool = False
+
+
+Result = Literal["pass", "fail", "inconclusive"]
+
+
+class GateFinding(_Part):
+    """One thing that the gate judged. The figures are None where nothing was measured."""
+
+    result: Result
+    # The secret, `unique` or `link`. It is empty where the finding is about the whole file.
+    name: str
+    kind: str
+    text: str
+    # Which audit of `bench protect` found it.
+    audit: str = ""
+    limit: float | None = None
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    # About how many more people would settle an inconclusive score.
+    more_people: int | None = None
+
+
+class Verdict(_Part):
+    """The decision of --fail-above: the worst result among its findings."""
+
+    result: Result
+    findings: list[GateFinding]
+    # The file's columns that were left out by --features, and must not be shared.
+    not_examined: list[str] = []
+
+    @property
+    def reasons(self) -> list[GateFinding]:
+        """The findings that keep the file from passing."""
+        return [each for each in self.findings if each.result != "pass"]
+
+
+class DatasetInfo(_Part):
+    name: str
+    rows: int
+    people: int
+    simulated: bool
+    sha256: str
+    inputs: str = "table"
+    # Only those that differ from the defaults.
+    settings: dict[str, Any] = {}
+    context: str | None = None
+    dropped: dict[str, int] = {}
+
+
+class Attention(_Part):
+    """Mean weights: at each position, over the `rows` that reach it, and in each tenth of a row."""
+
+    by_position: list[float]
+    rows: list[int]
+    by_tenth: list[float]
+
+
+class Configured(_Part):
+    name: str
+    settings: dict[str, Any] = {}
+
+
+class EncoderInfo(Configured):
+    # The hub's commit. It is no part of `conditions`, since a record may lack it.
+    revision: str | None = None
+
+
+class DefenseInfo(Configured):
+    # Raised when a built-in defense changes. A plug-in's is always 1.
+    version: int = 1
+    # Of a plug-in's files.
+    source_sha256: str | None = None
+    guarantee: str | None = None
+    # What it found in its rows, as a mean over the folds.
+    found: dict[str, float] = {}
+    # Whether another seed can give quite another release.
+    depends_on_luck: bool = False
+    # Whether its vectors came from `bench score`, so that nothing shows how they were made.
+    made_outside: bool = False
+
+
+class Record(_Sparse):
+    format: int = FORMAT
+    scoring: int = 1
+    status: Literal["ok", "failed"]
+    error: str | None = None
+    protocol: Protocol
+    command: str
+    dataset: DatasetInfo
+    encoder: EncoderInfo
+    defense: DefenseInfo
+    attacks: list[str]
+    folds: int
+    seed: int
+    utility: dict[str, Utility]
+    leakage: dict[str, Leakage]
+    link: Linked | None = None
+    # From here to `dropping`, the keys are for a user's own file.
+    verdict: Verdict | None = None
+    features: list[str] = []
+    not_examined: list[str] = []
+    tried: list[Tried] = []
+    exposure: Exposure | None = None
+    columns: dict[str, list[ColumnEffect]] = Field(default_factory=dict)
+    dropping: dict[str, list[Left]] = Field(default_factory=dict)
+    attention: Attention | None = None
+    notes: list[str] = []
+    warnings: list[str] = []
+    warning_kinds: list[str] = []
+    seconds: dict[str, float]
+    # Changes with anything that can change the scores.
+    key: str
+    code_sha256: str
+    device: str
+    versions: dict[str, str]
+    created: str
+
+    @property
+    def cautions(self) -> list[RunWarning]:
+        if len(self.warning_kinds) == len(self.warnings):
+            return list(map(RunWarning, self.warning_kinds, self.warnings))
+        return [
+            RunWarning(next((k for words, k in _FIRST_WORDINGS.items() if words in text), ""), text)
+            for text in self.warnings
+        ]
+
+    def set_cautions(self, cautions: Sequence[RunWarning]) -> None:
+        self.warnings = [each.text for each in cautions]
+        self.warning_kinds = [each.kind for each in cautions]
+
+    @property
+    def general_attackers(self) -> tuple[str, ...]:
+        """Without those aimed at one defense, which never meet the undefended data."""
+        met = {name for leak in self.leakage.values() for name in leak.undefended.by_model}
+        return tuple(sorted(met or self.attacks))
+
+    @property
+    def conditions_by_name(self) -> dict[str, Hashable]:
+        return {
+            "data": (self.dataset.name, self.dataset.sha256),
+            "encoder": json.dumps(self.encoder.model_dump(exclude={"revision"}), sort_keys=True),
+            "protocol": self.protocol,
+            "folds": self.folds,
+            "attackers": self.general_attackers,
+            "tasks or secrets": (tuple(self.utility), tuple(self.leakage)),
+        }
+
+    @property
+    def conditions(self) -> Hashable:
+        """Equal for records that can be compared, if their `scoring` is equal too."""
+        return tuple(self.conditions_by_name.values())
+
+    def was_set(self, key: str) -> bool:
+        """Whether its command gives this setting of the defense."""
+        return any(f" {each}=" in self.command for each in (key, f"defense.{key}"))
+
+    def to_json(self) -> str:
+        """Indented, but with each list of numbers on one line."""
+        text = json.dumps(self.model_dump(mode="json"), indent=1)
+        return re.sub(r"\[\n[-+\d\s.,e]*\]", lambda found: "".join(found[0].split()), text)

@@ -1,0 +1,13 @@
+"""From a record's entry back to its kind of secret."""
+
+from veilbench.core.record import Leakage
+from veilbench.core.secrets import Attribute, Entities, Identity
+from veilbench.core.target import Secret
+from veilbench.core.words import Words
+
+SECRETS = {kind.title: kind for kind in (Attribute, Entities, Identity, Words)}
+
+
+def kind_of(leak: Leakage) -> type[Secret]:
+    """An entry without `goal` shows an identity by its curve."""
+    return SECRETS.get(leak.goal, Identity if leak.top_k else Attribute)

@@ -1,0 +1,138 @@
+"""Which rows fit the defense, which are held out from it, and which are the test."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import scipy
+
+from veilbench.core.dataset import Dataset
+from veilbench.core.errors import InputError
+from veilbench.core.target import FOLDS
+from veilbench.core.vocabulary import number_near_copies
+from veilbench.core.words import Words
+from veilbench.stats.arrays import Bools, Ints
+from veilbench.stats.rng import stream
+
+LEAST_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Split:
+    """Three fifths, a tenth, a tenth and a fifth of the rows."""
+
+    defense: Ints
+    held_out: Ints
+    validation: Ints
+    test: Ints
+    # The papers' protocol holds nothing but the test rows out from the defense.
+    paper: bool = field(default=False, kw_only=True)
+
+    def only(self, usable: Bools) -> "Split":
+        """The same parts, with only the dataset's rows that are marked as usable."""
+        parts = self.defense, self.held_out, self.validation, self.test
+        return Split(*(rows[usable[rows]] for rows in parts), paper=self.paper)
+
+    def bags(self, person: Ints) -> Ints:
+        """Numbers each row's bag, which holds the rows of one person in one part of the split.
+
+        The known, validation and test rows of a person are different bags.
+        """
+        part = np.zeros(len(person), np.int64)
+        part[self.validation], part[self.test] = 1, 2
+        return 3 * person + part
+
+    @property
+    def fitting(self) -> Ints:
+        """The rows that the defense and the encoder are fitted on."""
+        return np.concatenate([self.known, self.validation]) if self.paper else self.defense
+
+    @property
+    def known(self) -> Ints:
+        """The rows whose secrets the attacker knows."""
+        return np.concatenate([self.defense, self.held_out])
+
+
+def by_split_rule(dataset: Dataset) -> list[Dataset]:
+    """The dataset once for each rule that its secrets need, with only those secrets scored.
+
+    Each gets its own fit of the defense, which is told of every secret. The first scores the tasks.
+    """
+    if len(rules := dataset.split_rules) == 1:
+        return [dataset]
+    parts = []
+    for rule in rules:
+        usable = rule.scorable(dataset.person)
+        if usable.sum() < LEAST_ROWS <= len(dataset):
+            names = ", ".join(each.name for each in dataset.secrets if each.split_rule is rule)
+            raise InputError(
+                f"{names} can be scored on {usable.sum()} rows only; the least is {LEAST_ROWS}."
+            )
+        part = dataset if usable.all() else dataset.narrowed(np.flatnonzero(usable))
+        tasks = tuple(replace(each, scored=rule is rules[0]) for each in part.tasks)
+        secrets = tuple(replace(each, scored=each.split_rule is rule) for each in part.secrets)
+        part = replace(part, tasks=tasks, secrets=secrets)
+        for words in (each for each in secrets if each.scored and isinstance(each, Words)):
+            part = replace(part, together=number_near_copies(words))
+        parts.append(part)
+    return parts
+
+
+def check_scorable(dataset: Dataset) -> None:
+    for goal in (*dataset.tasks, *dataset.secrets):
+        if goal.scored and len(np.unique(goal.values[goal.labelled])) < 2:
+            raise InputError(f"{goal.name} has only one value, so there is nothing to guess.")
+    try:
+        make_splits(dataset, 0)
+    except InputError as error:
+        if all(each.scored for each in dataset.secrets):
+            raise
+        names = ", ".join(each.name for each in dataset.secrets if each.scored)
+        raise InputError(f"{error} Leave out {names} to score the other secrets.") from None
+
+
+def units(dataset: Dataset) -> Ints:
+    """Equal numbers, from 0, for rows that no split may part."""
+    rows = len(dataset)
+    bonds = [dataset.person] if dataset.split_rules[0].keeps_people_whole else []
+    bonds += [] if dataset.together is None else [dataset.together]
+    codes = [np.unique(bond, return_inverse=True)[1] for bond in bonds]
+    if len(codes) < 2:
+        return codes[0] if codes else np.arange(rows)
+    # Two people who share a text become one unit, and so do those who share one with either.
+    links = scipy.sparse.coo_array(
+        (np.ones(rows), (codes[0], rows + codes[1])), (2 * rows, 2 * rows)
+    )
+    unit = scipy.sparse.csgraph.connected_components(links)[1]
+    return np.unique(unit[codes[0]], return_inverse=True)[1]
+
+
+def _strata(dataset: Dataset) -> Ints:
+    """Equal numbers for the rows that agree in this split's secrets, and lack the same tasks."""
+    rule, stratum = dataset.split_rules[0], np.zeros(len(dataset), np.int64)
+    for secret in (e for e in dataset.labelled.secrets if e.scored and e.split_rule is rule):
+        for each in secret.questions():
+            mixed = stratum * (each.classes + 1) + each.values + 1
+            stratum = np.unique(mixed, return_inverse=True)[1]
+    for task in dataset.labelled.tasks:
+        stratum = np.unique(2 * stratum + task.labelled, return_inverse=True)[1]
+    return stratum
+
+
+def make_splits(dataset: Dataset, seed: int, paper: bool = False) -> list[Split]:
+    """The five folds. They depend on the seed, the secrets and which rows belong together."""
+    if len(dataset) < LEAST_ROWS:
+        raise InputError(f"{len(dataset)} rows are too few to score; the least is {LEAST_ROWS}.")
+    rng = stream("splits", seed)
+    tenth = dataset.split_rules[0].deal(dataset.person, units(dataset), _strata(dataset), rng)
+    fifth, half = tenth % FOLDS, tenth // FOLDS
+    splits = []
+    for fold in range(FOLDS):
+        held = fifth == (fold + 1) % FOLDS
+        parts = (~held & (fifth != fold), held & (half == 0), held & (half == 1), fifth == fold)
+        if not all(part.any() for part in parts):
+            raise InputError("Too many rows belong together, or to one person, to fill five folds.")
+        for goal in (*dataset.tasks, *dataset.secrets):
+            if goal.scored and not all(goal.labelled[part].any() for part in parts):
+                raise InputError(f"Too few people have a value of {goal.name} to fill five folds.")
+        splits.append(Split(*(rng.permutation(np.flatnonzero(p)) for p in parts), paper=paper))
+    return splits

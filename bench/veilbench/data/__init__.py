@@ -1,1 +1,0 @@
-"""Rows, their goals, and the folds that they are split into."""

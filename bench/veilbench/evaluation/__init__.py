@@ -1,0 +1,1 @@
+"""Evaluates a release: cross-validation, choosing the strongest attacker, and scoring."""

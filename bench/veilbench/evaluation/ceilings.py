@@ -1,0 +1,123 @@
+"""Each secret's ceiling, from the released values of the rows that the defense never saw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from veilbench.core.dataset import Dataset
+from veilbench.core.record import NoCeiling, Proof, Record
+from veilbench.core.splits import units
+from veilbench.core.target import Secret
+from veilbench.core.warnings import WarningKind
+from veilbench.evaluation.balance import BALANCE
+from veilbench.evaluation.released_fold import ReleasedFold
+from veilbench.stats.arrays import Floats, Ints
+from veilbench.stats.ceilings import RISK, number_alike, rounded_up
+
+# Of an audit's rows. The verdict names any fewer.
+MOST_LEFT_OUT = 0.05
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    value: float
+    proof: Proof
+
+
+Ceilings = dict[str, Ceiling | NoCeiling]
+
+
+def ceilings(dataset: Dataset, folds: Sequence[ReleasedFold]) -> Ceilings:
+    """Like a score, a ceiling is the mean over the folds' releases."""
+    secrets = [each for each in dataset.secrets if each.scored]
+    if obstacle := next((each.no_ceiling for each in folds if each.no_ceiling), None):
+        return {each.name: obstacle for each in secrets}
+    # With nothing fitted, every fold has the same release, and the same rows.
+    unseen = [_unseen(each) for each in folds[: 1 if folds[0].is_unfitted else None]]
+    context = dataset.context
+    for beside in (context.values if context else None, dataset.cells):
+        if beside is not None:
+            unseen = [(rows, np.c_[values, beside[rows]]) for rows, values in unseen]
+    samples, unit = [(rows, number_alike(values)) for rows, values in unseen], units(dataset)
+    epsilons = [each.epsilon for each in folds if each.epsilon is not None and not context]
+    found: Ceilings = {}
+    for secret in secrets:
+        labelled = [(rows[has], g[has]) for rows, g in samples for has in [secret.labelled[rows]]]
+        risk = RISK / len(dataset.secrets)
+        # The proof is for people who count equally, since their numbers of rows are a sample too.
+        # Attacks are scored over rows, so the ceiling is never below the bound for these rows.
+        by_weighting = [
+            _by_sample(secret, labelled, unit, risk, owner)
+            for owner in (dataset.person, np.arange(len(dataset)))
+        ]
+        own = [max(by_weighting, key=lambda each: each.value)]
+        if len(epsilons) == len(folds):
+            value = secret.ceiling_by_epsilon(max(epsilons))
+            own.append(Ceiling(value, Proof(epsilon=max(epsilons), any_class=value)))
+        lowest = min(own, key=lambda each: each.value)
+        why_not = NoCeiling.MANY_VALUES if secret.has_classes else NoCeiling.NO_METHOD
+        found[secret.name] = lowest if lowest.value < 1 - 1e-9 else why_not
+    return found
+
+
+def _unseen(released: ReleasedFold) -> tuple[Ints, Floats]:
+    """The rows, and one draw of the release of each."""
+    split = released.split
+    rows = np.concatenate([split.known, split.validation, split.test])
+    values = np.concatenate([released.known[0], released.validation, released.test])
+    fitted = 0 if released.is_unfitted else len(split.fitting)
+    return rows[fitted:], values[fitted:]
+
+
+def _by_sample(
+    secret: Secret, samples: Sequence[tuple[Ints, Ints]], unit: Ints, risk: float, owner: Ints
+) -> Ceiling:
+    """The rows of each `owner` together count as much as those of any other."""
+    by_fold = [
+        secret.bounds(rows, group, unit[rows], 1 / np.bincount(owner[rows])[owner[rows]])
+        for rows, group in samples
+    ]
+    if not (every := [bound for fold in by_fold for bound in fold]):
+        return Ceiling(1.0, Proof(any_class=1.0))
+    risk /= len(every)
+    proof = Proof(
+        rows=min(len(rows) for rows, _ in samples),
+        values=max(int(group.max()) + 1 for _, group in samples),
+        any_class=rounded_up(fmean(max(each.ceiling(risk) for each in own) for own in by_fold)),
+        margin=fmean(bound.margin(risk) for bound in every),
+        risk=risk,
+    )
+    return Ceiling(rounded_up(fmean(bound.ceiling(risk) for bound in every)), proof)
+
+
+def withdraw_unsound(record: Record) -> None:
+    """Takes back the ceilings whose premises the finished record puts in doubt."""
+    doubts = {WarningKind.UNSURE_MATCH}
+    # A defense releases only what it read, but an audited file is shared whole.
+    is_whole = record.defense.name == "none"
+    doubts |= {WarningKind.PARTLY_READ} if is_whole else set()
+    left_out = sum(record.dataset.dropped.values())
+    lacks_rows = is_whole and left_out > MOST_LEFT_OUT * (record.dataset.rows + left_out)
+    for leak in record.leakage.values():
+        if leak.ceiling is not None and (lacks_rows or doubts.intersection(record.warning_kinds)):
+            leak.withdraw_ceiling(NoCeiling.UNEXAMINED)
+        elif leak.ceiling is not None and leak.by_attack.get(BALANCE, 0) > leak.ceiling:
+            leak.withdraw_ceiling(NoCeiling.BALANCED)
+
+
+def contradiction(record: Record) -> str | None:
+    """An attack on single rows that is clearly above its own ceiling."""
+    for name, leak in record.leakage.items():
+        for found in filter(None, (leak, leak.own_adversary_estimate)):
+            # A ceiling from ε has no margin, so one honest interval in forty would lie above it.
+            reaches = 2 if leak.proof and leak.proof.epsilon is not None else 1
+            if leak.ceiling and found.value - reaches * (found.value - found.low) > leak.ceiling:
+                return (
+                    f"An attack on {name} scores {found.value:.3f} ({found.low:.3f} to "
+                    f"{found.high:.3f}), above the ceiling of {leak.ceiling:.3f} that no attacker "
+                    "can exceed. The attacker sees more than the release, or the release does not "
+                    "act on each row alone, or Veilbench has a bug. Trust neither figure."
+                )
+    return None

@@ -1,0 +1,66 @@
+"""What each column of a table tells of a secret, by quick forests."""
+
+import numpy as np
+
+from veilbench.core.inputs import Table
+from veilbench.core.record import ColumnEffect
+from veilbench.core.target import Target
+from veilbench.models.boosting import class_shares
+from veilbench.stats.arrays import Floats, Ints, number_by_appearance
+from veilbench.stats.preprocessing import Ranks
+from veilbench.stats.rng import stream
+
+MOST_ROWS, MOST_CLASSES, TREES = 10_000, 100, 40
+# A leaf's rows, as a share of the root of all: one column needs smoother leaves than many.
+LEAF_ALONE, LEAF_TOGETHER = 1.0, 0.2
+
+
+def feature_importance(
+    table: Table, secret: Target, rows: Ints, unit: Ints, seed: int
+) -> list[ColumnEffect]:
+    """The largest first. A copy of another column shows alone, and half of a pair together.
+
+    Each half of `rows` teaches forests for the other.
+    """
+    from sklearn.ensemble import RandomForestClassifier
+
+    commonest = np.argsort(-np.bincount(secret.values[rows]), kind="stable")[:MOST_CLASSES]
+    rows = rows[np.isin(secret.values[rows], commonest)][:MOST_ROWS]
+    answers, rng = number_by_appearance(secret.values[rows]), stream("blaming", seed)
+    values = Ranks.fit(table.values[rows])(table.values[rows])
+    first = rng.permutation(unit.max() + 1)[unit[rows]] % 2 == 0
+    sources, classes = np.array(table.sources), int(answers.max()) + 1
+    places = {name: np.flatnonzero(sources == name) for name in dict.fromkeys(table.sources)}
+
+    def effects(train: Ints, test: Ints) -> Floats:
+        """Columns × 2: alone, and what the forest of all columns loses when it is shuffled."""
+
+        def forest(own: Floats, leaf: float) -> RandomForestClassifier:
+            least = max(round(leaf * len(train) ** 0.5 / classes**0.5 * 2**0.5), 1)
+            how = {"min_samples_leaf": least, "max_features": 0.5, "random_state": seed % 2**32}
+            return RandomForestClassifier(TREES, **how).fit(own[train], answers[train])
+
+        def share(model: RandomForestClassifier, own: Floats) -> float:
+            scores = np.log(class_shares(model, classes, own) + 1e-6)
+            return (secret.score(scores, answers[test]).value - chance) / (1 - chance)
+
+        blind = np.tile(
+            np.log(np.bincount(answers[train], minlength=classes) + 0.5), (len(test), 1)
+        )
+        chance = secret.score(blind, answers[test]).value
+        whole = forest(values, LEAF_TOGETHER)
+        intact, found = share(whole, values[test]), []
+        for own in places.values():
+            shuffled = values[test]
+            shuffled[:, own] = rng.permutation(shuffled[:, own])
+            alone = share(forest(values[:, own], LEAF_ALONE), values[test][:, own])
+            found.append((alone, intact - share(whole, shuffled)))
+        return np.nan_to_num(found)
+
+    halves = np.flatnonzero(first), np.flatnonzero(~first)
+    mean = ((effects(*halves) + effects(*halves[::-1])) / 2).clip(0, 1).round(4).tolist()
+    found = (
+        ColumnEffect(column=name, effect=max(alone, together), alone=alone, together=together)
+        for name, (alone, together) in zip(places, mean, strict=True)
+    )
+    return sorted(found, key=lambda each: -each.effect)

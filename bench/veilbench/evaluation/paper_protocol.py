@@ -1,0 +1,42 @@
+"""The papers' own protocol: the defense and one plain MLP attacker train on the same 80%.
+
+It is here to test the papers' claims. It understates leaks, and its records are never ranked.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from veilbench.core.attacker import Attacker, Lesson
+from veilbench.core.release import Scorer
+from veilbench.core.warnings import WarningKind
+from veilbench.evaluation.problem import Candidate
+from veilbench.evaluation.run import Run
+
+UNDERSTATES = WarningKind.WEAK_PROTOCOL(
+    "The papers' protocol has one plain attacker, which misses a leak that is merely shrunk or "
+    "disguised. A low score here is no sign of privacy."
+)
+AS_IN_THE_PAPERS = (Candidate("as-is", "known"),)
+
+
+class PlainMlp(Attacker):
+    """The adversary of Yang et al., trained afresh on the values as they are released."""
+
+    name = "plain-mlp"
+
+    def fit_many(self, lessons: Sequence[Lesson]) -> list[Scorer]:
+        from veilbench.models.classifier import Recipe, fit_classifiers
+
+        recipe = Recipe((100, 50), learning_rate=0.003, weight_decay=0, rounds=100, patience=10)
+        return fit_classifiers(lessons, lambda lesson: recipe)
+
+
+def under_the_papers_protocol(cell: Run) -> Run:
+    return replace(
+        cell,
+        protocol="paper",
+        summarises_bags=False,
+        attackers=(PlainMlp(),),
+        utility_models=(PlainMlp(),),
+        warnings=(*cell.warnings, UNDERSTATES),
+    )

@@ -1,1 +1,0 @@
-"""Bytes on disk, as people save them."""

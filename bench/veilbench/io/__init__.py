@@ -1,0 +1,1 @@
+"""Reads and writes users' files, and turns a table into a dataset."""

@@ -1,0 +1,87 @@
+"""A folder of records, one file a cell."""
+
+import re
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from veilbench.core.errors import InputError
+from veilbench.core.record import FORMAT, Record
+from veilbench.io.text import MOST_BYTES, parsed_json, read_text
+from veilbench.io.writing import resolved, write_atomically
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def check_writable(folder: Path) -> None:
+    """Better to learn this before the training than after it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        reason = "it is a file" if folder.is_file() else error.strerror
+        raise InputError(f"Cannot write records to {folder}: {reason}.") from None
+
+
+def path_of(record: Record, folder: Path) -> Path:
+    title = re.sub(r"[^\w-]+", "-", f"{record.dataset.name}_{record.defense.name}")[:80]
+    return folder / f"{title}_{record.key}.json"
+
+
+def save(record: Record, folder: Path) -> Path:
+    """A failure has its own file, so that it never replaces the scores of an earlier run."""
+    scored = path_of(record, folder)
+    failed = scored.with_suffix(".failed.json")
+    path = scored if record.status == "ok" else failed
+    write_atomically(path, f"{record.to_json()}\n".encode())
+    if record.status == "ok":
+        failed.unlink(missing_ok=True)
+    return path
+
+
+def load(path: Path) -> Record:
+    # Quick, for a file as it was written. The rest reads any other, or finds what is wrong.
+    with suppress(OSError, ValidationError):
+        if path.stat().st_size < MOST_BYTES:
+            record = Record.model_validate_json(path.read_bytes())
+            if "format" in record.model_fields_set and 1 <= record.format <= FORMAT:
+                return record
+    content = parsed_json(read_text(path), path)
+    version = content.get("format") if isinstance(content, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise InputError(f"{path} is not a Veilbench record.")
+    if version > FORMAT:
+        raise InputError(f"{path} has record format {version}; upgrade Veilbench to read it.")
+    return validated(Record, content, path)
+
+
+def validated(model: type[Model], content: object, path: Path) -> Model:
+    """What was read from a JSON file of ours, or a message that names the first damaged place."""
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise InputError(f"{path} is damaged at {place}: {problem['msg']}.") from None
+
+
+def holds_a_record(path: Path) -> bool:
+    with suppress(InputError):
+        return resolved(path).is_file() and bool(load(resolved(path)))
+    return False
+
+
+def load_all(folder: Path) -> tuple[list[Record], list[str]]:
+    """The records under a folder, and why each other JSON file there was skipped."""
+    if not folder.is_dir():
+        raise InputError(f"There is no results folder at {folder}. `bench run` makes one.")
+    records, skipped = [], []
+    for path in sorted(folder.rglob("*.json")):
+        try:
+            records.append(load(path))
+        except InputError as error:
+            skipped.append(str(error))
+    return records, skipped

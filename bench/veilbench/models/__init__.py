@@ -1,0 +1,1 @@
+"""Encoders and the other models that defenses and attackers train."""

@@ -1,0 +1,158 @@
+"""Defenses that learn an encoder declare its heads here, and share one training loop."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from veilbench.core.defense import Defense, Rows
+from veilbench.core.encoder import TrainingSetup
+from veilbench.core.plugin import Layers
+from veilbench.core.release import Release
+from veilbench.models.trainable import Shape
+from veilbench.stats.arrays import Floats, Rng
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+LEAST_VARIANCE = 1e-8
+
+# Settings whose defaults differ between defenses.
+Epochs = Annotated[int, Field(ge=1, le=10_000, description="Passes over the defense's rows.")]
+HeadSteps = Annotated[
+    int, Field(ge=1, le=100, description="Steps of the heads on each batch, after the encoder's.")
+]
+EncoderLayers = Annotated[Layers, Field(description="The encoder's hidden layers.")]
+AdversaryLayers = Annotated[
+    Layers, Field(description="Hidden layers of the head that predicts the secrets.")
+]
+
+
+@dataclass(frozen=True)
+class Head:
+    """A network that learns to predict something from the representation.
+
+    The encoder minimises `weight` times the head's loss, so a negative weight makes an adversary.
+    With `mislead`, that loss is taken against wrong answers: flipped ones or, with more than two
+    classes, the class frequencies. With `until_blind`, the encoder ignores the head on a batch
+    where it does no better than a blind guess. Weights may differ within a stack.
+    """
+
+    predicts: Literal["tasks", "secrets", "inputs"]
+    layers: tuple[int, ...]
+    weight: float = field(compare=False)
+    mislead: bool = False
+    until_blind: bool = False
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """A loss with no network: from representations and each secret's answers, to one per model."""
+
+    loss: Callable[["Tensor", list["Tensor"]], "Tensor"]
+    weight: float = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Neighbourhoods:
+    """A loss with no labels: rows that are near in the input should be near in the representation.
+
+    It needs a `Shape` that keeps distances.
+    """
+
+    weight: float = field(compare=False)
+
+
+Term = Head | Penalty | Neighbourhoods
+
+
+@dataclass(frozen=True)
+class NoisyQuantiser:
+    """Standardises each value, squashes it into [−1, 1], adds Gaussian noise, and rounds it.
+
+    Left to itself, an encoder's output starts far below the noise, or drifts to where tanh is
+    flat, and either way it learns nothing. Training standardises by the batch; a release by the
+    `mean` and `spread` of the rows that it was fitted on, so that it acts on each row alone.
+    """
+
+    noise: float = field(compare=False)
+    levels: int = field(default=0, compare=False)
+    mean: Floats | float = field(default=0.0, compare=False)
+    spread: Floats | float = field(default=1.0, compare=False)
+
+    def standardising(self, values: Floats) -> "NoisyQuantiser":
+        return replace(self, mean=values.mean(0), spread=np.sqrt(values.var(0) + LEAST_VARIANCE))
+
+    def __call__(self, values: Floats, rng: Rng) -> Floats:
+        squashed = np.tanh((values - self.mean) / self.spread)
+        noisy: Floats = squashed + rng.normal(0, self.noise, values.shape)
+        if not self.levels:
+            return noisy
+        # Equal steps are all used, since tanh spreads a standard normal almost flat.
+        level: Floats = np.floor((noisy + 1) / 2 * self.levels).clip(0, self.levels - 1)
+        return (2 * level + 1) / self.levels - 1
+
+
+@dataclass(frozen=True)
+class TrainingPlan:
+    """Everything about a training run but its rows. Equal plans can share a stack."""
+
+    shape: Shape
+    terms: tuple[Term, ...]
+    epochs: int
+    batch: int
+    learning_rate: float
+    encoder_steps: int = 1
+    head_steps: int = 1
+    channel: NoisyQuantiser | None = None
+    # Whether the encoder's step size falls to zero, so that the heads catch up with it.
+    settle: bool = False
+    best_epoch: bool = False
+
+
+class Adversarial(Defense):
+    """Subclasses write `terms`, the parts of the encoder's loss."""
+
+    trains_encoder = stores_cut_points = True
+
+    size: int = Field(4, ge=0, le=4096)
+    """Values in the representation; 0 for as many as the encoder gives by itself."""
+    epochs: Epochs = 20
+    batch: int = Field(128, ge=2, le=65_536)
+    """Rows per step."""
+    learning_rate: float = Field(0.003, gt=0)
+    """Adam's step size."""
+    encoder_steps: int = Field(1, ge=1, le=100)
+    """Encoder steps on each batch."""
+    head_steps: HeadSteps = 1
+    encoder_layers: EncoderLayers = (20, 10)
+    ally_layers: Layers = (20, 10)
+    """Hidden layers of the head that predicts the tasks."""
+    best_epoch: bool = False
+    """Hold back a tenth of its rows, and keep the epoch that does the tasks best on them."""
+
+    def terms(self) -> tuple[Head | Penalty, ...]:
+        raise NotImplementedError
+
+    def reads_vectors(self) -> bool:
+        return False
+
+    def plan(self, rows: Rows) -> TrainingPlan:
+        return TrainingPlan(
+            Shape(self.size, self.encoder_layers),
+            self.terms(),
+            self.epochs,
+            self.batch,
+            self.learning_rate,
+            self.encoder_steps,
+            self.head_steps,
+            best_epoch=self.best_epoch,
+        )
+
+    @classmethod
+    def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Release]:
+        from veilbench.models.loop import train_encoders
+
+        return train_encoders([(defense.plan(rows), rows) for defense, rows in jobs], setup)

@@ -1,1 +1,0 @@
-"""Scores, intervals, noise and transforms of arrays."""

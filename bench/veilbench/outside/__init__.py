@@ -1,1 +1,0 @@
-"""Methods that live elsewhere: the folder that goes out, and the vectors that come back."""

@@ -1,1 +1,0 @@
-"""Fitting, writing, saving and loading a real release."""

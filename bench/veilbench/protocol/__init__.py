@@ -1,1 +1,0 @@
-"""From a cell to its record. No other code holds all the splits."""

@@ -1,0 +1,75 @@
+"""`--explain`: which columns leak, and what is left as the worst are dropped in turn."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from veilbench.core.dataset import Dataset
+from veilbench.core.errors import InputError
+from veilbench.core.inputs import Table
+from veilbench.core.progress import Stages
+from veilbench.core.record import ColumnEffect, Estimate, Left, Record
+from veilbench.core.splits import make_splits, units
+from veilbench.evaluation.feature_importance import feature_importance
+from veilbench.report.audit_verdict import leaks
+from veilbench.report.columns import MOST_EXPLAINED
+
+DROPPED = (0, 1, 2, 3, 5, 8, 16, 32, 64, 128)
+
+# Audits these rows on their first fold.
+Examine = Callable[[Dataset], Record]
+
+
+def check_explainable(dataset: Dataset) -> Table:
+    if not isinstance(table := dataset.inputs, Table):
+        raise InputError("--explain ranks the columns of a table, and cannot be used with --text.")
+    if not dataset.labelled.secrets:
+        raise InputError("--explain ranks columns by what they leak. Name a --secret.")
+    if (count := len(set(table.sources))) > MOST_EXPLAINED:
+        raise InputError(
+            f"--explain takes up to {MOST_EXPLAINED} columns, not {count:,}. Name the --features, "
+            "or give an embedding as one column of lists."
+        )
+    return table
+
+
+def explain(record: Record, dataset: Dataset, examine: Examine, stages: Stages) -> None:
+    """Adds it to the record. The first fold's test rows score each step, and never rank."""
+    for secret in dataset.labelled.secrets:
+        progress = stages(f"Finding the columns that leak {secret.name}")
+        progress(0)
+        own = dataset.about(secret, dataset.labelled.tasks)
+        table, split = check_explainable(own), make_splits(own, record.seed)[0]
+        rows = np.concatenate([split.known, split.validation])
+        ranked = feature_importance(table, own.secrets[0], rows, units(own), record.seed)
+        record.columns[secret.name], steps = ranked, []
+        for step in _steps(own, table, ranked, examine):
+            steps.append(step)
+            progress(len(steps) / len(DROPPED))
+        record.dropping[secret.name] = steps
+        progress(1)
+
+
+def _steps(
+    dataset: Dataset, table: Table, ranked: Sequence[ColumnEffect], examine: Examine
+) -> Iterator[Left]:
+    """Fresh attackers each time, since columns stand in for each other."""
+    name = dataset.secrets[0].name
+    for count in sorted({min(each, len(ranked) - 1) for each in DROPPED}):
+        left = table.only({each.column for each in ranked[count:]})
+        found = examine(replace(dataset, inputs=left))
+        if found.status != "ok":
+            raise InputError(f"--explain failed without {count} columns. {found.error}")
+        yield Left(
+            dropped=count,
+            leak=_estimate(found.leakage[name]),
+            leaks=leaks(found, name),
+            utility={task: _estimate(score) for task, score in found.utility.items()},
+        )
+        if count and not leaks(found, name):
+            return
+
+
+def _estimate(score: Estimate) -> Estimate:
+    return Estimate(value=score.value, low=score.low, high=score.high)

@@ -1,0 +1,214 @@
+"""Notices rows that were rounded since a release was fitted.
+
+A saved release knows its fitted rows only by their hashes, and rounding changes a hash. To find a
+rounded row it would have to store the row's values. Instead it stores how many decimal places each
+column had, and vouches for no file that is written to another precision.
+
+A saved release's own ceilings, and whether they cover a file.
+
+`protect --prove`: rows that are kept out of the fit, to give the release its own ceilings.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from veilbench.core.dataset import Dataset
+from veilbench.core.errors import InputError
+from veilbench.core.formatting import count
+from veilbench.core.inputs import Table
+from veilbench.core.record import Record
+from veilbench.core.secret_kinds import kind_of
+from veilbench.core.splits import by_split_rule, check_scorable, make_splits
+from veilbench.io import cells
+from veilbench.io.frame import Frame
+from veilbench.io.roles import AssignedTable, Roles
+from veilbench.stats.arrays import Floats, Ints, spaced_rows, to_float32
+
+# From whole millions to well past what single precision holds of most numbers.
+PLACES = range(-6, 13)
+MOST_VALUES = 4_000_000
+# The chance that new rows like the fitted ones are taken for rounded ones.
+FALSE_ALARM_RATE = 1e-3
+
+
+@dataclass(frozen=True)
+class Precision:
+    # The median number of decimal places in each column.
+    usual: Ints
+    rows: int
+    # How many of those rows are unusual in each of the ways that `_unusual` counts.
+    unusual: Ints
+
+    @classmethod
+    def of(cls, values: Floats) -> "Precision":
+        places = _decimal_places(values)
+        usual = np.sort(places, axis=0)[len(places) // 2]
+        return cls(usual, len(places), _unusual(places, usual))
+
+    def differs(self, values: Floats) -> bool:
+        """Whether clearly more of these rows are unusual, by Fisher's exact test."""
+        places = _decimal_places(values)
+        found, rows = _unusual(places, self.usual), len(places)
+        luck = scipy.stats.hypergeom.sf(found - 1, self.rows + rows, self.unusual + found, rows)
+        return bool(luck.min() < FALSE_ALARM_RATE / len(luck))
+
+
+def _decimal_places(values: Floats) -> Ints:
+    """In single precision, so that a change of file format makes no difference."""
+    rows = spaced_rows(len(values), max(MOST_VALUES // values.shape[1], 1000))
+    single = to_float32(np.nan_to_num(values[rows]))
+    places = np.full(single.shape, PLACES.stop)
+    for digits in reversed(PLACES):
+        places[to_float32(single.astype(np.float64).round(digits)) == single] = digits
+    return places
+
+
+def _unusual(places: Ints, usual: Ints) -> Ints:
+    """Counts the rows with fewer places in each column, with more, and with fewer in all columns
+    that have fractions."""
+    fewer = places < usual
+    throughout = fewer[:, usual > 0].all(axis=1, keepdims=True)
+    return np.asarray(np.hstack([fewer, places > usual, throughout]).sum(axis=0))
+
+
+# As shares: of a file's rows that may repeat by luck, and of the people that it must have.
+MOST_REPEATS, LEAST_SAME = 0.01, 0.9
+
+
+def _hashes(things: Iterable[bytes]) -> Ints:
+    digests = (hashlib.blake2b(each, digest_size=8).digest() for each in things)
+    return np.frombuffer(b"".join(digests), np.int64)
+
+
+def row_hashes(table: Table) -> Ints:
+    """In single precision, so that a row is known again after most changes of file format."""
+    rounded = np.where(np.isnan(table.values), np.inf, to_float32(table.values) + 0)
+    return _hashes(row.tobytes() for row in rounded)
+
+
+def person_hashes(frame: Frame, column: str) -> Ints:
+    return _hashes(each.encode(errors="replace") for each in cells.ids(frame.find(column)))
+
+
+@dataclass(frozen=True)
+class SavedProof:
+    # The audit of the rows kept out of the fit, as JSON, and the columns kept beside them.
+    audit: str
+    kept: tuple[str, ...]
+    # Hashes.
+    fitted_rows: Ints
+    unlabelled_rows: Ints
+    person: str | None
+    fitted_people: Ints
+    unseen_people: Ints
+    # The share of the rows kept out that happen to equal a fitted one.
+    twins: float
+    # Of the fitted rows. Releases of format 2 lack it.
+    precision: Precision | None = None
+
+    @property
+    def record(self) -> Record:
+        return Record.model_validate_json(self.audit)
+
+    def gaps(self, frame: Frame, table: Table, kept: Sequence[str]) -> Iterator[str]:
+        """Why the ceilings do not cover this file."""
+        if further := [name for name in kept if name not in self.kept]:
+            yield f"The ceilings were measured without the kept {', '.join(further)}."
+        rows = row_hashes(table)
+        if seen := int(np.isin(rows, self.fitted_rows).sum()):
+            text = f"It has {count(seen, 'row')} equal to one that the release was fitted on."
+            if seen <= 2 * self.twins * len(table):
+                text += (
+                    f" So were {self.twins:.1%} of the rows kept out, by coincidence; only you can "
+                    "tell whether these are other people's."
+                )
+            yield text
+        if self.precision is None:
+            yield "The release is too old to tell new rows from fitted ones that were rounded."
+        elif self.precision.differs(table.values):
+            yield (
+                "Its numbers are not written to the precision of the fitted rows, so it may hold "
+                "fitted rows that were rounded."
+            )
+        if unscored := int(np.isin(rows, self.unlabelled_rows).sum()):
+            yield f"It has {count(unscored, 'row')} that the audit left out for lack of a label."
+        by_luck = 2 * self.twins * max(len(rows) / len(self.fitted_rows), 1) + MOST_REPEATS
+        if (repeats := len(rows) - len(np.unique(rows))) > by_luck * len(rows):
+            yield f"It repeats {count(repeats, 'row')}, whose noise can be averaged away."
+        if (people := self._people(frame)) is not None:
+            yield from self._of_people(people)
+
+    def checks(self, frame: Frame) -> str:
+        """How far `gaps` can be trusted."""
+        text = "Fitted rows were looked for by their values, and by the precision of the numbers."
+        if self.person and self._people(frame) is None:
+            text += f" Its people could not be checked, since it has no column {self.person}."
+        if len(self.unlabelled_rows):
+            text += " Rows without a label were not audited, and rows like them are not covered."
+        return text
+
+    def _people(self, frame: Frame) -> Ints | None:
+        with suppress(InputError):
+            return np.unique(person_hashes(frame, self.person)) if self.person else None
+        return None
+
+    def _of_people(self, people: Ints) -> Iterator[str]:
+        leaks = self.record.leakage.values()
+        by_person = {kind_of(leak).split_rule.keeps_people_whole for leak in leaks}
+        if True in by_person and (met := int(np.isin(people, self.fitted_people).sum())):
+            yield f"The release was fitted on {met:,} of its people, going by {self.person}."
+        same = int(np.isin(people, self.unseen_people).sum())
+        if False in by_person and same < max(len(people), LEAST_SAME * len(self.unseen_people)):
+            yield (
+                f"The ceiling on {self.person} is for telling {len(self.unseen_people):,} people "
+                f"apart. This file has {same:,} of them, and {len(people) - same:,} others."
+            )
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Rows of the dataset, in their order: three fifths for the fit, and the rest."""
+
+    fitted: Ints
+    unseen: Ints
+
+    @classmethod
+    def of(cls, data: Dataset, seed: int) -> "Holdout":
+        """By the secrets' split rule, so a person stays whole unless the only secret is who."""
+        fitted = np.sort(make_splits(data, seed)[0].defense)
+        unseen = np.setdiff1d(np.arange(len(data)), fitted)
+        try:
+            for part in by_split_rule(data.narrowed(unseen)):
+                check_scorable(part)
+        except InputError as error:
+            raise InputError(
+                f"--prove keeps {len(unseen):,} rows out of the fit, and they cannot be audited. "
+                f"{error}"
+            ) from None
+        return cls(fitted, unseen)
+
+    def saved(
+        self, audit: Record, frame: Frame, assigned: AssignedTable, table: Table, roles: Roles
+    ) -> SavedProof:
+        fitted, unseen, rows = (
+            assigned.rows[self.fitted],
+            assigned.rows[self.unseen],
+            row_hashes(table),
+        )
+        people = person_hashes(frame, roles.person) if roles.person else np.zeros_like(rows)
+        return SavedProof(
+            audit=audit.model_dump_json(),
+            kept=tuple(frame.find(name).name for name in roles.kept),
+            fitted_rows=np.unique(rows[fitted]),
+            unlabelled_rows=np.setdiff1d(rows, rows[assigned.rows]),
+            person=roles.person and frame.find(roles.person).name,
+            fitted_people=np.unique(people[fitted]),
+            unseen_people=np.unique(people[unseen]),
+            twins=float(np.isin(rows[unseen], rows[fitted]).mean()),
+            precision=Precision.of(table.values[fitted]),
+        )

@@ -1,0 +1,1 @@
+"""Turns run specifications into records, in this process, in worker processes or on Dask."""

@@ -1,0 +1,158 @@
+"""From lists of names and settings, in flags or in a TOML file, to the cells of a sweep."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from veilbench.core.defense import Defense
+from veilbench.core.errors import InputError, unknown
+from veilbench.core.formatting import comma_list
+from veilbench.core.plugin import find
+from veilbench.core.target import FOLDS
+from veilbench.datasets.described import is_description
+from veilbench.io.text import parsed_toml, read_text
+from veilbench.runner import catalog
+from veilbench.runner.resolve import (
+    ALL,
+    OWNERS,
+    Request,
+    check_keys,
+    default_dataset,
+    reaching,
+    valid_keys,
+)
+
+KEYS = ("dataset", "encoder", "defense", "attack", "set", "folds", "seed", "protocol")
+SPELLINGS = {f"{key}s": key for key in KEYS} | {"settings": "set"}
+MOST_CELLS = 10_000
+
+Grid = Mapping[str, Any]
+
+
+def read_grids(path: Path | None, flags: Grid | None = None) -> list[Grid]:
+    """The keys at the top of the file, alone or under each [[grid]] table, and then the flags."""
+    if path is None:
+        return [merged({}, flags or {})]
+    top = parsed_toml(read_text(path), path)
+    parts = top.pop("grid", None) or [{}]
+    parts = parts if isinstance(parts, list) else [parts]
+    grids = (merged(_checked(top, path), _checked(part, path)) for part in parts)
+    return [merged(grid, flags or {}) for grid in grids]
+
+
+def _checked(table: object, path: Path) -> Grid:
+    if not isinstance(table, dict):
+        raise InputError(f"{path}: write each grid as a [[grid]] table.")
+    grid = {SPELLINGS.get(key) or str(key): value for key, value in table.items()}
+    for key in grid.keys() - KEYS:
+        problem = unknown(f"key in {path}:", key, KEYS)
+        raise InputError(f"{problem} Settings go under [set].")
+    if not isinstance(grid.get("set", {}), dict):
+        raise InputError(f"{path}: write the settings under [set], as alpha = [0, 0.5, 1].")
+    if "dataset" in grid:
+        grid["dataset"] = [
+            path.parent / Path(name).expanduser() if is_description(name) else name
+            for name in _names(grid, "dataset")
+        ]
+    return grid | {"set": dict(_dotted(grid.get("set", {})))}
+
+
+def _dotted(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """TOML reads `defense.size = 4` as a table."""
+    for key, value in settings.items():
+        if key in OWNERS and isinstance(value, dict):
+            yield from ((f"{key}.{name}", each) for name, each in value.items())
+        else:
+            yield key, value
+
+
+def merged(base: Grid, over: Grid) -> Grid:
+    given = {key: value for key, value in over.items() if value is not None}
+    return {**base, **given, "set": {**base.get("set", {}), **given.get("set", {})}}
+
+
+def listed(value: Any, key: str) -> list[Any]:
+    """One value, a list, or text with commas."""
+    if isinstance(value, str):
+        value = comma_list([value])
+    values = list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
+    if not values:
+        raise InputError(f"The list for {key} is empty.")
+    return values
+
+
+def requests(grids: Sequence[Grid]) -> list[Request]:
+    found = list(itertools.islice(itertools.chain(*map(_expanded, grids)), MOST_CELLS + 1))
+    if len(found) > MOST_CELLS:
+        raise _too_many()
+    return found
+
+
+def _too_many() -> InputError:
+    return InputError(f"That is more than the limit of {MOST_CELLS:,} cells. Split the sweep.")
+
+
+def _names(grid: Grid, key: str) -> list[Any]:
+    return listed(comma_list(listed(grid[key], key)), key)
+
+
+def _whole(value: object, key: str) -> int:
+    try:
+        return int(str(value))
+    except ValueError:
+        raise InputError(f"{key} takes whole numbers, not {value!r}.") from None
+
+
+def _expanded(grid: Grid) -> Iterator[Request]:
+    if "defense" not in grid:
+        raise InputError("Name the defenses, as in --defense gan,laplace or --defense all.")
+    grid = merged({"attack": ALL, "folds": FOLDS, "seed": 0, "protocol": "strict"}, grid)
+    defenses = [
+        each
+        for name in _names(grid, "defense")
+        for each in (catalog.defenses() if name == ALL else [name])
+    ]
+    lists = {key: listed(value, key) for key, value in grid["set"].items()}
+    attacks, folds = _names(grid, "attack"), _whole(grid["folds"], "folds")
+    seeds = [_whole(seed, "seed") for seed in _names(grid, "seed")]
+    datasets = _names(grid, "dataset") if "dataset" in grid else [default_dataset()]
+    encoders: Sequence[str | None] = (
+        [*map(str, _names(grid, "encoder"))] if "encoder" in grid else [None]
+    )
+    for name in (*defenses, *datasets):
+        if not isinstance(name, str | Path | type):
+            raise InputError(f"Give the name or the class of a defense or dataset, not {name!r}.")
+    protocol = str(grid["protocol"])
+    firsts = {key: values[0] for key, values in lists.items()}
+    reached = {
+        (data, encoder, defense): valid_keys(
+            Request(defense, attacks, data, encoder, firsts).owners()
+        )
+        for data, encoder, defense in itertools.product(datasets, encoders, defenses)
+    }
+    check_keys(lists, set[str]().union(*reached.values()))
+    for (dataset, encoder, defense), keys in reached.items():
+        own = {key: values for key, values in lists.items() if key in keys}
+        if math.prod(map(len, own.values())) > MOST_CELLS:
+            raise _too_many()
+        curve = _default_grid(find(defense, catalog.defenses(), Defense), own)
+        for point, seed, *values in itertools.product(curve, seeds, *own.values()):
+            settings = {**point, **dict(zip(own, values, strict=True))}
+            yield Request(
+                defense, attacks, dataset, encoder, settings, folds, seed, protocol=protocol
+            )
+
+
+def _default_grid(defense: type[Defense], given: Mapping[str, list[Any]]) -> Sequence[Grid]:
+    """Unless the defense is given a list, or a value for what its grid varies."""
+    own, varied = reaching(given, "defense", defense), {k for point in defense.grid for k in point}
+    if any(len(values) > 1 for values in own.values()) or varied & {*own, *given}:
+        return [{}]
+    return [
+        {"defense." * (key in defense.model_fields) + key: value for key, value in point.items()}
+        for point in defense.grid or [{}]
+    ]

@@ -1,1 +1,0 @@
-"""From names to cells, and the one way to run them."""

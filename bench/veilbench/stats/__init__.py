@@ -1,0 +1,1 @@
+"""Metrics, confidence intervals, ceilings, random generators and array transforms."""

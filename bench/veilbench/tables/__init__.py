@@ -1,1 +1,0 @@
-"""Users' own tables: read from any format, and made into datasets."""

@@ -1,1 +1,0 @@
-"""Training loops that run many small models as one stack."""

@@ -1,0 +1,323 @@
+"""A table's description: what its keys do, and what is said of a wrong one."""
+
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from made_tables import SAVERS, people
+
+from veilbench.core.errors import InputError
+from veilbench.core.secrets import Identity
+from veilbench.io.conditions import made_label
+from veilbench.io.description import Label
+from veilbench.io.frame import Column, Frame
+from veilbench.runner import catalog
+
+ROWS = np.arange(120)
+CLINIC = pd.DataFrame(
+    {
+        "patient": [f"p{row // 2}" for row in ROWS],
+        "age": 10 + ROWS // 2,
+        "sex": np.array(["F", "M"])[ROWS // 2 % 2],
+        "ward": 1 + ROWS % 3,
+        "dose": ROWS % 7 / 2,
+        "sight": np.array(["1", "2", "2", "X"])[ROWS % 4],
+        "hearing": np.array(["1", "2", "2", "2", "2"])[ROWS % 5],
+        "result": np.array(["home", "ward", "Home.", "None"])[ROWS % 4],
+    }
+)
+FILES = 'files = "rows.csv"\n'
+
+
+@pytest.fixture
+def load(home):
+    CLINIC.to_csv("rows.csv", index=False)
+
+    def load(text, **settings):
+        (home / "mine.toml").write_text(text, "utf-8")
+        return catalog.dataset("mine.toml")(**settings).load()
+
+    return load
+
+
+def classes(secret):
+    return [secret.class_names[each] for each in secret.values]
+
+
+def test_labels_the_person_and_dropped_columns_are_never_features(load):
+    data = load(
+        f'{FILES}person = "Patient"\ndrop = "dose"\ntasks = "result"\n'
+        '[secrets]\ngender = "sex"\nimpaired = { columns = ["sight", "hearing"], is = 1 }'
+    )
+    assert (data.name, len(data), data.people) == ("mine.toml", 120, 60)
+    assert [each.name for each in (*data.tasks, *data.secrets)] == ["result", "gender", "impaired"]
+    assert data.inputs.columns == ("age", "ward")
+    assert np.array_equal(data.inputs.values, CLINIC[["age", "ward"]])
+
+
+def test_named_features_are_the_only_ones_and_codes_become_categories(load):
+    data = load(f'{FILES}secrets = "sex"\nfeatures = ["ward", "dose"]\ncategories = "ward"')
+    assert data.inputs.columns == ("ward=1", "ward=2", "ward=3", "dose")
+    assert np.array_equal(data.inputs.values[:, :3], np.eye(3)[ROWS % 3])
+
+
+@pytest.mark.parametrize(
+    ("test", "wanted"),
+    [
+        ("over = 30", CLINIC.age > 30),
+        ("at_least = 30", CLINIC.age >= 30),
+        ("under = 30", CLINIC.age < 30),
+        ("at-most = 30", CLINIC.age <= 30),
+        ("over = 20, under = 30, is_not = 25", CLINIC.age.between(21, 29) & (CLINIC.age != 25)),
+        ('is = [11.0, 12, "13"]', CLINIC.age.between(11, 13)),
+    ],
+)
+def test_a_condition_makes_a_label(load, test, wanted):
+    (secret,) = load(f"{FILES}secrets.age = {{ {test} }}").secrets
+    assert [not name.startswith("other than") for name in classes(secret)] == list(wanted)
+
+
+def test_rows_are_chosen_before_labels_are_made_and_the_rest_counted(load):
+    data = load(
+        f'{FILES}secrets = "sex"\nfeatures = "age"\n[where]\nage.at_least = 18\nward = [1, 2]'
+    )
+    assert list(data.inputs.values[:, 0]) == list(CLINIC.query("age >= 18 and ward < 3").age)
+    assert data.dropped == {
+        "outside the filter on age (at least 18)": 16,
+        "outside the filter on ward (1 or 2)": 35,
+    }
+
+
+@given(
+    st.lists(st.integers(-9, 9), min_size=1),
+    st.sets(st.integers(-9, 9), min_size=1, max_size=4).map(sorted),
+)
+def test_a_value_on_a_cut_is_in_the_class_above(values, cuts):
+    frame = Frame("rows", [Column.of("x", values)])
+    column, _ = made_label(frame, "band", Label(column="x", cuts=cuts))
+    assert column.cells.to_pylist() == [sum(value >= cut for cut in cuts) for value in values]
+    assert len(column.class_names) == len(cuts) + 1
+
+
+def test_values_match_in_any_case_and_a_common_none_is_an_answer(load):
+    (secret,) = load(f'{FILES}secrets.result = {{ is = "HOME" }}').secrets
+    assert classes(secret) == ["HOME", "other than HOME"] * 60
+
+
+def test_one_yes_is_enough_but_a_no_needs_every_answer(load):
+    text = f'{FILES}missing.sight = "x"\n[secrets.any]\ncolumn = ["sight", "hearing"]\nis = 1\n'
+    yes = (CLINIC.sight == "1") | (CLINIC.hearing == "1")
+    unknown = (CLINIC.sight == "X") & ~yes
+    data = load(text)
+    assert data.dropped == {"no usable any": unknown.sum()}
+    assert [name == "1" for name in classes(data.secrets[0])] == list(yes[~unknown])
+    for side, wanted in (("false", yes), ("true", yes | unknown)):
+        filled = load(f"{text}if_missing = {side}")
+        assert [name == "1" for name in classes(filled.secrets[0])] == list(wanted)
+        assert "in 24 rows with no value" in filled.notes[-1]
+
+
+def test_the_person_as_a_secret_is_identity(load):
+    (secret,) = load(f'{FILES}person = "patient"\nsecrets.who = "patient"').secrets
+    assert (type(secret), secret.name, secret.classes) == (Identity, "who", 60)
+
+
+def test_a_column_of_text_makes_a_text_dataset(load):
+    CLINIC.assign(note=[f"=Note [b]{row}" for row in ROWS]).to_csv("rows.csv", index=False)
+    data = load(f'{FILES}secrets = "sex"\ntext = "note"')
+    assert catalog.dataset("mine.toml")().kind == data.inputs.kind == "text"
+    assert data.inputs.values[7] == "=Note [b]7"
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ('secrets.result.is = ["home", "wrad"]', "No row has 'wrad' in result"),
+        ('secrets = "sex"\nrows = 121', "120 rows here, 121 there"),
+        ('secrets = "sex"\ndrop = "patient"', "if patient names them, add `person`"),
+    ],
+)
+def test_likely_slips_are_warned_of(load, text, warning):
+    assert warning in " ".join(each.text for each in load(FILES + text).warnings)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("secrets = ", "mine.toml is not valid TOML"),
+        ("", "needs a value for secrets"),
+        ("secrets = []", "needs a value for secrets"),
+        ('secrets = "sex"\nformat = 2', "has format 2; upgrade"),
+        ('secrets = "sex"\npersn = "patient"', "Did you mean 'person'"),
+        ('secrets = "sex"\nsecret = "age"', "secrets is given twice"),
+        ('[secrets]\nsex = {}\nperson = "patient"', "person belongs above the first"),
+        ('[secrets.sex]\ndrop = "dose"', "drop belongs above the first"),
+        ('secrets = "sexx"', "Did you mean 'sex'"),
+        ('secrets = "sex"\ndrop = "doze"', "Did you mean 'dose'"),
+        ('secrets = "sex"\ntasks = "Sex"', "sex is named twice"),
+        ('secrets = "sex"\ntasks.kind = "sex"', "both the column sex"),
+        ('secrets = "sex"\nfeatures = ["dose", "sex"]', "sex makes the label sex"),
+        ('secrets.old = { column = "age", over = 40 }\nfeatures = "age"', "makes the label old"),
+        ('secrets = "sex"\nperson = "patient"\nfeatures = "patient"', "names the person"),
+        ('secrets = "sex"\nperson = "patient"\ntasks = "patient"', "cannot be a task"),
+        ('secrets = "sex"\nfeatures = "age"\ndrop = "dose"', "not both"),
+        ('secrets = "sex"\ntext = "result"\ndrop = "dose"', "only named `features` count"),
+        ('secrets.dose = "sex"', "dose names a label and a feature"),
+        ('secrets.sex.is = "Female"', "Unknown value of sex: 'Female'"),
+        ("secrets.sight.over = 1", "rows.csv, line 5: sight 'X' is not a number"),
+        ('secrets.age.over = "old"', "secrets.age.over: it should be a valid number"),
+        ("secrets.age.over = nan", "finite"),
+        ("secrets.age.over = 99", "age has only one value"),
+        ("secrets.age.cuts = [40, 30]", "should rise"),
+        ("secrets.age = { cuts = 30, over = 40 }", "not both"),
+        ('secrets.any.column = ["sight", "hearing"]', "several columns need a test"),
+        ('secrets = "sex"\nwhere.age = {}', "where.age needs a test"),
+        ('secrets = "sex"\nwhere.age.over = 99', "No row of rows.csv is left"),
+        ('secrets = "sex"\nbins = 1', "`bins` takes 2 or more"),
+        ('secrets = "b"\ncolumns = ["a", "b"]', "has 8 columns, and `columns` names 2"),
+    ],
+)
+def test_a_wrong_description_is_refused_with_its_cause(load, text, cause):
+    with pytest.raises(InputError) as error:
+        load(FILES + text)
+    assert cause in str(error.value)
+
+
+def test_a_top_coded_number_is_not_dropped_in_silence(load):
+    CLINIC.assign(age=[*CLINIC.age[:-1], "90+"]).to_csv("rows.csv", index=False)
+    with pytest.raises(InputError, match=r"line 121: age '90\+' is not a number"):
+        load(f"{FILES}secrets.age.over = 40")
+
+
+@pytest.mark.parametrize("form", ["{}-01-20", "20/01/{}"])
+@pytest.mark.parametrize(
+    "rule", ["secrets.born.cuts = 1990", "secrets = 3\nwhere.born.over = 1990"]
+)
+def test_a_date_is_not_compared_with_a_year(load, form, rule):
+    CLINIC.assign(born=[form.format(1960 + n % 45) for n in ROWS]).to_csv("rows.csv", index=False)
+    with pytest.raises(InputError, match=r"line 2: born .* is a date"):
+        load(FILES + rule)
+
+
+@pytest.mark.parametrize(
+    ("values", "test", "warned"),
+    [
+        ("Female Male F M", 'is = "Female"', True),
+        ("y n yes no", 'is_not = "y"', True),
+        ("1 2 01 02", "is = 1", True),
+        ("Female Male F M", 'is = ["Female", "F"]', False),
+        ("1 10 11 2", "is = 1", False),
+    ],
+)
+def test_a_second_spelling_of_a_tested_value_is_warned_of(load, values, test, warned):
+    CLINIC.assign(sex=values.split() * 30).to_csv("rows.csv", index=False)
+    data = load(f"{FILES}secrets.sex.{test}")
+    assert any("another spelling" in each.text for each in data.warnings) == warned
+
+
+def test_a_point_that_may_group_thousands_is_refused_at_a_limit_in_the_thousands(load):
+    CLINIC.assign(pay=["950", "43.800", "2.125"] * 40).to_csv("rows.csv", index=False)
+    assert load(f"{FILES}secrets.pay.cuts = [3, 500]").secrets[0].classes == 3
+    with pytest.raises(InputError, match=r"line 3: pay '43\.800' has a point"):
+        load(f"{FILES}secrets.pay.cuts = [500, 30000]")
+
+
+def test_true_is_one_and_a_rare_none_is_said_to_be_a_gap(load):
+    CLINIC.assign(aid=["None", *["1", "0", "TRUE", "FALSE"] * 30][:120]).to_csv("rows.csv")
+    data = load(f"{FILES}secrets.aid.is = true")
+    assert classes(data.secrets[0]) == (["true", "other than true"] * 60)[:119]
+    assert "In aid, these count as missing: None." in data.notes
+
+
+@pytest.mark.parametrize("how", ["messy", "tabs, UTF-16", "R", "gzip", "parquet", "xlsx"])
+def test_a_table_is_the_same_however_it_is_saved(load, home, how):
+    labels = 'tasks.passed.is = 1\nsecrets.gender.is = "weiblich"'
+    people().to_csv("rows.csv", index=False)
+    SAVERS[how](people(), home / "other")
+    assert load(f'files = "other"\n{labels}').sha256() == load(FILES + labels).sha256()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        'files = ["parts/a.csv", "parts/b.tsv"]',
+        r"files = 'parts\*.?sv'",
+        'files = ["parts/a.csv", "parts/../parts/a.csv", "parts/b.tsv"]',
+        'files = "**/parts/**/*.?sv"',
+        'files = "whole.zip"',
+        'source = "parts.zip"\nfiles = ["a.csv", "b.tsv"]',
+    ],
+)
+def test_several_files_are_one_table_and_none_is_read_twice(load, home, files):
+    (home / "parts").mkdir()
+    CLINIC[:50].to_csv("parts/a.csv", index=False)
+    CLINIC[50:].iloc[:, ::-1].rename(columns=str.upper).to_csv("parts/b.tsv", sep="\t", index=False)
+    with zipfile.ZipFile("whole.zip", "w") as whole, zipfile.ZipFile("parts.zip", "w") as parts:
+        whole.write("rows.csv", "../rows.csv")
+        for name in ("parts/b.tsv", "parts/a.csv"):
+            parts.write(name)
+    assert load(f'{files}\nsecrets = "sex"').sha256() == load(f'{FILES}secrets = "sex"').sha256()
+
+
+def test_a_person_is_the_same_in_a_file_that_writes_ids_as_decimals(load):
+    CLINIC[::2].assign(patient=range(60)).to_csv("a.csv", index=False)
+    CLINIC[1::2].assign(patient=np.arange(60.0)).to_csv("b.csv", index=False)
+    assert load('files = "?.csv"\nperson = "patient"\nsecrets = "sex"').people == 60
+
+
+def test_a_backup_that_a_pattern_finds_is_warned_of(load):
+    CLINIC.to_csv("rows - Copy.csv", index=False)
+    assert "hold the same rows" in load('files = "*.csv"\nsecrets = "sex"').warnings[0].text
+
+
+def test_folders_tell_apart_files_of_one_name_in_a_source(load, home):
+    for year, rows in (("2019", CLINIC[:50]), ("2020", CLINIC[50:])):
+        (home / "years" / year).mkdir(parents=True)
+        rows.to_csv(f"years/{year}/rows.csv", index=False)
+    text = 'source = "years"\nsecrets = "sex"\nfiles = '
+    assert len(load(f'{text}"2020/rows.csv"')) == 70
+    assert len(load(f'{text}["2019/rows.csv", "2020/rows.csv"]')) == 120
+    other = load(f'{text}"2020/rows.csv"', source="years/2019")
+    assert "no 2020/rows.csv in 2019, so its only table" in other.warnings[0].text
+
+
+def test_a_first_row_of_words_or_of_0_and_1_is_no_header(load):
+    text = f'{FILES}columns = ["a", "b", "c"]\nmissing = "X"\nsecrets = "a"'
+    for rows in (CLINIC[["sex", "result"]], pd.DataFrame({"a": ROWS % 2, "b": 1 + ROWS % 3})):
+        rows.assign(c=["X", *ROWS[1:]]).to_csv("rows.csv", index=False, header=False)
+        assert len(load(text)) == 120
+
+
+def test_a_fault_in_one_of_several_files_names_that_file(load):
+    text = 'files = ["rows.csv", "more.csv"]\nsecrets.age.over = 40'
+    with pytest.raises(InputError, match=r"no file at .*more\.csv"):
+        load(text)
+    CLINIC.drop(columns="dose").to_csv("more.csv", index=False)
+    with pytest.raises(InputError, match="only one of them has dose"):
+        load(text)
+    CLINIC[:2].assign(age=[3, "old"]).to_csv("more.csv", index=False)
+    with pytest.raises(InputError, match=r"more\.csv, line 3: age 'old'"):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda frame: frame.to_csv("other.csv", index=False, header=False),
+        lambda frame: frame.to_csv("other.csv", header=False),
+        lambda frame: frame.set_axis(range(8), axis=1).to_csv("other.csv", index=False),
+        lambda frame: frame.iloc[:, ::-1].to_csv("other.csv", index=False),
+    ],
+    ids=["no header", "an index", "numbered", "its header, reordered"],
+)
+def test_columns_names_a_file_without_a_header_and_loses_no_row(load, save):
+    # A mark above numbers makes the first row look like a header.
+    marked = CLINIC.assign(dose=["X", *CLINIC.dose[1:]])
+    marked.to_csv("rows.csv", index=False)
+    save(marked)
+    roles = 'missing = "X"\nsecrets = "sex"\nfeatures = ["dose", "age"]'
+    data = load(f'files = "other.csv"\ncolumns = {list(CLINIC.columns)}\n{roles}')
+    assert (len(data), data.sha256()) == (120, load(FILES + roles).sha256())
