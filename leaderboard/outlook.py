@@ -8,7 +8,7 @@ from statistics import fmean
 from veilbench.core.formatting import count
 from veilbench.core.record import DefenseInfo
 from veilbench.core.shares import ONE_FIT, SEVERAL_FITS
-from veilbench.core.target import FOLDS
+from veilbench.core.spec import FOLDS
 from veilbench.report.external import doubt
 
 from .naming import names

@@ -10,7 +10,7 @@ from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
 from veilbench.core.formatting import comma_list
 from veilbench.core.record import Estimate, Leakage, Pairing, Record, Utility
-from veilbench.core.target import FOLDS
+from veilbench.core.spec import FOLDS
 from veilbench.core.versions import file_sha256
 from veilbench.datasets.described import is_description
 from veilbench.datasets.loader import LoadOptions

@@ -182,5 +182,7 @@ def _doubts(point: Point) -> list[str]:
     said = (*SAID_ELSEWHERE, *[WarningKind.WEAK_PROTOCOL] * (point.first.protocol == "paper"))
     # Each seed of an outside method is another set of files.
     records = point.records if point.first.defense.made_outside else [point.first]
-    found = (each.text for record in records for each in record.cautions if each.kind not in said)
+    found = (
+        each.text for record in records for each in record.coded_warnings if each.kind not in said
+    )
     return list(dict.fromkeys(found))

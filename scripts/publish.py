@@ -19,7 +19,7 @@ from veilbench.leaderboard.joining import standards
 from veilbench.leaderboard.papers.catalog import PAPERS
 from veilbench.leaderboard.papers.experiments import Evidence
 from veilbench.leaderboard.published import BOARDS, REPRODUCTION, for_the_papers, published_records
-from veilbench.runner.grids import read_grids, requests
+from veilbench.runner.grids import read_grids, specs_of
 from veilbench.runner.resolve import Request
 
 PLACES = 5
@@ -109,7 +109,7 @@ def main() -> None:
     check_same_data(everything)
     if any(record.scoring != SCORING for record in records):
         sys.exit(f"Publish only records of today's scoring version, {SCORING}.")
-    boards = [requests(read_grids(path)) for path in sorted(BOARDS.glob("*.toml"))]
+    boards = [specs_of(read_grids(path)) for path in sorted(BOARDS.glob("*.toml"))]
     fresh, run = for_the_boards(records, boards), {record.dataset.name for record in everything}
     # A record that leaves a board may still be a paper's.
     usable = for_the_papers([*everything, *store.load_all(BOARDS)[0]])

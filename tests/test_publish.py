@@ -11,7 +11,7 @@ from veilbench.leaderboard.papers.coavoux import plan
 from veilbench.leaderboard.papers.experiments import UNDEFENDED, Evidence
 from veilbench.leaderboard.published import BOARDS, REPRODUCTION, published_records
 from veilbench.runner.catalog import defenses
-from veilbench.runner.grids import read_grids, requests
+from veilbench.runner.grids import read_grids, specs_of
 
 NONE_ON_MOOC = "bench run --dataset mooc --defense none "
 (PAPERS_BLOG,) = (each for each in plan.experiments("blog".__eq__) if each.dataset == "blog")
@@ -118,7 +118,7 @@ def test_a_board_of_an_earlier_scoring_version_is_renewed_whole_or_not_at_all(
         'dataset = "mooc"\ndefense = "prediction"\nset.bins = [2, 4]'
     )
     evidence = Evidence(as_of_today(BOARDS))
-    new = [evidence.find(each) for each in requests(read_grids(publish.BOARDS / "b.toml"))]
+    new = [evidence.find(each) for each in specs_of(read_grids(publish.BOARDS / "b.toml"))]
     for number, record in enumerate(new):
         old = {"scoring": 1, "key": str(number) * 16, "created": "2020"}
         store.save(record.model_copy(update=old), publish.BOARDS)
@@ -133,7 +133,7 @@ def test_a_defense_new_to_an_older_board_waits_for_the_rest_of_it(publish, home,
     grid = publish.BOARDS / "b.toml"
     grid.write_text('dataset = "mooc"\ndefense = "prediction"\nset.bins = [2, 4]')
     published = as_of_today(BOARDS)
-    new = [Evidence(published).find(each) for each in requests(read_grids(grid))]
+    new = [Evidence(published).find(each) for each in specs_of(read_grids(grid))]
     for number, record in enumerate(new):
         old = {"scoring": 1, "key": str(number) * 16, "created": "2020"}
         store.save(record.model_copy(update=old), publish.BOARDS)

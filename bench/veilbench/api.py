@@ -7,20 +7,25 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from veilbench.core.attacker import Attacker
 from veilbench.core.defense import Defense
 from veilbench.core.errors import InputError
 from veilbench.core.plugin import Plugin
+from veilbench.core.spec import FileSpec, RunSpec
+from veilbench.datasets.loader import LoadOptions
 from veilbench.datasets.supplied import Data
 from veilbench.io import store
-from veilbench.release.audit import Audit, audit_frame
+from veilbench.release.audit import Auditor, audit_frame
 from veilbench.report.limits import Limits
-from veilbench.runner.evaluate import Sweep, run_request
-from veilbench.runner.grids import listed, read_grids, requests
-from veilbench.runner.resolve import Attack, Request, default_dataset
+from veilbench.runner.evaluate import evaluate, evaluate_spec, plan_sweep
+from veilbench.runner.executors import SweepOptions
+from veilbench.runner.grids import listed, read_grids, specs_of
+from veilbench.runner.resolve import default_dataset
 
 Names = str | Sequence[str]
 # A name, the path of a description, or a class.
 DatasetName = str | Path | type[Data]
+Attack = str | type[Attacker]
 Attacks = Attack | Sequence[Attack]
 
 
@@ -45,8 +50,8 @@ def run(
     """As `bench run`. The record is saved only if `results` names a folder."""
     attacks, folder = listed(_listed(attack), "attack"), None if results is None else Path(results)
     name = dataset or default_dataset()
-    request = Request(defense, attacks, name, encoder, settings or {}, folds, seed)
-    record = run_request(request, device, folder)
+    spec = RunSpec(defense, attacks, name, encoder, settings or {}, folds, seed)
+    record = evaluate_spec(spec, device, folder)
     if folder is not None:
         store.save(record, folder)
     return record.model_dump(mode="json")
@@ -68,13 +73,13 @@ def sweep(
     results: str | PathLike[str] = "results",
 ) -> list[dict[str, Any]]:
     """As `bench sweep`. Each setting has one value or a list. A failed cell's record says so."""
-    how = Sweep(Path(results), device, jobs, scheduler)
+    how = SweepOptions(device, jobs, scheduler)
     lists = {"defense": defense, "attack": attack, "dataset": dataset, "encoder": encoder}
     given = {key: _listed(each) for key, each in {**lists, "seed": seed}.items()}
     grids = read_grids(Path(grid) if grid else None, given | {"folds": folds, "set": settings})
-    runner = how.prepare(requests(grids), warnings.warn)
-    list(how.run(runner))
-    return [record.model_dump(mode="json") for record in runner.records]
+    plan = plan_sweep(specs_of(grids), Path(results), LoadOptions(device), warnings.warn)
+    list(evaluate(plan, how.workers(plan.runs)))
+    return [record.model_dump(mode="json") for record in plan.records]
 
 
 def audit(
@@ -101,11 +106,26 @@ def audit(
     """
     from veilbench.io.memory import framed
 
-    how = Audit(listed(_listed(attack), "attack"), folds, seed, device, Limits.of(fail_above))
+    limits = Limits.of(fail_above)
     frame, roles = framed(data, secret, task, person, text, recover)
     if not (roles.secrets or roles.recover):
         raise InputError("Name at least one secret, or give the texts to `recover`.")
-    record, _ = audit_frame(frame, replace(roles, bins=bins), encoder, how)
+    spec = FileSpec(
+        secrets=roles.secrets,
+        tasks=roles.tasks,
+        person=roles.person,
+        text=roles.text,
+        recover=roles.recover,
+        bins=bins,
+        encoder=encoder,
+        attacks=listed(_listed(attack), "attack"),
+        folds=folds,
+        seed=seed,
+        device=device,
+        fail_above=limits.every_secret,
+        named_limits=limits.named,
+    )
+    record, _ = audit_frame(frame, replace(roles, bins=bins), Auditor(spec))
     # An empty `leakage` must not be read as no leak.
     if record.status == "failed":
         raise RuntimeError(f"The audit failed. {record.error}")

@@ -32,7 +32,7 @@ def reproduce(
     as_json: Annotated[bool, Option("--json", help="Print the verdicts as JSON.")] = False,
 ) -> None:
     """Rerun a paper's experiments, and give a verdict on each of its claims."""
-    from veilbench.runner.evaluate import Sweep
+    from veilbench.runner.executors import SweepOptions
 
     from ..published import for_the_papers, published_records
     from .catalog import PAPERS
@@ -63,5 +63,5 @@ def reproduce(
     notice("A full run can take hours, and resumes if stopped. --published reads our records.")
     cells = [request for each in experiments for request in each.requests()]
     # A claim that does not hold is a finding, and no failure.
-    with swept(cells, Sweep(results, device, jobs, scheduler), dry_run, as_json) as records:
+    with swept(cells, results, SweepOptions(device, jobs, scheduler), dry_run, as_json) as records:
         deliver(Report(chosen, experiments, Evidence(records)))

@@ -7,8 +7,9 @@ from typing import Any
 
 from veilbench.core.record import Protocol, Record
 from veilbench.core.shares import Score, Share, Span, luck_in_metric
+from veilbench.core.spec import ALL
 from veilbench.runner import catalog
-from veilbench.runner.resolve import ALL, Request
+from veilbench.runner.resolve import Request
 
 PROTOCOLS: dict[Protocol, str] = {"paper": "The paper's protocol", "strict": "Our protocol"}
 

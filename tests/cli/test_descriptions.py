@@ -13,7 +13,7 @@ from veilbench.datasets.loader import LoadOptions
 from veilbench.evaluation.recording import blank_record
 from veilbench.runner import catalog
 from veilbench.runner.evaluate import loaded
-from veilbench.runner.grids import read_grids, requests
+from veilbench.runner.grids import read_grids, specs_of
 
 QUICK = "--defense none --attack linear --folds 1"
 DESCRIPTION = 'files = "rows.csv"\ntasks = "passed"\nsecrets = "gender"\n'
@@ -94,7 +94,7 @@ def test_paths_start_from_the_file_that_names_them(home):
     for name, rows in (("a", 70), ("b", 80)):
         describe(home / name, people(rows))
     (home / "a/grid.toml").write_text('dataset = ["mine.toml", "../b/mine.toml"]\ndefense = "none"')
-    cells = loaded(requests(read_grids(Path("a/grid.toml"))), LoadOptions())
+    cells = loaded(specs_of(read_grids(Path("a/grid.toml"))), LoadOptions())
     assert [len(dataset) for _, dataset in cells] == [70, 80]
 
 
@@ -106,7 +106,7 @@ def test_python_takes_a_path(home):
 
 def test_an_edit_that_shows_in_the_record_is_not_resumed_over(home):
     def key(frame, more=""):
-        (request,) = requests([{"dataset": describe(home, frame, more), "defense": "none"}])
+        (request,) = specs_of([{"dataset": describe(home, frame, more), "defense": "none"}])
         data = request.loader().load()
         return data.sha256(), blank_record(request.cell(), data, data.sha256()).key
 

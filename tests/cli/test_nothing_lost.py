@@ -73,7 +73,7 @@ from veilbench.release import output
 
 def stalls(path, *given):
     path.write_text("half of the rows")
-    print("writing", flush=True)
+    print("writing", file=sys.__stdout__, flush=True)
     sys.stdin.read()
 
 output.write_rows = stalls

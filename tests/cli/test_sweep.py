@@ -10,7 +10,7 @@ import veilbench
 from veilbench.core.parallel import Helpers
 from veilbench.evaluation import results
 from veilbench.runner import catalog, evaluate, jobs
-from veilbench.runner.grids import requests
+from veilbench.runner.grids import specs_of
 
 QUICK = "--attack linear --folds 1"
 SWEEP = f"sweep {QUICK} --jobs 1"
@@ -133,7 +133,7 @@ def test_a_full_disk_loses_no_record(bench, small_course, home, monkeypatch):
 
 @pytest.mark.parametrize("name", built_in_defenses())
 def test_each_default_grid_has_up_to_eight_distinct_settings(name):
-    defenses = [each.cell().defense for each in requests([{"defense": name}])]
+    defenses = [each.cell().defense for each in specs_of([{"defense": name}])]
     assert len(set(defenses)) == len(defenses) <= 8
     assert (len(defenses) > 2) == (name != "none")
     assert catalog.defenses()[name]() in defenses

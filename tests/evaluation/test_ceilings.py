@@ -14,7 +14,7 @@ from veilbench.release.audit import Audit
 from veilbench.report import gate
 from veilbench.report.limits import Limits
 from veilbench.report.proof import proof_lines
-from veilbench.runner.evaluate import run_cell
+from veilbench.runner.evaluate import evaluate_one
 
 
 class Signs(Defense):
@@ -137,7 +137,7 @@ def test_an_attack_above_the_ceiling_fails_the_run(monkeypatch):
             answers = {len(e): data.secrets[0].values[e] for e in (split.validation, split.test)}
             return lambda values: np.eye(2)[answers[len(values)]]
 
-    record = run_cell(dataclasses.replace(planned, attackers=(Peeks(),)), data)
+    record = evaluate_one(dataclasses.replace(planned, attackers=(Peeks(),)), data)
     assert (record.status, record.leakage) == ("failed", {})
     assert "above the ceiling" in record.error
 

@@ -5,7 +5,7 @@ from veilbench import Defense
 from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.evaluation.paper_protocol import UNDERSTATES, under_the_papers_protocol
 from veilbench.evaluation.recording import blank_record
-from veilbench.runner.evaluate import run_cell
+from veilbench.runner.evaluate import evaluate_one
 
 
 class Shrink(Defense):
@@ -31,8 +31,10 @@ def test_the_defense_fits_on_all_but_the_same_test_rows_and_noise_is_drawn_once(
 
 def test_it_misses_a_shrunken_leak_that_ours_finds_and_says_so():
     strict = cell(Shrink(), "linear")
-    ours, theirs = (run_cell(each, toy()) for each in (strict, under_the_papers_protocol(strict)))
+    ours, theirs = (
+        evaluate_one(each, toy()) for each in (strict, under_the_papers_protocol(strict))
+    )
     leak = theirs.leakage["secret"]
     assert leak.value < 0.6 < 0.88 < min(leak.undefended.value, ours.leakage["secret"].value)
     assert (theirs.protocol, theirs.attacks) == ("paper", ["plain-mlp"])
-    assert UNDERSTATES in theirs.cautions
+    assert UNDERSTATES in theirs.coded_warnings

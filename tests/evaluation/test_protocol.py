@@ -17,7 +17,7 @@ from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.evaluation.released_fold import release_rows
 from veilbench.runner import catalog
 from veilbench.runner import resolve as planning
-from veilbench.runner.evaluate import run_cell
+from veilbench.runner.evaluate import evaluate_one
 
 
 def with_other_rows(dataset, rows):
@@ -126,7 +126,7 @@ def test_an_attacker_that_memorises_wins_no_choice():
 
     planned = cell()
     planned = dataclasses.replace(planned, attackers=(Memoriser(), *planned.attackers))
-    leak = run_cell(planned, toy()).leakage["secret"]
+    leak = evaluate_one(planned, toy()).leakage["secret"]
     assert (leak.attack, leak.by_attack["memoriser"]) == ("linear", 0.5)
 
 
@@ -157,7 +157,7 @@ def test_a_constant_release_scores_chance_with_a_warning():
     ],
 )
 def test_a_broken_release_is_a_failed_cell(release, reason):
-    record = run_cell(cell(applying(release)), toy(200))
+    record = evaluate_one(cell(applying(release)), toy(200))
     assert (record.status, record.leakage, record.utility) == ("failed", {}, {})
     assert reason in record.error
 
@@ -202,7 +202,7 @@ def test_a_score_below_chance_is_flagged():
         def fit(self, lesson):
             return lambda values: np.outer(values[:, 1], [1, -1])
 
-    record = run_cell(dataclasses.replace(cell(), attackers=(Contrary(),)), toy())
+    record = evaluate_one(dataclasses.replace(cell(), attackers=(Contrary(),)), toy())
     assert "below-chance" in record.warning_kinds
 
 

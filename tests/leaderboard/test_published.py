@@ -10,9 +10,9 @@ from veilbench.leaderboard.joining import standards
 from veilbench.leaderboard.published import BOARDS, REPRODUCTION
 from veilbench.leaderboard.record_validation import flaws, mismatches
 from veilbench.runner import catalog
-from veilbench.runner.grids import read_grids, requests
+from veilbench.runner.grids import read_grids, specs_of
 
-WANTED = requests([grid for path in BOARDS.glob("*.toml") for grid in read_grids(path)])
+WANTED = specs_of([grid for path in BOARDS.glob("*.toml") for grid in read_grids(path)])
 
 
 @pytest.fixture(scope="module")

@@ -33,7 +33,7 @@ from veilbench.release.export import write_export
 from veilbench.release.external import Submission
 from veilbench.report.verdict import verdict
 from veilbench.runner import catalog
-from veilbench.runner.evaluate import run_cell, run_cells
+from veilbench.runner.evaluate import evaluate_now, evaluate_one
 from veilbench.runner.resolve import Request
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/export-format-1"
@@ -57,10 +57,10 @@ def exported(home, monkeypatch):
         def scored(attack="linear", beside_none=False):
             cells, data = Submission(Path("out"), "mine", [attack]).cells(LoadOptions())
             cells = [dataclasses.replace(e, utility_models=cell().utility_models) for e in cells]
-            records = list(run_cells(cells, data))
+            records = list(evaluate_now(cells, data))
             assert [each.error for each in records] == [None] * len(records)
             if beside_none:
-                return records[0], run_cell(
+                return records[0], evaluate_one(
                     dataclasses.replace(cells[0], defense=cell().defense), data
                 )
             return records[0] if len(records) == 1 else records

@@ -3,7 +3,7 @@ from made_tables import people
 
 from veilbench import Data, Defense
 from veilbench.core.errors import InputError
-from veilbench.runner.grids import read_grids, requests
+from veilbench.runner.grids import read_grids, specs_of
 from veilbench.runner.resolve import Request
 
 
@@ -64,7 +64,7 @@ def test_a_wrong_owner_gets_the_nearest_key(key):
 
 def test_a_defenses_grid_reaches_the_defense_alone(tmp_path):
     def swept(settings):
-        return [sizes(r) for r in requests([{"defense": Cut, "dataset": Sized, "set": settings}])]
+        return [sizes(r) for r in specs_of([{"defense": Cut, "dataset": Sized, "set": settings}])]
 
     assert swept({}) == [(1, 200), (2, 200)]
     assert swept({"dataset.size": [60, 90]}) == [(1, 60), (1, 90), (2, 60), (2, 90)]

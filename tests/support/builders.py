@@ -12,6 +12,7 @@ from veilbench.core.dataset import Dataset
 from veilbench.core.defense import Rows
 from veilbench.core.inputs import Table
 from veilbench.core.secrets import Attribute, Entities, Identity
+from veilbench.core.spec import RunSpec
 from veilbench.core.target import Task
 from veilbench.core.versions import is_built_in
 from veilbench.datasets.courses.clicks import Features, summarise
@@ -19,8 +20,8 @@ from veilbench.datasets.courses.simulator import simulate_course
 from veilbench.datasets.mooc import SimulatedClicks
 from veilbench.datasets.reviews_sim import SimulatedReviews
 from veilbench.runner.catalog import attackers, defenses
-from veilbench.runner.evaluate import run_cell
-from veilbench.runner.resolve import Request
+from veilbench.runner.evaluate import evaluate_one
+from veilbench.runner.resolve import resolve
 from veilbench.stats.metrics import log_likelihood
 
 
@@ -83,14 +84,14 @@ def some_clicks():
 def cell(defense="none", attack="linear", folds=1, seed=0, encoder=None, kind="table", **settings):
     """With a linear model alone for the tasks, which is quick."""
     name = defense if isinstance(defense, str) else "none"
-    made = Request(name, attack.split(","), None, encoder, settings, folds, seed, kind).cell()
+    made = resolve(RunSpec(name, attack.split(","), None, encoder, settings, folds, seed), kind)
     if not isinstance(defense, str):
         made = dataclasses.replace(made, defense=defense)
     return dataclasses.replace(made, utility_models=(attackers()["linear"](),))
 
 
 def score(dataset, *args, **kwargs):
-    record = run_cell(cell(*args, kind=dataset.inputs.kind, **kwargs), dataset)
+    record = evaluate_one(cell(*args, kind=dataset.inputs.kind, **kwargs), dataset)
     assert record.status == "ok", record.error
     return record
 

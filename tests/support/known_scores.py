@@ -30,7 +30,7 @@ from veilbench.core.versions import is_built_in
 from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.evaluation.paper_protocol import under_the_papers_protocol
 from veilbench.runner import catalog
-from veilbench.runner.evaluate import run_cell
+from veilbench.runner.evaluate import evaluate_one
 
 FILE = Path(__file__).parent.parent / "known_scores.json"
 # Processors round differently. These runs are too short for that to grow past this.
@@ -103,7 +103,7 @@ def cases():
         "identity and context": lambda: score(_identities(), attack="gaussian", folds=2),
         "all, with noise": lambda: score(toy(600), Blur(), "all"),
         "a rotation": lambda: score(long_tailed(), Rotation(), "gaussian"),
-        "the papers' protocol": lambda: run_cell(under_the_papers_protocol(cell()), toy(600)),
+        "the papers' protocol": lambda: evaluate_one(under_the_papers_protocol(cell()), toy(600)),
         "lstm on text": lambda: score(some_reviews(), **lstm),
         "attention on events": lambda: score(some_clicks(), encoder="lstm-attention", **lstm),
     }

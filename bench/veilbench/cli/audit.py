@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from typer import Exit
 
 from veilbench.cli import options
-from veilbench.cli.console import notice, progress, show, typed_command, warn
-from veilbench.core.formatting import comma_list
+from veilbench.cli.console import notice, progress, show, warn
 from veilbench.io.writing import check_apart, check_output
 
 if TYPE_CHECKING:
@@ -41,8 +40,7 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Find what your own table, embeddings or texts give away."""
-    from veilbench.io.formats import Source
-    from veilbench.release.audit import Audit, audit_file
+    from veilbench.release.audit import audit_file, source_of
     from veilbench.report.audit import audit_summary, next_steps, not_examined, opening
     from veilbench.report.html_report import HtmlReport
     from veilbench.report.limits import Limits
@@ -50,14 +48,34 @@ def audit(
     from veilbench.report.people import picked_out
     from veilbench.report.proof import proof_lines
 
-    roles = options.roles(secret, task, person, features, recover, known, text=text, bins=bins)
-    limits = Limits.parse(fail_above)
-    asked = comma_list(attack or ["all"]), folds, seed, device, limits, typed_command()
-    how = Audit(*asked, explains=explain, writes_risks=bool(risks))
-    source = Source(file, labels, encoding, sheet, on)
+    spec = options.file_spec(
+        file=file,
+        labels=labels,
+        on=on,
+        sheet=sheet,
+        encoding=encoding,
+        secret=secret,
+        task=task,
+        person=person,
+        features=features,
+        text=text,
+        recover=recover,
+        known=known,
+        bins=bins,
+        encoder=encoder,
+        attack=attack,
+        folds=folds,
+        seed=seed,
+        device=device,
+        fail_above=fail_above,
+        explain=explain,
+        risks=risks,
+        report=report,
+    )
+    limits, source = Limits.of_spec(spec), source_of(spec)
     check_side_files(source.paths, report, risks)
     with progress() as stages:
-        record, found_risks = audit_file(source, roles, encoder, how, stages)
+        record, found_risks = audit_file(spec, stages)
     if as_json:
         print(record.to_json())
         for note in (*picked_out(record.exposure), *not_examined(record), *record.notes):

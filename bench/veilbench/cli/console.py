@@ -1,6 +1,5 @@
 """Results go to standard output; progress and notices go to standard error."""
 
-import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -31,10 +30,6 @@ def notice(text: str) -> None:
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         notice(f"Warning: {warning}")
-
-
-def typed_command() -> str:
-    return shlex.join(["bench", *sys.argv[1:]])
 
 
 @contextmanager

@@ -14,17 +14,19 @@ from veilbench.core.inputs import Table, table_values
 from veilbench.core.plugin import Plugin, find
 from veilbench.core.release import Release, Scorer, is_row_independent, same
 from veilbench.core.secrets import Attribute, Entities
+from veilbench.core.spec import RunSpec
 from veilbench.core.target import Task
 from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.evaluation.predictions import as_logits
 from veilbench.evaluation.problem import Problem
 from veilbench.evaluation.run import Run
 from veilbench.runner import catalog
-from veilbench.runner.resolve import Request
+from veilbench.runner.resolve import resolve
 from veilbench.stats.arrays import Floats
 from veilbench.stats.rng import stream
 
 ROWS, WIDTH, MANY_CLASSES = 1000, 6, 40
+ROWS_PER_BAG = 10
 # The best possible is 0.92, and a test fold's error in noise is 0.04.
 LEAST_PLANTED_AUC, MOST_NOISE_GAP = 0.75, 0.15
 
@@ -48,15 +50,15 @@ def _dataset(leak: float = 2.0, rich: bool = False) -> Dataset:
     return Dataset("contract", Table(values), tuple(tasks), tuple(secrets), np.arange(ROWS))
 
 
-def defense_checks(cell: Run) -> dict[str, Check]:
+def defense_checks(run: Run) -> dict[str, Check]:
     rows = table_values(_dataset().inputs)[:200]
 
     def fit(rich: bool = False) -> Release:
-        return CrossValidation(_dataset(rich=rich), cell).fit(cell.defense)[0]
+        return CrossValidation(_dataset(rich=rich), run).fit(run.defense)[0]
 
     def release(fitted: Release, values: Floats) -> Floats:
-        with cell.defense.seeded(rng := stream("release")):
-            return fitted.apply(Table(values), rng)
+        with run.defense.seeded(rng := stream("release")):
+            return fitted.apply(Table(values), rng, np.arange(len(values)) // ROWS_PER_BAG)
 
     def finite(rich: bool) -> None:
         fitted = fit(rich)
@@ -71,21 +73,23 @@ def defense_checks(cell: Run) -> dict[str, Check]:
         fitted, advice = fit(), "Learn statistics in fit, not from the rows being released."
         _require(is_row_independent(lambda values: release(fitted, values), rows), advice)
 
-    return {
+    checks: dict[str, Check] = {
         "a vector of finite values, or gaps, for each row": lambda: finite(False),
         "many classes, several tasks and several secrets": lambda: finite(True),
         "the same seed gives the same release": repeatable,
-        "a row's release does not depend on its neighbours": independent,
     }
+    if not run.defense.per_bag:
+        checks["a row's release does not depend on its neighbours"] = independent
+    return checks
 
 
-def attacker_checks(cell: Run, attacker: Attacker) -> dict[str, Check]:
-    cell = replace(cell, attackers=(attacker,), blend=False)
+def attacker_checks(run: Run, attacker: Attacker) -> dict[str, Check]:
+    run = replace(run, attackers=(attacker,), blend=False)
 
     def fit(secret: int = 0) -> tuple[Scorer, Floats]:
-        study = CrossValidation(_dataset(rich=True), cell)
-        (released,), goal = study.release(study.fit(cell.defense)), study.dataset.secrets[secret]
-        question = Problem(released, goal, ("contract",), cell.defense)
+        cv = CrossValidation(_dataset(rich=True), run)
+        (released,), goal = cv.release(cv.fit(run.defense)), cv.dataset.secrets[secret]
+        question = Problem(released, goal, ("contract",), run.defense)
         lesson = question.lesson(attacker, question.candidates(attacker)[0], 1.0)
         (scorer,) = attacker.fit_many([lesson])
         scores = np.asarray(scorer(rows := lesson.validation.copy()))
@@ -98,8 +102,8 @@ def attacker_checks(cell: Run, attacker: Attacker) -> dict[str, Check]:
         _require(same(first(rows), second(rows)), "Take all randomness from lesson.rng.")
 
     def auc_on(leak: float) -> float:
-        study = CrossValidation(replace(_dataset(leak), tasks=()), cell)
-        return study.examine(cell.defense).leakage["secret"].value
+        cv = CrossValidation(replace(_dataset(leak), tasks=()), run)
+        return cv.examine(run.defense).leakage["secret"].value
 
     def finds() -> None:
         found = auc_on(2.0)
@@ -130,10 +134,10 @@ def check_plugin(name: str, settings: Mapping[str, Any]) -> dict[str, str | None
     known: dict[str, type[Plugin]] = {**catalog.attackers(), **catalog.defenses()}
     cls = find(name, known, Plugin, "defense or attacker")
     if issubclass(cls, Attacker):
-        request = Request(cls.aimed_at or "none", ["linear"], settings=settings, folds=1)
-        checks = attacker_checks(request.cell(), cls.configured({}))
+        spec = RunSpec(cls.aimed_at or "none", ["linear"], settings=settings, folds=1)
+        checks = attacker_checks(resolve(spec), cls.configured({}))
     elif issubclass(cls, Defense):
-        checks = defense_checks(Request(cls, ["linear"], settings=settings, folds=1).cell())
+        checks = defense_checks(resolve(RunSpec(cls, ["linear"], settings=settings, folds=1)))
     else:
         raise InputError(f"{name} is neither a defense nor an attacker.")
     results = {title: attempt(check) for title, check in checks.items()}

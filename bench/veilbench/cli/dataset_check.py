@@ -15,7 +15,7 @@ from veilbench.core.target import Target
 from veilbench.datasets.described import Described, built_in_tables, is_description, users_table
 from veilbench.io.roles import AssignedTable
 from veilbench.runner import catalog
-from veilbench.runner.resolve import check_keys, reaching, valid_keys
+from veilbench.runner.resolve import check_keys, settings_for, valid_keys
 from veilbench.stats.arrays import Floats, Ints, to_float32
 from veilbench.stats.rng import stream
 
@@ -43,7 +43,7 @@ def described(name: str, settings: Mapping[str, str]) -> Described | None:
     if cls is None:
         return None
     check_keys(settings, valid_keys({"dataset": cls}))
-    return cls.configured(reaching(settings, "dataset", cls))
+    return cls.configured(settings_for(settings, "dataset", cls))
 
 
 def examine(loader: Described) -> Examined:

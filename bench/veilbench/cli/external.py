@@ -28,15 +28,14 @@ def export(
     device: options.Device = "auto",
 ) -> None:
     """Write a dataset's folds, for a method that lives in other code."""
+    from veilbench.core.spec import RunSpec, as_argument
     from veilbench.release.export import EXAMPLE, score_command, write_export
-    from veilbench.runner.commands import as_argument
-    from veilbench.runner.resolve import Request, parse_settings
+    from veilbench.runner.resolve import parse_settings
 
     with progress() as stages:
         chosen = announced_default() if dataset is None else dataset
-        names = "none", ["linear"], chosen, encoder, parse_settings(settings)
-        request = Request(*names, folds, seed)
-        manifest = write_export(request, output, device, stages)
+        spec = RunSpec("none", ["linear"], chosen, encoder, parse_settings(settings), folds, seed)
+        manifest = write_export(spec, output, device, stages)
     notice(
         f"Wrote {count(manifest.folds, 'fold')} to {output}, with the rows' secrets. "
         "Its README.md says what to send back. To try it with a simple method:\n"
@@ -62,20 +61,20 @@ def score(
     ] = False,
 ) -> None:
     """Attack the vectors that a method made from an export."""
+    from veilbench.core.spec import ScoreSpec
     from veilbench.datasets.loader import LoadOptions
     from veilbench.io import store
     from veilbench.models.device import check_device
-    from veilbench.release.external import Submission
-    from veilbench.runner.evaluate import run_cells
+    from veilbench.release.external import runs_of_export
+    from veilbench.runner.evaluate import evaluate_now
 
-    given = {"description": description, "paper": paper}
-    about = {key: text for key, text in given.items() if text is not None}
-    submission = Submission(folder, name, comma_list(attack or ["all"]), dataset, folds, about)
+    attacks = comma_list(attack or ["all"])
+    spec = ScoreSpec(str(folder), name, attacks, dataset, folds, description, paper)
     check_device(device)
     with progress() as stages:
-        cells, data = submission.cells(LoadOptions(device, stages))
+        runs, data = runs_of_export(spec, LoadOptions(device, stages))
         store.check_writable(results)
-        done = [(each, save(each, results)) for each in run_cells(cells, data, device, stages)]
+        done = [(each, save(each, results)) for each in evaluate_now(runs, data, device, stages)]
     if as_json:
         listed = ",".join(record.to_json() for record, _ in done)
         print(listed if len(done) == 1 else f"[{listed}]")

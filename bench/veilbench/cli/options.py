@@ -9,7 +9,7 @@ from veilbench.core.errors import InputError
 from veilbench.core.formatting import comma_list
 
 if TYPE_CHECKING:
-    from veilbench.io.roles import Roles
+    from veilbench.core.spec import FileSpec
 
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of records.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to train.")]
@@ -93,24 +93,35 @@ Risks = Annotated[
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page to file.")]
 
 
-def roles(
-    secrets: list[str] | None,
-    tasks: list[str] | None,
-    person: str | None,
+def file_spec(
+    *,
+    secret: list[str] | None,
+    task: list[str] | None,
     features: list[str] | None,
     recover: list[str] | None,
     known: list[str] | None,
-    **more: Any,
-) -> "Roles":
-    from veilbench.io.roles import Roles
+    attack: list[str] | None,
+    fail_above: list[str] | None,
+    **plain: Any,
+) -> "FileSpec":
+    """Turns the flags of `bench audit` or `bench protect` into a specification."""
+    from veilbench.core.spec import ALL, FileSpec
+    from veilbench.report.limits import Limits
 
     if len(recover or ()) > 1:
         raise InputError("--recover takes one column. Audit each text on its own.")
-    more |= {"recover": recover[0] if recover else None, "known": comma_list(known)}
-    if not (secrets or recover or more["known"]):
-        raise InputError(
-            "Name what must not leak, with --secret COLUMN. With no labels, --recover COLUMN "
-            "tries to read a text's words back from its vector, and --known A,B counts who can be "
-            "picked out."
-        )
-    return Roles(secrets or (), tasks or (), person, comma_list(features) or None, **more)
+    if not (attacks := comma_list(attack or [ALL])):
+        raise InputError(f"--attack takes the names of attackers, or {ALL}.")
+    limits = Limits.parse(fail_above)
+    others: dict[str, Any] = {k: str(v) if isinstance(v, Path) else v for k, v in plain.items()}
+    return FileSpec(
+        secrets=secret or [],
+        tasks=task or [],
+        features=comma_list(features),
+        recover=recover[0] if recover else None,
+        known=comma_list(known),
+        attacks=attacks,
+        fail_above=limits.every_secret,
+        named_limits=limits.named,
+        **others,
+    )

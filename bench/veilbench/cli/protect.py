@@ -9,16 +9,14 @@ from typer import Exit, Option
 
 from veilbench.cli import options
 from veilbench.cli.audit import check_side_files, tell_verdict
-from veilbench.cli.console import notice, progress, show, typed_command, warn
+from veilbench.cli.console import notice, progress, show, warn
 from veilbench.core.errors import InputError
-from veilbench.core.formatting import comma_list, count
+from veilbench.core.formatting import comma_list, count, format_settings
 
 if TYPE_CHECKING:
     from veilbench.core.inputs import Table
     from veilbench.release.loading import Applied
     from veilbench.report.protection import Audits
-
-AUTO = "auto"
 
 
 def protect(
@@ -96,23 +94,46 @@ def protect(
         return _show_applied(applied, output)
     if defense is None:
         raise InputError("Give --defense to fit a release, or --load to apply a saved one.")
-    if defense == AUTO and (settings or not fail_above):
-        raise InputError(
-            "--defense auto chooses the settings, so takes no --set. It needs a limit to stay "
-            "within, such as --fail-above 0.6."
-        )
-    from veilbench.release.audit import Audit
-    from veilbench.release.protect import Saving, protect_file
+    from veilbench.release.protect import protect_file
     from veilbench.runner.resolve import parse_settings
 
-    roles = options.roles(secret, task, person, features, recover, known, text=text, bins=bins)
-    asked = comma_list(attack or ["all"]), folds, seed, device, limits, typed_command()
-    how = Audit(*asked, explains=explain, writes_risks=bool(risks))
-    request = None if defense == AUTO else how.request(defense, settings=parse_settings(settings))
+    spec = options.file_spec(
+        action="protect",
+        file=file,
+        labels=labels,
+        on=on,
+        sheet=sheet,
+        encoding=encoding,
+        secret=secret,
+        task=task,
+        person=person,
+        features=features,
+        text=text,
+        recover=recover,
+        known=known,
+        bins=bins,
+        encoder=encoder,
+        attack=attack,
+        folds=folds,
+        seed=seed,
+        device=device,
+        fail_above=fail_above,
+        explain=explain,
+        risks=risks,
+        report=report,
+        defense=defense,
+        settings=parse_settings(settings),
+        keep=comma_list(keep),
+        order=order,
+        prove=prove,
+        unseen_only=unseen_only,
+        output=output,
+        save=save,
+        overwrite=overwrite,
+    )
     check_side_files([*source.paths, *filter(None, [save])], report, risks, output)
     with progress() as stages:
-        saving = Saving(save, overwrite) if save else None
-        done = protect_file(source, roles, request, how, target, saving, stages, prove, encoder)
+        done = protect_file(spec, stages)
     if done.audits:
         _show_audits(done.audits, as_json)
     if risks and done.risks:
@@ -142,7 +163,7 @@ def _show_audits(audits: "Audits", as_json: bool) -> None:
 
     if not as_json:
         return show(audits.summary(), next_steps(audits.steps()))
-    print(audits.as_one_record().to_json())
+    print(audits.trial.to_json())
     for line in picked_out(audits.trial.exposure):
         notice(line)
     warn(dict.fromkeys(text for each in audits.by_place.values() for text in each.warnings))
@@ -164,7 +185,9 @@ def _show_applied(applied: "Applied", output: Path) -> None:
         _refuse()
     saved = applied.saved
     _show_written(applied.released, output)
-    notice(f"Defense: {saved.defense} {saved.settings}".rstrip())
-    for line in [f"Guarantee: {applied.guarantee}"] * bool(applied.guarantee) + applied.proof:
+    notice(f"Defense: {saved.defense} {format_settings(dict(saved.settings))}".rstrip())
+    if applied.guarantee:
+        notice(f"Guarantee: {applied.guarantee}")
+    for line in applied.proof:
         notice(line)
     warn(applied.warnings)

@@ -36,14 +36,23 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Score one defense against fresh attackers."""
-    from veilbench.runner.evaluate import run_request
-    from veilbench.runner.resolve import Request, parse_settings
+    from veilbench.core.spec import RunSpec
+    from veilbench.runner.evaluate import evaluate_spec
+    from veilbench.runner.resolve import parse_settings
 
     with progress() as stages:
         chosen = announced_default() if dataset is None else dataset
-        names = defense, comma_list(attack), chosen, encoder, parse_settings(settings)
-        request = Request(*names, folds, seed, protocol=protocol or "strict")
-        record = run_request(request, device, results, stages)
+        spec = RunSpec(
+            defense=defense,
+            attacks=comma_list(attack),
+            dataset=chosen,
+            encoder=encoder,
+            settings=parse_settings(settings),
+            folds=folds,
+            seed=seed,
+            protocol=protocol or "strict",
+        )
+        record = evaluate_spec(spec, device, results, stages)
     saved = save(record, results)
     if as_json:
         print(record.to_json())

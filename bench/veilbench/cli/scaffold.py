@@ -7,9 +7,9 @@ from pathlib import Path
 from string import Template
 
 from veilbench.core.errors import InputError, unknown
+from veilbench.core.spec import ALL
 from veilbench.io.writing import writing
 from veilbench.runner import catalog
-from veilbench.runner.resolve import ALL
 from veilbench.stats.rng import stream
 
 FOLDERS = {"defense": "defenses", "attack": "attacks"}

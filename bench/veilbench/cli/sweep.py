@@ -17,8 +17,8 @@ from veilbench.report.terminal import plain
 
 if TYPE_CHECKING:
     from veilbench.core.record import Record
-    from veilbench.runner.evaluate import Sweep
-    from veilbench.runner.resolve import Request
+    from veilbench.core.spec import RunSpec
+    from veilbench.runner.executors import SweepOptions
 
 INTERRUPTED = 130
 LISTS = "A defense that is given no list runs its default grid. Repeatable."
@@ -47,17 +47,17 @@ def sweep(
 ) -> None:
     """Run a grid of cells. Finished ones are never computed again."""
     from veilbench.report.listing import listing
-    from veilbench.runner.evaluate import Sweep
-    from veilbench.runner.grids import read_grids, requests
+    from veilbench.runner.executors import SweepOptions
+    from veilbench.runner.grids import read_grids, specs_of
     from veilbench.runner.resolve import parse_settings
 
     lists = {"defense": defense, "attack": attack, "dataset": dataset, "encoder": encoder}
     flags: dict[str, Any] = {key: each or None for key, each in {**lists, "seed": seed}.items()}
     flags |= {"folds": folds, "protocol": protocol, "set": parse_settings(settings)}
-    cells = requests(grids := read_grids(grid, flags))
+    specs = specs_of(grids := read_grids(grid, flags))
     if any("dataset" not in each for each in grids):
         announced_default()
-    with swept(cells, Sweep(results, device, jobs, scheduler), dry_run, as_json) as records:
+    with swept(specs, results, SweepOptions(device, jobs, scheduler), dry_run, as_json) as records:
         if as_json:
             print(f"[{','.join(record.to_json() for record in records)}]")
         else:
@@ -66,34 +66,37 @@ def sweep(
 
 @contextmanager
 def swept(
-    cells: Sequence["Request"], how: "Sweep", dry_run: bool, as_json: bool
+    specs: Sequence["RunSpec"], results: Path, how: "SweepOptions", dry_run: bool, as_json: bool
 ) -> Iterator[list["Record"]]:
-    """Gives the records to be shown, and then exits. A dry run or a stop exits at once."""
+    """Runs a sweep, yields its records to be shown, and exits. A dry run exits without yielding."""
+    from veilbench.datasets.loader import LoadOptions
+    from veilbench.runner.evaluate import evaluate, plan_sweep
+
     with progress() as stages:
-        runner = how.prepare(cells, notice, stages)
-    total, waiting = len(runner.records), len(runner.waiting)
+        plan = plan_sweep(specs, results, LoadOptions(how.device, stages), notice)
+    total, waiting = len(plan.runs), len(plan.waiting)
     notice(f"{count(total, 'cell')}: {total - waiting:,} done, {waiting:,} to run.")
     if dry_run:
-        listed = [(n not in runner.waiting, each.command) for n, each in enumerate(runner.records)]
+        listed = [(at in plan.finished, run.spec.command) for at, run in enumerate(plan.runs)]
         lines = (plain(f"{'done ' if done else 'to do'}  {line}").plain for done, line in listed)
         facts = [{"done": done, "command": line} for done, line in listed]
         print(json.dumps(facts, indent=1) if as_json else "\n".join(lines))
         raise Exit
     try:
-        _follow(how.run(runner), waiting)
+        _follow(evaluate(plan, how.workers(plan.runs)), waiting)
     except KeyboardInterrupt:
         notice("Stopped. Finished cells are saved, and the same command resumes.")
         raise Exit(INTERRUPTED) from None
     except OSError as error:
         notice(
             f"Error: stopped with no record lost, and the same command resumes. "
-            f"Cannot write to {how.folder}: {error.strerror or error}."
+            f"Cannot write to {results}: {error.strerror or error}."
         )
         raise Exit(1) from None
-    yield runner.records
-    if failed := sum(record.status == "failed" for record in runner.records):
+    yield plan.records
+    if failed := sum(record.status == "failed" for record in plan.records):
         notice(f"{count(failed, 'cell')} failed. The same command tries again.")
-    notice(f"Records: {how.folder}")
+    notice(f"Records: {results}")
     raise Exit(int(failed > 0))
 
 

@@ -90,7 +90,5 @@ class Defense(Plugin):
         for defense, rows in jobs:
             with defense.seeded(rows.rng) as were_used:
                 function = defense.fit(rows)
-                fitted.append(
-                    Release(function, used_global_generators=were_used(), per_bag=cls.per_bag)
-                )
+                fitted.append(Release(function, depends_on_seed=were_used()))
         return fitted

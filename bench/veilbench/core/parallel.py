@@ -1,19 +1,15 @@
-"""Keeping the libraries' thread pools out of each other's way.
-
-Worker processes, and sharing pieces of work with them.
-"""
+"""Controls the threads of numerical libraries, and runs tasks in worker processes."""
 
 import os
 import signal
 import sys
 import threading
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from multiprocessing import connection
 from typing import Any, TypeVar, cast
 
@@ -99,11 +95,11 @@ def _lifeline() -> tuple[Any, Any]:
     return connection.Pipe(duplex=False)
 
 
-def new_process(threads: int) -> Any:
-    """A pool of one, so that its death costs its own work and no other."""
+def _new_process(threads: int) -> Any:
+    """Starts a loky pool of one process, so that a crash loses only that process's task."""
     from joblib.externals.loky import ProcessPoolExecutor
 
-    # loky renews a worker whose memory has grown, between jobs, and nothing is lost.
+    # Between tasks, loky restarts a worker whose memory has grown. Nothing is lost by that.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     env = dict.fromkeys(THREAD_VARIABLES, str(threads))
     env["PYTHONIOENCODING"] = "utf-8:backslashreplace"
@@ -123,54 +119,81 @@ def _serve(sentinel: connection.Connection) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-class Helpers:
-    """Processes that take on some of this one's work. What one of them fails at is done here."""
+class WorkerCrashError(RuntimeError):
+    """The process that ran a task was killed, or ran out of memory."""
 
-    def __init__(self, count: int = 0, threads: int = 1) -> None:
-        # Each has a thread here that feeds it, one piece at a time.
-        self._each = [(new_process(threads), ThreadPoolExecutor(1)) for _ in range(count)]
 
-    def __len__(self) -> int:
-        return len(self._each)
+class ProcessPool(ThreadPoolExecutor):
+    """Runs tasks in worker processes. A crash of one process fails its own task and no other.
 
-    def start(self, work: Callable[[], Result]) -> "Future[Result]":
-        process, feeder = self._each[0]
-        return feeder.submit(lambda: process.submit(work).result())
+    Each thread of this pool passes tasks to a process of its own. It takes none until that process
+    has loaded its libraries, so until then the caller can still cancel a task and run it itself.
+    """
 
-    def share(self, pieces: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
-        """Each piece's number and result. A helper joins in as soon as it is free."""
-        waiting, given = deque(enumerate(pieces)), dict[int, "Future[Result]"]()
-        lock = threading.Lock()
+    def __init__(self, processes: int, threads_each: int) -> None:
+        super().__init__(processes, initializer=self._start_process)
+        self._threads_each, self._lock, self._is_closed = threads_each, threading.Lock(), False
+        # By the id of the thread that each serves.
+        self._processes: dict[int, Any] = {}
 
-        def feed(process: Any) -> None:
-            with suppress(Exception):
-                # A helper that is still starting would keep this process waiting.
-                process.submit(_get_ready).result()
-                while True:
-                    with lock:
-                        future = process.submit(waiting[-1][1])
-                        given[waiting.pop()[0]] = future
-                    future.result()
+    def submit(self, task: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        return super().submit(self._run, partial(task, *args, **kwargs))
 
-        for process, feeder in self._each if len(pieces) > 1 else ():
-            feeder.submit(feed, process)
-        try:
-            while True:
-                with lock:
-                    if not waiting:
-                        break
-                    number, piece = waiting.popleft()
-                yield number, piece()
-        finally:
-            with lock:
-                waiting.clear()
-        for number, future in given.items():
-            yield number, pieces[number]() if future.exception() else future.result()
-
-    def close(self) -> None:
-        for process, feeder in self._each:
-            feeder.shutdown(wait=False, cancel_futures=True)
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
+        """Cancels the waiting tasks, and kills the processes."""
+        super().shutdown(wait=False, cancel_futures=True)
+        with self._lock:
+            self._is_closed = True
+        for process in list(self._processes.values()):
             process.shutdown(kill_workers=True)
+
+    def _start_process(self) -> None:
+        # If the process cannot start, its first task fails too, and reports the cause.
+        with suppress(Exception):
+            self._run(_get_ready)
+
+    def _run(self, task: Callable[[], Result]) -> Result:
+        from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+        thread = threading.get_ident()
+        with self._lock:
+            if self._is_closed:
+                raise CancelledError
+            if thread not in self._processes:
+                self._processes[thread] = _new_process(self._threads_each)
+            process = self._processes[thread]
+        try:
+            result: Result = process.submit(task).result()
+        except Exception as error:
+            # The process may be unusable, so the next task gets a new one.
+            if not self._is_closed:
+                self._processes.pop(thread).shutdown(kill_workers=True)
+            if isinstance(error, TerminatedWorkerError):
+                raise WorkerCrashError from None
+            raise
+        return result
+
+
+def share_work(
+    tasks: Sequence[Callable[[], Result]], pool: Executor | None
+) -> Iterator[tuple[int, Result]]:
+    """Yields each task's index and result. This process and the pool work from opposite ends.
+
+    A task that fails in the pool is run again here.
+    """
+    futures: dict[int, Future[Result]] = {}
+    if pool:
+        futures = {index: pool.submit(tasks[index]) for index in range(len(tasks) - 1, 0, -1)}
+    try:
+        for index, task in enumerate(tasks):
+            future = futures.get(index)
+            if future is None or future.cancel() or future.exception():
+                yield index, task()
+            else:
+                yield index, future.result()
+    finally:
+        for future in futures.values():
+            future.cancel()
 
 
 def _get_ready() -> None:

@@ -6,7 +6,8 @@ import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, ClassVar, Literal
+from itertools import zip_longest
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -16,9 +17,12 @@ from pydantic import (
     SerializerFunctionWrapHandler,
     field_validator,
     model_serializer,
+    model_validator,
 )
 
-from veilbench.core.warnings import RunWarning, WarningKind
+from veilbench.core.migration import migrated
+from veilbench.core.spec import RunSpec, Spec
+from veilbench.core.warnings import RunWarning
 
 FORMAT = 1
 # The version of the protocol, the encoders and the built-in attackers. Raise it when a change to
@@ -27,17 +31,10 @@ SCORING = 5
 
 Protocol = Literal["strict", "paper"]
 
-# Records without `warning_kinds` hold these fixed phrases.
-_FIRST_WORDINGS = {
-    "The papers' protocol has one plain attacker": WarningKind.WEAK_PROTOCOL,
-    "even in the undefended data": WarningKind.NOTHING_TO_DEFEND,
-    "the release may be useless": WarningKind.NO_UTILITY,
-}
-
 
 class _Part(BaseModel):
     # Keys added by a later release are kept, so that adding one needs no new format.
-    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+    model_config = ConfigDict(extra="allow", frozen=True, allow_inf_nan=False)
 
 
 class _Sparse(_Part):
@@ -255,8 +252,12 @@ class Leakage(_Scored):
     # Of a file that was audited, by the values of `SideChannelKind`.
     side_channels: dict[str, SideChannel] = Field(default_factory=dict)
 
-    def withdraw_ceiling(self, reason: NoCeiling) -> None:
-        self.ceiling, self.proof, self.no_ceiling = None, None, reason.value
+    def with_ceiling_of(self, other: "Leakage") -> Self:
+        keys = {"ceiling": other.ceiling, "proof": other.proof, "no_ceiling": other.no_ceiling}
+        return self.model_copy(update=keys)
+
+    def without_ceiling(self, reason: NoCeiling) -> Self:
+        return self.model_copy(update={"ceiling": None, "proof": None, "no_ceiling": reason.value})
 
     def ceiling_among(self, tries: int) -> float | None:
         """Raised, so that it still holds for whichever of so many records is picked."""
@@ -372,6 +373,8 @@ class Tried(_Part):
 
     defense: str
     settings: str
+    # The same settings as data. Old records lack them.
+    values: dict[str, Any] = {}
     kept: float
     useful: bool
     # By the names of the limits, and how far the worst is over its own.
@@ -470,6 +473,8 @@ class Record(_Sparse):
     status: Literal["ok", "failed"]
     error: str | None = None
     protocol: Protocol
+    # None only in an old record whose command is no `bench run` or `bench score`.
+    spec: Annotated[Spec, Field(discriminator="action")] | None = None
     command: str
     dataset: DatasetInfo
     encoder: EncoderInfo
@@ -500,18 +505,16 @@ class Record(_Sparse):
     versions: dict[str, str]
     created: str
 
-    @property
-    def cautions(self) -> list[RunWarning]:
-        if len(self.warning_kinds) == len(self.warnings):
-            return list(map(RunWarning, self.warning_kinds, self.warnings))
-        return [
-            RunWarning(next((k for words, k in _FIRST_WORDINGS.items() if words in text), ""), text)
-            for text in self.warnings
-        ]
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, content: Any) -> Any:
+        return migrated(content)
 
-    def set_cautions(self, cautions: Sequence[RunWarning]) -> None:
-        self.warnings = [each.text for each in cautions]
-        self.warning_kinds = [each.kind for each in cautions]
+    @property
+    def coded_warnings(self) -> list[RunWarning]:
+        """Each warning with its kind."""
+        pairs = zip_longest(self.warning_kinds[: len(self.warnings)], self.warnings, fillvalue="")
+        return [RunWarning(kind, text) for kind, text in pairs]
 
     @property
     def general_attackers(self) -> tuple[str, ...]:
@@ -536,10 +539,28 @@ class Record(_Sparse):
         return tuple(self.conditions_by_name.values())
 
     def was_set(self, key: str) -> bool:
-        """Whether its command gives this setting of the defense."""
-        return any(f" {each}=" in self.command for each in (key, f"defense.{key}"))
+        """Checks whether this setting of the defense was given, and not left at its default."""
+        given = self.spec.settings if isinstance(self.spec, RunSpec) else {}
+        return key in given or f"defense.{key}" in given
 
     def to_json(self) -> str:
         """Indented, but with each list of numbers on one line."""
         text = json.dumps(self.model_dump(mode="json"), indent=1)
         return re.sub(r"\[\n[-+\d\s.,e]*\]", lambda found: "".join(found[0].split()), text)
+
+
+class ProtectRecord(Record):
+    """The record of `bench protect`. Its own scores are those of the defense on new rows."""
+
+    # The audits of the file as written, and of the rows that --prove held out of the fit.
+    fitted_rows: Record | None = None
+    unseen_rows: Record | None = None
+    file_is_proved: bool = False
+
+
+def warning_keys(warnings: Sequence[RunWarning]) -> dict[str, Any]:
+    """Returns the two keys under which a record stores these warnings."""
+    return {
+        "warnings": [each.text for each in warnings],
+        "warning_kinds": [each.kind for each in warnings],
+    }

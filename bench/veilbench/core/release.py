@@ -41,10 +41,12 @@ class Release:
     adversaries: Mapping[str, Scorer] = field(default_factory=dict)
     # Figures for the record, which must describe no single person.
     found: Mapping[str, float] = field(default_factory=dict)
-    # Whether the fit drew from torch, `random` or NumPy's global generator.
-    used_global_generators: bool = False
+    # Whether another seed can give quite another release.
+    depends_on_seed: bool = False
     # What the user should be told about this fit.
     warnings: tuple[str, ...] = ()
+    # Whether each released column still stands for the input column in its place.
+    keeps_columns: bool = False
     # Whether `function` is called once for each bag, which holds the rows of one person.
     per_bag: bool = False
 

@@ -9,7 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from veilbench.core.target import FOLDS, Attempt, FoldRows, NonClassTarget
+from veilbench.core.spec import FOLDS
+from veilbench.core.target import Attempt, FoldRows, NonClassTarget
 from veilbench.stats.arrays import Floats, Ints
 from veilbench.stats.intervals import Sampling, ScoredRows
 from veilbench.stats.metrics import mean_of

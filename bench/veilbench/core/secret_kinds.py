@@ -9,5 +9,5 @@ SECRETS = {kind.title: kind for kind in (Attribute, Entities, Identity, Words)}
 
 
 def kind_of(leak: Leakage) -> type[Secret]:
-    """An entry without `goal` shows an identity by its curve."""
-    return SECRETS.get(leak.goal, Identity if leak.top_k else Attribute)
+    """Returns the class of a record's secret. A kind that is unknown here reads as an attribute."""
+    return SECRETS.get(leak.goal, Attribute)

@@ -14,7 +14,8 @@ import numpy as np
 
 from veilbench.core.errors import InputError
 from veilbench.core.record import Leakage
-from veilbench.core.target import FOLDS, Details, Group, Secret, SplitRule, Target
+from veilbench.core.spec import FOLDS
+from veilbench.core.target import Details, Group, Secret, SplitRule, Target
 from veilbench.stats.arrays import Bools, Floats, Ints, Rng, number_by_appearance
 from veilbench.stats.ceilings import (
     Bound,

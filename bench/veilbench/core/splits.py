@@ -7,7 +7,7 @@ import scipy
 
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
-from veilbench.core.target import FOLDS
+from veilbench.core.spec import FOLDS
 from veilbench.core.vocabulary import number_near_copies
 from veilbench.core.words import Words
 from veilbench.stats.arrays import Bools, Ints

@@ -24,7 +24,6 @@ from veilbench.stats.metrics import (
     tpr_at_1_percent_fpr,
 )
 
-FOLDS = 5
 UNLABELLED = -1
 
 

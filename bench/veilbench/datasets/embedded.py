@@ -13,7 +13,8 @@ from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
 from veilbench.core.inputs import Texts, cleaned, number_identical
 from veilbench.core.retrieval import Neighbours, Search
-from veilbench.core.target import FOLDS, Target
+from veilbench.core.spec import FOLDS
+from veilbench.core.target import Target
 from veilbench.core.vocabulary import number_near_copies, words_of
 from veilbench.datasets.corpus import Corpus
 from veilbench.datasets.loader import FromFiles, LoadOptions

@@ -1,6 +1,6 @@
 """The attacker who sees nothing but the task labels.
 
-What every score is shown beside. Found once for all the defenses of a study.
+What every score is shown beside. Found once for all the defenses that share their folds.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from veilbench.core.attacker import Attacker, Lesson
 from veilbench.core.inputs import Texts
 from veilbench.core.record import Attention, Measured
 from veilbench.core.release import Release, Scorer
-from veilbench.evaluation.cross_validation import CrossValidation, ReleaseScores
+from veilbench.evaluation.cross_validation import CrossValidation, ReleaseScores, RunResult
 from veilbench.evaluation.measure import ByRule, by_model_selection
 from veilbench.evaluation.predictions import Predictions, by_frequency, with_context
 from veilbench.evaluation.problem import Problem
@@ -52,49 +52,54 @@ class Baselines:
     attention: Attention | None
     device: str
 
+    @property
+    def as_result(self) -> RunResult:
+        """The result of a run that has no defense."""
+        return RunResult(self.named["undefended"], self.attention)
 
-def find_baselines(study: CrossValidation) -> Baselines:
-    notes = study.notes
-    named = {"chance": chance(study), "undefended": study.undefended}
-    if study.dataset.context:
-        named["context"] = _by_rule(study, lambda each: with_context(each, by_frequency(each)))
+
+def find_baselines(cv: CrossValidation) -> Baselines:
+    notes = cv.notes
+    named = {"chance": chance(cv), "undefended": cv.undefended}
+    if cv.dataset.context:
+        named["context"] = _by_rule(cv, lambda each: with_context(each, by_frequency(each)))
     without_labels = named.get("context", named["chance"]).leakage
-    named["label_only"] = ReleaseScores({}, label_only(study) or without_labels, {})
-    named["words"] = ReleaseScores({}, _words(study), {})
-    return Baselines(named, notes, study.attention(study.no_defense), study.device)
+    named["label_only"] = ReleaseScores({}, label_only(cv) or without_labels, {})
+    named["words"] = ReleaseScores({}, _words(cv), {})
+    return Baselines(named, notes, cv.attention(cv.no_defense), cv.device)
 
 
-def chance(study: CrossValidation) -> ReleaseScores:
-    return _by_rule(study, by_frequency)
+def chance(cv: CrossValidation) -> ReleaseScores:
+    return _by_rule(cv, by_frequency)
 
 
-def label_only(study: CrossValidation) -> dict[str, Measured]:
+def label_only(cv: CrossValidation) -> dict[str, Measured]:
     """What the answers to the tasks give away. A release that serves them cannot hide it."""
-    if all(task.unseen for task in study.dataset.labelled.tasks):
+    if all(task.unseen for task in cv.dataset.labelled.tasks):
         return {}
     solve = by_model_selection([LabelCounts()], blend=False)
-    return study.measure(_labels_as_release(study), study.dataset.secrets, solve)
+    return cv.measure(_labels_as_release(cv), cv.dataset.secrets, solve)
 
 
-def _words(study: CrossValidation) -> dict[str, Measured]:
-    secrets, is_text = study.dataset.labelled.secrets, isinstance(study.dataset.inputs, Texts)
-    if not (secrets and is_text) or study.cell.encoder.shares_the_text:
+def _words(cv: CrossValidation) -> dict[str, Measured]:
+    secrets, is_text = cv.dataset.labelled.secrets, isinstance(cv.dataset.inputs, Texts)
+    if not (secrets and is_text) or cv.run.encoder.shares_the_text:
         return {}
-    progress = study.stages("Attacking the words")
+    progress = cv.stages("Attacking the words")
     progress(0)
-    solve = ByRule(study.words.guess)
-    found = study.measure(_labels_as_release(study), secrets, solve)
+    solve = ByRule(cv.words.guess)
+    found = cv.measure(_labels_as_release(cv), secrets, solve)
     progress(1)
     return found
 
 
-def _by_rule(study: CrossValidation, rule: Callable[[Problem], Predictions]) -> ReleaseScores:
-    folds, solve = _labels_as_release(study), ByRule(rule)
-    utility = study.measure(folds, study.dataset.tasks, solve)
-    return ReleaseScores(utility, study.measure(folds, study.dataset.secrets, solve), {})
+def _by_rule(cv: CrossValidation, rule: Callable[[Problem], Predictions]) -> ReleaseScores:
+    folds, solve = _labels_as_release(cv), ByRule(rule)
+    utility = cv.measure(folds, cv.dataset.tasks, solve)
+    return ReleaseScores(utility, cv.measure(folds, cv.dataset.secrets, solve), {})
 
 
-def _labels_as_release(study: CrossValidation) -> list[ReleasedFold]:
-    told = [task.values for task in study.dataset.labelled.tasks if not task.unseen]
-    labels = np.column_stack(told or [np.zeros(len(study.dataset), int)]).astype(np.float64)
-    return [release_rows(Release(), labels, split, stream()) for split in study.splits]
+def _labels_as_release(cv: CrossValidation) -> list[ReleasedFold]:
+    told = [task.values for task in cv.dataset.labelled.tasks if not task.unseen]
+    labels = np.column_stack(told or [np.zeros(len(cv.dataset), int)]).astype(np.float64)
+    return [release_rows(Release(), labels, split, stream()) for split in cv.splits]

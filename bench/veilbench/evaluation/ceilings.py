@@ -1,18 +1,19 @@
 """Each secret's ceiling, from the released values of the rows that the defense never saw."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 
 from veilbench.core.dataset import Dataset
-from veilbench.core.record import NoCeiling, Proof, Record
+from veilbench.core.record import Leakage, Measured, NoCeiling, Proof
 from veilbench.core.splits import units
 from veilbench.core.target import Secret
 from veilbench.core.warnings import WarningKind
 from veilbench.evaluation.balance import BALANCE
 from veilbench.evaluation.released_fold import ReleasedFold
+from veilbench.evaluation.run import Run
 from veilbench.stats.arrays import Floats, Ints
 from veilbench.stats.ceilings import RISK, number_alike, rounded_up
 
@@ -92,24 +93,32 @@ def _by_sample(
     return Ceiling(rounded_up(fmean(bound.ceiling(risk) for bound in every)), proof)
 
 
-def withdraw_unsound(record: Record) -> None:
-    """Takes back the ceilings whose premises the finished record puts in doubt."""
-    doubts = {WarningKind.UNSURE_MATCH}
+def is_unexamined(run: Run, dataset: Dataset) -> bool:
+    """Checks whether what is shared may hold more than was examined, which voids a ceiling."""
+    kinds = {each.kind for each in dataset.warnings}
+    if WarningKind.UNSURE_MATCH in kinds:
+        return True
     # A defense releases only what it read, but an audited file is shared whole.
-    is_whole = record.defense.name == "none"
-    doubts |= {WarningKind.PARTLY_READ} if is_whole else set()
-    left_out = sum(record.dataset.dropped.values())
-    lacks_rows = is_whole and left_out > MOST_LEFT_OUT * (record.dataset.rows + left_out)
-    for leak in record.leakage.values():
-        if leak.ceiling is not None and (lacks_rows or doubts.intersection(record.warning_kinds)):
-            leak.withdraw_ceiling(NoCeiling.UNEXAMINED)
-        elif leak.ceiling is not None and leak.by_attack.get(BALANCE, 0) > leak.ceiling:
-            leak.withdraw_ceiling(NoCeiling.BALANCED)
+    if run.name != "none":
+        return False
+    left_out = sum(dataset.dropped.values())
+    return WarningKind.PARTLY_READ in kinds or left_out > MOST_LEFT_OUT * (len(dataset) + left_out)
 
 
-def contradiction(record: Record) -> str | None:
-    """An attack on single rows that is clearly above its own ceiling."""
-    for name, leak in record.leakage.items():
+def sound_ceiling(
+    ceiling: Ceiling | NoCeiling, attacks: Measured, unexamined: bool
+) -> Ceiling | NoCeiling:
+    """Returns the ceiling, or the reason why its premises do not hold."""
+    if not isinstance(ceiling, Ceiling):
+        return ceiling
+    if unexamined:
+        return NoCeiling.UNEXAMINED
+    return NoCeiling.BALANCED if attacks.by_model.get(BALANCE, 0) > ceiling.value else ceiling
+
+
+def contradiction(leakage: Mapping[str, Leakage]) -> str | None:
+    """Describes an attack on single rows that is clearly above its own ceiling, if there is one."""
+    for name, leak in leakage.items():
         for found in filter(None, (leak, leak.own_adversary_estimate)):
             # A ceiling from ε has no margin, so one honest interval in forty would lie above it.
             reaches = 2 if leak.proof and leak.proof.epsilon is not None else 1

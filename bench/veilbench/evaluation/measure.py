@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from veilbench.core.attacker import Attacker
 from veilbench.core.dataset import Dataset
 from veilbench.core.defense import Defense
-from veilbench.core.parallel import Helpers, one_thread
+from veilbench.core.parallel import one_thread, share_work
 from veilbench.core.progress import Progress, unreported
 from veilbench.core.record import Measured
 from veilbench.core.splits import units
@@ -65,6 +66,8 @@ class ReleasedFolds:
     folds: Sequence[ReleasedFold]
     seed: int
     defense: Defense | None = None
+    # What progress messages call it.
+    name: str = "the undefended data"
 
     def without_source(self) -> "ReleasedFolds":
         return replace(self, folds=[replace(each, source=None) for each in self.folds])
@@ -77,13 +80,13 @@ def measure(
     solve: Solver,
     device: str,
     progress: Progress = unreported,
-    helpers: Helpers | None = None,
+    pool: Executor | None = None,
     finds_risks: bool = False,
     bag_attackers: Sequence[Attacker] = (),
 ) -> list[dict[str, Measured]]:
     """Scores each goal on each release: on single rows and, for a secret, on whole people.
 
-    On a GPU the folds' models train side by side, and on a CPU `helpers` take some folds.
+    On a GPU the folds' models train side by side, and on a CPU the `pool` takes some folds.
     """
     goals, person = [goal for goal in goals if goal.scored], dataset.person
     threat = BagThreat(bag_attackers, dataset.shows_sizes, dataset.shows_order)
@@ -112,7 +115,7 @@ def measure(
     pieces = [partial(_marked, [a for at in g for a in asked(*at)], solve, person) for g in groups]
     marks: defaultdict[tuple[int, str], dict[int, list[FoldScores]]] = defaultdict(dict)
     progress(0)
-    for done, (_, found) in enumerate((helpers or Helpers()).share(pieces), 1):
+    for done, (_, found) in enumerate(share_work(pieces, pool), 1):
         for (number, name, fold), own in found:
             marks[number, name].setdefault(fold, []).append(own)
         progress(done / len(pieces))

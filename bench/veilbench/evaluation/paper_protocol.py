@@ -31,12 +31,12 @@ class PlainMlp(Attacker):
         return fit_classifiers(lessons, lambda lesson: recipe)
 
 
-def under_the_papers_protocol(cell: Run) -> Run:
+def under_the_papers_protocol(run: Run) -> Run:
     return replace(
-        cell,
+        run,
         protocol="paper",
         summarises_bags=False,
         attackers=(PlainMlp(),),
         utility_models=(PlainMlp(),),
-        warnings=(*cell.warnings, UNDERSTATES),
+        warnings=(*run.warnings, UNDERSTATES),
     )

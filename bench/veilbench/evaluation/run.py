@@ -1,44 +1,66 @@
-"""One unit of work, as plain data."""
+"""A run: a specification whose names have been resolved to configured plug-ins."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Protocol
 
+from veilbench.core import record
 from veilbench.core.attacker import Attacker
+from veilbench.core.dataset import Dataset
 from veilbench.core.defense import Defense
 from veilbench.core.encoder import Encoder
 from veilbench.core.plugin import Plugin
-from veilbench.core.record import NoCeiling, Protocol
+from veilbench.core.spec import FOLDS, Spec
+from veilbench.core.splits import Split
 from veilbench.core.warnings import RunWarning
+from veilbench.evaluation.released_fold import ReleasedFold
+from veilbench.stats.arrays import Floats
 
 
-@dataclass(frozen=True)
-class Origin:
-    """What is known of how an audit's rows were made."""
+class Lookup(Protocol):
+    """A release that is looked up by row, because another program has already made it."""
 
-    epsilon: float | None = None
-    no_ceiling: NoCeiling | None = None
+    @property
+    def info(self) -> record.DefenseInfo:
+        """What the record says of the method."""
+
+    def release(
+        self, dataset: Dataset, seed: int, splits: list[Split], undefended: list[Floats]
+    ) -> tuple[list[ReleasedFold], list[RunWarning]]:
+        """Returns the released rows of each fold, and warnings about them."""
 
 
 @dataclass(frozen=True)
 class Run:
+    """Everything that is needed to evaluate one release, apart from the data."""
+
+    spec: Spec
     encoder: Encoder
     defense: Defense
     attackers: tuple[Attacker, ...]
-    # Fresh models for the tasks. They do not vary with the attackers, so utility is comparable.
+    # The models for the tasks. They do not vary with the attackers, so that utility is comparable.
     utility_models: tuple[Attacker, ...]
-    # Whether the attackers may also join forces.
-    blend: bool = False
-    # Whether they hold all the released rows at once, as the reader of a file does.
-    whole_file: bool = False
-    # Whether to find who is most at risk in the undefended rows, as an audit does.
-    finds_risks: bool = False
-    # Whether they are also trained on summaries of each person's rows.
-    summarises_bags: bool = True
-    folds: int = 5
+    # Evaluated in place of the defense, which is then `none`.
+    lookup: Lookup | None = None
+    folds: int = FOLDS
     seed: int = 0
-    protocol: Protocol = "strict"
-    command: str = ""
+    protocol: record.Protocol = "strict"
     warnings: tuple[RunWarning, ...] = ()
-    origin: Origin = field(default_factory=Origin)
+    # Whether the average of the best attackers is tried too.
+    blend: bool = False
+    # Whether attackers hold all the released rows at once, as the recipient of a file does.
+    whole_file: bool = False
+    # Whether attackers are also trained on summaries of each person's rows.
+    summarises_bags: bool = True
+    # Whether a user's rows are attacked as they are. Each row's risk is then measured too.
+    is_audit: bool = False
+    # For rows that are already released: the ε of their noise, or why they can have no ceiling.
+    epsilon: float | None = None
+    no_ceiling: record.NoCeiling | None = None
+
+    @property
+    def name(self) -> str:
+        """The name of the method that is evaluated."""
+        return self.lookup.info.name if self.lookup else self.defense.name
 
     @property
     def plugins(self) -> tuple[Plugin, ...]:
@@ -46,9 +68,11 @@ class Run:
 
     @property
     def general_attackers(self) -> tuple[Attacker, ...]:
-        """Those that are set on the undefended data."""
+        """The attackers of the undefended data: those that are not aimed at one defense."""
         return tuple(each for each in self.attackers if not each.aimed_at) or self.utility_models
 
     @property
     def is_baseline(self) -> bool:
-        return self.defense.changes_nothing and self.attackers == self.general_attackers
+        """Whether its scores are those of the undefended baseline, so that it needs no own work."""
+        is_undefended = self.defense.changes_nothing and self.lookup is None
+        return is_undefended and self.attackers == self.general_attackers

@@ -26,9 +26,13 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"Cannot write records to {folder}: {reason}.") from None
 
 
+def file_name(dataset: str, defense: str, key: str) -> str:
+    title = re.sub(r"[^\w-]+", "-", f"{dataset}_{defense}")[:80]
+    return f"{title}_{key}.json"
+
+
 def path_of(record: Record, folder: Path) -> Path:
-    title = re.sub(r"[^\w-]+", "-", f"{record.dataset.name}_{record.defense.name}")[:80]
-    return folder / f"{title}_{record.key}.json"
+    return folder / file_name(record.dataset.name, record.defense.name, record.key)
 
 
 def save(record: Record, folder: Path) -> Path:

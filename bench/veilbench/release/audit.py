@@ -1,22 +1,28 @@
-"""A user's own rows, through the same protocol as any dataset."""
+"""Audits a user's own rows, by the same evaluation as any dataset."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from veilbench.core.dataset import Dataset
-from veilbench.core.defense import Defense
 from veilbench.core.errors import InputError
 from veilbench.core.inputs import Table
 from veilbench.core.parallel import cores, cores_limited
 from veilbench.core.progress import Stages, quietly
-from veilbench.core.record import Exposure, NoCeiling, Record, SideChannelKind
-from veilbench.core.target import FOLDS
-from veilbench.core.warnings import WarningKind
-from veilbench.evaluation.recording import blank_record
-from veilbench.evaluation.run import Origin, Run
+from veilbench.core.record import (
+    Exposure,
+    NoCeiling,
+    Record,
+    SideChannelKind,
+    Verdict,
+    warning_keys,
+)
+from veilbench.core.spec import ALL, FOLDS, FileSpec, Name, RunSpec
+from veilbench.core.warnings import RunWarning
+from veilbench.evaluation.recording import Recorder
+from veilbench.evaluation.run import Run
 from veilbench.io.formats import Source
 from veilbench.io.frame import Frame
 from veilbench.io.groups import Grouped
@@ -25,17 +31,17 @@ from veilbench.io.shared_file import SharedFile, as_audited
 from veilbench.models.device import check_device
 from veilbench.release.explain import check_explainable, explain
 from veilbench.release.risks import Risks
-from veilbench.release.side_channels import Probe, add_side_channels
+from veilbench.release.side_channels import Probe, attack_side_channels
 from veilbench.report import gate
 from veilbench.report.limits import Limits
 from veilbench.runner import catalog
-from veilbench.runner.evaluate import run_cell
-from veilbench.runner.resolve import ALL, Attack, Request
+from veilbench.runner.evaluate import evaluate_one
+from veilbench.runner.resolve import resolve
 
 # A large table's test fold is large too, so fewer folds give as narrow an interval.
 VALUES_PER_AUDIT = 12_000_000
-# What a text is taken to weigh, in values.
-TEXT_VALUES = 384
+# The number of values that a row counts as, if it is not a row of a table.
+VALUES_PER_TEXT = 384
 # These attack the side channels whatever --attack says. They find trends, runs, cycles and codes.
 SIDE_ATTACKERS = ("digits", "knn", "linear", "trees")
 SMALL_GROUPS = (
@@ -44,142 +50,191 @@ SMALL_GROUPS = (
     SideChannelKind.WHICH_RARE_CLASS,
     SideChannelKind.MISSING_SECRET,
 )
-WITHOUT_CEILING = Origin(no_ceiling=NoCeiling.NO_METHOD)
+
+R = TypeVar("R", bound=Record)
 
 
-def folds_for(dataset: Dataset) -> int:
-    width = dataset.inputs.values.shape[1] if isinstance(dataset.inputs, Table) else TEXT_VALUES
+def default_folds(dataset: Dataset) -> int:
+    inputs = dataset.inputs
+    width = inputs.values.shape[1] if isinstance(inputs, Table) else VALUES_PER_TEXT
     return int(np.clip(VALUES_PER_AUDIT // max(len(dataset) * width, 1), 1, FOLDS))
 
 
-@dataclass(frozen=True)
-class Audit:
-    """How hard to look, and how much may be found."""
+def source_of(spec: FileSpec) -> Source:
+    return Source(spec.file or "", spec.labels, spec.encoding, spec.sheet, spec.on)
 
-    attacks: Sequence[Attack] = (ALL,)
-    folds: int | None = None
-    seed: int = 0
-    device: str = "auto"
-    fail_above: Limits | float | None = None
-    command: str = ""
-    origin: Origin = field(default_factory=Origin)
-    # Whether to rank the columns, and to write each row's risk.
-    explains: bool = False
-    writes_risks: bool = False
+
+def roles_of(spec: FileSpec) -> Roles:
+    if not (spec.secrets or spec.recover or spec.known):
+        raise InputError(
+            "Name what must not leak, with --secret COLUMN. With no labels, --recover COLUMN "
+            "tries to read a text's words back from its vector, and --known A,B counts who can be "
+            "picked out."
+        )
+    if spec.encoder and spec.encoder != "mlp" and not spec.text:
+        raise InputError("--encoder needs --text, to name the column that it reads.")
+    return Roles(
+        secrets=spec.secrets,
+        tasks=spec.tasks,
+        person=spec.person,
+        features=spec.features or None,
+        text=spec.text,
+        recover=spec.recover,
+        known=spec.known,
+        kept=spec.keep,
+        bins=spec.bins,
+    )
+
+
+def file_record(
+    cls: type[R],
+    scores: Record,
+    keys: Mapping[str, Any],
+    warnings: Sequence[RunWarning] = (),
+    judge: Callable[[R], Verdict | None] = lambda record: None,
+) -> R:
+    """Builds the record of a user's file from the scores of its rows and the further `keys`.
+
+    `judge` gives the verdict on all the rest.
+    """
+    content = dict(scores) | dict(keys) | warning_keys([*scores.coded_warnings, *warnings])
+    return cls(**content | {"verdict": judge(cls(**content))})
+
+
+@dataclass(frozen=True)
+class Auditor:
+    """Evaluates a user's rows with the attackers, folds and seed of a specification."""
+
+    spec: FileSpec
+    stages: Stages = quietly
 
     def __post_init__(self) -> None:
-        check_device(self.device)
-        Limits.of(self.fail_above)
+        check_device(self.spec.device)
+        Limits.of_spec(self.spec)
 
     @property
-    def general(self) -> list[Attack]:
-        """For rows alone, where an attacker that is aimed at a defense has none to be shown."""
-        return [each for each in self.attacks if not catalog.is_aimed(each)] or [ALL]
+    def limits(self) -> Limits:
+        return Limits.of_spec(self.spec)
 
-    def request(self, defense: str | type[Defense], **more: Any) -> Request:
-        """Checked at once, so that a mistake shows before any file is read."""
-        folds = FOLDS if self.folds is None else self.folds
-        request = Request(defense, self.attacks, folds=folds, seed=self.seed, is_real=True, **more)
-        request.cell()
-        return request
+    @property
+    def general_attacks(self) -> list[Name]:
+        """The attackers that are not aimed at a defense, for rows that come without one."""
+        return [each for each in self.spec.attacks if not catalog.is_aimed(each)] or [ALL]
 
-    def undefended(self, kind: str = "table", encoder: str | None = None) -> Request:
-        encoder = encoder or ("words" if kind == "text" else None)
-        return self.request("none", kind=kind, encoder=encoder)
+    def run_of(
+        self,
+        defense: Name = "none",
+        settings: Mapping[str, Any] | None = None,
+        *,
+        kind: str = "table",
+        encoder: str | None = None,
+        attacks: Sequence[Name] | None = None,
+    ) -> Run:
+        """Resolves a defense for these rows. It needs no data, so mistakes show early."""
+        spec = self.spec
+        if kind == "text":
+            encoder = encoder or "words"
+        folds = FOLDS if spec.folds is None else spec.folds
+        own = RunSpec(
+            defense, attacks or spec.attacks, None, encoder, settings or {}, folds, spec.seed
+        )
+        run = resolve(own, kind, for_real_release=True)
+        is_audit = run.defense.changes_nothing
+        # An audited table may have come out of any defense, fitted on these very rows.
+        whole_file = is_audit and kind == "table"
+        return replace(run, spec=spec.as_data(), is_audit=is_audit, whole_file=whole_file)
 
     def check(self, dataset: Dataset, has_groups: bool, has_link: bool = False) -> None:
-        """That all which is asked for can be had, before any work."""
-        secrets = [each.name for each in dataset.secrets]
-        Limits.of(self.fail_above).check_names(secrets, has_link, has_groups)
-        if self.explains:
+        """Refuses, before any work, a flag that this data cannot serve."""
+        self.limits.check_names([each.name for each in dataset.secrets], has_link, has_groups)
+        if self.spec.explain:
             check_explainable(dataset)
-        if self.writes_risks and not (dataset.labelled.secrets or has_groups):
+        if self.spec.risks and not (dataset.labelled.secrets or has_groups):
             raise InputError("--risks needs a --secret, or --known.")
 
-    def explain(self, record: Record, dataset: Dataset, stages: Stages) -> None:
-        """Adds what is known of the columns to the record."""
-        record.features = list(dict.fromkeys(getattr(dataset.inputs, "sources", ())))
-        how = Audit(self.general, 1, self.seed, self.device)
-        if self.explains and record.status == "ok":
-            explain(record, dataset, lambda rows: how.of_rows(how.undefended(), rows), stages)
-
-    def _cell(self, request: Request, dataset: Dataset, folds: int) -> Run:
-        cell = replace(request, folds=folds).cell()
-        # Such rows may have come out of any defense, fitted on these very rows.
-        whole_file = cell.defense.changes_nothing and isinstance(dataset.inputs, Table)
-        return replace(cell, command=self.command, whole_file=whole_file, origin=self.origin)
-
-    def run(self, request: Request, dataset: Dataset, stages: Stages = quietly) -> Record:
-        folds = self.folds or (FOLDS if self.writes_risks else folds_for(dataset))
-        cell = self._cell(request, dataset, folds)
-        if cell.encoder.shares_the_text and len(dataset.labelled.secrets) < len(dataset.secrets):
+    def score_rows(self, run: Run, dataset: Dataset, folds: int | None = None) -> Record:
+        """Evaluates a run on the rows alone."""
+        folds = folds or self.spec.folds or (FOLDS if self.spec.risks else default_folds(dataset))
+        run = replace(run, folds=folds)
+        if run.encoder.shares_the_text and len(dataset.labelled.secrets) < len(dataset.secrets):
             raise InputError(
                 "--recover reads words back from vectors. Beside --text, name the model that makes "
                 "them, as in --encoder hf:sentence-transformers/all-MiniLM-L6-v2."
             )
-        cell = replace(cell, finds_risks=cell.defense.changes_nothing)
         if not (dataset.secrets or dataset.tasks):
-            return blank_record(cell, dataset, dataset.sha256())
-        return run_cell(cell, dataset, self.device, stages)
+            return Recorder(run, dataset, dataset.sha256()).without_scores()
+        return evaluate_one(run, dataset, self.spec.device, self.stages)
 
-    def of_rows(self, request: Request, dataset: Dataset, stages: Stages = quietly) -> Record:
-        """No defense is on trial here, so rows with nothing to defend are no cause for doubt."""
-        record = self.run(request, dataset, stages)
-        record.set_cautions([c for c in record.cautions if c.kind != WarningKind.NOTHING_TO_DEFEND])
-        return record
+    def score_file(self, run: Run, file: SharedFile, folds: int | None = None) -> Record:
+        """Evaluates a run on the features of a file, and then attacks each of its side channels."""
+        scores = self.score_rows(run, file.dataset, folds)
+        keys: dict[str, Any] = {"not_examined": list(file.not_examined)}
+        if scores.status != "ok":
+            return file_record(Record, scores, keys)
+        found = attack_side_channels(
+            file, lambda probe: self._score_probe(run, probe, scores.folds), self.stages
+        )
+        keys["notes"] = [*scores.notes, *found.notes]
+        keys["leakage"] = {
+            name: leak.model_copy(update={"side_channels": found.scores.get(name, {})})
+            for name, leak in scores.leakage.items()
+        }
+        return file_record(Record, scores, keys, found.warnings)
 
-    def of_file(self, request: Request, file: SharedFile, stages: Stages = quietly) -> Record:
-        """Attacks the features of a file, and then each of its side channels."""
-        record = self.of_rows(request, file.dataset, stages)
-        record.not_examined = list(file.not_examined)
-
-        def attack(probe: Probe) -> Record:
-            data = probe.dataset
+    def _score_probe(self, run: Run, probe: Probe, folds: int) -> Record:
+        run = replace(
+            run if probe.reads_features else self.run_of(attacks=SIDE_ATTACKERS),
             # A small group needs every fold, so that each of its people is tested.
-            folds = folds_for(data) if probe.kind in SMALL_GROUPS else record.folds
-            own = (
-                request if probe.reads_features else Request("none", SIDE_ATTACKERS, seed=self.seed)
+            folds=default_folds(probe.dataset) if probe.kind in SMALL_GROUPS else folds,
+            blend=True,
+            summarises_bags=probe.has_bags,
+            is_audit=False,
+            epsilon=None,
+            no_ceiling=NoCeiling.NO_METHOD,
+        )
+        # The few columns of a side channel are not worth starting another process for.
+        with cores_limited(cores() if probe.reads_features else 1):
+            return evaluate_one(run, probe.dataset, self.spec.device)
+
+    def column_keys(self, scores: Record, dataset: Dataset) -> dict[str, Any]:
+        """Returns the record's keys on the columns: their names, and what `--explain` finds."""
+        keys: dict[str, Any] = {
+            "features": list(dict.fromkeys(getattr(dataset.inputs, "sources", ())))
+        }
+        if self.spec.explain and scores.status == "ok":
+            run = replace(self.run_of(attacks=self.general_attacks), folds=1)
+            keys["columns"], keys["dropping"] = explain(
+                dataset,
+                run.seed,
+                lambda rows: evaluate_one(run, rows, self.spec.device),
+                self.stages,
             )
-            cell = replace(self._cell(own, data, folds), blend=True, summarises_bags=probe.has_bags)
-            # The few columns of a side channel are not worth starting another process for.
-            with cores_limited(cores() if probe.reads_features else 1):
-                return run_cell(replace(cell, origin=WITHOUT_CEILING), data, self.device)
-
-        if record.status == "ok":
-            add_side_channels(record, file, attack, stages)
-        return record
+        return keys
 
 
-def audit_file(
-    source: Source, roles: Roles, encoder: str | None, audit: Audit, stages: Stages = quietly
-) -> tuple[Record, Risks | None]:
-    if encoder and encoder != "mlp" and not roles.text:
-        raise InputError("--encoder needs --text, to name the column that it reads.")
+def audit_file(spec: FileSpec, stages: Stages = quietly) -> tuple[Record, Risks | None]:
+    """Does the work of `bench audit`. It also returns each row's risk, if that was asked for."""
+    auditor, source, roles = Auditor(spec, stages), source_of(spec), roles_of(spec)
     # A mistake in the flags shows before the file is read.
-    audit.undefended("text" if roles.text else "table", encoder)
+    auditor.run_of(kind="text" if spec.text else "table", encoder=spec.encoder)
     stages(f"Reading {source.name}")(0)
-    return audit_frame(source.read(roles.named), roles, encoder, audit, stages, has_order=True)
+    return audit_frame(source.read(roles.named), roles, auditor)
 
 
-def audit_frame(
-    frame: Frame,
-    roles: Roles,
-    encoder: str | None,
-    audit: Audit,
-    stages: Stages = quietly,
-    has_order: bool = False,
-) -> tuple[Record, Risks | None]:
+def audit_frame(frame: Frame, roles: Roles, auditor: Auditor) -> tuple[Record, Risks | None]:
     """Audits a table and judges it. Rows that are passed in Python have no order to attack."""
-    known = frame.find_all(roles.known)
+    spec, known = auditor.spec, frame.find_all(roles.known)
     assigned = assign_roles(frame, roles, "audit")
-    audit.check(data := assigned.dataset, has_groups=bool(known))
-    request = audit.undefended(data.inputs.kind, encoder if data.secrets or data.tasks else None)
-    record = audit.of_file(request, as_audited(frame, roles, assigned, has_order), stages)
+    data = assigned.dataset
+    auditor.check(data, has_groups=bool(known))
+    encoder = spec.encoder if data.secrets or data.tasks else None
+    run = auditor.run_of(kind=data.inputs.kind, encoder=encoder)
+    scores = auditor.score_file(run, as_audited(frame, roles, assigned, spec.file is not None))
+    keys = auditor.column_keys(scores, data)
     grouped = Grouped(frame, known, roles.person) if known else None
     if grouped:
-        record.exposure = Exposure(**dict(grouped.summary(data.secrets, assigned.rows)))
-    audit.explain(record, data, stages)
-    record.verdict = gate.judge(record, Limits.of(audit.fail_above))
-    if not audit.writes_risks or record.status != "ok":
+        keys["exposure"] = Exposure(**dict(grouped.summary(data.secrets, assigned.rows)))
+    record = file_record(Record, scores, keys, judge=lambda own: gate.judge(own, auditor.limits))
+    if not spec.risks or record.status != "ok":
         return record, None
     return record, Risks.of(record, data, assigned.rows, frame, roles.person, grouped)

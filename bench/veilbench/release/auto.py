@@ -1,5 +1,6 @@
 """`--defense auto`: the most useful defense within the limits, by validation rows."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -12,18 +13,14 @@ from veilbench.core.defense import along
 from veilbench.core.errors import InputError
 from veilbench.core.formatting import format_settings
 from veilbench.core.inputs import table_values
-from veilbench.core.parallel import cores
-from veilbench.core.progress import Stages
 from veilbench.core.record import Estimate, Record, Tried
 from veilbench.core.shares import as_share
-from veilbench.core.target import FOLDS
-from veilbench.models.device import choose_device
-from veilbench.release.audit import Audit, folds_for
+from veilbench.core.spec import FOLDS
+from veilbench.evaluation.run import Run
+from veilbench.release.audit import Auditor, default_folds
 from veilbench.report.limits import LINK, UNIQUE, Limits
-from veilbench.runner.evaluate import MOST_DEFAULT_JOBS
-from veilbench.runner.executors import Processes, ThisProcess
-from veilbench.runner.resolve import Request
-from veilbench.runner.scheduler import Runner
+from veilbench.runner.evaluate import Plan, evaluate
+from veilbench.runner.executors import SweepOptions
 
 # Of the utility: what a proved defense may cost beside the best one.
 ABOUT_AS_GOOD = 0.03
@@ -36,7 +33,7 @@ MOST_TABLE_WIDTH = 128
 
 
 class Choice(NamedTuple):
-    request: Request | None
+    run: Run | None
     # The chosen one first, or else the nearest.
     tried: list[Tried]
 
@@ -71,80 +68,75 @@ def candidates(data: Dataset) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def choose(
-    data: Dataset,
-    audit: Audit,
-    singled_out: Callable[[Request], float],
-    stages: Stages,
-    needs_proof: bool = False,
+    data: Dataset, auditor: Auditor, singled_out: Callable[[Run], float], needs_proof: bool = False
 ) -> Choice:
     """Tries the candidates, and takes the most useful one that is likely to pass the gate.
 
     `singled_out` fits a defense on the file, and gives what the limit on `unique` judges. With
     `needs_proof`, a candidate is judged by its ceilings too.
     """
-    limits = Limits.of(audit.fail_above)
-    requests = [audit.request(name, settings=own) for name, own in candidates(data)]
-    records = _records(requests, data, audit, stages)
-    if not (
-        done := [pair for pair in zip(requests, records, strict=True) if pair[1].status == "ok"]
-    ):
+    limits, options = auditor.limits, list(candidates(data))
+    runs = [auditor.run_of(name, settings) for name, settings in options]
+    records = _records(runs, data, auditor)
+    working = [at for at, record in enumerate(records) if record.status == "ok"]
+    if not working:
         raise InputError(f"No defense could be tried. {records[0].error}")
-    # Where even the undefended rows serve no task, none can be asked to.
-    needs_use = _is_useful(done[0][1])
-    tries = sum(any(leak.ceiling for leak in r.leakage.values()) for _, r in done) or 1
-    found = [
-        (request, _judged(request, r, limits, tries, needs_use, needs_proof)) for request, r in done
-    ]
+    # Where even the undefended rows serve no task, no defense can be asked to.
+    needs_use = _is_useful(records[working[0]])
+    tries = sum(any(e.ceiling for e in records[at].leakage.values()) for at in working) or 1
+    tried = {
+        at: _judged(options[at][1], records[at], limits, tries, needs_use, needs_proof)
+        for at in working
+    }
 
-    def eligible(pairs: Sequence[tuple[Request, Tried]]) -> Iterator[tuple[Request, Tried]]:
-        for request, tried in pairs:
-            if tried.within and tried.useful and UNIQUE in limits.named:
-                if UNIQUE not in tried.scores:
-                    stages(f"Looking for people who stand out under {tried.defense}")(0)
-                    tried.scores[UNIQUE] = singled_out(request)
-                tried.excess = max(tried.excess, tried.scores[UNIQUE] - limits.named[UNIQUE])
-                tried.within = tried.scores[UNIQUE] <= limits.named[UNIQUE]
-            if tried.within and tried.useful:
-                yield request, tried
+    def is_eligible(at: int) -> bool:
+        """Checks the limit on `unique` only when a candidate is reached, since that needs a fit."""
+        own = tried[at]
+        if own.within and own.useful and UNIQUE in limits.named and UNIQUE not in own.scores:
+            auditor.stages(f"Looking for people who stand out under {own.defense}")(0)
+            share = singled_out(runs[at])
+            excess = max(own.excess, share - limits.named[UNIQUE])
+            found = {
+                "scores": own.scores | {UNIQUE: share},
+                "excess": excess,
+                "within": excess <= 0,
+            }
+            own = tried[at] = own.model_copy(update=found)
+        return own.within and own.useful
 
-    # One that is only just within the limit would fail on the test rows half of the time.
-    found.sort(
-        key=lambda pair: (not pair[1].safely, -pair[1].kept * pair[1].safely, pair[1].excess)
-    )
-    chosen = None
-    if best := next(eligible(found), None):
-        rivals = [p for p in found if p[1].proved and p[1].kept >= best[1].kept - ABOUT_AS_GOOD]
-        chosen, tried = next(eligible(rivals), best)
-        tried.chosen = True
+    def preference(at: int) -> tuple[bool, float, float]:
+        # One that is only just within the limit would fail on the test rows half of the time.
+        own = tried[at]
+        return not own.safely, -own.kept if own.safely else 0, own.excess
 
-    def order(each: Tried) -> tuple[bool, bool, bool, float]:
-        return (
-            not each.chosen,
-            not each.useful,
-            not each.within,
-            -each.kept if each.within else each.excess,
-        )
-
-    return Choice(chosen, sorted((tried for _, tried in found), key=order))
+    ranked = sorted(working, key=preference)
+    chosen = next(filter(is_eligible, ranked), None)
+    if chosen is not None:
+        enough = tried[chosen].kept - ABOUT_AS_GOOD
+        proved = [at for at in ranked if tried[at].proved and tried[at].kept >= enough]
+        chosen = next(filter(is_eligible, proved), chosen)
+        tried[chosen] = tried[chosen].model_copy(update={"chosen": True})
+    listed = sorted((tried[at] for at in ranked), key=_display_order)
+    return Choice(None if chosen is None else runs[chosen], listed)
 
 
-def _records(
-    requests: Sequence[Request], data: Dataset, audit: Audit, stages: Stages
-) -> list[Record]:
-    folds = int(
-        np.clip(-(-2 * FOLDS * ENOUGH_VALIDATION_PEOPLE // data.people), 1, folds_for(data))
-    )
-    cells = [replace(each, folds=min(folds, audit.folds or FOLDS)).cell() for each in requests]
-    runner, progress = (
-        Runner([(cell, data) for cell in cells]),
-        stages(f"Trying {len(cells)} settings"),
-    )
-    jobs = min(cores(), MOST_DEFAULT_JOBS)
-    workers = ThisProcess() if jobs == 1 else Processes(jobs, max(cores() // jobs, 1))
+def _display_order(each: Tried) -> tuple[bool, bool, bool, float]:
+    figure = -each.kept if each.within else each.excess
+    return not each.chosen, not each.useful, not each.within, figure
+
+
+def _records(runs: Sequence[Run], data: Dataset, auditor: Auditor) -> list[Record]:
+    """Evaluates the candidates on as few folds as give enough validation people."""
+    needed = math.ceil(2 * FOLDS * ENOUGH_VALIDATION_PEOPLE / data.people)
+    folds = min(needed, default_folds(data), auditor.spec.folds or FOLDS)
+    # No row's risk is needed, and the undefended candidate can then share the others' baselines.
+    runs = [replace(run, folds=folds, is_audit=False, whole_file=False) for run in runs]
+    plan = Plan([(run, data) for run in runs])
+    progress = auditor.stages(f"Trying {len(runs)} settings")
     progress(0)
-    for done, _ in enumerate(runner.run(workers, choose_device(audit.device)), 1):
-        progress(done / len(cells))
-    return runner.records
+    for done, _ in enumerate(evaluate(plan, SweepOptions(auditor.spec.device).workers(runs)), 1):
+        progress(done / len(runs))
+    return plan.records
 
 
 def _is_useful(record: Record) -> bool:
@@ -153,7 +145,12 @@ def _is_useful(record: Record) -> bool:
 
 
 def _judged(
-    request: Request, record: Record, limits: Limits, tries: int, needs_use: bool, needs_proof: bool
+    settings: dict[str, Any],
+    record: Record,
+    limits: Limits,
+    tries: int,
+    needs_use: bool,
+    needs_proof: bool,
 ) -> Tried:
     """Judges single rows and whole people as the gate will. No score of a test row is read.
 
@@ -180,7 +177,8 @@ def _judged(
         excess.append(scores[LINK] - limits.named[LINK])
     return Tried(
         defense=record.defense.name,
-        settings=format_settings(request.settings),
+        settings=format_settings(settings),
+        values=settings,
         kept=float(
             np.clip(fmean(as_share([e], validation=True) for e in record.utility.values()), -1, 2)
         ),

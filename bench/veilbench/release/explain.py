@@ -34,21 +34,27 @@ def check_explainable(dataset: Dataset) -> Table:
     return table
 
 
-def explain(record: Record, dataset: Dataset, examine: Examine, stages: Stages) -> None:
-    """Adds it to the record. The first fold's test rows score each step, and never rank."""
+def explain(
+    dataset: Dataset, seed: int, examine: Examine, stages: Stages
+) -> tuple[dict[str, list[ColumnEffect]], dict[str, list[Left]]]:
+    """For each secret, ranks the columns, and scores what is left as the worst are dropped.
+
+    The test rows of the first fold score each step, and have no part in the ranking.
+    """
+    columns, dropping = {}, dict[str, list[Left]]()
     for secret in dataset.labelled.secrets:
         progress = stages(f"Finding the columns that leak {secret.name}")
         progress(0)
         own = dataset.about(secret, dataset.labelled.tasks)
-        table, split = check_explainable(own), make_splits(own, record.seed)[0]
+        table, split = check_explainable(own), make_splits(own, seed)[0]
         rows = np.concatenate([split.known, split.validation])
-        ranked = feature_importance(table, own.secrets[0], rows, units(own), record.seed)
-        record.columns[secret.name], steps = ranked, []
-        for step in _steps(own, table, ranked, examine):
+        columns[secret.name] = feature_importance(table, own.secrets[0], rows, units(own), seed)
+        steps = dropping[secret.name] = []
+        for step in _steps(own, table, columns[secret.name], examine):
             steps.append(step)
             progress(len(steps) / len(DROPPED))
-        record.dropping[secret.name] = steps
         progress(1)
+    return columns, dropping
 
 
 def _steps(

@@ -22,10 +22,10 @@ from veilbench.core.errors import InputError
 from veilbench.core.formatting import count
 from veilbench.core.inputs import Inputs
 from veilbench.core.progress import Stages, quietly
+from veilbench.core.spec import RunSpec, as_argument
 from veilbench.core.target import Target
 from veilbench.datasets.described import is_description
 from veilbench.datasets.loader import LoadOptions
-from veilbench.evaluation.external import queries_of
 from veilbench.io.hashes import files_sha256
 from veilbench.io.writing import partial_beside, resolved, writing
 from veilbench.models.device import check_device, choose_device
@@ -37,11 +37,10 @@ from veilbench.release.manifest import (
     FolderHashes,
     Manifest,
     folds_of,
+    queries_of,
 )
 from veilbench.runner.catalog import is_code
-from veilbench.runner.commands import as_argument
-from veilbench.runner.evaluate import loaded
-from veilbench.runner.resolve import Request
+from veilbench.runner.resolve import resolve, resolve_and_load
 from veilbench.stats.arrays import Floats
 
 Columns = list[tuple[str, Any]]
@@ -60,8 +59,8 @@ class Frames:
 
 
 def frames_of(fold: ExportedFold) -> Frames:
-    study, data = fold.study, fold.study.dataset
-    sample, vectors = study.sample(fold.number, "export"), study.encoded(fold.number)
+    cv, data = fold.cv, fold.cv.dataset
+    sample, vectors = cv.sample(fold.number, "export"), cv.encoded(fold.number)
     given = getattr(data.inputs, "columns", ())
     own = given if len(given) == vectors.shape[1] else [f"x{n + 1}" for n in range(len(vectors[0]))]
     tasks, secrets = _labels(sample.tasks), _labels(sample.secrets)
@@ -78,12 +77,12 @@ def frames_of(fold: ExportedFold) -> Frames:
         return pa.table(columns, names=[*features, *names[3]])
 
     everything = table(vectors, raw)
-    fit = everything.take(study.splits[fold.number].fitting)
+    fit = everything.take(cv.splits[fold.number].fitting)
     labels = [name for each in names[:3] for name in each]
     for name, (_, values) in zip(labels, (*tasks, *secrets, *person), strict=True):
         fit = fit.append_column(name, pa.array(values, pa.int64()))
     if (queries := queries_of(data)) is not None:
-        asked = table(study.encoded(fold.number, queries), _raw(queries))
+        asked = table(cv.encoded(fold.number, queries), _raw(queries))
         everything = pa.concat_tables([everything, asked])
     return Frames(fit, everything.take(fold.order), features, names[3], *names[:3])
 
@@ -117,11 +116,11 @@ RAW = {
 
 
 def write_export(
-    request: Request, folder: Path, device: str = "cpu", stages: Stages = quietly
+    spec: RunSpec, folder: Path, device: str = "cpu", stages: Stages = quietly
 ) -> Manifest:
-    """`request` names the data, the encoder, the folds and the seed. Its defense is `none`."""
+    """`spec` names the data, the encoder, the folds and the seed. Its defense is `none`."""
     check_device(device)
-    if request.cell().encoder.shares_the_text:
+    if resolve(spec).encoder.shares_the_text:
         raise InputError("That encoder takes no defense. Use lstm or hf:MODEL.")
     target = resolved(folder)
     with ExitStack() as stack:
@@ -131,7 +130,7 @@ def write_export(
                     f"{folder} exists already, and is left as it is. Name a new folder."
                 )
             partial = stack.enter_context(partial_beside(target, is_folder=True))
-        manifest = _fill(partial, folder, request, device, stages)
+        manifest = _fill(partial, folder, spec, device, stages)
         with writing(folder):
             # An empty folder may be someone's working directory, so it stays. The manifest, which
             # makes it an export, comes last.
@@ -147,9 +146,9 @@ def score_command(folder: Path, dataset: str) -> str:
     return shlex.join(words + ["--dataset", dataset] * is_code(dataset))
 
 
-def _fill(partial: Path, folder: Path, request: Request, device: str, stages: Stages) -> Manifest:
-    ((cell, dataset),) = loaded([request], LoadOptions(device, stages))
-    folds, written = folds_of(cell, dataset, choose_device(device), stages), {}
+def _fill(partial: Path, folder: Path, spec: RunSpec, device: str, stages: Stages) -> Manifest:
+    ((run, dataset),) = resolve_and_load([spec], LoadOptions(device, stages))
+    folds, written = folds_of(run, dataset, choose_device(device), stages), {}
     for fold in folds:
         frames, place = frames_of(fold), partial / fold.name
         tables = {FIT: frames.fit, INPUTS: frames.inputs}
@@ -159,17 +158,17 @@ def _fill(partial: Path, folder: Path, request: Request, device: str, stages: St
                 pq.write_table(table, place / name)
         hashes = {name: files_sha256([place / name]) for name in tables}
         written[fold.name] = FolderHashes(rows_sha256=fold.rows_sha256(), files=hashes)
-    typed = str(request.dataset)
+    typed = str(spec.dataset)
     manifest = Manifest(
         # Paths are made whole, since the vectors may be scored from another directory.
         dataset=_whole(typed) if is_description(typed) else typed,
-        encoder=request.encoder,
+        encoder=spec.encoder,
         settings={
             key: _whole(value) if key.endswith("source") and value else value
-            for key, value in request.settings.items()
+            for key, value in spec.settings.items()
         },
-        folds=cell.folds,
-        seed=cell.seed,
+        folds=run.folds,
+        seed=run.seed,
         data_sha256=dataset.sha256(),
         features=frames.features,
         tasks=frames.tasks,
@@ -180,9 +179,9 @@ def _fill(partial: Path, folder: Path, request: Request, device: str, stages: St
     notes += [
         "These secrets need two splits of the rows, and each split its own fit: treat each "
         "`fold-N-split-2` as one more fold."
-    ] * (len(folds) > cell.folds)
+    ] * (len(folds) > run.folds)
     readme = Template((TEMPLATES / "README.md.txt").read_text("utf-8")).substitute(
-        about=f"{_code(dataset.name)}: {len(dataset):,} rows, {count(cell.folds, 'fold')}",
+        about=f"{_code(dataset.name)}: {len(dataset):,} rows, {count(run.folds, 'fold')}",
         columns="\n".join(_columns(frames, dataset.inputs.kind)),
         notes="".join(f"\n{each}\n" for each in notes),
         score=score_command(folder, typed),

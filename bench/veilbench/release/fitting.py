@@ -1,67 +1,38 @@
-"""A defense fitted for real use: on all the rows, and with no seed."""
+"""Fits and applies a real release: on all the rows, and with noise that has no seed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import cast
-
-import numpy as np
 
 from veilbench.core.dataset import Dataset
 from veilbench.core.defense import Defense, Rows
 from veilbench.core.encoder import TrainingSetup
 from veilbench.core.inputs import Table, table_values
 from veilbench.core.progress import Progress, unreported
-from veilbench.core.release import Encode, Release, ReleaseFunction, checked_release
+from veilbench.core.release import Release
 from veilbench.core.splits import units
-from veilbench.models.encoders.mlp import MlpEncoder
 from veilbench.stats.arrays import Floats, Ints, Rng
 from veilbench.stats.microaggregation import LEAST_PEOPLE, microaggregated, without_personal_columns
 from veilbench.stats.preprocessing import Projection
 from veilbench.stats.rng import Unseeded
 
 # A fit that keeps less than this share of what its inputs tell of the tasks is made again.
-LEAST_KEPT, MOST_FITS = 0.85, 4
+MIN_UTILITY_KEPT, MAX_FITS = 0.85, 4
 
 
-@dataclass(frozen=True)
-class Protection:
-    release: ReleaseFunction
-    encode: Encode | None
-    keeps_columns: bool
-    # What limits its guarantee for the rows that it was fitted on.
-    limits: tuple[str, ...] = ()
-    # Sorted hashes of those rows. Only releases of format 2 have them.
-    fitted_rows: Ints | None = None
-
-    def __call__(self, table: Table) -> Table:
-        values = self.noisy(table)
-        numbered = tuple(f"z{number}" for number in range(1, values.shape[1] + 1))
-        return Table(values, table.columns if self.keeps_columns and table.columns else numbered)
-
-    def noisy(self, table: Table) -> Floats:
-        """With a generator of its own, so that no two threads or forks share any noise."""
-        if isinstance(self.release, Projection) and not self.encode:
-            # It leaves its input as it is, so needs no copy.
-            return checked_release(self.release, table.values, Unseeded())
-        return Release(self.release, self.encode).apply(table, Unseeded())
-
-    def averaged(self, table: Table) -> Floats:
-        """It protects nothing."""
-        vectors = self.encode(table) if self.encode else table.values
-        return Release(self.release).averaged(vectors, np.random.default_rng(0))
-
-
-def fit_protection(
+def fit_real_release(
     defense: Defense,
     dataset: Dataset,
     device: str = "cpu",
     progress: Progress = unreported,
     rng: Rng | None = None,
-) -> tuple[Protection, list[str]]:
-    """Fits a defense on every row of a dataset, and gives the warnings about that fit.
+) -> Release:
+    """Fits a defense on every row of a dataset, so that the release stores no one person's values.
 
     It is unseeded by default, since a defense may draw a key while it is fitted.
     """
-    from veilbench.models.imputation import with_imputed_labels
+    # These are imported here so that applying a saved release starts quickly.
+    from veilbench.evaluation.fitting import fit_releases
+    from veilbench.models.encoders.mlp import MlpEncoder
     from veilbench.models.probing import utility_kept
 
     rng, values = rng or Unseeded(), table_values(dataset.inputs)
@@ -72,19 +43,34 @@ def fit_protection(
     inputs = replace(cast("Table", dataset.inputs), values=values)
     labels = dataset.tasks, dataset.secrets
     rows = Rows(inputs, *labels, dataset.person, rng, values.copy(), unit=units(dataset))
-    job, setup = (defense, with_imputed_labels(rows)), TrainingSetup(MlpEncoder(), device, progress)
     tried: list[tuple[float, Release]] = []
-    while len(tried) < MOST_FITS and all(kept < LEAST_KEPT for kept, _ in tried):
-        (fitted,) = defense.fit_many([job], setup)
-        kept = 1.0
-        if defense.may_collapse:
-            kept = utility_kept(dataset, fitted.apply(dataset.inputs, rng), rng)
-        tried.append((kept, fitted))
-    kept, fitted = max(tried, key=lambda pair: pair[0])
-    warnings = list(fitted.warnings)
-    if kept < LEAST_KEPT:
-        warnings.append(
-            f"The best of {MOST_FITS} fits of {defense.name} keeps {max(kept, 0):.0%} of what the "
-            "rows tell of the task. The task may conflict with the secrets, or the rows be too few."
-        )
-    return Protection(fitted.function, fitted.encode, defense.keeps_columns), warnings
+    for _ in range(MAX_FITS):
+        (release,) = fit_releases([(defense, rows)], TrainingSetup(MlpEncoder(), device, progress))
+        if not defense.may_collapse:
+            return release
+        kept = utility_kept(dataset, release.apply(dataset.inputs, rng, dataset.person), rng)
+        if kept >= MIN_UTILITY_KEPT:
+            return release
+        tried.append((kept, release))
+    kept, release = max(tried, key=lambda pair: pair[0])
+    warning = (
+        f"The best of {MAX_FITS} fits of {defense.name} keeps {max(kept, 0):.0%} of what the "
+        "rows tell of the task. The task may conflict with the secrets, or the rows be too few."
+    )
+    return replace(release, warnings=(*release.warnings, warning))
+
+
+def released_values(release: Release, table: Table, person: Ints | None = None) -> Floats:
+    """Releases rows with a new generator, so that no two threads or forks share any noise."""
+    if isinstance(release.function, Projection) and not release.encode:
+        # It leaves its input as it is, so a large batch needs no copy.
+        return release.transform(table.values, Unseeded(), person)
+    return release.apply(table, Unseeded(), person)
+
+
+def released_table(release: Release, table: Table, person: Ints | None = None) -> Table:
+    """Releases rows, and names the columns as the input's or as z1, z2 and so on."""
+    values = released_values(release, table, person)
+    if release.keeps_columns and table.columns:
+        return Table(values, table.columns)
+    return Table(values, tuple(f"z{number}" for number in range(1, values.shape[1] + 1)))

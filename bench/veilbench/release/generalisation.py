@@ -9,22 +9,22 @@ from functools import cache, partial
 import numpy as np
 
 from veilbench.core.inputs import Table
+from veilbench.core.release import Release
 from veilbench.io import cells
 from veilbench.io.features import Feature
 from veilbench.io.frame import Column, Frame, text_array
 from veilbench.io.parsing import number
 from veilbench.models.partition import Partition
-from veilbench.release.fitting import Protection
 
 ANY, MISSING = "any", "missing"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def ranges_and_sets(
-    protection: Protection, features: Sequence[Feature], frame: Frame, table: Table
+    fitted: Release, features: Sequence[Feature], frame: Frame, table: Table
 ) -> list[Column]:
     """Empty for any other release. The ends are those of the box, and so hold for a new row."""
-    if not isinstance(release := protection.release, Partition):
+    if not isinstance(release := fitted.function, Partition):
         return []
     boxes, columns, start = release.boxes(table.values), [], 0
 

@@ -1,15 +1,14 @@
-"""`bench protect --load`. It imports nothing that trains or attacks, and so starts quickly.
+"""Loads a saved release, checks it, and applies it to a file for `bench protect --load`.
 
-A saved release for a Python caller, with the checks of `bench protect --load`.
+It imports nothing that trains or attacks, and so starts quickly.
 """
 
 import math
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +16,15 @@ from veilbench.core.defense import Defense
 from veilbench.core.errors import Failure, InputError, attempt
 from veilbench.core.inputs import Table
 from veilbench.core.plugin import find
-from veilbench.core.record import Exposure, Record, Verdict
+from veilbench.core.record import Exposure, ProtectRecord, Verdict
 from veilbench.core.versions import is_built_in
 from veilbench.io.features import encode_features
 from veilbench.io.formats import Source
 from veilbench.io.frame import Frame
 from veilbench.io.parsing import folded, number
 from veilbench.release import saving
+from veilbench.release.fitting import released_table
+from veilbench.release.holdout import person_hashes
 from veilbench.release.output import Output
 from veilbench.release.singling_out import WrittenRows
 from veilbench.release.warnings import garbled, small_groups, uncovered
@@ -31,6 +32,7 @@ from veilbench.report import gate
 from veilbench.report.limits import Limits
 from veilbench.report.proof import covers, file_verdict
 from veilbench.runner import catalog
+from veilbench.stats.arrays import Ints
 
 FOR_A_PROVED_FILE = (
     "For a file that is proved, --load it on new rows alone, with no further --keep; or fit again "
@@ -38,18 +40,94 @@ FOR_A_PROVED_FILE = (
 )
 
 
+class LoadedRelease(NamedTuple):
+    saved: saving.SavedRelease
+    # None for a plug-in that was not named, and whose release has only built-in parts.
+    defense: type[Defense] | None
+    # Its guarantee in words, if it has one.
+    guarantee: str | None
+    released_columns: tuple[str, ...]
+
+
+def load_release(folder: Path, defense: str | type[Defense] | None = None) -> LoadedRelease:
+    """Reads a saved release, and checks that it works. A plug-in's release needs its `defense`."""
+    named = find(defense, catalog.defenses(), Defense) if defense else None
+    known = catalog.defenses() | ({named.name: named} if named else {})
+    saved = saving.load(folder, known)
+    if named and named.name != saved.defense:
+        raise InputError(f"The release in {folder} was made by {saved.defense}, not {named.name}.")
+    guarantee = describe_guarantee(saved, folder / saving.DESCRIPTION)
+    # It is tried on made-up rows, so that a service fails as it starts and not at a request.
+    names = tuple(name for feature in saved.features for name in feature.names)
+    rows = Table(np.random.default_rng(0).random((2, len(names))), names)
+    with np.errstate(all="ignore"):
+        released = _released(saved, rows, np.zeros(2, int), folder)
+    return LoadedRelease(saved, known.get(saved.defense), guarantee, released.columns)
+
+
+def _released(saved: saving.SavedRelease, table: Table, person: Ints | None, folder: Path) -> Table:
+    released = attempt(lambda: released_table(saved.release, table, person))
+    if isinstance(released, Failure):
+        raise InputError(f"The release in {folder} cannot be applied. {released.reason}")
+    return released
+
+
+def describe_guarantee(saved: saving.SavedRelease, path: Path) -> str | None:
+    """States a release's guarantee from the noise that it really adds."""
+    function: Any = saved.release.function
+    if (epsilon := saved.release.epsilon) is not None:
+        _check_noise(saved, "epsilon", epsilon, path)
+        covered = "each row that the defense was not fitted on"
+        # Nothing in the release itself shows where its bounds came from.
+        if saved.covers_fitted_rows:
+            covered += (
+                ", and for those too if the bounds were declared or estimated privately as its "
+                "settings say"
+            )
+        return (
+            f"Local differential privacy with ε = {epsilon:g} for {covered}. A person with n rows "
+            "spends n × ε, and each new release of a row spends it again."
+        )
+    if is_built_in(type(function)) and hasattr(function, "distance_guarantee"):
+        _check_noise(saved, "sigma", function.sigma, path)
+        # An encoder before the noise could stretch any distance.
+        if saved.release.encode:
+            return None
+        return (
+            f"{function.distance_guarantee()} rho adds up over a person's rows, and over each "
+            "new release of a row."
+        )
+    if saved.claim and not is_built_in(catalog.defenses().get(saved.defense, object)):
+        return f"The plug-in stated this when it was saved, and it is not checked: {saved.claim}"
+    return None
+
+
+def _check_noise(saved: saving.SavedRelease, setting: str, amount: object, path: Path) -> None:
+    """Refuses a release whose settings state another amount of noise than it adds."""
+    if not isinstance(amount, int | float) or not 0 < amount < math.inf:
+        raise InputError(f"{path} is damaged: {setting} is not a positive number.")
+    stated = dict(saved.settings).get(setting, amount)
+    if not math.isclose(number(str(stated)), amount, rel_tol=1e-5):
+        raise InputError(
+            f"{path} was edited: the {setting} that it states is not that of its noise. Fit and "
+            "save the release again."
+        )
+
+
 @dataclass(frozen=True)
 class Applied:
-    saved: saving.Saved
+    """What `bench protect --load` found and wrote."""
+
+    saved: saving.SavedRelease
     released: Table
-    guarantee: str
-    warnings: list[str]
-    # What its ceilings, if it has any, say of this file.
-    proof: list[str]
-    audit: Record | None = None
-    exposure: Exposure | None = None
+    exposure: Exposure | None
     # Unless it is absent or a pass, nothing was written.
-    verdict: Verdict | None = None
+    verdict: Verdict | None
+    guarantee: str = ""
+    warnings: Sequence[str] = ()
+    # What its ceilings, if it has any, say of this file, and the audit that they come from.
+    proof: Sequence[str] = ()
+    audit: ProtectRecord | None = None
 
 
 def apply_saved(
@@ -61,55 +139,67 @@ def apply_saved(
     known: Sequence[str] = (),
     limits: Limits | None = None,
 ) -> Applied:
-    """`defense` is needed for a plug-in's release alone."""
+    """Applies a saved release to a file, and writes the result if it is within the limits."""
     output.check(*source.paths, folder)
-    own = [find(defense, catalog.defenses(), Defense)] if defense else []
-    saved = saving.load(folder, {**catalog.defenses(), **{each.name: each for each in own}})
-    if own and own[0].name != saved.defense:
-        raise InputError(f"The release in {folder} was made by {saved.defense}, not {defense}.")
-    proved = stated_guarantee(saved, folder)
-    read = [each.column for each in saved.features]
-    named = [*output.kept, *known, *filter(None, [person])]
-    if saved.text:
-        frame = saved.text.added_to(source.read([saved.text.column, *read[1:], *named]))
-    else:
-        frame = source.read([*read, *named])
-    table = encode_features(frame := _lined_up(frame, saved), saved.features)
+    saved, _, guarantee, _ = load_release(folder, defense)
+    frame = _read(source, saved, [*output.kept, *known, *filter(None, [person])])
+    table = encode_features(frame, saved.features)
     if output.needs_harmless_order:
         output.refuse_order(_secrets_in_order(frame, saved, person))
-    released = attempt(lambda: saved.protection(table))
-    if isinstance(released, Failure):
-        raise InputError(f"The release in {folder} cannot be applied. {released.reason}")
-    written = WrittenRows(frame, table, released, saved.protection, saved.features, output.kept)
+    bags = None
+    if saved.release.per_bag and (column := person or saved.person):
+        bags = person_hashes(frame, column)
+    released = _released(saved, table, bags, folder)
+    written = WrittenRows(frame, table, released, saved.release, saved.features, output.kept)
     exposure, limits = written.exposure(person, known), Limits.of(limits)
     limits.check_names((), has_link=False, has_groups=bool(exposure))
-    verdict = gate.verdict_of([*gate.on_unique(exposure, limits)]) if limits != Limits() else None
+    verdict = gate.verdict_of([*gate.on_unique(exposure, limits)]) if limits else None
     if verdict and verdict.reasons:
-        return Applied(saved, released, "", [], [], None, exposure, verdict)
+        return Applied(saved, released, exposure, verdict)
     if output.is_shuffled:
         written = written.take(output.in_order(np.arange(len(frame))))
-    output.write(written.frame, written.released, readable := written.readable)
-    fitted_rows = saving.sha256_of(table) == saved.fitted_on_sha256
-    beside = uncovered(saved.lists_categories, saved.features, output.kept, bool(proved))
-    found = [each.text for each in (*frame.warnings, *beside, *garbled(output.kept_columns(frame)))]
-    found += [each.text for each in small_groups(readable) if saved.proof or not fitted_rows]
-    if fitted_rows and not saved.proof:
-        found.append("These are the very rows that the release was fitted on.")
-    if proved and output.kept:
-        proved = f"None for the file, which has kept columns. For the other columns alone: {proved}"
+    output.write(written.frame, written.released, written.readable)
+
+    kept = output.kept_columns(frame)
+    is_fitted = saving.sha256_of(table) == saved.fitted_on_sha256
+    found = [
+        *frame.warnings,
+        *uncovered(saved.lists_categories, saved.features, output.kept, bool(guarantee)),
+        *garbled(kept),
+    ]
+    if saved.proof or not is_fitted:
+        found += small_groups(written.readable)
+    warnings = [each.text for each in found]
+    if is_fitted and not saved.proof:
+        warnings.append("These are the very rows that the release was fitted on.")
+    if guarantee and kept:
+        guarantee = (
+            f"None for the file, which has kept columns. For the other columns alone: {guarantee}"
+        )
     if not saved.proof:
-        proved = proved or "None. An audit of the file measures what still leaks."
-        return Applied(saved, released, proved, found, [], None, exposure, verdict)
-    gaps = [*saved.proof.gaps(frame, table, [each.name for each in output.kept_columns(frame)])]
-    gaps += [FOR_A_PROVED_FILE] * bool(gaps)
-    audit = saved.proof.record
-    said = [*file_verdict(audit, gaps), saved.proof.checks(frame)]
-    of_file = {"file_is_proved": covers(audit, gaps), "exposure": exposure, "verdict": verdict}
-    audit = audit.model_copy(update=of_file)
-    return Applied(saved, released, proved or "", found, said, audit, exposure, verdict)
+        guarantee = guarantee or "None. An audit of the file measures what still leaks."
+        return Applied(saved, released, exposure, verdict, guarantee, warnings)
+    gaps = [*saved.proof.gaps(frame, table, [each.name for each in kept])]
+    if gaps:
+        gaps.append(FOR_A_PROVED_FILE)
+    held_out = saved.proof.record
+    proof = [*file_verdict(held_out, gaps), saved.proof.checks(frame)]
+    of_file = {"file_is_proved": covers(held_out, gaps), "exposure": exposure, "verdict": verdict}
+    audit = ProtectRecord(**dict(held_out) | of_file)
+    return Applied(saved, released, exposure, verdict, guarantee or "", warnings, proof, audit)
 
 
-def _secrets_in_order(frame: Frame, saved: saving.Saved, person: str | None) -> list[str]:
+def _read(source: Source, saved: saving.SavedRelease, named: Sequence[str]) -> Frame:
+    """Reads the columns that a release needs, and the `named` ones."""
+    columns = [each.column for each in saved.features]
+    if saved.text:
+        frame = saved.text.added_to(source.read([saved.text.column, *columns[1:], *named]))
+    else:
+        frame = source.read([*columns, *named])
+    return _lined_up(frame, saved)
+
+
+def _secrets_in_order(frame: Frame, saved: saving.SavedRelease, person: str | None) -> list[str]:
     """Of the release's secrets that this file holds, those that its order gives away."""
     # Without a header, a number names the same column only if none was left out.
     is_whole = len(frame.columns) == saved.columns
@@ -128,48 +218,7 @@ def _secrets_in_order(frame: Frame, saved: saving.Saved, person: str | None) -> 
     return found
 
 
-def stated_guarantee(saved: saving.Saved, folder: Path) -> str | None:
-    """Anyone can edit the stored sentence, so it is made anew from the noise that is added."""
-    release, path = saved.protection.release, folder / saving.DESCRIPTION
-    by_distance = is_built_in(type(release)) and hasattr(release, "distance_guarantee")
-    symbol = "sigma" if by_distance else "ε"
-    amount = getattr(release, "sigma" if by_distance else "proved_epsilon", None)
-    if amount is None and not by_distance:
-        built_in = is_built_in(catalog.defenses().get(saved.defense, object))
-        unchecked = (
-            f"The plug-in stated this when it was saved, and it is not checked: {saved.guarantee}"
-        )
-        return unchecked if saved.guarantee and not built_in else None
-    if not isinstance(amount, int | float) or not 0 < amount < math.inf:
-        raise InputError(f"{path} is damaged: {symbol} is not a positive number.")
-    pattern = r"(?:ε = |\bepsilon=|\bsigma ?= ?)([-+.\de]*\d)"
-    stated = re.findall(pattern, f"{saved.guarantee} {saved.settings}")
-    if not all(math.isclose(number(each), amount, rel_tol=1e-5) for each in stated):
-        raise InputError(
-            f"{path} was edited: the {symbol} that it states is not that of its noise. Fit and "
-            "save the release again."
-        )
-    if by_distance and hasattr(release, "distance_guarantee"):
-        # An encoder before the noise could stretch any distance.
-        if saved.protection.encode:
-            return None
-        return (
-            f"{release.distance_guarantee()} rho adds up over a person's rows, and over each "
-            "new release of a row."
-        )
-    # Nothing in the release shows where its bounds came from.
-    covered = "each row that the defense was not fitted on"
-    if ".json" in str(saved.settings).lower():
-        covered += ", and for those too if the bounds were declared as its settings say"
-    elif saved.names_privately:
-        covered += ", and for those too if the bounds were estimated privately as its settings say"
-    return (
-        f"Local differential privacy with ε = {amount:g} for {covered}. A person with n rows "
-        "spends n × ε, and each new release of a row spends it again."
-    )
-
-
-def _lined_up(frame: Frame, saved: saving.Saved) -> Frame:
+def _lined_up(frame: Frame, saved: saving.SavedRelease) -> Frame:
     """Without a header, columns go by number, and leaving out the labels shifts them."""
     if any(column.named for column in frame.columns) or len(frame.columns) == saved.columns:
         return frame
@@ -181,33 +230,3 @@ def _lined_up(frame: Frame, saved: saving.Saved) -> Frame:
         )
     pairs = zip(sorted(numbers, key=int), frame.columns, strict=True)
     return replace(frame, columns=[replace(column, name=name) for name, column in pairs])
-
-
-class Loaded(NamedTuple):
-    saved: saving.Saved
-    # None for a plug-in that was not named, and whose release has only built-in parts.
-    defense: type[Defense] | None
-    guarantee: str | None
-    released_columns: tuple[str, ...]
-
-
-def read_release(folder: Path, defense: str | type[Defense] | None) -> Loaded:
-    named = find(defense, catalog.defenses(), Defense) if defense else None
-    known = catalog.defenses() | ({named.name: named} if named else {})
-    try:
-        saved = saving.load(folder, known)
-    except InputError as error:
-        raise InputError(str(error).replace("--defense MODULE:CLASS", "defense=CLASS")) from None
-    if named and named.name != saved.defense:
-        raise InputError(f"The release in {folder} was made by {saved.defense}, not {named.name}.")
-    guarantee = stated_guarantee(saved, folder)
-    # A service should fail as it starts, and not at its first request.
-    if isinstance(tried := attempt(lambda: _on_made_up_rows(saved)), Failure):
-        raise InputError(f"The release in {folder} cannot be applied. {tried.reason}")
-    return Loaded(saved, known.get(saved.defense), guarantee, tried.columns)
-
-
-def _on_made_up_rows(saved: saving.Saved) -> Table:
-    names = tuple(name for feature in saved.features for name in feature.names)
-    with np.errstate(all="ignore"):
-        return saved.protection(Table(np.random.default_rng(0).random((2, len(names))), names))

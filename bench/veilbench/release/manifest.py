@@ -10,15 +10,17 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
+from veilbench.core.inputs import Inputs
 from veilbench.core.progress import Stages, quietly
+from veilbench.core.retrieval import Search
+from veilbench.core.spec import FOLDS
 from veilbench.core.splits import by_split_rule, check_scorable
-from veilbench.core.target import FOLDS
 from veilbench.evaluation.cross_validation import CrossValidation
-from veilbench.evaluation.external import exported_order
 from veilbench.evaluation.run import Run
 from veilbench.io.store import validated
 from veilbench.io.text import parsed_json, read_text
 from veilbench.stats.arrays import Ints
+from veilbench.stats.rng import stream
 
 FORMAT = 1
 MANIFEST, FIT, INPUTS, RELEASED = "export.json", "fit.parquet", "inputs.parquet", "released.npy"
@@ -63,11 +65,28 @@ class Manifest(BaseModel):
         return validated(cls, content, path)
 
 
+def keeps_people_whole(dataset: Dataset) -> bool:
+    """Tells the splits of a dataset apart, where its secrets need two."""
+    return dataset.split_rules[0].keeps_people_whole
+
+
+def queries_of(dataset: Dataset) -> Inputs | None:
+    """They must be released too, so they are exported after the rows, and shuffled in."""
+    asked = (each.queries for each in dataset.tasks if isinstance(each, Search) and each.scored)
+    return next(asked, None)
+
+
+def exported_order(dataset: Dataset, seed: int, fold: int) -> Ints:
+    """The row at each place of a fold's files. Each fold has its own, so that a mix-up shows."""
+    rows = len(dataset) + len(queries_of(dataset) or ())
+    return stream(seed, fold, "export", keeps_people_whole(dataset)).permutation(rows)
+
+
 @dataclass(frozen=True)
 class ExportedFold:
-    """One folder. Each split that the dataset's secrets need has its own study, and its own fit."""
+    """One folder of an export: a fold of one of the splits that the dataset's secrets need."""
 
-    study: CrossValidation
+    cv: CrossValidation
     number: int
     split_number: int
 
@@ -77,23 +96,19 @@ class ExportedFold:
 
     @cached_property
     def order(self) -> Ints:
-        return exported_order(self.study.dataset, self.study.cell.seed, self.number)
+        return exported_order(self.cv.dataset, self.cv.run.seed, self.number)
 
     def rows_sha256(self) -> str:
         """Changes with whatever would put a vector on the wrong row, or a fitted row in a test."""
-        encoder, fitting = self.study.cell.encoder, self.study.splits[self.number].fitting
+        encoder, fitting = self.cv.run.encoder, self.cv.splits[self.number].fitting
         rows = np.concatenate([self.order, fitting]).astype("<i8").tobytes()
         return hashlib.sha256(encoder.name.encode() + rows).hexdigest()
 
 
 def folds_of(
-    cell: Run, dataset: Dataset, device: str = "cpu", stages: Stages = quietly
+    run: Run, dataset: Dataset, device: str = "cpu", stages: Stages = quietly
 ) -> list[ExportedFold]:
     for part in (parts := by_split_rule(dataset)):
         check_scorable(part)
-    studies = [CrossValidation(part, cell, device, stages) for part in parts]
-    return [
-        ExportedFold(study, fold, at)
-        for at, study in enumerate(studies)
-        for fold in range(cell.folds)
-    ]
+    every = [CrossValidation(part, run, device, stages) for part in parts]
+    return [ExportedFold(cv, fold, at) for at, cv in enumerate(every) for fold in range(run.folds)]

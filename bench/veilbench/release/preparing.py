@@ -25,8 +25,6 @@ def prepared(
     source: Source, roles: Roles, encoder: str | None, device: str, stages: Stages
 ) -> tuple[Frame, AssignedTable, TextEmbedding | None]:
     """A text is embedded first, and its vectors are then a column like any other."""
-    if encoder and encoder != "mlp" and not roles.text:
-        raise InputError("--encoder needs --text, to name the column that it reads.")
     if roles.text and not (encoder or "").startswith(PREFIX):
         raise InputError(
             "A defense acts on vectors. Beside --text, name the model that makes them, as in "

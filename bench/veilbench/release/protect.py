@@ -1,31 +1,38 @@
-"""The job of `bench protect`: from a file to a protected file, by a new release."""
+"""Does the work of `bench protect`: fits a release on a file, audits it, and writes it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from veilbench.core.dataset import Dataset
 from veilbench.core.defense import Defense
-from veilbench.core.errors import Failure, attempt
-from veilbench.core.formatting import format_settings
+from veilbench.core.errors import Failure, InputError, attempt
 from veilbench.core.inputs import Table
 from veilbench.core.progress import Stages, quietly
-from veilbench.core.record import Exposure, GateFinding, NoCeiling, Record, Tried
+from veilbench.core.record import (
+    Exposure,
+    GateFinding,
+    Leakage,
+    NoCeiling,
+    ProtectRecord,
+    Record,
+    Tried,
+)
+from veilbench.core.spec import AUTO, FileSpec
 from veilbench.core.warnings import RunWarning, WarningKind
-from veilbench.evaluation.run import Origin
-from veilbench.io.formats import Source
+from veilbench.evaluation.run import Run
 from veilbench.io.frame import Frame
 from veilbench.io.groups import Grouped
 from veilbench.io.order import secrets_in_order
 from veilbench.io.roles import AssignedTable, Roles
 from veilbench.models.device import choose_device
 from veilbench.release import saving
-from veilbench.release.audit import Audit
+from veilbench.release.audit import Auditor, file_record, roles_of, source_of
 from veilbench.release.auto import choose
-from veilbench.release.fitting import fit_protection
+from veilbench.release.fitting import fit_real_release, released_table
 from veilbench.release.holdout import Holdout
 from veilbench.release.output import Output
 from veilbench.release.preparing import for_trial, prepared, with_public_categories
@@ -33,17 +40,18 @@ from veilbench.release.risks import Risks
 from veilbench.release.singling_out import WrittenRows
 from veilbench.release.text_embedding import TextEmbedding
 from veilbench.release.warnings import limits_on_fitted_rows, release_warnings, small_groups
-from veilbench.release.written_file import as_written, origin_of
+from veilbench.release.written_file import as_written
 from veilbench.report import choice, gate
-from veilbench.report.limits import Limits
+from veilbench.report.proof import covers
 from veilbench.report.protection import Audits
-from veilbench.runner.resolve import Request
 from veilbench.stats.arrays import Ints
 
 
 @dataclass(frozen=True)
 class Protected:
-    # None if the job stopped before the release was audited.
+    """What `bench protect` found and wrote."""
+
+    # None if it stopped before the release was audited.
     audits: Audits | None
     # Why nothing was written, if so.
     reasons: Sequence[str] = ()
@@ -51,222 +59,254 @@ class Protected:
     risks: Risks | None = None
 
 
-class Saving(NamedTuple):
-    """Where --save puts the release, and whether it may replace one."""
+class _ReleaseAudits(NamedTuple):
+    """The audits of the whole file and of the held-out rows, and the rows that are scored."""
 
-    folder: Path
-    overwrite: bool = False
+    fitted_rows: Record | None
+    unseen_rows: Record | None
+    dataset: Dataset
 
 
-def protect_file(
-    source: Source,
-    roles: Roles,
-    request: Request | None,
-    audit: Audit,
-    output: Output,
-    save: Saving | None = None,
-    stages: Stages = quietly,
-    prove: bool = False,
-    encoder: str | None = None,
-) -> Protected:
-    """Fits a defense, audits its release, and writes it. With no `request`, it chooses the defense.
+def protect_file(spec: FileSpec, stages: Stages = quietly) -> Protected:
+    """Fits a defense, or chooses one, audits its release, and writes it.
 
     Nothing is written unless every audit gives scores and the gate, if there is one, passes.
     """
-    defense, roles = request and request.cell().defense, replace(roles, kept=output.kept)
+    auditor, source, roles = Auditor(spec, stages), source_of(spec), roles_of(spec)
+    if spec.defense == AUTO and (spec.settings or not auditor.limits):
+        raise InputError(
+            "--defense auto chooses the settings, so takes no --set. It needs a limit to stay "
+            "within, such as --fail-above 0.6."
+        )
+    run = None if spec.defense == AUTO else auditor.run_of(spec.defense, spec.settings)
+    defense = run.defense if run else None
+    output = Output(Path(spec.output or ""), spec.keep, spec.unseen_only, spec.order)
     # A setting may name a file, such as declared bounds.
-    settings = (each for _, each in defense or () if isinstance(each, str) and "." in each)
-    output.check(*(inputs := [*source.paths, *settings]))
-    if save:
-        saving.check_folder(save.folder, inputs, output.path, save.overwrite)
-    frame, assigned, text = prepared(source, roles, encoder, audit.device, stages)
-    has_groups = [*map(frame.find, (*roles.known, *roles.kept))] or (
-        defense and defense.forms_groups
-    )
-    audit.check(assigned.dataset, bool(has_groups), not (defense and defense.changes_nothing))
+    inputs = [*source.paths, *(e for _, e in defense or () if isinstance(e, str) and "." in e)]
+    output.check(*inputs)
+    if spec.save:
+        saving.check_folder(Path(spec.save), inputs, output.path, spec.overwrite)
+    frame, assigned, text = prepared(source, roles, spec.encoder, spec.device, stages)
+    shown = frame.find_all([*roles.known, *roles.kept])
+    has_groups = bool(shown or (defense and defense.forms_groups))
+    auditor.check(assigned.dataset, has_groups, not (defense and defense.changes_nothing))
     if output.needs_harmless_order:
         output.refuse_order(secrets_in_order(assigned))
-    holdout = Holdout.of(assigned.dataset, audit.seed) if prove or output.unseen_only else None
-    job = _Job(frame, assigned, text, roles, audit, output, save, holdout, stages)
-    return job.suited_to(request).protected(request) if request else job.by_choice()
+    holdout = Holdout.of(assigned.dataset, spec.seed) if spec.prove or spec.unseen_only else None
+    job = _ProtectJob(frame, assigned, text, roles, auditor, output, holdout)
+    return job.suited_to(run.defense).protect(run) if run else job.choose_and_protect()
 
 
 @dataclass(frozen=True)
-class _Job:
+class _ProtectJob:
     frame: Frame
     assigned: AssignedTable
     text: TextEmbedding | None
     roles: Roles
-    audit: Audit
+    auditor: Auditor
     output: Output
-    save: Saving | None
     holdout: Holdout | None
-    stages: Stages
 
     @property
-    def limits(self) -> Limits:
-        return Limits.of(self.audit.fail_above)
-
-    @property
-    def for_trial(self) -> Dataset:
+    def trial_data(self) -> Dataset:
         return for_trial(self.assigned, self.output.kept_columns(self.frame))
 
-    def suited_to(self, request: Request) -> "_Job":
-        defense = request.cell().defense
+    def suited_to(self, defense: Defense) -> "_ProtectJob":
         return replace(self, assigned=with_public_categories(self.frame, self.assigned, defense))
 
-    def by_choice(self) -> Protected:
-        """Confirmed once: to try the next after a failure would be to choose by test rows."""
-        roles, holdout = self.roles, self.holdout
-        if kept := self.output.kept_columns(self.frame):
-            shown = Grouped(self.frame, kept, roles.person, exact=True).summary()
-            verdict = gate.verdict_of([*gate.on_unique(Exposure(**dict(shown)), self.limits)])
-            if verdict.reasons:
-                why = gate.failure("choice", "No defense changes the kept columns. Keep fewer.")
-                return self._without_release([*verdict.reasons, why], [])
-
-        def singled_out(request: Request) -> float:
-            if isinstance(fit := self.suited_to(request)._fit(request.cell().defense), Failure):
-                return 1
-            made = fit[0].take(self.assigned.rows[holdout.fitted]) if holdout else fit[0]
-            return found.singled_out if (found := made.exposure(roles.person, roles.known)) else 0
-
-        # The rows that will prove the release must have no part in choosing it.
-        data = self.for_trial.narrowed(holdout.fitted) if holdout else self.for_trial
-        request, tried = choose(data, self.audit, singled_out, self.stages, bool(holdout))
-        if request is None:
-            return self._without_release([gate.failure("choice", choice.outcome(tried))], tried)
-        return self.suited_to(request).protected(request, tried)
-
-    def _without_release(self, reasons: Sequence[GateFinding], tried: Sequence[Tried]) -> Protected:
-        """The file as it is, so that there is still a record of what was found."""
-        audit, data, roles = self.audit, self.assigned.dataset, self.roles
-        record = audit.of_rows(audit.undefended(), data, self.stages)
-        known, kept = (
-            Grouped(self.frame, self.frame.find_all(names), roles.person, exact)
-            for names, exact in ((roles.known, False), (roles.kept, True))
-        )
-        grouped = next((each for each in (known, kept) if each.columns), None)
-        if grouped:
-            record.exposure = Exposure(**dict(grouped.summary(data.secrets, self.assigned.rows)))
-        if record.exposure and kept.columns:
-            record.exposure.written, record.exposure.has_other_values = kept.summary(), True
-        record.tried, record.verdict = list(tried), gate.verdict_of(reasons)
-        audit.explain(record, data, self.stages)
-        risks = None
-        if audit.writes_risks and record.status == "ok":
-            risks = Risks.of(record, data, self.assigned.rows, self.frame, roles.person, grouped)
-        audits = Audits(record, None, None, is_unprotected=True)
-        return Protected(audits, gate.reasons(record.verdict), risks=risks)
-
-    def _fit(self, defense: Defense) -> tuple[WrittenRows, list[str]] | Failure:
-        """The release of every row, in the input's order, and the warnings about its fit."""
-        assigned, holdout = self.assigned, self.holdout
-        data = assigned.dataset.narrowed(holdout.fitted).labelled if holdout else assigned.every_row
-        report = self.stages(f"Fitting {defense.name} on {'60% of the' if holdout else 'all'} rows")
-
-        def fit() -> tuple[WrittenRows, list[str]]:
-            own, warnings = fit_protection(defense, data, choose_device(self.audit.device), report)
-            table = assigned.table or Table(np.zeros((0, 0)))
-            return WrittenRows(
-                self.frame, table, own(table), own, assigned.features, self.roles.kept
-            ), warnings
-
-        return attempt(fit)
-
-    def _cautions(
-        self, defense: Defense, whole: WrittenRows, of_fit: list[str]
-    ) -> Iterator[RunWarning]:
-        # Under --prove, the verdict says which rows are covered.
-        if not self.output.unseen_only and (not self.holdout or defense.guarantee()):
-            yield from limits_on_fitted_rows(defense, self.assigned.dataset, self.roles)
-        yield from release_warnings(defense, self.assigned, self.roles, self.frame)
-        yield from map(WarningKind.NO_UTILITY, of_fit)
-        if self.holdout:
-            yield from small_groups(whole.readable)
-
-    def _saved(self, defense: Defense, whole: WrittenRows) -> saving.Saved:
-        frame, person = self.frame, self.roles.person
-        return saving.Saved(
-            defense.name,
-            format_settings(dict(defense)),
-            defense.guarantee(),
-            saving.sha256_of(whole.table),
-            self.assigned.features,
-            len(frame.columns),
-            whole.protection,
-            text=self.text,
-            secrets=tuple(each.name for each in frame.find_all(self.roles.secrets)),
-            person=person and frame.find(person).name,
-            names_privately=defense.names_privately,
-        )
-
-    def _audit_release(
-        self, whole: WrittenRows, folds: int
-    ) -> tuple[Record | None, Record | None, Dataset]:
-        """The audits of all the rows and of those kept out, and the scored rows of the file."""
-        assigned, holdout, output = self.assigned, self.holdout, self.output
-        file = as_written(whole, assigned, self.roles, has_order=not output.is_shuffled)
-        how = replace(self.audit, attacks=self.audit.general, folds=folds)
-        of_fitted = of_unseen = None
-        if not output.unseen_only:
-            own = replace(how, origin=Origin(no_ceiling=NoCeiling.FITTED_ROWS))
-            of_fitted = own.of_file(how.undefended(), file, self.stages)
-        if holdout:
-            own = replace(how, origin=origin_of(whole.protection, whole.table, bool(output.kept)))
-            unseen = file.narrowed(holdout.unseen, assigned.rows[holdout.unseen])
-            if output.unseen_only:
-                return None, own.of_file(how.undefended(), unseen, self.stages), unseen.dataset
-            of_unseen = own.of_rows(how.undefended(), unseen.dataset, self.stages)
-        return of_fitted, of_unseen, file.dataset
-
-    def protected(self, request: Request, tried: Sequence[Tried] = ()) -> Protected:
-        frame, assigned, roles, holdout = self.frame, self.assigned, self.roles, self.holdout
-        defense = request.cell().defense
-        if (trial := self.audit.run(request, self.for_trial, self.stages)).status == "failed":
+    def protect(self, run: Run, tried: Sequence[Tried] = ()) -> Protected:
+        """Cross-validates the defense, fits its real release, audits that, and writes it."""
+        auditor, roles, defense = self.auditor, self.roles, run.defense
+        trial = auditor.score_rows(run, self.trial_data)
+        if trial.status == "failed":
             return Protected(None, [f"The audit failed, and has no scores. {trial.error}"])
-        if isinstance(fit := self._fit(defense), Failure):
-            return Protected(None, [fit.reason])
-        whole, of_fit = fit
+        whole = attempt(lambda: self._fit(defense))
+        if isinstance(whole, Failure):
+            return Protected(None, [whole.reason])
         saved = self._saved(defense, whole)
-        if self.save:
-            # One that cannot be saved should not wait for the audits.
+        if auditor.spec.save:
+            # A release that cannot be saved should be refused before the audits.
             saving.packed(saved, type(defense))
-        of_fitted, of_unseen, data = self._audit_release(whole, trial.folds)
-        rows: Ints = np.arange(len(frame))
-        scored = assigned.rows
-        if holdout and of_unseen:
-            proof = holdout.saved(of_unseen, frame, assigned, whole.table, roles)
+        found = self._audit_release(whole, trial.folds)
+        if self.holdout and found.unseen_rows:
+            proof = self.holdout.saved(
+                found.unseen_rows, self.frame, self.assigned, whole.table, roles
+            )
             saved = replace(saved, proof=proof)
-            if self.output.unseen_only:
-                scored = rows = assigned.rows[holdout.unseen]
-        rows = self.output.in_order(rows)
-        written = whole.take(rows) if self.output.is_shuffled else whole
+
+        rows: Ints = np.arange(len(self.frame))
+        scored = self.assigned.rows
+        if self.holdout and self.output.unseen_only:
+            scored = rows = self.assigned.rows[self.holdout.unseen]
+        order = self.output.in_order(rows)
+        written = whole.take(order) if self.output.is_shuffled else whole
         # Where each scored row stands in the written file.
-        places = np.argsort(rows)[np.searchsorted(np.sort(rows), scored)]
+        places = np.argsort(order)[np.searchsorted(np.sort(order), scored)]
 
         if roles.known:
-            self.stages("Linking the rows back by the known columns")(0)
-        trial.exposure = written.exposure(roles.person, roles.known, data.secrets, places)
-        trial.tried = list(tried)
-        trial.set_cautions([*trial.cautions, *self._cautions(defense, whole, of_fit)])
-        self.audit.explain(trial, assigned.dataset, self.stages)
-        audits = Audits.of(trial, of_fitted, of_unseen, bool(self.output.kept), self.limits)
+            auditor.stages("Linking the rows back by the known columns")(0)
+        exposure = written.exposure(roles.person, roles.known, found.dataset.secrets, places)
+        audits = Audits(
+            self._record(trial, found, exposure, tried, [*self._warnings(defense, whole)])
+        )
         risks = None
-        if self.audit.writes_risks and (own := of_fitted or of_unseen) and own.status == "ok":
+        own = found.fitted_rows or found.unseen_rows
+        if auditor.spec.risks and own and own.status == "ok":
             known = Grouped(written.frame, written.frame.find_all(roles.known), roles.person)
             grouped = written.shown(roles.person, roles.known) or (known if roles.known else None)
-            risks = Risks.of(own, data, places, written.frame, roles.person, grouped)
+            risks = Risks.of(own, found.dataset, places, written.frame, roles.person, grouped)
         if reasons := audits.reasons:
             return Protected(audits, reasons, risks=risks)
         self._write(written, saved, type(defense))
         return Protected(audits, (), written.released, risks)
 
-    def _write(self, written: WrittenRows, saved: saving.Saved, defense: type[Defense]) -> None:
-        """The output and the saved release land together, or neither does."""
-        if self.save is None:
+    def choose_and_protect(self) -> Protected:
+        """Chooses a defense on validation rows, and then tests that one alone.
+
+        To try the next one after a failure would be to choose by the test rows.
+        """
+        roles, holdout = self.roles, self.holdout
+        if kept := self.output.kept_columns(self.frame):
+            shown = Exposure(**dict(Grouped(self.frame, kept, roles.person, exact=True).summary()))
+            verdict = gate.verdict_of([*gate.on_unique(shown, self.auditor.limits)])
+            if verdict.reasons:
+                why = gate.failure("choice", "No defense changes the kept columns. Keep fewer.")
+                return self._without_release([*verdict.reasons, why], [])
+
+        def singled_out(run: Run) -> float:
+            job = self.suited_to(run.defense)
+            made = attempt(lambda: job._fit(run.defense))
+            if isinstance(made, Failure):
+                return 1
+            if holdout:
+                made = made.take(self.assigned.rows[holdout.fitted])
+            exposure = made.exposure(roles.person, roles.known)
+            return exposure.singled_out if exposure else 0
+
+        # The rows that will prove the release must have no part in choosing it.
+        data = self.trial_data.narrowed(holdout.fitted) if holdout else self.trial_data
+        run, tried = choose(data, self.auditor, singled_out, needs_proof=holdout is not None)
+        if run is None:
+            return self._without_release([gate.failure("choice", choice.outcome(tried))], tried)
+        return self.suited_to(run.defense).protect(run, tried)
+
+    def _without_release(self, reasons: Sequence[GateFinding], tried: Sequence[Tried]) -> Protected:
+        """Audits the file as it is, so that there is still a record of what was found."""
+        auditor, data, roles = self.auditor, self.assigned.dataset, self.roles
+        scores = auditor.score_rows(auditor.run_of(), data)
+        known = Grouped(self.frame, self.frame.find_all(roles.known), roles.person)
+        kept = Grouped(self.frame, self.frame.find_all(roles.kept), roles.person, exact=True)
+        grouped = next((each for each in (known, kept) if each.columns), None)
+        keys: dict[str, Any] = auditor.column_keys(scores, data) | {"tried": list(tried)}
+        if grouped:
+            keys["exposure"] = Exposure(
+                **dict(grouped.summary(data.secrets, self.assigned.rows)),
+                written=kept.summary() if kept.columns else None,
+                has_other_values=bool(kept.columns),
+            )
+        record = file_record(ProtectRecord, scores, keys, judge=lambda _: gate.verdict_of(reasons))
+        risks = None
+        if auditor.spec.risks and record.status == "ok":
+            risks = Risks.of(record, data, self.assigned.rows, self.frame, roles.person, grouped)
+        audits = Audits(record, is_unprotected=True)
+        return Protected(audits, gate.reasons(record.verdict), risks=risks)
+
+    def _fit(self, defense: Defense) -> WrittenRows:
+        """Fits the real release, and applies it to every row in the input's order."""
+        assigned, data, share = self.assigned, self.assigned.every_row, "all"
+        if self.holdout:
+            data, share = assigned.dataset.narrowed(self.holdout.fitted).labelled, "60% of the"
+        progress = self.auditor.stages(f"Fitting {defense.name} on {share} rows")
+        release = fit_real_release(defense, data, choose_device(self.auditor.spec.device), progress)
+        table = assigned.table or Table(np.zeros((0, 0)))
+        released = released_table(release, table, assigned.every_row.person)
+        return WrittenRows(self.frame, table, released, release, assigned.features, self.roles.kept)
+
+    def _audit_release(self, whole: WrittenRows, folds: int) -> _ReleaseAudits:
+        auditor, holdout, output = self.auditor, self.holdout, self.output
+        file = as_written(whole, self.assigned, self.roles, has_order=not output.is_shuffled)
+        run, of_fitted = auditor.run_of(attacks=auditor.general_attacks), None
+        if not output.unseen_only:
+            fitted = replace(run, no_ceiling=NoCeiling.FITTED_ROWS)
+            of_fitted = auditor.score_file(fitted, file, folds)
+        if holdout is None:
+            return _ReleaseAudits(of_fitted, None, file.dataset)
+        release = whole.release
+        mixes_rows = release.may_mix_rows(release.vectors(whole.table))
+        run = replace(
+            run,
+            # No ε covers a kept column.
+            epsilon=None if output.kept else release.epsilon,
+            no_ceiling=NoCeiling.MIXES_ROWS if mixes_rows else None,
+        )
+        unseen = file.narrowed(holdout.unseen, self.assigned.rows[holdout.unseen])
+        if output.unseen_only:
+            return _ReleaseAudits(None, auditor.score_file(run, unseen, folds), unseen.dataset)
+        return _ReleaseAudits(
+            of_fitted, auditor.score_rows(run, unseen.dataset, folds), file.dataset
+        )
+
+    def _record(
+        self,
+        trial: Record,
+        found: _ReleaseAudits,
+        exposure: Exposure | None,
+        tried: Sequence[Tried],
+        warnings: Sequence[RunWarning],
+    ) -> ProtectRecord:
+        unseen = found.unseen_rows
+        keys = self.auditor.column_keys(trial, self.assigned.dataset) | {
+            "leakage": {
+                name: self._with_own_ceiling(leak, unseen.leakage.get(name) if unseen else None)
+                for name, leak in trial.leakage.items()
+            },
+            "exposure": exposure,
+            "tried": list(tried),
+            "fitted_rows": found.fitted_rows,
+            "unseen_rows": unseen,
+            "file_is_proved": bool(unseen and not found.fitted_rows and covers(unseen, ())),
+        }
+        return file_record(
+            ProtectRecord, trial, keys, warnings, lambda own: Audits(own).judge(self.auditor.limits)
+        )
+
+    def _with_own_ceiling(self, trial: Leakage, held_out: Leakage | None) -> Leakage:
+        """Replaces a trial's ceiling, which is of other fits and never saw the kept columns."""
+        # A ceiling on identity among fewer people is on another scale.
+        if held_out and len(held_out.top_k) == len(trial.top_k):
+            return trial.with_ceiling_of(held_out)
+        if self.output.kept or self.holdout:
+            return trial.without_ceiling(NoCeiling.NOT_KEPT_OUT)
+        return trial
+
+    def _warnings(self, defense: Defense, whole: WrittenRows) -> Iterator[RunWarning]:
+        # Under --prove, the verdict says which rows are covered.
+        if not self.output.unseen_only and (not self.holdout or defense.guarantee()):
+            yield from limits_on_fitted_rows(defense, self.assigned.dataset, self.roles)
+        yield from release_warnings(defense, self.assigned, self.roles, self.frame)
+        yield from map(WarningKind.NO_UTILITY, whole.release.warnings)
+        if self.holdout:
+            yield from small_groups(whole.readable)
+
+    def _saved(self, defense: Defense, whole: WrittenRows) -> saving.SavedRelease:
+        frame, person = self.frame, self.roles.person
+        return saving.SavedRelease.of(
+            defense,
+            whole.release,
+            whole.table,
+            features=self.assigned.features,
+            columns=len(frame.columns),
+            text=self.text,
+            secrets=tuple(each.name for each in frame.find_all(self.roles.secrets)),
+            person=person and frame.find(person).name,
+        )
+
+    def _write(self, written: WrittenRows, saved: saving.SavedRelease, cls: type[Defense]) -> None:
+        """Writes the output and the saved release together, or neither of them."""
+        spec = self.auditor.spec
+        if spec.save is None:
             return self.output.write(written.frame, written.released, written.readable)
         # Another run may have saved a release there during the audits.
-        saving.check_folder(self.save.folder, (), self.output.path, self.save.overwrite)
-        with saving.placing(saving.packed(saved, defense), self.save.folder) as files:
+        saving.check_folder(Path(spec.save), (), self.output.path, spec.overwrite)
+        with saving.placing(saving.packed(saved, cls), Path(spec.save)) as files:
             self.output.write(written.frame, written.released, written.readable, files)

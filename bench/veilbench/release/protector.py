@@ -1,12 +1,9 @@
-"""Noticing, call by call, the rows that a release's guarantee or ceilings do not cover.
+"""`Protector`: any defense as a scikit-learn transformer, which can be saved and loaded."""
 
-Any defense as a scikit-learn transformer, which can be saved and loaded.
-"""
-
-import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -18,20 +15,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from veilbench.core.defense import Defense
 from veilbench.core.errors import DivergedError, InputError
-from veilbench.core.formatting import format_settings
 from veilbench.core.inputs import Table
 from veilbench.core.parallel import as_guest
+from veilbench.core.spec import RunSpec
 from veilbench.io.cells import texts
 from veilbench.io.features import Feature
 from veilbench.io.frame import Column, Frame
 from veilbench.io.memory import TITLE, aligned, flat_columns, is_table, unsure_match
 from veilbench.io.roles import Roles, assign_roles
 from veilbench.release import saving
-from veilbench.release.fitting import fit_protection
+from veilbench.release.fitting import fit_real_release, released_table, released_values
 from veilbench.release.holdout import row_hashes
-from veilbench.release.loading import Loaded, read_release
+from veilbench.release.loading import LoadedRelease, load_release
 from veilbench.release.preparing import with_public_categories
-from veilbench.release.saving import Saved, sha256_of
+from veilbench.release.saving import SavedRelease, sha256_of
 from veilbench.release.validation import (
     UNNAMED,
     WARNING_FILTERS,
@@ -44,24 +41,22 @@ from veilbench.release.validation import (
 )
 from veilbench.release.warnings import limits_on_fitted_rows, release_warnings, uncovered
 from veilbench.report.proof import is_proved
-from veilbench.runner.resolve import Request
+from veilbench.runner.resolve import resolve
 from veilbench.stats.arrays import Floats, Ints
 
 
 class Watch:
     """`guarantee` is the checked one, since anyone can edit the stored sentence."""
 
-    def __init__(self, saved: Saved, guarantee: str | None) -> None:
+    def __init__(self, saved: SavedRelease, guarantee: str | None) -> None:
         self.saved = saved
         leaks = saved.proof.record.leakage if saved.proof else {}
         self.unproved = [name for name, leak in leaks.items() if not is_proved(leak)]
         self.proof = saved.proof if len(self.unproved) < len(leaks) else None
-        self.limits = saved.protection.limits
-        self.fitted_rows = saved.protection.fitted_rows
-        if saved.guarantee and not self.limits:
-            self.limits = (
-                f"The release was fitted on these rows. Guarantee: {guarantee or 'None.'}",
-            )
+        self.limits = saved.limits
+        self.fitted_rows = saved.fitted_rows
+        if guarantee and not self.limits:
+            self.limits = (f"The release was fitted on these rows. Guarantee: {guarantee}",)
             self.fitted_rows = saved.proof.fitted_rows if saved.proof else None
 
     def of_release(self) -> Iterator[str]:
@@ -121,11 +116,8 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
-        defense = (
-            Request(self.defense, ["linear"], settings=self.settings or {}, is_real=True)
-            .cell()
-            .defense
-        )
+        spec = RunSpec(self.defense, ["linear"], settings=self.settings or {})
+        defense = resolve(spec, for_real_release=True).defense
         # In scikit-learn, an array always goes by position.
         for unsure in unsure_match(X, y, sensitive_features) if hasattr(X, "reindex") else ():
             warnings.warn(unsure.text, stacklevel=2)
@@ -148,26 +140,22 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         cautions = [each.text for each in release_warnings(defense, parts, roles, frame)]
         # A seed would undo the noise that a guarantee rests on, as in the ranges of laplace.
         rng = None if defense.guarantee() else _rng(self.random_state)
-        protection, of_fit = fit_protection(defense, parts.every_row, rng=rng)
-        for note in (*parts.dataset.notes[1:], *cautions, *of_fit):
+        release = fit_real_release(defense, parts.every_row, rng=rng)
+        for note in (*parts.dataset.notes[1:], *cautions, *release.warnings):
             warnings.warn(note, stacklevel=2)
-        # The limits are for someone who releases the very rows that it was fitted on.
-        if defense.guarantee():
-            limits = tuple(e.text for e in limits_on_fitted_rows(defense, parts.dataset, roles))
-            protection = replace(protection, limits=limits)
-        about = defense.name, format_settings(dict(defense)), defense.guarantee()
+        limits = limits_on_fitted_rows(defense, parts.dataset, roles) if defense.guarantee() else []
         features = parts.features if is_table(X) else as_in_a_file(parts.features)
         named = Table(parts.table.values, tuple(name for each in features for name in each.names))
-        saved = saving.Saved(
-            *about,
-            saving.sha256_of(named),
-            features,
-            len(given),
-            protection,
-            names_privately=defense.names_privately,
+        saved = SavedRelease.of(
+            defense,
+            release,
+            named,
+            features=features,
+            columns=len(given),
+            limits=tuple(each.text for each in limits),
         )
-        columns = protection(parts.table.take(np.arange(1))).columns
-        loaded = Loaded(saved, type(defense), defense.guarantee(), columns)
+        columns = released_table(release, parts.table.take(np.arange(1))).columns
+        loaded = LoadedRelease(saved, type(defense), defense.guarantee(), columns)
         self._adopt(loaded, parts.features, is_table(X))
         self.__dict__.pop("feature_names_in_", None)
         if is_table(X) and all(isinstance(key, str) for key in getattr(X, "column_names", X)):
@@ -179,7 +167,7 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         column, a flat list is a batch."""
         taken = self._taken(X)
         _warn(self._watch.of_rows(taken), stacklevel=4)
-        released = _applied(self.protection_.noisy, taken)
+        released = _applied(partial(released_values, self.release_), taken)
         own = getattr(self, "_sklearn_output_config", {})
         if taken.alone and own.get("transform", get_config()["transform_output"]) != "default":
             import pandas as pd
@@ -194,7 +182,8 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         It protects nothing: never store or share what it gives.
         """
         taken = self._taken(X)
-        return _applied(self.protection_.averaged, taken)
+        release, rng = self.release_, np.random.default_rng(0)
+        return _applied(lambda table: release.averaged(release.vectors(table), rng), taken)
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Saves the release for `veilbench.load` or `bench protect --load`.
@@ -217,11 +206,11 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags.non_deterministic = self.defense in NOISY
         return tags
 
-    def _adopt(self, loaded: Loaded, features: tuple[Feature, ...], by_name: bool) -> None:
+    def _adopt(self, loaded: LoadedRelease, features: tuple[Feature, ...], by_name: bool) -> None:
         saved = self._saved = loaded.saved
         self._defense, self._watch = loaded.defense, Watch(saved, loaded.guarantee)
         self._intake = InputValidator(type(self).__name__, features, by_name, saved.text)
-        self.protection_, self.features_ = saved.protection, features
+        self.release_, self.features_ = saved.release, features
         self.n_features_in_, self.columns_ = self._intake.width, loaded.released_columns
 
     def _taken(self, X: Any) -> ValidatedInput:
@@ -235,10 +224,9 @@ def load(folder: str | PathLike[str], defense: str | type[Defense] | None = None
     It runs no code from the folder, so a plug-in's release needs its class as `defense`.
     """
     with as_guest():
-        loaded = read_release(_folder(folder), defense)
+        loaded = load_release(_folder(folder), defense)
     saved = loaded.saved
-    settings = dict(re.findall(r"(\w+)=(.*?)(?= \w+=|$)", saved.settings))
-    protector = Protector(defense or saved.defense, settings)
+    protector = Protector(defense or saved.defense, dict(saved.settings))
     protector._adopt(loaded, saved.features, by_name := has_names(saved.features))
     if by_name:
         protector.feature_names_in_ = np.array([each.column for each in saved.features], object)

@@ -3,11 +3,12 @@
 import dataclasses
 import hashlib
 import json
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from safetensors import numpy as safetensors
@@ -15,7 +16,7 @@ from safetensors import numpy as safetensors
 from veilbench.core.defense import Defense
 from veilbench.core.errors import InputError
 from veilbench.core.inputs import Table
-from veilbench.core.release import unchanged
+from veilbench.core.release import Release, unchanged
 from veilbench.core.versions import is_built_in
 from veilbench.io.features import Feature
 from veilbench.io.text import explained, read_text
@@ -27,11 +28,11 @@ from veilbench.io.writing import (
     writing,
 )
 from veilbench.models import adversarial, boosting, frozen, partition, tree_sums
-from veilbench.release.fitting import Protection
 from veilbench.release.holdout import Precision, SavedProof
 from veilbench.release.text_embedding import TextEmbedding
 from veilbench.runner import catalog
 from veilbench.stats import preprocessing
+from veilbench.stats.arrays import Ints
 
 FORMAT = 3
 DESCRIPTION = "release.json"
@@ -39,16 +40,20 @@ UNCHANGED, OWN = "unchanged", "own:"
 
 
 @dataclasses.dataclass(frozen=True)
-class Saved:
+class SavedRelease:
+    """A release, with everything that is needed to apply it to later rows."""
+
     defense: str
-    settings: str
-    guarantee: str | None
+    # Pairs of a setting's name and its value.
+    settings: tuple[tuple[str, Any], ...]
+    # What a plug-in claims to guarantee. A built-in's guarantee is read from its noise instead.
+    claim: str | None
     # To notice when it is applied to the very rows that it learned from.
     fitted_on_sha256: str
     features: tuple[Feature, ...]
     # Of the table that it was fitted on, labels included.
     columns: int
-    protection: Protection
+    release: Release
     proof: SavedProof | None = None
     text: TextEmbedding | None = None
     # The columns that were its secrets and its person, to check the order of later files.
@@ -56,21 +61,43 @@ class Saved:
     person: str | None = None
     # Whether the categories among its features were declared, or chosen with differential privacy.
     names_privately: bool = False
+    # Whether the ranges behind its noise were too, so that its ε covers the fitted rows.
+    covers_fitted_rows: bool = False
+    # Warnings for someone who releases the very rows that it was fitted on.
+    limits: tuple[str, ...] = ()
+    # Sorted hashes of those rows. Only releases of format 2 have them.
+    fitted_rows: Ints | None = None
+
+    @classmethod
+    def of(cls, defense: Defense, release: Release, fitted_on: Table, **more: Any) -> Self:
+        return cls(
+            defense=defense.name,
+            settings=tuple(defense.model_dump(mode="json").items()),
+            claim=None if is_built_in(type(defense)) else defense.guarantee(),
+            fitted_on_sha256=sha256_of(fitted_on),
+            release=release,
+            names_privately=defense.names_privately,
+            covers_fitted_rows=defense.names_privately and release.epsilon is not None,
+            **more,
+        )
 
     @property
     def lists_categories(self) -> bool:
         """Whether the names of the released columns show categories with no protection."""
-        return self.protection.keeps_columns and not self.names_privately
+        return self.release.keeps_columns and not self.names_privately
 
+
+# The other fields of a release describe its fit, and are not saved.
+RELEASE_FIELDS = ("function", "encode", "keeps_columns", "per_bag")
 
 # These names and their classes' fields are the format: renaming one needs a migration.
 PARTS: dict[str, type[Any]] = {
-    "saved": Saved,
+    "saved": SavedRelease,
     "proof": SavedProof,
     "precision": Precision,
     "text-embedding": TextEmbedding,
     "feature": Feature,
-    "protection": Protection,
+    "release": Release,
     "gaps": preprocessing.MissingValues,
     "standardiser": preprocessing.Standardiser,
     "projection": preprocessing.Projection,
@@ -121,7 +148,7 @@ def check_folder(
         )
 
 
-def packed(saved: Saved, defense: type[Defense]) -> dict[str, bytes]:
+def packed(saved: SavedRelease, defense: type[Defense]) -> dict[str, bytes]:
     """The files of the folder, in the order to write them."""
     names, arrays = {cls: name for name, cls in _parts_with(defense).items()}, dict[str, Any]()
 
@@ -134,7 +161,9 @@ def packed(saved: Saved, defense: type[Defense]) -> dict[str, bytes]:
             arrays[key := str(len(arrays))] = np.array(thing, order="C")
             return {"array": key}
         if type(thing) in names:
-            fields = {f.name: plain(getattr(thing, f.name)) for f in dataclasses.fields(thing)}
+            every = [each.name for each in dataclasses.fields(thing)]
+            saved_fields = RELEASE_FIELDS if isinstance(thing, Release) else every
+            fields = {name: plain(getattr(thing, name)) for name in saved_fields}
             return {"part": names[type(thing)], "fields": fields}
         if isinstance(thing, tuple | list):
             return [plain(each) for each in thing]
@@ -191,7 +220,7 @@ def write(files: Mapping[str, bytes], folder: Path) -> None:
             partial.write_bytes(content)
 
 
-def load(folder: Path, defenses: Mapping[str, type[Defense]]) -> Saved:
+def load(folder: Path, defenses: Mapping[str, type[Defense]]) -> SavedRelease:
     path = folder / DESCRIPTION
     if not path.is_file():
         raise InputError(f"{folder} holds no saved release. `bench protect --save` makes one.")
@@ -204,12 +233,12 @@ def load(folder: Path, defenses: Mapping[str, type[Defense]]) -> Saved:
         if hashlib.sha256(weights).hexdigest() != top["weights_sha256"]:
             raise InputError(f"{file} is damaged: its hash is not the one in {DESCRIPTION}.")
         parts = _parts_with(defenses.get(top["release"]["fields"]["defense"]))
-        saved = _rebuilt(top["release"], parts, safetensors.load(weights))
+        saved = _rebuilt(_migrated(top["release"], top["format"]), parts, safetensors.load(weights))
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error!r}.") from None
-    if not isinstance(saved, Saved):
+    if not isinstance(saved, SavedRelease):
         raise InputError(f"{path} does not describe a release.")
     if saved.proof and top.get("seal") != _seal(top):
         raise InputError(
@@ -217,6 +246,25 @@ def load(folder: Path, defenses: Mapping[str, type[Defense]]) -> Saved:
             "release again."
         )
     return saved
+
+
+def _migrated(description: dict[str, Any], version: int) -> dict[str, Any]:
+    """Converts the description of a release of format 1 or 2, whose settings were one string."""
+    if version >= 3:
+        return description
+    fields = dict(description["fields"])
+    protection = dict(fields.pop("protection")["fields"])
+    settings = re.findall(r"(\w+)=(.*?)(?= \w+=|$)", fields["settings"])
+    fields |= {
+        "settings": [list(pair) for pair in settings],
+        "claim": fields.pop("guarantee"),
+        "covers_fitted_rows": dict(settings).get("bounds", "").lower().endswith(".json"),
+        "limits": protection.pop("limits", []),
+        "fitted_rows": protection.pop("fitted_rows", None),
+    }
+    protection["function"] = protection.pop("release")
+    fields["release"] = {"part": "release", "fields": protection}
+    return {"part": "saved", "fields": fields}
 
 
 def _rebuilt(thing: Any, parts: Mapping[str, type[Any]], arrays: Mapping[str, Any]) -> Any:
@@ -229,6 +277,9 @@ def _rebuilt(thing: Any, parts: Mapping[str, type[Any]], arrays: Mapping[str, An
     if thing["part"] == UNCHANGED:
         return unchanged
     if thing["part"].startswith(OWN) and thing["part"] not in parts:
-        raise InputError("This release was made by a plug-in. Name it with --defense MODULE:CLASS.")
+        raise InputError(
+            "This release was made by a plug-in. Name it with --defense MODULE:CLASS "
+            "(in Python, defense=CLASS)."
+        )
     fields = {name: _rebuilt(each, parts, arrays) for name, each in thing["fields"].items()}
     return parts[thing["part"]](**fields)

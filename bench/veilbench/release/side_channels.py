@@ -18,8 +18,9 @@ from veilbench.core.progress import Stages
 from veilbench.core.record import Leakage, Record, SideChannel
 from veilbench.core.record import SideChannelKind as Kind
 from veilbench.core.secrets import Attribute
-from veilbench.core.target import FOLDS, UNLABELLED, Secret
-from veilbench.core.warnings import WarningKind
+from veilbench.core.spec import FOLDS
+from veilbench.core.target import UNLABELLED, Secret
+from veilbench.core.warnings import RunWarning, WarningKind
 from veilbench.io.shared_file import SharedFile
 from veilbench.report.findings import SIDE_CHANNELS
 from veilbench.stats.arrays import Bools, Floats, Ints, number_by_appearance
@@ -42,29 +43,37 @@ class Probe(NamedTuple):
     columns: tuple[str, ...] = ()
 
 
-def add_side_channels(
-    record: Record, file: SharedFile, attack: Callable[[Probe], Record], stages: Stages
-) -> None:
-    """Adds each side channel's score to the record, or says why it has none."""
+class SideChannelResults(NamedTuple):
+    """The score of each side channel by secret, and why the others have none."""
+
+    scores: dict[str, dict[str, SideChannel]]
+    notes: list[str]
+    warnings: list[RunWarning]
+
+
+def attack_side_channels(
+    file: SharedFile, attack: Callable[[Probe], Record], stages: Stages
+) -> SideChannelResults:
+    """Calls `attack` on each side channel of each secret."""
     probes = [(each.name, p) for each in file.every_row.secrets for p in _probes(file, each)]
-    progress = stages("Attacking the rest of the file")
+    progress, results = stages("Attacking the rest of the file"), SideChannelResults({}, [], [])
     for done, (name, probe) in enumerate(probes):
         progress(done / len(probes))
         title = SIDE_CHANNELS[probe.kind].title
         try:
             found = attack(probe)
         except InputError:
-            record.notes.append(f"For {name}, there are too few rows to attack: {title}.")
+            results.notes.append(f"For {name}, there are too few rows to attack: {title}.")
             continue
         if found.status != "ok":
             failure = f"For {name}, this attack failed: {title}. {found.error}"
-            record.set_cautions([*record.cautions, WarningKind.PARTLY_READ(failure)])
+            results.warnings.append(WarningKind.PARTLY_READ(failure))
         elif people := _too_few_to_tell(probe, found.leakage[name]):
-            record.notes.append(
-                f"For {name}, {count(people, 'case')} are too few to score: {title}."
-            )
+            cases = count(people, "case")
+            results.notes.append(f"For {name}, {cases} are too few to score: {title}.")
         else:
-            record.leakage[name].side_channels[probe.kind] = _summary(probe, found.leakage[name])
+            results.scores.setdefault(name, {})[probe.kind] = _summary(probe, found.leakage[name])
+    return results
 
 
 def _too_few_to_tell(probe: Probe, leak: Leakage) -> int:

@@ -9,12 +9,11 @@ import numpy as np
 
 from veilbench.core.inputs import Table
 from veilbench.core.record import Exposure, LinkedBack
-from veilbench.core.release import Release, unchanged
+from veilbench.core.release import Release
 from veilbench.core.target import Secret
 from veilbench.io.features import Feature, learn_features
 from veilbench.io.frame import Column, Frame
 from veilbench.io.groups import Grouped, alike
-from veilbench.release.fitting import Protection
 from veilbench.release.generalisation import ranges_and_sets
 from veilbench.release.linkage import Sides, linked_back
 from veilbench.stats.arrays import Floats, Ints
@@ -28,7 +27,7 @@ class WrittenRows:
     frame: Frame
     table: Table
     released: Table
-    protection: Protection
+    release: Release
     features: Sequence[Feature]
     kept: Sequence[str]
 
@@ -38,7 +37,7 @@ class WrittenRows:
 
     @cached_property
     def readable(self) -> list[Column]:
-        return ranges_and_sets(self.protection, self.features, self.frame, self.table)
+        return ranges_and_sets(self.release, self.features, self.frame, self.table)
 
     def shown(self, person: str | None, known: Sequence[str]) -> Grouped | None:
         """The columns that anyone can read: those kept, and ranges. Unless `known` says which
@@ -49,7 +48,7 @@ class WrittenRows:
 
     @property
     def _is_unchanged(self) -> bool:
-        return self.protection.release is unchanged and not self.protection.encode
+        return self.release.is_identity
 
     def exposure(
         self,
@@ -74,11 +73,10 @@ class WrittenRows:
         kept, rng = self.frame.find_all(self.kept), stream("linked back")
         beside = [learn_features(self.frame, kept)[1].values] if kept else []
         is_known = np.isin(self.table.sources, [each.name for each in known.columns])
-        frozen = Release(self.protection.release, self.protection.encode)
 
         def replay(rows: Ints, others: Ints) -> Floats:
             values = np.where(is_known, self.table.values[rows], self.table.values[others])
-            return frozen.apply(replace(self.table, values=values), rng)
+            return self.release.apply(replace(self.table, values=values), rng, known.person[rows])
 
         sides = Sides(
             known=learn_features(self.frame, known.columns)[1].values,

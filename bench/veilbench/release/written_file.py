@@ -5,26 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from veilbench.core.inputs import Table
-from veilbench.core.record import NoCeiling, SideChannelKind
-from veilbench.core.release import Release
+from veilbench.core.record import SideChannelKind
 from veilbench.core.warnings import WarningKind
-from veilbench.evaluation.run import Origin
 from veilbench.io.order import secrets_in_order
 from veilbench.io.raw_cells import exact_cells
 from veilbench.io.roles import AssignedTable, Roles
 from veilbench.io.shared_file import SharedFile, encode_as_written, side_columns
-from veilbench.release.fitting import Protection
 from veilbench.release.singling_out import WrittenRows
 
 ATTACKED_APART = (SideChannelKind.PERSON_ID, SideChannelKind.ROW_INDEX)
-
-
-def origin_of(protection: Protection, table: Table, has_kept: bool) -> Origin:
-    """Of the rows that were kept out. No ε covers a kept column."""
-    vectors = protection.encode(table) if protection.encode else table.values
-    mixes = Release(protection.release).may_mix_rows(vectors)
-    epsilon = None if has_kept else Release(protection.release).epsilon
-    return Origin(epsilon, NoCeiling.MIXES_ROWS if mixes else None)
 
 
 def as_written(

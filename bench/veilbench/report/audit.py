@@ -88,4 +88,6 @@ def next_steps(steps: Sequence[Step]) -> Group:
 
 def _other_warnings(record: Record) -> list[str]:
     """The headlines say which spellings tell."""
-    return [each.text for each in record.cautions if each.kind != WarningKind.TELLING_SPELLING]
+    return [
+        each.text for each in record.coded_warnings if each.kind != WarningKind.TELLING_SPELLING
+    ]

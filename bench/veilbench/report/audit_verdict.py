@@ -48,7 +48,7 @@ def headlines(*audits: Record, places: Sequence[str] = ("",)) -> list[str]:
 
     ranked = sorted(map(headline, audits[0].leakage), key=lambda each: -each[0])
     spelled = (
-        c for each in audits for c in each.cautions if c.kind == WarningKind.TELLING_SPELLING
+        c for each in audits for c in each.coded_warnings if c.kind == WarningKind.TELLING_SPELLING
     )
     return [*(sentence for _, sentence in ranked), *(each.text for each in spelled)]
 

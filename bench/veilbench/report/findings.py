@@ -150,7 +150,7 @@ def unexamined(record: Record) -> list[str]:
     kinds = [WarningKind.PARTLY_READ, WarningKind.UNNAMED_PERSON]
     if not is_learned:
         kinds.append(WarningKind.UNSURE_MATCH)
-    return [each.text for each in record.cautions if each.kind in kinds]
+    return [each.text for each in record.coded_warnings if each.kind in kinds]
 
 
 def barely_scored(record: Record, name: str) -> bool:

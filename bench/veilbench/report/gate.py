@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from veilbench.core.record import Exposure, GateFinding, Record, Result, SideChannelKind, Verdict
-from veilbench.core.target import FOLDS
+from veilbench.core.spec import FOLDS
 from veilbench.report.findings import (
     ROW,
     SIDE_CHANNELS,
@@ -28,7 +28,7 @@ ASSESSMENTS: dict[Result, str] = {
 
 def judge(record: Record, limits: Limits) -> Verdict | None:
     """The verdict on one audit, or None where no limit was set."""
-    if limits == Limits():
+    if not limits:
         return None
     found = [*on_unique(record.exposure, limits), *on_scores(record, limits)]
     return verdict_of(found, record.not_examined)
@@ -68,7 +68,7 @@ def on_scores(record: Record, limits: Limits) -> Iterator[GateFinding]:
     for name in record.leakage:
         if (limit := limits.of_secret(name)) is not None:
             yield from _on_secret(record, name, limit)
-    for text in unexamined(record) if limits != Limits() else ():
+    for text in unexamined(record) if limits else ():
         yield failure("unexamined", f"Not examined, so not within the limit: {text}")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from veilbench.core.formatting import count, format_settings
 from veilbench.core.record import Record, Verdict
 from veilbench.core.secret_kinds import kind_of
-from veilbench.core.target import FOLDS
+from veilbench.core.spec import FOLDS
 from veilbench.core.warnings import WarningKind
 from veilbench.io.hashes import content_sha256
 from veilbench.io.writing import write_file
@@ -127,7 +127,7 @@ class HtmlReport:
 
     @property
     def warnings(self) -> list[str]:
-        every = (each for record in self.audits.values() for each in record.cautions)
+        every = (each for record in self.audits.values() for each in record.coded_warnings)
         return list(dict.fromkeys(e.text for e in every if e.kind != WarningKind.TELLING_SPELLING))
 
     @property

@@ -6,6 +6,7 @@ from numbers import Real
 
 from veilbench.core.errors import InputError, unknown
 from veilbench.core.formatting import format_value
+from veilbench.core.spec import FileSpec
 from veilbench.io.parsing import folded, number
 
 LINK, UNIQUE = "link", "unique"
@@ -34,6 +35,14 @@ class Limits:
         if isinstance(given, Mapping):
             return cls(None, {folded(name): limit for name, limit in given.items()})
         return given if isinstance(given, Limits) else cls(given)
+
+    @classmethod
+    def of_spec(cls, spec: FileSpec) -> "Limits":
+        return cls(spec.fail_above, spec.named_limits)
+
+    def __bool__(self) -> bool:
+        """Whether any limit is set."""
+        return self.every_secret is not None or bool(self.named)
 
     @classmethod
     def parse(cls, given: Sequence[str] | None) -> "Limits":

@@ -3,18 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rich.console import Group, RenderableType
 
-from veilbench.core.record import GateFinding, NoCeiling, Record
+from veilbench.core.record import GateFinding, NoCeiling, ProtectRecord, Record, Verdict
 from veilbench.report import choice, gate
 from veilbench.report.audit import audit_details, audit_summary, first_lines, opening, who_and_why
 from veilbench.report.embeddings import linking, neighbours_kept
 from veilbench.report.html_report import HtmlReport
 from veilbench.report.limits import Limits
 from veilbench.report.next_steps import Step, after_protect
-from veilbench.report.proof import covers, file_verdict
+from veilbench.report.proof import file_verdict
 from veilbench.report.summary import summary
 from veilbench.report.terminal import plain, table
 from veilbench.report.verdict import use
@@ -27,39 +26,26 @@ FOR_A_PROVED_FILE = (
 
 @dataclass(frozen=True)
 class Audits:
-    # Of other fits of the defense, on rows that they have not seen.
-    trial: Record
-    # Of the release itself: the whole file, and the rows that were kept out of its fit.
-    as_written: Record | None
-    holdout: Record | None
-    # Whether no defense was found, and `trial` is of the file as it is.
+    """The three audits in a record of `bench protect`."""
+
+    # Its own scores are of other fits of the defense, on rows that they have not seen.
+    trial: ProtectRecord
+    # Whether no defense was found, so that `trial` is of the file as it is.
     is_unprotected: bool = False
 
-    @classmethod
-    def of(
-        cls,
-        trial: Record,
-        as_written: Record | None,
-        holdout: Record | None,
-        has_kept: bool,
-        limits: Limits,
-    ) -> "Audits":
-        """Puts the verdict on all three into the trial's record.
+    @property
+    def as_written(self) -> Record | None:
+        """The audit of the whole written file."""
+        return self.trial.fitted_rows
 
-        The trial never saw the kept columns, and its ceilings yield to the release's own.
-        """
-        trial = trial.model_copy(deep=True)
-        for name, leak in trial.leakage.items():
-            own = holdout and holdout.leakage.get(name)
-            # A ceiling on who it is, among fewer people, is on another scale.
-            if own and len(own.top_k) == len(leak.top_k):
-                leak.ceiling, leak.proof, leak.no_ceiling = own.ceiling, own.proof, own.no_ceiling
-            elif has_kept or holdout:
-                leak.withdraw_ceiling(NoCeiling.NOT_KEPT_OUT)
-        audits = cls(trial, as_written, holdout)
-        if limits != Limits():
-            trial.verdict = gate.verdict_of([*audits._findings(limits)])
-        return audits
+    @property
+    def holdout(self) -> Record | None:
+        """The audit of the rows that were held out of the fit."""
+        return self.trial.unseen_rows
+
+    def judge(self, limits: Limits) -> Verdict | None:
+        """Returns the verdict on all three audits, or None where no limit was set."""
+        return gate.verdict_of([*self._findings(limits)]) if limits else None
 
     @property
     def by_place(self) -> dict[str, Record]:
@@ -118,12 +104,6 @@ class Audits:
             self.trial, self.by_place, *said, *judged, inputs, True, output, self.costs
         )
 
-    def as_one_record(self) -> Record:
-        more: dict[str, Any] = {"fitted_rows": self.as_written, "unseen_rows": self.holdout}
-        more = {key: each and each.model_dump(mode="json") for key, each in more.items()}
-        more["file_is_proved"] = bool(self.holdout and covers(self.holdout, self._gaps))
-        return self.trial.model_copy(update=more)
-
     @property
     def _gaps(self) -> list[str]:
         holds = f"It holds the rows that the release was fitted on. {FOR_A_PROVED_FILE}"
@@ -150,9 +130,13 @@ class Audits:
         if self.is_unprotected:
             return Group(audit_summary(self.trial), "", *chosen)
         chosen = [plain(choice.outcome(tried)), *chosen] if tried else []
-        trial = self.trial.model_copy(deep=True)
-        for leak in trial.leakage.values() if self.holdout else ():
-            leak.withdraw_ceiling(NoCeiling.NOT_KEPT_OUT)
+        trial = self.trial
+        if self.holdout:
+            # The release's own ceilings are shown with the audit that they come from.
+            leakage = {
+                k: e.without_ceiling(NoCeiling.NOT_KEPT_OUT) for k, e in trial.leakage.items()
+            }
+            trial = trial.model_copy(update={"leakage": leakage})
         parts: list[RenderableType] = [
             plain("On rows that the defense has not seen:"),
             summary(trial, with_proof=False),

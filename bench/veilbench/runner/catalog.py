@@ -27,7 +27,7 @@ def defenses() -> dict[str, type[Defense]]:
 
 @cache
 def attackers() -> dict[str, type[Attacker]]:
-    return discover(ATTACKS, Attacker, problems, ["veilbench.attackers", ATTACKS])
+    return discover(ATTACKS, Attacker, problems, ["veilbench.attackers"])
 
 
 @cache

@@ -1,117 +1,245 @@
-"""Starting the runner: loading the data, and choosing the workers that suit the cells."""
+"""Evaluates runs, and gives their records. Every command and the Python API go through here."""
 
+import hashlib
+import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from veilbench.core.dataset import Dataset
-from veilbench.core.encoder import TrainingSetup
-from veilbench.core.errors import InputError
-from veilbench.core.inputs import Table
-from veilbench.core.parallel import Helpers, cores, cores_limited
+from veilbench.core.errors import Failure, InputError
+from veilbench.core.parallel import WorkerCrashError
 from veilbench.core.progress import Stages, quietly
 from veilbench.core.record import Record
+from veilbench.core.spec import RunSpec
+from veilbench.core.splits import by_split_rule, check_scorable
+from veilbench.core.versions import code_sha256
 from veilbench.core.warnings import WarningKind
-from veilbench.datasets.described import Described
-from veilbench.datasets.loader import Loader, LoadOptions
+from veilbench.datasets.loader import LoadOptions
+from veilbench.evaluation.recording import Recorder, SplitResult
 from veilbench.evaluation.run import Run
 from veilbench.io import store
-from veilbench.models.device import check_device, choose_device
-from veilbench.runner.executors import Cluster, Processes, ThisProcess
-from veilbench.runner.resolve import Request
-from veilbench.runner.scheduler import Runner
+from veilbench.models.device import check_device
+from veilbench.runner.executors import Workers, run_workers
+from veilbench.runner.jobs import Job, JobResults, RunPart, make_jobs, perform
+from veilbench.runner.resolve import resolve_and_load
 
-# Each has its own copy of the libraries and of the data.
-MOST_DEFAULT_JOBS = 4
-# Rows times folds. With fewer, starting a process costs more than it saves.
-LEAST_SHARED_WORK = 5000
-
-
-def loaded(requests: Sequence[Request], options: LoadOptions) -> list[tuple[Run, Dataset]]:
-    """Every cell is checked before any dataset loads, and each dataset loads once."""
-    planned = [(request.cell(), request.loader()) for request in requests]
-    loaders = {(_source_of(loader), repr(loader)): loader for _, loader in planned}
-    datasets = {key: loader.load(options) for key, loader in loaders.items()}
-    return [(cell, datasets[_source_of(loader), repr(loader)]) for cell, loader in planned]
+# Retry twice after a worker crash: another run in the batch, or the host, may have caused it.
+MAX_RETRIES = 2
+CRASHED = "Its worker died each time: out of memory, or killed."
 
 
-def _source_of(loader: Loader) -> object:
-    """Descriptions in two folders may have one name."""
-    return type(loader) if isinstance(loader, Described) else loader.name
+class Plan:
+    """The distinct runs to evaluate, and the records of those that are finished.
+
+    With a `folder`, a run that has a record there is not repeated, and each new record is saved.
+    With `strict`, bad input that shows during the work raises, and is not just a failed record.
+    """
+
+    def __init__(
+        self,
+        runs: Sequence[tuple[Run, Dataset]],
+        folder: Path | None = None,
+        notice: Callable[[str], None] = warnings.warn,
+        strict: bool = False,
+    ) -> None:
+        self.folder, self.notice, self.strict = folder, notice, strict
+        self.recorders: list[Recorder] = []
+        # Both are keyed by the run's index in `recorders`.
+        self.finished: dict[int, Record] = {}
+        self.waiting: dict[int, list[RunPart]] = {}
+        # The results of jobs, by `baseline_key` or by the run's index and its split rule.
+        self._results: dict[str | tuple[int, int], Any] = {}
+
+        datasets = {id(dataset): dataset for _, dataset in runs}
+        hashes = {key: dataset.sha256() for key, dataset in datasets.items()}
+        parts = {key: by_split_rule(dataset) for key, dataset in datasets.items()}
+        for own in parts.values():
+            for part in own:
+                check_scorable(part)
+        recorders = (Recorder(run, dataset, hashes[id(dataset)]) for run, dataset in runs)
+        distinct: dict[tuple[str, str], Recorder] = {}
+        for recorder in recorders:
+            distinct.setdefault((recorder.dataset.name, recorder.key), recorder)
+        for index, recorder in enumerate(distinct.values()):
+            self.recorders.append(recorder)
+            if saved := self._saved(recorder, notice):
+                self.finished[index] = saved
+                continue
+            self.waiting[index] = [
+                RunPart(recorder.run, part, _baseline_key(recorder, rule), index, rule)
+                for rule, part in enumerate(parts[id(recorder.dataset)])
+            ]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [each.run for each in self.recorders]
+
+    @property
+    def records(self) -> list[Record]:
+        """The finished records, in the order of the runs."""
+        return [record for _, record in sorted(self.finished.items())]
+
+    def _saved(self, recorder: Recorder, notice: Callable[[str], None]) -> Record | None:
+        if self.folder is None:
+            return None
+        name = store.file_name(recorder.dataset.name, recorder.run.name, recorder.key)
+        if not (path := self.folder / name).exists():
+            return None
+        try:
+            saved = store.load(path)
+            if saved.key != recorder.key or saved.status != "ok" or not saved.leakage:
+                raise InputError(f"{path} is not the finished record that its name says.")
+        except InputError as error:
+            notice(f"{error} It will be computed again.")
+            return None
+        return saved
+
+    def finished_elsewhere(self, job: Job) -> Iterator[Record]:
+        """Takes the records of a job's runs that another sweep has since saved in the folder."""
+        for index in self.waiting.keys() & {part.index for part in job.parts}:
+            if saved := self._saved(self.recorders[index], lambda problem: None):
+                self.finished[index] = saved
+                del self.waiting[index]
+                yield saved
+
+    def add_results(self, job: Job, results: JobResults) -> Iterator[Record]:
+        """Takes a job's results, and yields the record of each run that they complete."""
+        for part, result in zip(job.parts, results, strict=True):
+            is_baseline = job.kind == "baselines"
+            self._results[part.baseline_key if is_baseline else (part.index, part.split_rule)] = (
+                result
+            )
+        for index in list(self.waiting):
+            if record := self._record(index):
+                self.finished[index] = record
+                for part in self.waiting.pop(index):
+                    self._results.pop((index, part.split_rule), None)
+                if self.folder:
+                    store.save(record, self.folder)
+                yield record
+
+    def _record(self, index: int) -> Record | None:
+        """Returns a run's record, or None while a result is missing and none has failed."""
+        found = []
+        for part in self.waiting[index]:
+            baselines = self._results.get(part.baseline_key)
+            result = self._results.get((index, part.split_rule))
+            for failure in (each for each in (result, baselines) if isinstance(each, Failure)):
+                if self.strict and failure.bad_input:
+                    raise InputError(failure.reason)
+                return self.recorders[index].without_scores(failure.reason)
+            if baselines and part.run.is_baseline:
+                result = baselines.as_result
+            if baselines and result:
+                found.append(SplitResult(part.dataset, baselines, result))
+        is_complete = len(found) == len(self.waiting[index])
+        return self.recorders[index].with_scores(found) if is_complete else None
 
 
-def run_cell(cell: Run, dataset: Dataset, device: str = "cpu", stages: Stages = quietly) -> Record:
-    """A cell that raises or diverges gives a failed record, with no scores. Bad input raises."""
-    (record,) = run_cells([cell], dataset, device, stages)
+def _baseline_key(recorder: Recorder, split_rule: int) -> str:
+    """Returns a hash that is equal for runs which share their folds and baselines."""
+    run = recorder.run
+    shared = run.encoder, *run.general_attackers, *run.utility_models
+    identity = (
+        (recorder.data_sha256, split_rule, code_sha256(shared)),
+        ([(each, each.outside_input()) for each in shared], len(run.utility_models)),
+        (run.blend, run.whole_file, run.summarises_bags, run.is_audit),
+        (run.epsilon, run.no_ceiling, run.protocol, run.folds, run.seed),
+    )
+    return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+
+def evaluate(plan: Plan, start_workers: AbstractContextManager[Workers]) -> Iterator[Record]:
+    """Computes the runs that are waiting, and yields each record when it is finished.
+
+    A run that raises or diverges gives a failed record, and does not stop the others.
+    """
+    if not plan.waiting:
+        return
+    if plan.folder:
+        store.check_writable(plan.folder)
+    with start_workers as workers:
+        parts = [part for own in plan.waiting.values() for part in own]
+        queue = deque(make_jobs(parts, workers.device, workers.size()))
+        running: dict[Future[JobResults], Job] = {}
+        # Baselines that another process finds while this one does the runs.
+        apart: list[tuple[Job, Future[JobResults]]] = []
+        if other := workers.baseline_executor:
+            apart = [(job, other.submit(perform, job)) for job in queue if job.kind == "baselines"]
+            queue = deque(job for job in queue if job.kind == "runs")
+        while plan.waiting:
+            while queue and len(running) < workers.size():
+                job = queue.popleft()
+                if job.kind == "runs":
+                    yield from plan.finished_elsewhere(job)
+                    job = replace(job, parts=tuple(e for e in job.parts if e.index in plan.waiting))
+                if job.parts:
+                    running[workers.executor.submit(workers.perform, job)] = job
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                job = running.pop(future)
+                if isinstance(future.exception(), WorkerCrashError) and job.crashes < MAX_RETRIES:
+                    plan.notice("A worker died. Its cells start again, one by one.")
+                    queue.extendleft(job.retries())
+                else:
+                    yield from plan.add_results(job, _results(job, future))
+            if apart and plan.waiting and not queue:
+                job, future = apart.pop(0)
+                # A class may be impossible to send, or memory too small for two processes.
+                if future.exception() or isinstance(future.result()[0], Failure):
+                    queue.append(job)
+                else:
+                    yield from plan.add_results(job, future.result())
+
+
+def _results(job: Job, future: Future[JobResults]) -> JobResults:
+    try:
+        return future.result()
+    except WorkerCrashError:
+        return job.failed(CRASHED)
+    except InputError:
+        # The cluster is gone, so no further job can run.
+        raise
+    except Exception as error:
+        return job.failed(f"A worker could not run it: {error}")
+
+
+def evaluate_now(
+    runs: Sequence[Run], dataset: Dataset, device: str = "cpu", stages: Stages = quietly
+) -> Iterator[Record]:
+    """Evaluates runs on one dataset in this process, without saving them. Bad input raises."""
+    plan = Plan([(run, dataset) for run in runs], strict=True)
+    return evaluate(plan, run_workers(runs[0], dataset, device, stages))
+
+
+def evaluate_one(
+    run: Run, dataset: Dataset, device: str = "cpu", stages: Stages = quietly
+) -> Record:
+    (record,) = evaluate_now([run], dataset, device, stages)
     return record
 
 
-def run_cells(
-    cells: Sequence[Run], dataset: Dataset, device: str = "cpu", stages: Stages = quietly
-) -> Iterator[Record]:
-    """Afresh, and with shared baselines: each distinct cell's record, as it is finished."""
-    runner, cell = Runner([(each, dataset) for each in cells], strict=True), cells[0]
-    device = choose_device(device)
-    # Small models gain little from a second thread, and much from a second process.
-    is_small = len(dataset) * cell.folds < LEAST_SHARED_WORK
-    # Or both processes would train the undefended encoder.
-    twice = cell.defense.reads_vectors() and cell.encoder.learns_undefended
-    apart = not (cell.is_baseline or twice or is_small or cores() < 2)
-    count = 0 if is_small or device != "cpu" else min(cores(), cell.folds, MOST_DEFAULT_JOBS) - 1
-    if apart and not isinstance(dataset.inputs, Table):
-        # Embedded once, before both processes need it.
-        setup = TrainingSetup(cell.encoder, device, stages("Embedding the texts"))
-        cell.encoder.notes(dataset.inputs, setup)
-    threads = cores() // (1 + apart)
-    with cores_limited(threads):
-        workers = ThisProcess(stages, Helpers(max(count, apart), threads), apart)
-        yield from runner.run(workers, device)
-
-
-def run_request(
-    request: Request, device: str, folder: Path | None, stages: Stages = quietly
+def evaluate_spec(
+    spec: RunSpec, device: str, folder: Path | None, stages: Stages = quietly
 ) -> Record:
-    """Runs it afresh. `folder` is where the caller will save the record."""
+    """Does the work of `bench run`. `folder` is where the caller will save the record."""
     check_device(device)
-    ((cell, dataset),) = loaded([request], LoadOptions(device, stages))
+    ((run, dataset),) = resolve_and_load([spec], LoadOptions(device, stages))
     if folder is not None:
         store.check_writable(folder)
-    return run_cell(cell, dataset, device, stages)
+    return evaluate_one(run, dataset, device, stages)
 
 
-@dataclass(frozen=True)
-class Sweep:
-    """Where many cells run, and where their records go."""
-
-    folder: Path
-    device: str = "auto"
-    jobs: int | None = None
-    scheduler: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.jobs is not None and self.scheduler:
-            raise InputError("Give --jobs for this machine or --scheduler for a cluster, not both.")
-        if self.jobs is not None and self.jobs < 1 and self.jobs != -1:
-            raise InputError(f"--jobs takes 1 or more, or -1 for every core; not {self.jobs}.")
-        # A cluster's GPUs are not on this machine.
-        check_device("auto" if self.scheduler and self.device == "cuda" else self.device)
-
-    def prepare(
-        self, requests: Sequence[Request], notice: Callable[[str], None], stages: Stages = quietly
-    ) -> Runner:
-        cells = loaded(requests, LoadOptions(self.device, stages))
-        for each in dict.fromkeys(each for cell, _ in cells for each in cell.warnings):
-            if each.kind != WarningKind.WEAK_PROTOCOL:
-                notice(f"Warning: {each.text}")
-        return Runner(cells, self.folder, notice)
-
-    def run(self, runner: Runner) -> Iterator[Record]:
-        if not runner.waiting:
-            return
-        store.check_writable(self.folder)
-        if self.scheduler:
-            yield from runner.run(Cluster(self.scheduler), self.device)
-            return
-        jobs = cores() if self.jobs == -1 else self.jobs or min(cores(), MOST_DEFAULT_JOBS)
-        workers = ThisProcess() if jobs == 1 else Processes(jobs, max(cores() // jobs, 1))
-        yield from runner.run(workers, choose_device(self.device))
+def plan_sweep(
+    specs: Sequence[RunSpec], folder: Path, options: LoadOptions, notice: Callable[[str], None]
+) -> Plan:
+    """Loads the data of a sweep, and finds which of its runs already have a record."""
+    runs = resolve_and_load(specs, options)
+    for warning in dict.fromkeys(each for run, _ in runs for each in run.warnings):
+        if warning.kind != WarningKind.WEAK_PROTOCOL:
+            notice(f"Warning: {warning.text}")
+    return Plan(runs, folder, notice)

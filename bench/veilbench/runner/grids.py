@@ -12,17 +12,16 @@ from veilbench.core.defense import Defense
 from veilbench.core.errors import InputError, unknown
 from veilbench.core.formatting import comma_list
 from veilbench.core.plugin import find
-from veilbench.core.target import FOLDS
+from veilbench.core.spec import ALL, FOLDS, RunSpec
 from veilbench.datasets.described import is_description
 from veilbench.io.text import parsed_toml, read_text
 from veilbench.runner import catalog
 from veilbench.runner.resolve import (
-    ALL,
     OWNERS,
-    Request,
     check_keys,
     default_dataset,
-    reaching,
+    setting_owners,
+    settings_for,
     valid_keys,
 )
 
@@ -85,7 +84,7 @@ def listed(value: Any, key: str) -> list[Any]:
     return values
 
 
-def requests(grids: Sequence[Grid]) -> list[Request]:
+def specs_of(grids: Sequence[Grid]) -> list[RunSpec]:
     found = list(itertools.islice(itertools.chain(*map(_expanded, grids)), MOST_CELLS + 1))
     if len(found) > MOST_CELLS:
         raise _too_many()
@@ -107,7 +106,7 @@ def _whole(value: object, key: str) -> int:
         raise InputError(f"{key} takes whole numbers, not {value!r}.") from None
 
 
-def _expanded(grid: Grid) -> Iterator[Request]:
+def _expanded(grid: Grid) -> Iterator[RunSpec]:
     if "defense" not in grid:
         raise InputError("Name the defenses, as in --defense gan,laplace or --defense all.")
     grid = merged({"attack": ALL, "folds": FOLDS, "seed": 0, "protocol": "strict"}, grid)
@@ -130,7 +129,7 @@ def _expanded(grid: Grid) -> Iterator[Request]:
     firsts = {key: values[0] for key, values in lists.items()}
     reached = {
         (data, encoder, defense): valid_keys(
-            Request(defense, attacks, data, encoder, firsts).owners()
+            setting_owners(RunSpec(defense, attacks, data, encoder, firsts))
         )
         for data, encoder, defense in itertools.product(datasets, encoders, defenses)
     }
@@ -142,14 +141,17 @@ def _expanded(grid: Grid) -> Iterator[Request]:
         curve = _default_grid(find(defense, catalog.defenses(), Defense), own)
         for point, seed, *values in itertools.product(curve, seeds, *own.values()):
             settings = {**point, **dict(zip(own, values, strict=True))}
-            yield Request(
+            yield RunSpec(
                 defense, attacks, dataset, encoder, settings, folds, seed, protocol=protocol
             )
 
 
 def _default_grid(defense: type[Defense], given: Mapping[str, list[Any]]) -> Sequence[Grid]:
     """Unless the defense is given a list, or a value for what its grid varies."""
-    own, varied = reaching(given, "defense", defense), {k for point in defense.grid for k in point}
+    own, varied = (
+        settings_for(given, "defense", defense),
+        {k for point in defense.grid for k in point},
+    )
     if any(len(values) > 1 for values in own.values()) or varied & {*own, *given}:
         return [{}]
     return [

@@ -1,106 +1,119 @@
-"""The pieces of work that a worker takes: a study's baselines, or a batch of cells."""
+"""Groups runs into jobs for workers: a batch of runs that train together, or their baselines."""
 
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import Failure, attempt
-from veilbench.core.parallel import Helpers
 from veilbench.core.progress import Stages, quietly
 from veilbench.evaluation.baselines import Baselines, find_baselines
-from veilbench.evaluation.cross_validation import CrossValidation
-from veilbench.evaluation.results import RunResult, find_outcomes
+from veilbench.evaluation.cross_validation import CrossValidation, RunResult, cross_validate
 from veilbench.evaluation.run import Run
 from veilbench.models.device import choose_device
 
-# A larger stack is no faster a model, and more is lost when a sweep is stopped.
-MOST_STACKED_FOLDS = {"cpu": 25, "cuda": 100}
-# The batch's releases are all held at once.
-MOST_STACKED_ROWS = 2_000_000
+# A larger batch trains no model faster, and more work is lost when a sweep is stopped.
+MAX_BATCH_FOLDS = {"cpu": 25, "cuda": 100}
+# The released rows of a batch are all in memory at once.
+MAX_BATCH_ROWS = 2_000_000
 
-Results = Sequence[Baselines | RunResult | Failure]
+JobResults = Sequence[Baselines | RunResult | Failure]
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A cell on the rows of one split rule. Entries with equal `study` share their baselines."""
+class RunPart:
+    """A run on the rows of one split rule. Most datasets have one rule, and so one part."""
 
-    cell: Run
+    run: Run
     dataset: Dataset = field(repr=False)
-    study: str
-    # The cell's number, and the split rule's.
-    place: tuple[int, int]
+    # Equal for the parts that share their folds and baselines.
+    baseline_key: str
+    # The run's index in its plan, and the index of the split rule.
+    index: int
+    split_rule: int
 
 
 @dataclass(frozen=True)
 class Job:
-    finds: Literal["baselines", "outcomes"]
-    entries: tuple[Entry, ...]
+    kind: Literal["baselines", "runs"]
+    parts: tuple[RunPart, ...]
     device: str
-    deaths: int = 0
+    crashes: int = 0
 
-    def failed(self, reason: str) -> Results:
-        return [Failure(reason)] * len(self.entries)
+    def failed(self, reason: str) -> JobResults:
+        return [Failure(reason)] * len(self.parts)
 
-    def singly(self) -> list["Job"]:
-        return [replace(self, entries=(e,), deaths=self.deaths + 1) for e in self.entries]
+    def retries(self) -> list["Job"]:
+        """Returns a job for each part, so that the part which crashes a worker is found."""
+        return [replace(self, parts=(part,), crashes=self.crashes + 1) for part in self.parts]
 
 
 class Worker:
-    """Keeps the studies that it last used, since one can hold a trained encoder."""
+    """Performs jobs. It keeps the folds that it last used, since they may hold trained encoders."""
 
-    def __init__(self, stages: Stages = quietly, helpers: Helpers | None = None) -> None:
-        self.helpers = helpers or Helpers()
-        self.stages, self.studies = stages, dict[str, CrossValidation]()
+    def __init__(self, stages: Stages = quietly, pool: Executor | None = None) -> None:
+        self.stages, self.pool = stages, pool
+        self.folds: dict[str, CrossValidation] = {}
 
-    def __call__(self, job: Job) -> Results:
+    def __call__(self, job: Job) -> JobResults:
         found = attempt(lambda: self._perform(job))
-        return [found] * len(job.entries) if isinstance(found, Failure) else found
+        return [found] * len(job.parts) if isinstance(found, Failure) else found
 
-    def _perform(self, job: Job) -> Results:
+    def _perform(self, job: Job) -> JobResults:
         device = choose_device(job.device)
-        self.studies = {
-            e.study: self.studies.get(e.study)
-            or CrossValidation(e.dataset, e.cell, device, self.stages, self.helpers)
-            for e in job.entries
+        self.folds = {
+            part.baseline_key: self.folds.get(part.baseline_key)
+            or CrossValidation(part.dataset, part.run, device, self.stages, self.pool)
+            for part in job.parts
         }
-        cells = [(self.studies[entry.study], entry.cell) for entry in job.entries]
-        return [find_baselines(cells[0][0])] if job.finds == "baselines" else find_outcomes(cells)
+        runs = [(self.folds[part.baseline_key], part.run) for part in job.parts]
+        return [find_baselines(runs[0][0])] if job.kind == "baselines" else cross_validate(runs)
 
 
-def plan(entries: Sequence[Entry], device: str, workers: int) -> Iterator[Job]:
-    """Baselines come right after the first batch that needs them, so that records start early."""
-    alike: defaultdict[Hashable, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        alike[_shape(entry)].append(entry)
+_worker_of_this_process = Worker()
+
+
+def perform(job: Job) -> JobResults:
+    """Performs a job in a worker process."""
+    return _worker_of_this_process(job)
+
+
+def make_jobs(parts: Sequence[RunPart], device: str, workers: int) -> Iterator[Job]:
+    """Batches the parts. Baselines follow the first batch that needs them, for early records."""
+    groups: defaultdict[Hashable, list[RunPart]] = defaultdict(list)
+    for part in parts:
+        groups[_batch_key(part)].append(part)
     started = set()
-    fair_share = math.ceil(len(entries) / workers)
-    for group in alike.values():
-        parts = math.ceil(len(group) / min(_most_together(group[0], device), fair_share))
-        for part in range(parts):
-            batch = group[part * len(group) // parts : (part + 1) * len(group) // parts]
-            if not batch[0].cell.is_baseline:
-                yield Job("outcomes", tuple(batch), device)
-            for entry in batch:
-                if entry.study not in started:
-                    started.add(entry.study)
-                    yield Job("baselines", (entry,), device)
+    per_worker = math.ceil(len(parts) / workers)
+    for group in groups.values():
+        batches = math.ceil(len(group) / min(_max_batch_size(group[0], device), per_worker))
+        for at in range(batches):
+            batch = group[at * len(group) // batches : (at + 1) * len(group) // batches]
+            if not batch[0].run.is_baseline:
+                yield Job("runs", tuple(batch), device)
+            for part in batch:
+                if part.baseline_key not in started:
+                    started.add(part.baseline_key)
+                    yield Job("baselines", (part,), device)
 
 
-def _shape(entry: Entry) -> Hashable:
-    """Fractional settings are strengths, and the others may change the shape of a network."""
-    cell = entry.cell
-    shaping = [pair for pair in cell.defense if not isinstance(pair[1], float)]
-    shared = (cell.encoder, cell.attackers, cell.utility_models, cell.blend, cell.folds)
-    return id(entry.dataset), type(cell.defense), repr((shaping, shared)), cell.protocol
+def _batch_key(part: RunPart) -> Hashable:
+    """Returns a key that is equal for runs which can train together.
+
+    They may differ in fractional settings. Any other setting may change the shape of a network.
+    """
+    run = part.run
+    shaping = [pair for pair in run.defense if not isinstance(pair[1], float)]
+    shared = (run.encoder, run.attackers, run.utility_models, run.blend, run.folds)
+    return id(part.dataset), type(run.defense), run.name, repr((shaping, shared)), run.protocol
 
 
-def _most_together(entry: Entry, device: str) -> int:
-    cell = entry.cell
-    if cell.defense.trains_encoder and not cell.encoder.stacks:
+def _max_batch_size(part: RunPart, device: str) -> int:
+    run = part.run
+    if run.defense.trains_encoder and not run.encoder.stacks:
         return 1
-    folds = MOST_STACKED_FOLDS.get(device, MOST_STACKED_FOLDS["cpu"])
-    return max(min(folds, MOST_STACKED_ROWS // len(entry.dataset)) // cell.folds, 1)
+    folds = MAX_BATCH_FOLDS.get(device, MAX_BATCH_FOLDS["cpu"])
+    return max(min(folds, MAX_BATCH_ROWS // len(part.dataset)) // run.folds, 1)

@@ -10,7 +10,7 @@ import scipy
 from veilbench.core.errors import InputError
 from veilbench.core.splits import Split
 from veilbench.core.warnings import RunWarning, WarningKind
-from veilbench.evaluation.external import draws_wanted
+from veilbench.evaluation.released_fold import draws_for
 from veilbench.stats.arrays import Floats, Ints, spaced_rows
 from veilbench.stats.ceilings import number_alike
 from veilbench.stats.preprocessing import MissingValues
@@ -66,7 +66,7 @@ class ExternalChecks:
         if is_random and len(draws) < (wanted := draws_wanted(draws, split)):
             self.draws = len(draws), wanted
 
-    def cautions(self) -> Iterator[RunWarning]:
+    def warnings(self) -> Iterator[RunWarning]:
         if self.untraced:
             yield WarningKind.UNSURE_MATCH(
                 f"No trace of the inputs shows in {', '.join(self.untraced)}. Unless the method "
@@ -84,6 +84,11 @@ class ExternalChecks:
                 "Some draws are copies of each other, and count once. If the release is random, "
                 "seed its generator once, before all the draws; if not, save a single draw."
             )
+
+
+def draws_wanted(draws: Floats, split: Split) -> int:
+    """As many as the attackers get of a random plug-in's release."""
+    return draws_for(len(split.known) * draws.shape[2])
 
 
 def _shows_noise(released: Floats, undefended: Floats) -> bool:
