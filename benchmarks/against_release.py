@@ -29,8 +29,11 @@ HUNDRED_GANS = """
 import itertools, json, sys, time
 sys.path.insert(0, sys.argv[1])
 import stacking as s
-request = s.Request("gan", dataset="mooc")
-study = s.Study(request.loader().load(), request.cell())
+if hasattr(s, "cross_validation"):
+    study = s.cross_validation("mooc", "cpu")
+else:
+    request = s.Request("gan", dataset="mooc")
+    study = s.Study(request.loader().load(), request.cell())
 grid = itertools.product(s.SIZES, s.ALPHAS)
 jobs = [job for size, alpha in grid for job in study.jobs(s.Gan(size=size, alpha=alpha))]
 setup = study.setup if hasattr(study, "setup") else study.workshop

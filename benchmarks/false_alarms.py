@@ -6,8 +6,6 @@ import numpy as np
 from joblib import Parallel, delayed
 from simulations.no_leaks import NO_LEAKS, NullAudit, trial
 
-from veilbench.release.audit import Audit
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -16,9 +14,8 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("kinds", nargs="*", default=NO_LEAKS)
     options = parser.parse_args()
-    audit = Audit(folds=options.folds)
     for kind in options.kinds:
-        trials = (delayed(trial)(kind, audit, seed) for seed in range(options.trials))
+        trials = (delayed(trial)(kind, options.folds, seed) for seed in range(options.trials))
         counts = np.sum(Parallel(options.jobs)(trials), axis=0).tolist()
         print(
             f"{kind}, of {options.trials}:",

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from veilbench.io.formats import Source
+from veilbench.core.spec import FileSpec
 from veilbench.io.memory import framed
 from veilbench.io.order import secrets_in_order
-from veilbench.io.roles import Roles, assign_roles
-from veilbench.release.audit import Audit, audit_file
+from veilbench.io.roles import assign_roles
+from veilbench.release.audit import audit_file
 from veilbench.stats.arrays import Rng
 from veilbench.stats.rng import stream
 
@@ -44,12 +44,18 @@ KINDS: dict[str, Callable[[Rng], pd.DataFrame]] = {
 
 def verdict(kind: str, seed: int, attacks: list[str], folds: int) -> str:
     made = KINDS[kind](stream("harmless", kind, seed))
-    roles = Roles(["secret"], ["task"] * ("task" in made), "person" if "person" in made else None)
     with tempfile.TemporaryDirectory() as folder:
         made.to_csv(path := Path(folder, "rows.csv"), index=False)
-        record, _ = audit_file(
-            Source(str(path)), roles, None, Audit(attacks, folds, fail_above=LIMIT)
+        spec = FileSpec(
+            file=str(path),
+            secrets=["secret"],
+            tasks=["task"] if "task" in made else [],
+            person="person" if "person" in made else None,
+            attacks=attacks,
+            folds=folds,
+            fail_above=LIMIT,
         )
+        record, _ = audit_file(spec)
     return record.verdict.result if record.verdict else record.status
 
 

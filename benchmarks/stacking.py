@@ -15,10 +15,11 @@ from torch.nn.functional import cross_entropy
 
 from veilbench.core.attacker import Lesson
 from veilbench.core.parallel import cores, threads_limited
+from veilbench.core.spec import RunSpec
 from veilbench.defenses.gan import Gan
 from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.models.classifier import Recipe, fit_classifiers
-from veilbench.runner.resolve import Request, default_dataset
+from veilbench.runner.resolve import default_dataset, loader_of, resolve
 from veilbench.stats.preprocessing import Ranks
 
 SIZES, ALPHAS, BATCH = (2, 4, 9, 15), (0, 0.25, 0.5, 0.75, 1), 128
@@ -83,16 +84,16 @@ def peak_flops(device):
     return 2 * side**3 / min(timed(lambda: square @ square, device) for _ in range(8))
 
 
-def gans(study, epochs, head_steps, device):
+def gans(cv, epochs, head_steps, device):
     def jobs(sizes, epochs):
         grid = itertools.product(sizes, ALPHAS)
         made = (Gan(size=s, alpha=a, epochs=epochs, head_steps=head_steps) for s, a in grid)
-        return [job for gan in made for job in study.jobs(gan)]
+        return [job for gan in made for job in cv.jobs(gan)]
 
-    Gan.fit_many(jobs([2], 1), study.setup(""))
+    Gan.fit_many(jobs([2], 1), cv.setup(""))
     plain_gan(*jobs([2], 1)[0], device)
     every = jobs(SIZES, epochs)
-    stacked = timed(lambda: Gan.fit_many(every, study.setup("")), device)
+    stacked = timed(lambda: Gan.fit_many(every, cv.setup("")), device)
     plain = timed(lambda: [plain_gan(*job, device) for job in every], device)
     share = sum(gan_flops(*job) for job in every) / stacked / peak_flops(device)
     print(
@@ -102,12 +103,12 @@ def gans(study, epochs, head_steps, device):
     )
 
 
-def attackers(study, epochs, device):
-    secret, lessons = study.dataset.secrets[0], []
-    for number, split in enumerate(study.splits * 20):
+def attackers(cv, epochs, device):
+    secret, lessons = cv.dataset.secrets[0], []
+    for number, split in enumerate(cv.splits * 20):
         # A whole number of batches, so that both take the same steps.
         rows = split.known[: len(split.known) // (4 * BATCH) * 4 * BATCH]
-        values = Ranks.fit(raw := study.dataset.inputs.values[rows])(raw)
+        values = Ranks.fit(raw := cv.dataset.inputs.values[rows])(raw)
         rising = itertools.count(-1e6)
         grade, rng = lambda scores, rising=rising: next(rising), np.random.default_rng(number)
         lessons.append(
@@ -129,6 +130,11 @@ def attackers(study, epochs, device):
     )
 
 
+def cross_validation(dataset, device):
+    spec = RunSpec("gan", dataset=dataset)
+    return CrossValidation(loader_of(spec).load(), resolve(spec), device)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=5)
@@ -136,13 +142,12 @@ def main():
     parser.add_argument("--threads", type=int, default=cores())
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
-    request = Request("gan", dataset=default_dataset())
-    study = CrossValidation(request.loader().load(), request.cell(), options.device)
-    print(f"{request.dataset} on {options.device}, {options.threads} threads")
+    cv = cross_validation(default_dataset(), options.device)
+    print(f"{cv.dataset.name} on {options.device}, {options.threads} threads")
     with threads_limited(options.threads):
         for head_steps in options.head_steps:
-            gans(study, options.epochs, head_steps, options.device)
-        attackers(study, options.epochs, options.device)
+            gans(cv, options.epochs, head_steps, options.device)
+        attackers(cv, options.epochs, options.device)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,9 @@ import argparse
 
 import numpy as np
 
+from veilbench.core.spec import RunSpec
 from veilbench.evaluation.cross_validation import CrossValidation
-from veilbench.runner.resolve import Request, parse_settings
+from veilbench.runner.resolve import loader_of, parse_settings, resolve
 
 
 def main() -> None:
@@ -26,12 +27,12 @@ def main() -> None:
         scores: dict[str, list[float]] = {}
         for seed in options.seeds:
             attacks, settings = options.attack.split(","), parse_settings(pairs)
-            request = Request(
+            spec = RunSpec(
                 name, attacks, options.dataset, options.encoder, settings, options.folds, seed
             )
-            cell = request.cell()
-            study = CrossValidation(request.loader().load(), cell, options.device)
-            found = study.examine(cell.defense)
+            run = resolve(spec)
+            cv = CrossValidation(loader_of(spec).load(), run, options.device)
+            found = cv.examine(run.defense)
             for label, measured in (found.utility | found.leakage).items():
                 if measured.validation:
                     scores.setdefault(label, []).append(measured.validation.value)

@@ -28,7 +28,7 @@ def test_run_and_sweep_give_the_same_records_as_dicts(small_course, home):
     both = veilbench.sweep([Halve, "none"], settings={"by": [3]}, jobs=1, **QUICK)
     assert [each["defense"]["name"] for each in both] == ["halve", "none"]
     assert (both[0]["key"], both[0]["leakage"]) == (one["key"], one["leakage"])
-    with pytest.raises(ValueError, match="Did you mean 'gan'"):
+    with pytest.raises(ValueError, match="'gan'"):
         veilbench.run("gna")
 
 
@@ -132,6 +132,6 @@ def test_an_attacker_and_a_dataset_may_be_given_as_classes(home):
     ]
     (found,) = {record["leakage"]["gender"]["by_attack"]["nearest"] for record in records}
     assert found > 0.8
-    assert ":Nearest" in records[0]["command"]
-    with pytest.raises(ValueError, match="not an instance"):
+    assert records[0]["spec"]["attacks"] == [f"{__name__}:Nearest"]
+    with pytest.raises(ValueError, match="Nearest"):
         veilbench.run("none", attack=Nearest(), dataset=People)

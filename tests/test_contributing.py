@@ -16,6 +16,8 @@ import veilbench.defenses
 from veilbench.io import store
 from veilbench.runner import catalog
 
+pytestmark = pytest.mark.slow
+
 # The board is made with these too, to save minutes.
 QUICK = {
     "run": ["--attack", "linear", "--folds", "1"],

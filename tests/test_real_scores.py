@@ -5,63 +5,70 @@ import pytest
 from builders import score
 from sklearn.linear_model import Ridge
 
+import veilbench
+from veilbench.core.spec import RunSpec
 from veilbench.datasets.mooc import SimulatedMooc
-from veilbench.evaluation.baselines import chance, label_only
 from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.io import store
 from veilbench.leaderboard.published import BOARDS
-from veilbench.runner.resolve import Request
+from veilbench.runner.resolve import resolve
 
-# One process runs these, so that they share the undefended scores.
+pytestmark = pytest.mark.slow
+# One process runs these, so that they share the record of the GAN.
 on_mooc = pytest.mark.xdist_group("mooc")
 
 
 @pytest.fixture(scope="module")
-def study(real_mooc):
-    return CrossValidation(real_mooc, Request("none", ["mlp"]).cell())
+def gan(real_mooc):
+    record = veilbench.run("gan", "mlp", dataset="mooc")
+    return record["utility"]["cfa"], record["leakage"]["student"]
 
 
-def examine(study, name, attack="mlp", **settings):
-    found = CrossValidation(
-        study.dataset, cell := Request(name, [attack], settings=settings).cell()
-    ).examine(cell.defense)
-    return found.utility["cfa"].value, found.leakage["student"].value
+def examine(dataset, name, attack="mlp", **settings):
+    """Scores a defense without its baselines, which take as long again."""
+    run = resolve(RunSpec(name, [attack], settings=settings))
+    found = CrossValidation(dataset, run).examine(run.defense)
+    return found.utility["cfa"], found.leakage["student"]
 
 
-@on_mooc
-def test_undefended(study):
-    assert study.undefended.utility["cfa"].value >= 0.595
-    assert study.undefended.leakage["student"].value >= 0.31
-    assert chance(study).leakage["student"].value == pytest.approx(0.028, abs=0.002)
-    assert label_only(study)["student"].value == pytest.approx(0.040, abs=0.003)
+def undefended(score):
+    return score["baselines"]["undefended"]["value"]
 
 
 @on_mooc
-def test_the_papers_laplace_destroys_the_task(study):
-    utility, _ = examine(study, "laplace", "digits", bounds="observed", epsilon=1000)
-    assert 0.48 <= utility <= 0.53
+def test_undefended(gan):
+    utility, leak = gan
+    assert undefended(utility) >= 0.595
+    assert undefended(leak) >= 0.31
+    assert leak["chance"] == pytest.approx(0.028, abs=0.002)
+    assert leak["label_only"] == pytest.approx(0.040, abs=0.003)
 
 
 @on_mooc
-def test_gan(study):
-    utility, leakage = examine(study, "gan")
-    assert utility >= 0.565
-    assert leakage <= 0.6 * study.undefended.leakage["student"].value
+def test_the_gan_hides_much_of_one_row_and_little_of_a_whole_person(gan):
+    utility, leak = gan
+    assert utility["value"] >= 0.565
+    assert leak["value"] <= 0.6 * undefended(leak)
+    assert leak["whole_person"]["low"] > 2 * leak["value"]
+
+
+@on_mooc
+def test_the_simulated_course_resembles_the_real_one(gan):
+    utility, leak = examine(SimulatedMooc().load(), "none")
+    assert utility.value == pytest.approx(undefended(gan[0]), abs=0.02)
+    assert leak.value == pytest.approx(undefended(gan[1]), abs=0.03)
+
+
+def test_the_papers_laplace_destroys_the_task(real_mooc):
+    utility, _ = examine(real_mooc, "laplace", "digits", bounds="observed", epsilon=1000)
+    assert 0.48 <= utility.value <= 0.53
 
 
 def test_bottleneck_holds_under_all_at_its_defaults(real_mooc):
-    cell = Request("bottleneck").cell()
-    found = CrossValidation(real_mooc, cell).examine(cell.defense)
-    assert len(found.leakage["student"].by_model) > len(cell.attackers) >= 6
-    assert found.utility["cfa"].value >= 0.59
-    assert 0.035 < found.leakage["student"].value <= 0.057
-
-
-@on_mooc
-def test_the_simulated_course_resembles_the_real_one(study):
-    real, made = study.undefended, CrossValidation(SimulatedMooc().load(), study.cell).undefended
-    assert made.utility["cfa"].value == pytest.approx(real.utility["cfa"].value, abs=0.02)
-    assert made.leakage["student"].value == pytest.approx(real.leakage["student"].value, abs=0.03)
+    utility, leak = examine(real_mooc, "bottleneck", "all")
+    assert len(leak.by_model) > 6
+    assert utility.value >= 0.59
+    assert 0.035 < leak.value <= 0.057
 
 
 @pytest.mark.parametrize("name", ["mooc", "oulad", "epm", "b2w", "ag-news"])
@@ -88,11 +95,11 @@ def test_oulad(real):
 
 def test_words_are_read_from_real_embeddings_better_than_by_ridge_regression(real):
     data = real("ag-words").narrowed(np.arange(2500))
-    cell = Request("none", dataset="ag-words", folds=1).cell()
-    study = CrossValidation(data, cell)
-    vectors, (split,), (words,) = study._undefended_vectors[0], study.splits, data.secrets
+    run = resolve(RunSpec("none", dataset="ag-words", folds=1))
+    cv = CrossValidation(data, run)
+    vectors, (split,), (words,) = cv.encoded(0), cv.splits, data.secrets
     known, test = (words.bags[rows].toarray() for rows in (split.known, split.test))
     scores = Ridge().fit(vectors[split.known], known).predict(vectors[split.test])
     named = np.argsort(-scores, axis=1)[:, :14]
     ridge = 2 * np.take_along_axis(test, named, axis=1).sum() / (named.size + test.sum())
-    assert study.undefended.leakage["words"].value > ridge + 0.05 > 0.45
+    assert cv.examine(run.defense).leakage["words"].value > ridge + 0.05 > 0.45

@@ -1,7 +1,6 @@
 """Data without a leak, for counting false alarms."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +8,11 @@ import numpy as np
 from veilbench.core.dataset import Dataset
 from veilbench.core.inputs import Table
 from veilbench.core.secrets import Attribute, Identity
+from veilbench.core.spec import FileSpec
 from veilbench.core.target import Secret
 from veilbench.io.memory import framed
 from veilbench.io.roles import assign_roles
-from veilbench.release.audit import Audit
+from veilbench.release.audit import Auditor
 from veilbench.report.audit_verdict import leaks
 from veilbench.stats.arrays import Floats, Ints, Rng
 from veilbench.stats.rng import stream
@@ -88,9 +88,9 @@ class NullAudit(NamedTuple):
     is_calm: bool
 
 
-def trial(kind: str, audit: Audit, seed: int) -> NullAudit:
-    audit = replace(audit, seed=seed)
-    record = audit.of_rows(audit.undefended(), NO_LEAKS[kind](stream("no leak", kind, seed)))
+def trial(kind: str, folds: int, seed: int) -> NullAudit:
+    auditor = Auditor(FileSpec(folds=folds, seed=seed))
+    record = auditor.score_rows(auditor.run_of(), NO_LEAKS[kind](stream("no leak", kind, seed)))
     leak = record.leakage["secret"]
     score, exposed = (e.low <= leak.chance <= e.high for e in (leak, leak.most_exposed or leak))
     return NullAudit(score, exposed, not leaks(record, "secret"))

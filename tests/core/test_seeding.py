@@ -50,6 +50,7 @@ def test_a_run_leaves_the_global_generators_as_they_were(small_course):
     assert random.getstate() == before[1]
 
 
+@pytest.mark.slow
 def test_the_default_protector_serves_an_easy_task_on_every_seed():
     rows, task = load_wine(return_X_y=True)
     coin = np.random.default_rng(1).integers(2, size=len(task))
@@ -80,4 +81,4 @@ FITS = []
 def test_a_fit_that_loses_the_task_is_repeated(recwarn, failures, fits, warned):
     FITS.clear()
     veilbench.Protector(Unreliable, {"failures": failures}).fit(*load_wine(return_X_y=True))
-    assert (len(FITS), sum("keeps" in str(each.message) for each in recwarn)) == (fits, warned)
+    assert (len(FITS), sum("unreliable" in str(each.message) for each in recwarn)) == (fits, warned)

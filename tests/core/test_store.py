@@ -15,9 +15,23 @@ def record():
 
 
 def test_a_record_of_format_1_opens_whole(record):
-    assert record.model_dump(mode="json", exclude_unset=True) == json.loads(
-        (FIXTURES / "record-format-1.json").read_text()
-    )
+    stored = json.loads((FIXTURES / "record-format-1.json").read_text())
+    assert holds(record.model_dump(mode="json"), stored)
+    assert record.spec.command == stored["command"]
+    assert record.leakage["student"].goal == "identity"
+
+
+def holds(loaded, stored):
+    """Loading may add keys, and must keep every stored value."""
+    if isinstance(stored, dict):
+        return all(holds(loaded[key], value) for key, value in stored.items())
+    return loaded == stored
+
+
+def test_a_record_cannot_be_changed(record):
+    for part, key in ((record, "status"), (record.leakage["student"], "value")):
+        with pytest.raises(ValueError, match=key):
+            setattr(part, key, 0)
 
 
 def test_a_failed_write_leaves_the_earlier_record(record, tmp_path, monkeypatch):

@@ -8,14 +8,15 @@ from builders import cell, toy
 import veilbench.defenses
 from veilbench import Defense
 from veilbench.core import versions
+from veilbench.core.spec import RunSpec
 from veilbench.defenses.gan import Gan
-from veilbench.evaluation.recording import blank_record
+from veilbench.evaluation.recording import Recorder
 from veilbench.runner import catalog
-from veilbench.runner.resolve import Request
+from veilbench.runner.resolve import resolve
 
 
 def key(*names, **settings):
-    return blank_record(cell(*names, **settings), toy(60), "").key
+    return Recorder(cell(*names, **settings), toy(60), "").without_scores().key
 
 
 def test_a_built_in_is_keyed_by_versions_and_by_no_file(monkeypatch):
@@ -23,7 +24,7 @@ def test_a_built_in_is_keyed_by_versions_and_by_no_file(monkeypatch):
     gan, laplace = key("gan"), key("laplace")
     monkeypatch.setattr(Gan, "version", Gan.version + 1)
     assert (key("gan") == gan, key("laplace") == laplace) == (False, True)
-    assert blank_record(cell("gan"), toy(60), "").defense.version == Gan.version
+    assert Recorder(cell("gan"), toy(60), "").without_scores().defense.version == Gan.version
     monkeypatch.setattr(versions, "SCORING", versions.SCORING + 1)
     assert key("laplace") != laplace
 
@@ -52,5 +53,7 @@ def test_a_plugin_may_have_a_setting_named_version():
         name = "own"
         version: str = "a"
 
-    record = blank_record(Request(Own, settings={"version": "b"}).cell(), toy(60), "")
+    record = Recorder(
+        resolve(RunSpec(Own, settings={"version": "b"})), toy(60), ""
+    ).without_scores()
     assert record.defense.settings == {"version": "b"}

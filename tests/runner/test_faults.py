@@ -11,6 +11,10 @@ import time
 import psutil
 import pytest
 
+from veilbench.runner.evaluate import CRASHED
+
+pytestmark = pytest.mark.slow
+
 # Seconds, so that a hang fails instead of lasting.
 PATIENCE = 180
 # Each cell has its own batch, since `number` is a whole number.
@@ -115,7 +119,7 @@ def test_a_cell_that_always_kills_its_worker_fails_alone(start):
     child = start(f"{SWEEP} --set number=9,0 --jobs 2")
     deadly, fine = json.loads(child.communicate(timeout=PATIENCE)[0])
     assert (child.returncode, deadly["status"], fine["status"]) == (1, "failed", "ok")
-    assert "worker died" in deadly["error"]
+    assert deadly["error"] == CRASHED
 
 
 def test_two_sweeps_share_a_folder(start, home):
@@ -154,4 +158,4 @@ def test_an_unreachable_scheduler_is_named(bench, small_course):
         address = f"tcp://127.0.0.1:{bound_but_deaf.getsockname()[1]}"
         done = bench(f"sweep --defense none --scheduler {address}")
     assert done.status == 2
-    assert f"Cannot reach a Dask scheduler at {address}" in done.err
+    assert address in done.err

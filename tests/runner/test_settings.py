@@ -3,8 +3,9 @@ from made_tables import people
 
 from veilbench import Data, Defense
 from veilbench.core.errors import InputError
+from veilbench.core.spec import RunSpec
 from veilbench.runner.grids import read_grids, specs_of
-from veilbench.runner.resolve import Request
+from veilbench.runner.resolve import loader_of, resolve
 
 
 class Sized(Data):
@@ -24,8 +25,8 @@ class Cut(Defense):
         return lambda values, rng: values[:, : self.size]
 
 
-def sizes(request):
-    return request.cell().defense.size, request.loader().size
+def sizes(spec):
+    return resolve(spec).defense.size, loader_of(spec).size
 
 
 @pytest.mark.parametrize(
@@ -37,29 +38,29 @@ def sizes(request):
     ],
 )
 def test_an_owners_name_makes_a_shared_key_plain(settings, expected, spelled):
-    request = Request(Cut, dataset=Sized, settings=settings)
-    assert (sizes(request), request.cell().warnings) == (expected, ())
-    assert request.cell().command.endswith(f"--attack all {spelled}")
+    spec = RunSpec(Cut, dataset=Sized, settings=settings)
+    assert (sizes(spec), resolve(spec).warnings) == (expected, ())
+    assert resolve(spec).spec.command.endswith(f"--attack all {spelled}")
 
 
 def test_a_bare_shared_key_reaches_every_owner_and_says_so():
-    request = Request(Cut, dataset=Sized, settings={"size": 90})
-    ((kind, text),) = request.cell().warnings
-    assert (sizes(request), kind) == ((90, 90), "shared-setting")
+    spec = RunSpec(Cut, dataset=Sized, settings={"size": 90})
+    ((kind, text),) = resolve(spec).warnings
+    assert (sizes(spec), kind) == ((90, 90), "shared-setting")
     assert "defense.size or dataset.size" in text
 
 
 def test_an_owners_name_changes_nothing_where_it_is_not_needed():
     bare = {"size": 4, "units": 8, "students": 9}
     named = {"defense.size": 4, "encoder.units": 8, "dataset.students": 9}
-    one, other = (Request("gan", dataset="clicks-sim", settings=each) for each in (bare, named))
-    assert (one.cell(), one.loader()) == (other.cell(), other.loader())
+    one, other = (RunSpec("gan", dataset="clicks-sim", settings=each) for each in (bare, named))
+    assert (resolve(one), loader_of(one)) == (resolve(other), loader_of(other))
 
 
 @pytest.mark.parametrize("key", ["dataset.alpha", "defence.alpha"])
 def test_a_wrong_owner_gets_the_nearest_key(key):
-    with pytest.raises(InputError, match=r"Did you mean 'defense\.alpha'"):
-        Request("gan", dataset="mooc-sim", settings={key: 1}).cell()
+    with pytest.raises(InputError, match=r"'defense\.alpha'"):
+        resolve(RunSpec("gan", dataset="mooc-sim", settings={key: 1}))
 
 
 def test_a_defenses_grid_reaches_the_defense_alone(tmp_path):

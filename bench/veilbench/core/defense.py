@@ -18,15 +18,16 @@ class Rows(Sample):
 
 
 def along(key: str, *values: object) -> tuple[dict[str, Any], ...]:
-    """A grid that varies one setting."""
+    """Returns a grid that varies one setting."""
     return tuple({key: value} for value in values)
 
 
 class Defense(Plugin):
-    """Settings, and a way to fit a release. Subclasses set `name` and write `fit`."""
+    """A method that fits a release. A subclass sets `name`, declares settings, and writes `fit`."""
 
     # Where the method is from. Its description is the first line of its docstring.
     paper: ClassVar[str] = ""
+    # Whether it trains an encoder of its own, and whether it is the undefended baseline.
     trains_encoder: ClassVar[bool] = False
     changes_nothing: ClassVar[bool] = False
     # Whether each released column still stands for the input's column in its place.
@@ -49,35 +50,40 @@ class Defense(Plugin):
 
     @classmethod
     def credits(cls) -> dict[str, str]:
-        """Its `description` and `paper`, where it has them. A subclass is another method."""
+        """Returns its `description` and `paper`, where it has them. Neither is inherited."""
         found = {"description": cls.summary(), "paper": vars(cls).get("paper")}
         return {key: text for key, text in found.items() if text and isinstance(text, str)}
 
     def fit(self, rows: Rows) -> ReleaseFunction:
+        """Learns from the rows, and returns a function from vectors to released vectors."""
         raise NotImplementedError(f"{type(self).__name__} must define fit(rows).")
 
     def reads_vectors(self) -> bool:
-        """Whether it uses `rows.values`, which can take an encoder's training to make."""
+        """Says whether it uses `rows.values`. If not, no undefended encoder is trained for it."""
         return True
 
     def for_real_release(self) -> Self:
-        """The settings to use for rows that will really be shared, if a benchmark's are unsafe."""
+        """Returns the settings for rows that will really be shared, if a benchmark's are unsafe."""
         return self
 
     def public_categories(
         self, column: str, values: Sequence[str], person: Ints, columns: int
     ) -> Sequence[str] | None:
-        """The values of a column of text that may name released columns, in a table of so many
-        `columns`. None leaves them as the values that at least five people have."""
+        """Chooses the values of a categorical column that may appear in released column names.
+
+        `columns` is the table's width. None keeps the values that at least five people have.
+        """
         return None
 
     def guarantee(self) -> str | None:
-        """What is proved about the release, if anything, in a sentence."""
+        """Describes for a reader what is proved about the release. No code reads the sentence."""
         return None
 
     def limits_of_guarantee(self, most_rows: int | None) -> list[str]:
-        """For someone about to share the very rows that it was fitted on. `most_rows` are one
-        person's, if people are known."""
+        """Returns warnings for someone who shares the very rows that it was fitted on.
+
+        `most_rows` is the largest number of rows of one person, if the people are known.
+        """
         return [
             f"{self.name} was fitted on the rows that are written, and they carry no guarantee. "
             "For a ceiling, use --prove."
@@ -85,7 +91,7 @@ class Defense(Plugin):
 
     @classmethod
     def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Release]:
-        """Defenses that gain from training side by side override this."""
+        """Fits each defense on its rows. Defenses that can train together override this."""
         fitted = []
         for defense, rows in jobs:
             with defense.seeded(rows.rng) as were_used:

@@ -61,12 +61,14 @@ class TrainingSetup:
 class Encoder(Plugin):
     """Turns some kinds of input into vectors."""
 
+    # The kinds of input that it takes.
     reads: ClassVar[tuple[str, ...]]
+    # Whether the texts themselves are what is shared, so that there are no vectors to defend.
     shares_the_text: ClassVar[bool] = False
 
     @property
     def title(self) -> str:
-        """As it is typed after --encoder."""
+        """Its name as it is typed after --encoder."""
         return self.name
 
     @property
@@ -80,25 +82,26 @@ class Encoder(Plugin):
         return not self.stacks
 
     def family(self, kind: str) -> str:
-        """Names the defaults that suit it, in a defense's `defaults_for`."""
+        """Returns the key in a defense's `defaults_for` of the defaults that suit this encoder."""
         return kind
 
     def revision(self) -> str | None:
-        """The commit of the model that it takes from a hub."""
+        """Returns the commit of its model, if that comes from a hub."""
         return None
 
     def suggested(self, kind: str) -> dict[str, Any]:
-        """Settings that suit it, for any defense that has them."""
+        """Returns settings that suit it, for any defense that trains an encoder and has them."""
         return {}
 
     def notes(self, inputs: Inputs, setup: TrainingSetup) -> list[str]:
-        """What a reader should know about how it treats these rows."""
+        """Returns notes for the record on how it treats these rows, such as cutting long ones."""
         return []
 
     def undefended(self, samples: Sequence[Sample], setup: TrainingSetup) -> list[Encode]:
-        """For each sample, the vectors that someone with no thought for privacy would share."""
+        """Returns, for each sample, the encoding that would be shared without any defense."""
         raise NotImplementedError
 
 
 def cut_short(count: int, inputs: Inputs, limit: str) -> list[str]:
+    """Returns the note that says how many rows were cut to a length, if any were."""
     return [f"{count:,} of {len(inputs):,} rows were cut to {limit}."] if count else []

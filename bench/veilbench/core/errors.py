@@ -1,4 +1,4 @@
-"""The ways in which a run stops short."""
+"""The errors that stop a run, and helpers that turn exceptions into messages."""
 
 import difflib
 import traceback
@@ -17,16 +17,18 @@ class InputError(ValueError):
 
 
 class DivergedError(RuntimeError):
-    """Training blew up, so no score from it can be trusted."""
+    """Training diverged, so no score from it can be trusted."""
 
 
 def unknown(kind: str, name: str, choices: Iterable[str], most_shown: int = 100) -> InputError:
-    """The error for a mistyped name, with the nearest valid one."""
+    """Returns the error for a mistyped name, with the nearest valid one."""
     valid = sorted(choices)
     if not valid:
         return InputError(f"Unknown {kind} {name!r}: there are none to choose from.")
     nearest = difflib.get_close_matches(name.lower(), valid, n=1, cutoff=0)[0]
-    shown = ", ".join(valid[:most_shown]) + ", ..." * (len(valid) > most_shown)
+    shown = ", ".join(valid[:most_shown])
+    if len(valid) > most_shown:
+        shown += ", ..."
     return InputError(f"Unknown {kind} {name!r}. Did you mean {nearest!r}? Choices: {shown}.")
 
 
@@ -36,11 +38,14 @@ def first_line(error: BaseException) -> str:
 
 @dataclass(frozen=True)
 class Failure:
+    """Why some work did not finish, in a form that can be sent between processes."""
+
     reason: str
     bad_input: bool = False
 
 
 def attempt(work: Callable[[], Result]) -> Result | Failure:
+    """Calls `work`, and returns a failure in place of any exception that it raises."""
     try:
         return work()
     except (InputError, DivergedError) as error:

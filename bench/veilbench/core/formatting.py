@@ -1,11 +1,11 @@
-"""Settings, lists and counts as users type and read them."""
+"""Formats settings, lists and counts for messages, and reads lists that users type."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 
 def format_value(value: object) -> str:
-    """A setting's value as it is typed after --set."""
+    """Formats a setting's value as it is typed after --set."""
     if isinstance(value, tuple | list):
         return "x".join(map(str, value)) or "none"
     if isinstance(value, bool):
@@ -22,12 +22,13 @@ def count(number: int, thing: str) -> str:
 
 
 def first_few(names: Sequence[str], most: int) -> str:
-    more = f" and {len(names) - most:,} more" * (len(names) > most)
-    return ", ".join(names[:most]) + more
+    """Lists the first `most` names, and counts the rest."""
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
 
 
 def comma_list(given: Iterable[Any] | None) -> list[Any]:
-    """Text is split at its commas. Anything else, such as a class, is kept as it is."""
+    """Splits each text at its commas, and keeps anything else, such as a class, as it is."""
     found: list[Any] = []
     for each in given or ():
         found += filter(None, map(str.strip, each.split(","))) if isinstance(each, str) else [each]

@@ -16,33 +16,33 @@ from typing import Any, TypeVar, cast
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
-_share: ContextVar[int] = ContextVar("cores", default=sys.maxsize)
+_core_limit: ContextVar[int] = ContextVar("cores", default=sys.maxsize)
 _is_guest: ContextVar[bool] = ContextVar("guest", default=False)
 
 
 def cores() -> int:
-    """Those that this process may use, or fewer if OMP_NUM_THREADS or `cores_limited` says so."""
+    """Counts the usable cores, up to any limit set by OMP_NUM_THREADS or `cores_limited`."""
     from joblib import cpu_count
 
     asked = os.environ.get(THREAD_VARIABLES[0], "")
     limit = int(asked) if asked.isdecimal() and int(asked) else sys.maxsize
-    return int(min(cpu_count(), limit, _share.get()))
+    return int(min(cpu_count(), limit, _core_limit.get()))
 
 
 @contextmanager
 def cores_limited(count: int) -> Iterator[None]:
-    """While another process of ours has the rest."""
-    token = _share.set(count)
+    """Limits the cores that this process uses, while worker processes use the rest."""
+    token = _core_limit.set(count)
     try:
         with threads_limited(count):
             yield
     finally:
-        _share.reset(token)
+        _core_limit.reset(token)
 
 
 @contextmanager
 def threads_limited(threads: int, torch_threads: int | None = None) -> Iterator[None]:
-    """Of the libraries that are loaded. Their idle threads spin, and stall each other's steps."""
+    """Limits the threads of the loaded libraries, whose idle threads would slow each other."""
     from threadpoolctl import threadpool_limits
 
     torch = sys.modules.get("torch")
@@ -59,8 +59,10 @@ def threads_limited(threads: int, torch_threads: int | None = None) -> Iterator[
 
 @contextmanager
 def as_guest() -> Iterator[None]:
-    """In another's program, where `one_thread` must leave the process's limits alone: two threads
-    that each restore what they found can leave a limit in place for good."""
+    """Makes `one_thread` leave the limits of the whole process alone, for use in a service.
+
+    Two threads that each set a limit and restore what they found can leave it in place for good.
+    """
     token = _is_guest.set(True)
     try:
         yield
@@ -70,14 +72,14 @@ def as_guest() -> Iterator[None]:
 
 @cache
 def _openmp() -> Any:
-    """Unlike BLAS, it keeps a limit for each thread."""
+    """Returns the controller of OpenMP, which unlike BLAS keeps a limit for each thread."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="openmp")
 
 
 def one_thread() -> AbstractContextManager[None]:
-    """For fitting small models, with or without scikit-learn."""
+    """Limits the numerical libraries to one thread, which is fastest for small models."""
     import sklearn.ensemble  # noqa: F401  (only a loaded library can be limited)
 
     if _is_guest.get():
@@ -89,9 +91,11 @@ Result = TypeVar("Result")
 
 
 @cache
-def _lifeline() -> tuple[Any, Any]:
-    """Only this process holds the writing end, so the pipe closes when it dies, on any system.
-    loky gives its workers multiprocessing's own sentinel on Windows alone."""
+def _parent_pipe() -> tuple[Any, Any]:
+    """Returns a pipe that closes when this process dies, since only it holds the writing end.
+
+    loky gives its workers the parent's sentinel on Windows alone, so they need this one.
+    """
     return connection.Pipe(duplex=False)
 
 
@@ -103,11 +107,13 @@ def _new_process(threads: int) -> Any:
     warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     env = dict.fromkeys(THREAD_VARIABLES, str(threads))
     env["PYTHONIOENCODING"] = "utf-8:backslashreplace"
-    return ProcessPoolExecutor(1, initializer=_serve, initargs=(_lifeline()[0],), env=env)
+    return ProcessPoolExecutor(
+        1, initializer=_set_up_worker, initargs=(_parent_pipe()[0],), env=env
+    )
 
 
-def _serve(sentinel: connection.Connection) -> None:
-    """The parent answers Ctrl-C, and no worker outlives it."""
+def _set_up_worker(sentinel: connection.Connection) -> None:
+    """Sets up a worker process to leave Ctrl-C to its parent, and to exit when the parent dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # A plug-in's stray print must not end up in the JSON.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
@@ -150,7 +156,7 @@ class ProcessPool(ThreadPoolExecutor):
     def _start_process(self) -> None:
         # If the process cannot start, its first task fails too, and reports the cause.
         with suppress(Exception):
-            self._run(_get_ready)
+            self._run(_load_libraries)
 
     def _run(self, task: Callable[[], Result]) -> Result:
         from joblib.externals.loky.process_executor import TerminatedWorkerError
@@ -196,5 +202,5 @@ def share_work(
             future.cancel()
 
 
-def _get_ready() -> None:
+def _load_libraries() -> None:
     import sklearn.ensemble  # noqa: F401

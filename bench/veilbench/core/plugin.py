@@ -1,7 +1,4 @@
-"""What defenses, attackers and encoders share: a name, typed settings, and being found.
-
-Finding plug-ins: the files of a package, and what other packages declare as entry points.
-"""
+"""The base class of defenses, attackers, encoders and datasets, and how they are found."""
 
 import importlib
 import inspect
@@ -59,7 +56,7 @@ class Plugin(BaseModel):
         return nullcontext(lambda: False) if is_built_in(type(self)) else seeded_globals(rng)
 
     def outside_input(self) -> str:
-        """Anything beyond the settings that shapes its work, such as a file's content."""
+        """Returns anything but its settings that affects its results, such as a file's content."""
         return ""
 
     @classmethod
@@ -68,6 +65,7 @@ class Plugin(BaseModel):
 
     @classmethod
     def configured(cls, settings: Mapping[str, Any]) -> Self:
+        """Returns an instance with these settings, or raises an error that names the bad one."""
         try:
             return cls(**settings)
         except ValidationError as error:
@@ -96,12 +94,12 @@ P = TypeVar("P", bound=Plugin)
 def find(
     name: str | type[P], built_in: Mapping[str, type[P]], base: type[P], kind: str = ""
 ) -> type[P]:
-    """A built-in by its name, or MODULE:CLASS from the working directory."""
+    """Finds a plug-in's class by its name, or imports MODULE:CLASS from the working directory."""
     kind = kind or base.__name__.lower()
     if not isinstance(name, str):
         if not (inspect.isclass(name) and issubclass(name, base) and hasattr(name, "name")):
             raise InputError(f"Give a name, or a subclass of {base.__name__} with a `name`.")
-        return _unless_it_poses(name, built_in)
+        return _unless_name_is_taken(name, built_in)
     if name in built_in:
         return built_in[name]
     if ":" not in name:
@@ -123,10 +121,10 @@ def find(
         raise InputError(f"{module_name} has no subclass of {base.__name__} with a `name`.")
     if class_name not in classes:
         raise unknown(f"{kind} class", class_name, classes)
-    return _unless_it_poses(classes[class_name], built_in)
+    return _unless_name_is_taken(classes[class_name], built_in)
 
 
-def _unless_it_poses(found: type[P], built_in: Mapping[str, type[P]]) -> type[P]:
+def _unless_name_is_taken(found: type[P], built_in: Mapping[str, type[P]]) -> type[P]:
     if built_in.get(found.name, found) is not found:
         raise InputError(f"{found.__name__} is named {found.name!r}, as a built-in is. Rename it.")
     return found
@@ -135,6 +133,10 @@ def _unless_it_poses(found: type[P], built_in: Mapping[str, type[P]]) -> type[P]
 def discover(
     package: str, base: type[P], problems: dict[str, str], groups: Sequence[str] = ()
 ) -> dict[str, type[P]]:
+    """Finds the plug-ins in a package's files and in groups of entry points, by their names.
+
+    A broken one is left out, and its error is added to `problems`.
+    """
     found: dict[str, type[P]] = {}
 
     def in_module(name: str) -> list[type[P]]:

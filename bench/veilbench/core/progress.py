@@ -1,4 +1,4 @@
-"""How long work reports on itself."""
+"""The callbacks through which long work reports its progress."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -7,7 +7,7 @@ Progress: TypeAlias = Callable[[float], None]
 """Takes the share of a stage that is done."""
 
 Stages: TypeAlias = Callable[[str], Progress]
-"""Takes a stage's title. A stage shows from its first report on."""
+"""Takes a stage's title. The stage is shown once it first reports progress."""
 
 
 def unreported(share: float) -> None:

@@ -1,4 +1,4 @@
-"""The JSON record of one cell. docs/records.md describes each key."""
+"""The JSON record of one run. docs/records.md describes each key."""
 
 import json
 import math
@@ -70,11 +70,11 @@ class Exposed(Estimate):
 
 
 class Pairing(_Part):
-    """What shares and differences need, to cancel the noise that two scores have in common."""
+    """The influence values of a score, from which paired intervals of differences are made."""
 
     STEP: ClassVar[float] = 1e-6
 
-    # In steps: how far each bucket of five or more people pulls the score.
+    # The summed influence of each bucket of five or more people, in multiples of STEP.
     sums: list[int]
     by_fold: list[float]
     # The sampled units outside the commonest class.
@@ -103,28 +103,28 @@ class NoCeiling(StrEnum):
 
 
 class Proof(_Part):
-    """What a ceiling rests on: ε, or else a sample of `rows` with so many distinct `values`."""
+    """The basis of a ceiling: ε, or else a sample of `rows` with this many distinct `values`."""
 
     epsilon: float | None = None
     rows: int = 0
     values: int = 0
     # The ceiling of the class that has the highest.
     any_class: float
-    # The part of the ceiling that is for the luck of the sample, and the chance of each bound
-    # behind it being wrong.
+    # The part of the ceiling that allows for sampling error, and the probability that each bound
+    # behind it is wrong.
     margin: float = Field(0.0, ge=0)
     risk: float = Field(0.05, gt=0, lt=1)
 
 
 class AtRisk(_Part):
-    """Those whose secret is guessed right with high confidence, `among` the people tested."""
+    """The people whose secret is guessed right with high confidence, `among` those tested."""
 
     share: float
     people: int
     among: int
     # The class that most of them are in, if it has a name.
     mostly: str = ""
-    # Of the boldest tenth of the guesses: the share that is right, and would be without the data.
+    # The accuracy of the most confident tenth of the guesses, and what it is without the data.
     boldest_right: float
     boldest_blindly: float
 
@@ -195,18 +195,20 @@ class _Detailed(Estimate, _Sparse):
     # The same metric on a part of the answers, such as the names among the words.
     parts: dict[str, Estimate] = Field(default_factory=dict)
     at_risk: AtRisk | None = None
-    # These two are of single people, so they are never stored.
+    # These two describe single people, so they are never stored.
     row_risks: InstanceOf[RowRisks] = Field(RowRisks(), exclude=True, repr=False)
     examples: list[tuple[str, str]] = Field(default_factory=list, exclude=True, repr=False)
 
 
 class Measured(_Detailed):
+    """A score averaged over the folds, with the model that was chosen most often."""
+
     model: str = ""
     by_model: dict[str, float] = {}
 
 
 class _Scored(_Detailed):
-    # Its kind, as in goals/. Empty in a record without `scoring`.
+    # The kind of target, which is its class's `title`. It is empty for a task in an old record.
     goal: str = ""
     metric: str
     chance: float
@@ -223,12 +225,14 @@ class _Scored(_Detailed):
 
 
 class Utility(_Scored):
+    """How well a release serves one task, beside its baselines."""
+
     model: str = ""
     by_model: dict[str, float] = {}
 
     @property
     def floor(self) -> float:
-        """What can be had without the release."""
+        """The score that can be reached without the release."""
         context = self.baselines.get("context")
         return max(self.chance, context.value) if context else self.chance
 
@@ -241,6 +245,8 @@ class Utility(_Scored):
 
 
 class Leakage(_Scored):
+    """How well the strongest attacker finds one secret, beside its baselines and ceiling."""
+
     label_only: float
     attack: str
     by_attack: dict[str, float]
@@ -249,7 +255,7 @@ class Leakage(_Scored):
     ceiling: float | None = None
     proof: Proof | None = None
     no_ceiling: str | None = None
-    # Of a file that was audited, by the values of `SideChannelKind`.
+    # For an audited file: the score of each side channel, by its `SideChannelKind`.
     side_channels: dict[str, SideChannel] = Field(default_factory=dict)
 
     def with_ceiling_of(self, other: "Leakage") -> Self:
@@ -260,7 +266,7 @@ class Leakage(_Scored):
         return self.model_copy(update={"ceiling": None, "proof": None, "no_ceiling": reason.value})
 
     def ceiling_among(self, tries: int) -> float | None:
-        """Raised, so that it still holds for whichever of so many records is picked."""
+        """Returns the ceiling, raised so that it holds for whichever of `tries` records is picked."""
         if self.ceiling is None or self.proof is None:
             return self.ceiling
         growth = math.sqrt(1 - math.log(tries) / math.log(self.proof.risk)) - 1
@@ -309,17 +315,17 @@ class Sharing(_Part):
 
 
 class Groups(_Part):
-    """Of the people who are alike in `columns`. `unique` is the share who are alone."""
+    """The groups of people who are alike in `columns`. `unique` is the share who are alone."""
 
     columns: list[str]
     rows: int
     people: int
     unique: float
     unique_people: int
-    # Those too who stand out only when their rows are taken together.
+    # It also counts those who stand out only when their rows are taken together.
     unique_together: int
     smallest_group: int
-    # Of the rows. None where no column names the people.
+    # The rows that have no person id. It is None where no column names the people.
     without_id: int | None = None
     sharing: dict[str, Sharing] = {}
 
@@ -334,7 +340,7 @@ class LinkedBack(_Part):
 
 
 class Exposure(Groups):
-    """On the known columns, or else on those that a protected file shows."""
+    """Who can be singled out by the known columns, or else by those that a file shows."""
 
     written: Groups | None = None
     linked: LinkedBack | None = None
@@ -351,7 +357,7 @@ class Exposure(Groups):
 
 
 class ColumnEffect(_Part):
-    """As shares of the way from chance to a perfect score. `effect` is the larger."""
+    """What a column tells of a secret, from 0 at chance to 1. `effect` is the larger figure."""
 
     column: str
     effect: float
@@ -360,7 +366,7 @@ class ColumnEffect(_Part):
 
 
 class Left(_Part):
-    """What fresh models find, on the first fold, once so many of the worst columns are dropped."""
+    """The scores on the first fold after this many of the worst columns are dropped."""
 
     dropped: int
     leak: Estimate
@@ -377,7 +383,7 @@ class Tried(_Part):
     values: dict[str, Any] = {}
     kept: float
     useful: bool
-    # By the names of the limits, and how far the worst is over its own.
+    # The score for each limit, and how far the worst of them is over its limit.
     scores: dict[str, float]
     excess: float
     within: bool
@@ -456,7 +462,7 @@ class EncoderInfo(Configured):
 class DefenseInfo(Configured):
     # Raised when a built-in defense changes. A plug-in's is always 1.
     version: int = 1
-    # Of a plug-in's files.
+    # The hash of a plug-in's files.
     source_sha256: str | None = None
     guarantee: str | None = None
     # What it found in its rows, as a mean over the folds.
@@ -468,6 +474,8 @@ class DefenseInfo(Configured):
 
 
 class Record(_Sparse):
+    """The result of one run. It is built once, and cannot be changed."""
+
     format: int = FORMAT
     scoring: int = 1
     status: Literal["ok", "failed"]
@@ -518,7 +526,7 @@ class Record(_Sparse):
 
     @property
     def general_attackers(self) -> tuple[str, ...]:
-        """Without those aimed at one defense, which never meet the undefended data."""
+        """The attackers that met the undefended data, which excludes any aimed at one defense."""
         met = {name for leak in self.leakage.values() for name in leak.undefended.by_model}
         return tuple(sorted(met or self.attacks))
 
@@ -535,7 +543,7 @@ class Record(_Sparse):
 
     @property
     def conditions(self) -> Hashable:
-        """Equal for records that can be compared, if their `scoring` is equal too."""
+        """A value that is equal for records that can be compared, given an equal `scoring`."""
         return tuple(self.conditions_by_name.values())
 
     def was_set(self, key: str) -> bool:
@@ -544,7 +552,7 @@ class Record(_Sparse):
         return key in given or f"defense.{key}" in given
 
     def to_json(self) -> str:
-        """Indented, but with each list of numbers on one line."""
+        """Returns indented JSON, with each list of numbers on one line."""
         text = json.dumps(self.model_dump(mode="json"), indent=1)
         return re.sub(r"\[\n[-+\d\s.,e]*\]", lambda found: "".join(found[0].split()), text)
 

@@ -1,4 +1,4 @@
-"""What tells one state of a plug-in's code from another: a version, or else its source."""
+"""Identifies the code of plug-ins: a built-in by its version, and a user's by its source."""
 
 import ast
 import functools
@@ -17,7 +17,10 @@ AS_DEFINED = "__source_sha256__"
 
 
 def is_built_in(cls: type) -> bool:
-    """A folder that users drop files into lists its own, so that a copy of one is the user's."""
+    """Checks whether a class ships with Veilbench.
+
+    A folder that users drop files into lists its own files in `BUILT_IN`. Any other is a user's.
+    """
     folder, _, file = cls.__module__.rpartition(".")
     ours = folder.partition(".")[0] == PACKAGE
     return ours and file in getattr(sys.modules.get(folder), "BUILT_IN", [file])
@@ -28,11 +31,12 @@ def version_of(cls: type) -> int:
 
 
 def code_sha256(plugins: Iterable[object]) -> str:
-    """Changes with the scoring version, a built-in defense's version and a user's source."""
+    """Hashes the scoring version, the versions of built-in defenses, and users' source files."""
     marks = {f"scoring {SCORING}"}
     for cls in _classes(plugins):
         if AS_DEFINED in vars(cls):
-            # A file may be edited after Python read it; with no file, nothing shows what changed.
+            # A file may have been edited after Python read it, so both hashes count. A class with
+            # no file gets a random mark, since nothing shows whether it has changed.
             marks |= {vars(cls)[AS_DEFINED], source_sha256(cls) or uuid.uuid4().hex}
         elif is_built_in(cls) and "version" in vars(cls):
             marks.add(f"{cls.__name__} {version_of(cls)}")
@@ -40,12 +44,12 @@ def code_sha256(plugins: Iterable[object]) -> str:
 
 
 def source_sha256(cls: type) -> str:
-    """Empty for a class that has no file."""
+    """Hashes a class's file and the author's files that it imports. With no file, it is empty."""
     return _sha256(_modules(cls))
 
 
 def file_sha256(module: str, file: Path) -> str:
-    """The `source_sha256` of the classes in a file, found without running it."""
+    """Returns the `source_sha256` of the classes in a file, without running the file."""
     return _sha256(_with_imports([(module, file)]))
 
 
@@ -63,7 +67,7 @@ def _classes(plugins: Iterable[object]) -> set[type]:
 
 
 def _modules(cls: type) -> dict[str, Path]:
-    """The file that defines it, and those of its author's own that it imports."""
+    """Returns the file that defines a class, and the author's own files that it imports."""
     file = Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
     return _with_imports([(cls.__module__, file)]) if file.is_file() else {}
 
@@ -88,18 +92,28 @@ def _imports(source: bytes) -> list[ast.Import | ast.ImportFrom]:
 
 
 def _imported_from_beside(module: str, file: Path) -> Iterator[tuple[str, Path]]:
+    """Yields the modules that a file imports from its author's own folder or package."""
     package = module.split(".")[: None if file.stem == "__init__" else -1]
-    # A dropped-in file's own are those of its folder, and an installed one's those of its package.
-    own = package if package[:1] == [PACKAGE] else package[:1] * ("-packages" in str(file))
+    own: list[str] = []
+    if package[:1] == [PACKAGE]:
+        # The file was dropped into a folder such as defenses/.
+        own = package
+    elif "-packages" in str(file):
+        # The file belongs to an installed package.
+        own = package[:1]
     root = file.absolute().parents[len(package) - len(own)]
-    lone_in_a_library = root.name.endswith("-packages")
-    for node in () if lone_in_a_library else _imports(file.read_bytes()):
+    # The neighbours of a module that is installed on its own are other people's libraries.
+    if root.name.endswith("-packages"):
+        return
+    for node in _imports(file.read_bytes()):
         start = []
         if isinstance(node, ast.ImportFrom):
             start = package[: len(package) + 1 - node.level] if node.level else []
             start += node.module.split(".") if node.module else []
         for parts in (start + alias.name.split(".") for alias in node.names):
-            for end in range(len(own) + 1, len(parts) + 1) if parts[: len(own)] == own else ():
+            if parts[: len(own)] != own:
+                continue
+            for end in range(len(own) + 1, len(parts) + 1):
                 stem = root.joinpath(*parts[len(own) : end])
                 for path in (stem.with_name(f"{stem.name}.py"), stem / "__init__.py"):
                     if path.is_file():

@@ -1,11 +1,11 @@
-"""Warnings. Each has a kind, so that no code depends on its wording."""
+"""The warnings that a record can hold. Each has a kind, so that no code reads its wording."""
 
 from enum import StrEnum
 from typing import NamedTuple
 
 
 class WarningKind(StrEnum):
-    """docs/records.md says what each means. The values are stored, and must not change."""
+    """The kinds of warning, which docs/records.md explains. Records store these values."""
 
     OTHER_COPY = "other-copy"
     PARTLY_READ = "partly-read"
@@ -28,6 +28,7 @@ class WarningKind(StrEnum):
     UNNAMED_PERSON = "unnamed-person"
 
     def __call__(self, text: str) -> "RunWarning":
+        """Returns a warning of this kind."""
         return RunWarning(self.value, text)
 
 

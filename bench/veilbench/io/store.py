@@ -1,4 +1,4 @@
-"""A folder of records, one file a cell."""
+"""Saves and loads records, as one JSON file for each run."""
 
 import re
 import tempfile
@@ -17,7 +17,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def check_writable(folder: Path) -> None:
-    """Better to learn this before the training than after it."""
+    """Checks that records can be saved in a folder, so that no training is done in vain."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -36,7 +36,7 @@ def path_of(record: Record, folder: Path) -> Path:
 
 
 def save(record: Record, folder: Path) -> Path:
-    """A failure has its own file, so that it never replaces the scores of an earlier run."""
+    """Saves a record. A failure has its own file, so that it never replaces earlier scores."""
     scored = path_of(record, folder)
     failed = scored.with_suffix(".failed.json")
     path = scored if record.status == "ok" else failed
@@ -47,7 +47,8 @@ def save(record: Record, folder: Path) -> Path:
 
 
 def load(path: Path) -> Record:
-    # Quick, for a file as it was written. The rest reads any other, or finds what is wrong.
+    """Loads a record of any format version, or raises an error that says what is wrong."""
+    # This is the quick way, for a file as it was written. The slower one names any problem.
     with suppress(OSError, ValidationError):
         if path.stat().st_size < MOST_BYTES:
             record = Record.model_validate_json(path.read_bytes())
@@ -63,7 +64,7 @@ def load(path: Path) -> Record:
 
 
 def validated(model: type[Model], content: object, path: Path) -> Model:
-    """What was read from a JSON file of ours, or a message that names the first damaged place."""
+    """Validates the content of one of our JSON files, and names the first damaged place."""
     try:
         return model.model_validate(content)
     except ValidationError as error:
@@ -79,7 +80,7 @@ def holds_a_record(path: Path) -> bool:
 
 
 def load_all(folder: Path) -> tuple[list[Record], list[str]]:
-    """The records under a folder, and why each other JSON file there was skipped."""
+    """Returns the records under a folder, and why each other JSON file there was skipped."""
     if not folder.is_dir():
         raise InputError(f"There is no results folder at {folder}. `bench run` makes one.")
     records, skipped = [], []

@@ -1,4 +1,4 @@
-"""From lists of names and settings, in flags or in a TOML file, to the cells of a sweep."""
+"""Expands the lists of a sweep, from flags or a TOML file, into a `RunSpec` for each run."""
 
 import itertools
 import math
@@ -27,13 +27,13 @@ from veilbench.runner.resolve import (
 
 KEYS = ("dataset", "encoder", "defense", "attack", "set", "folds", "seed", "protocol")
 SPELLINGS = {f"{key}s": key for key in KEYS} | {"settings": "set"}
-MOST_CELLS = 10_000
+MAX_RUNS = 10_000
 
 Grid = Mapping[str, Any]
 
 
 def read_grids(path: Path | None, flags: Grid | None = None) -> list[Grid]:
-    """The keys at the top of the file, alone or under each [[grid]] table, and then the flags."""
+    """Reads a grid file. Each [[grid]] table overrides its top keys, and flags override both."""
     if path is None:
         return [merged({}, flags or {})]
     top = parsed_toml(read_text(path), path)
@@ -61,7 +61,7 @@ def _checked(table: object, path: Path) -> Grid:
 
 
 def _dotted(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """TOML reads `defense.size = 4` as a table."""
+    """Restores dotted keys such as `defense.size`, which TOML reads as nested tables."""
     for key, value in settings.items():
         if key in OWNERS and isinstance(value, dict):
             yield from ((f"{key}.{name}", each) for name, each in value.items())
@@ -75,7 +75,7 @@ def merged(base: Grid, over: Grid) -> Grid:
 
 
 def listed(value: Any, key: str) -> list[Any]:
-    """One value, a list, or text with commas."""
+    """Turns one value, a sequence or a text with commas into a list that is not empty."""
     if isinstance(value, str):
         value = comma_list([value])
     values = list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
@@ -85,14 +85,14 @@ def listed(value: Any, key: str) -> list[Any]:
 
 
 def specs_of(grids: Sequence[Grid]) -> list[RunSpec]:
-    found = list(itertools.islice(itertools.chain(*map(_expanded, grids)), MOST_CELLS + 1))
-    if len(found) > MOST_CELLS:
+    found = list(itertools.islice(itertools.chain(*map(_expanded, grids)), MAX_RUNS + 1))
+    if len(found) > MAX_RUNS:
         raise _too_many()
     return found
 
 
 def _too_many() -> InputError:
-    return InputError(f"That is more than the limit of {MOST_CELLS:,} cells. Split the sweep.")
+    return InputError(f"That is more than the limit of {MAX_RUNS:,} cells. Split the sweep.")
 
 
 def _names(grid: Grid, key: str) -> list[Any]:
@@ -136,7 +136,7 @@ def _expanded(grid: Grid) -> Iterator[RunSpec]:
     check_keys(lists, set[str]().union(*reached.values()))
     for (dataset, encoder, defense), keys in reached.items():
         own = {key: values for key, values in lists.items() if key in keys}
-        if math.prod(map(len, own.values())) > MOST_CELLS:
+        if math.prod(map(len, own.values())) > MAX_RUNS:
             raise _too_many()
         curve = _default_grid(find(defense, catalog.defenses(), Defense), own)
         for point, seed, *values in itertools.product(curve, seeds, *own.values()):
@@ -147,7 +147,7 @@ def _expanded(grid: Grid) -> Iterator[RunSpec]:
 
 
 def _default_grid(defense: type[Defense], given: Mapping[str, list[Any]]) -> Sequence[Grid]:
-    """Unless the defense is given a list, or a value for what its grid varies."""
+    """Returns a defense's own grid, unless it is given a list or a value for what that varies."""
     own, varied = (
         settings_for(given, "defense", defense),
         {k for point in defense.grid for k in point},
@@ -155,6 +155,6 @@ def _default_grid(defense: type[Defense], given: Mapping[str, list[Any]]) -> Seq
     if any(len(values) > 1 for values in own.values()) or varied & {*own, *given}:
         return [{}]
     return [
-        {"defense." * (key in defense.model_fields) + key: value for key, value in point.items()}
+        {f"defense.{k}" if k in defense.model_fields else k: v for k, v in point.items()}
         for point in defense.grid or [{}]
     ]
