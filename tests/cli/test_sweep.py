@@ -120,6 +120,7 @@ def test_a_damaged_record_is_named_and_computed_again(bench, small_course, home)
     )
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_no_record(bench, small_course, home, monkeypatch):
     def room_for_one(file):
         if list(home.glob("results/*.json")):

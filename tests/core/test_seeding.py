@@ -22,25 +22,25 @@ DRAWS = {
 class Projection(veilbench.Defense):
     name = "projection"
 
-    source: str = "none"
+    generator: str = "none"
 
     def fit(self, rows):
-        draw = DRAWS[self.source]
+        draw = DRAWS[self.generator]
         weights = draw(rows.values.shape[1])
         return lambda values, rng: (values @ weights + draw(len(values)))[:, None]
 
 
-def run(source):
-    how = {"dataset": "mooc", "settings": {"source": source}, "folds": 1, "results": None}
+def run(generator):
+    how = {"dataset": "mooc", "settings": {"generator": generator}, "folds": 1, "results": None}
     return veilbench.run(Projection, "linear", **how)
 
 
-@pytest.mark.parametrize("source", DRAWS)
-def test_the_same_seed_gives_the_same_scores_and_luck_is_noticed(small_course, source):
-    first = run(source)
-    DRAWS[source](3)
-    assert run(source)["leakage"] == first["leakage"]
-    assert first["defense"]["depends_on_luck"] == (source != "none")
+@pytest.mark.parametrize("generator", DRAWS)
+def test_the_same_seed_gives_the_same_scores_and_luck_is_noticed(small_course, generator):
+    first = run(generator)
+    DRAWS[generator](3)
+    assert run(generator)["leakage"] == first["leakage"]
+    assert first["defense"]["depends_on_luck"] == (generator != "none")
 
 
 def test_a_run_leaves_the_global_generators_as_they_were(small_course):
