@@ -1,4 +1,4 @@
-"""What `bench check` finds in a described table, short of scoring it."""
+"""Examines a described table for `bench check`, without running a defense or an attacker on it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -19,24 +19,31 @@ from veilbench.runner.resolve import check_keys, reaching, valid_keys
 from veilbench.stats.arrays import Floats, Ints, to_float32
 from veilbench.stats.rng import stream
 
-MOST_SHOWN_CLASSES = 6
-MOST_TRIED_ROWS, MOST_LEAVES, LEAST_LEAF_ROWS = 10_000, 64, 5
-# A column gives a label away if, in this share of the rows, it tells it this surely.
-LEAST_TOLD_SHARE, SURELY = 0.25, 0.98
-# Of the rows outside the commonest class.
-LEAST_OTHERS_TOLD = 0.1
+MAX_SHOWN_CLASSES = 6
+
+# To find a feature that gives a label away, a small tree is fitted to each feature alone.
+MAX_SAMPLED_ROWS = 10_000
+MAX_LEAVES = 64
+MIN_LEAF_ROWS = 5
+# The tree must predict this share of the rows, with this confidence and accuracy.
+MIN_REVEALED_SHARE = 0.25
+MIN_CONFIDENCE = 0.98
+# It must also predict more than this share of the rows outside the majority class.
+MIN_MINORITY_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Examined:
+class DatasetCheck:
+    """The lines that `bench check` prints for a table."""
+
     facts: list[str]
     warnings: list[str]
-    # For each check, what is wrong, or None.
+    # The problem that each check found, or None if it passed.
     results: dict[str, str | None]
 
 
 def described(name: str, settings: Mapping[str, str]) -> Described | None:
-    """A user's description or a built-in one. None for the name of anything else."""
+    """Returns the loader of a user's or a built-in description, or None for any other name."""
     if name in (*catalog.defenses(), *catalog.attackers()):
         return None
     cls = users_table(Path(name)) if is_description(name) else built_in_tables().get(name)
@@ -46,14 +53,14 @@ def described(name: str, settings: Mapping[str, str]) -> Described | None:
     return cls.configured(reaching(settings, "dataset", cls))
 
 
-def examine(loader: Described) -> Examined:
-    """A table that cannot be read raises, as it would in a run."""
+def examine(loader: Described) -> DatasetCheck:
+    """Loads a table and checks it. A table that cannot be read raises an error, as in a run."""
     assigned = loader.assigned()
     dataset = assigned.dataset
     failure = attempt(lambda: _check_splits(dataset))
-    return Examined(
+    return DatasetCheck(
         list(_facts(assigned)),
-        [*(each.text for each in dataset.warnings), *_giveaways(assigned)],
+        [*(warning.text for warning in dataset.warnings), *_label_leakage_warnings(assigned)],
         {"can be read": None, "can be split into five folds": failure.reason if failure else None},
     )
 
@@ -64,62 +71,81 @@ def _check_splits(dataset: Dataset) -> None:
 
 
 def _facts(assigned: AssignedTable) -> Iterator[str]:
-    dataset, width = assigned.dataset, sum(each.width for each in assigned.features)
+    dataset = assigned.dataset
+    width = sum(feature.width for feature in assigned.features)
     yield (
         f"{dataset.name}: {len(dataset):,} rows, {dataset.people:,} people, "
         f"{count(len(assigned.features), 'feature')} ({count(width, 'number')} a row)"
     )
     for reason, rows in dataset.dropped.items():
         yield f"Dropped {count(rows, 'row')}: {reason}."
-    for goal in (*dataset.tasks, *dataset.secrets):
-        yield f"{'Secret' if goal.is_secret else 'Task'} {goal.name}: {_classes(goal)}."
+    for target in (*dataset.tasks, *dataset.secrets):
+        role = "Secret" if target.is_secret else "Task"
+        yield f"{role} {target.name}: {_describe_classes(target)}."
     yield from dataset.notes
 
 
-def _classes(goal: Target) -> str:
-    if isinstance(goal, Identity):
-        return f"which of {goal.classes:,} people a row is from"
-    shares, names = np.bincount(goal.values) / len(goal.values), getattr(goal, "class_names", ())
+def _describe_classes(target: Target) -> str:
+    if isinstance(target, Identity):
+        return f"which of {target.classes:,} people a row is from"
+    shares = np.bincount(target.values) / len(target.values)
+    names = getattr(target, "class_names", ())
     shown = [
-        f"{shares[each]:.0%} {names[each] if names else ''}".strip()
-        for each in np.argsort(-shares, kind="stable")[:MOST_SHOWN_CLASSES]
+        f"{shares[label]:.0%} {names[label] if names else ''}".strip()
+        for label in np.argsort(-shares, kind="stable")[:MAX_SHOWN_CLASSES]
     ]
-    more = ", ..." * (len(shares) > len(shown))
-    return f"{len(shares):,} class{'es' * (len(shares) > 1)} ({', '.join(shown)}{more})"
+    if len(shares) > MAX_SHOWN_CLASSES:
+        shown.append("...")
+    noun = "classes" if len(shares) > 1 else "class"
+    return f"{len(shares):,} {noun} ({', '.join(shown)})"
 
 
-def _giveaways(assigned: AssignedTable) -> Iterator[str]:
-    dataset, end = assigned.dataset, 0
-    goals = [each for each in (*dataset.tasks, *dataset.secrets) if not isinstance(each, Identity)]
-    rows = stream("giveaways").permutation(len(dataset))[:MOST_TRIED_ROWS]
-    if assigned.table is None or len(rows) < 4 * LEAST_LEAF_ROWS:
+def _label_leakage_warnings(assigned: AssignedTable) -> Iterator[str]:
+    """Warns of each feature that gives a task or a secret away without help from the others."""
+    dataset = assigned.dataset
+    targets = [
+        each for each in (*dataset.tasks, *dataset.secrets) if not isinstance(each, Identity)
+    ]
+    rows = stream("giveaways").permutation(len(dataset))[:MAX_SAMPLED_ROWS]
+    if assigned.table is None or len(rows) < 4 * MIN_LEAF_ROWS:
         return
     values = assigned.table.values[assigned.rows[rows]]
+    start = 0
     for feature in assigned.features:
-        own = values[:, end : (end := end + feature.width)]
-        for goal in goals if feature.kind != "vector" else ():
-            if (share := _told_share(own, goal.values[rows])) >= LEAST_TOLD_SHARE:
+        block = values[:, start : start + feature.width]
+        start += feature.width
+        if feature.kind == "vector":
+            continue
+        for target in targets:
+            share = _revealed_share(block, target.values[rows])
+            if share >= MIN_REVEALED_SHARE:
                 yield (
-                    f"{feature.column} alone gives {goal.name} away in {share:.0%} of rows. If it "
-                    "is made from that label, or would not be shared, leave it out."
+                    f"{feature.column} alone gives {target.name} away in {share:.0%} of rows. If "
+                    "it is made from that label, or would not be shared, leave it out."
                 )
 
 
-def _told_share(values: Floats, answers: Ints) -> float:
-    """Learned on half the rows and tried on the rest, so that luck and ids tell nothing."""
+def _revealed_share(values: Floats, labels: Ints) -> float:
+    """Returns the share of rows whose label a tree predicts with near certainty from the values.
+
+    The tree is fitted on half of the rows and tested on the rest, so that it cannot memorise ids.
+    """
     from sklearn.tree import DecisionTreeClassifier
 
-    values, half = to_float32(values), len(values) // 2
+    values = to_float32(values)
+    half = len(values) // 2
     tree = DecisionTreeClassifier(
-        max_leaf_nodes=MOST_LEAVES, min_samples_leaf=LEAST_LEAF_ROWS, random_state=0
+        max_leaf_nodes=MAX_LEAVES, min_samples_leaf=MIN_LEAF_ROWS, random_state=0
     )
-    odds = tree.fit(values[:half], answers[:half]).predict_proba(values[half:])
-    sure = odds.max(axis=1) >= SURELY
-    guesses, truth = tree.classes_[odds.argmax(axis=1)][sure], answers[half:][sure]
-    if not sure.any() or np.mean(guesses == truth) < SURELY:
+    probabilities = tree.fit(values[:half], labels[:half]).predict_proba(values[half:])
+    is_confident = probabilities.max(axis=1) >= MIN_CONFIDENCE
+    truth = labels[half:][is_confident]
+    is_correct = tree.classes_[probabilities.argmax(axis=1)][is_confident] == truth
+    if not is_confident.any() or np.mean(is_correct) < MIN_CONFIDENCE:
         return 0
-    # Being sure of a class that nearly everyone is in takes no help from the column.
-    commonest = np.bincount(answers).argmax()
-    others_told = np.sum((guesses == truth) & (truth != commonest))
-    is_telling = others_told > LEAST_OTHERS_TOLD * np.sum(answers[half:] != commonest)
-    return float(sure.mean()) if is_telling else 0
+    # If nearly everyone is in one class, the tree can be sure of it without using the feature.
+    majority = np.bincount(labels).argmax()
+    minority_revealed = np.sum(is_correct & (truth != majority))
+    if minority_revealed <= MIN_MINORITY_SHARE * np.sum(labels[half:] != majority):
+        return 0
+    return float(is_confident.mean())

@@ -1,4 +1,4 @@
-"""Ranges and lists of categories that a user declares for the columns of a table."""
+"""Reads the ranges and categories that a user declares for the columns of a table."""
 
 import math
 from collections.abc import Sequence
@@ -9,75 +9,85 @@ from typing import Any
 import numpy as np
 
 from veilbench.core.errors import InputError, unknown
-from veilbench.io.text import parsed_json, read_text
+from veilbench.io.readers.text import parsed_json, read_text
 from veilbench.stats.arrays import Floats
 
-EVERY_OTHER_COLUMN = "*"
+# The range under this name applies to every column that has none of its own.
+WILDCARD = "*"
 EXAMPLE = '{"fracComp": [0, 1], "town": ["Oslo", "Bergen"], "*": [0, 10]}'
 
 
 @dataclass(frozen=True)
 class DeclaredBounds:
+    """The content of a JSON file of bounds. Names match columns in any letter case."""
+
     path: Path
     ranges: dict[str, tuple[float, float]]
-    # The values of each column of text.
+    # The possible values of each column of text.
     categories: dict[str, list[str]]
 
     @classmethod
     def read(cls, path: Path) -> "DeclaredBounds":
-        def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-            named: dict[str, Any] = {}
+        def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            by_name: dict[str, Any] = {}
             for name, value in pairs:
-                if name.strip() in named:
+                if name.strip() in by_name:
                     raise InputError(f"{path} gives two ranges for {name!r}")
-                named[name.strip()] = value
-            return named
+                by_name[name.strip()] = value
+            return by_name
 
-        declared = parsed_json(read_text(path), path, object_pairs_hook=once_each, parse_int=float)
+        text = read_text(path)
+        declared = parsed_json(text, path, object_pairs_hook=without_duplicates, parse_int=float)
         if not isinstance(declared, dict):
             raise InputError(f"{path} should map column names to ranges, as in {EXAMPLE}")
-        categories = {
-            name: own
-            for name, own in declared.items()
-            if isinstance(own, list) and own and all(isinstance(each, str) for each in own)
-        }
-        declared = {name: own for name, own in declared.items() if name not in categories}
-        for name, pair in declared.items():
-            numbers = isinstance(pair, list) and [type(end) for end in pair] == [float, float]
-            if not numbers or not 0 <= pair[1] - pair[0] < math.inf:
-                raise InputError(f"{path}: {name!r} needs two numbers, [low, high], not {pair!r}")
-        return cls(path, {name: (low, high) for name, (low, high) in declared.items()}, categories)
+        ranges, categories = {}, {}
+        for name, value in declared.items():
+            types = list(map(type, value)) if isinstance(value, list) else []
+            if set(types) == {str}:
+                categories[name] = value
+            elif types == [float, float] and 0 <= value[1] - value[0] < math.inf:
+                ranges[name] = (value[0], value[1])
+            else:
+                raise InputError(f"{path}: {name!r} needs two numbers, [low, high], not {value!r}")
+        return cls(path, ranges, categories)
 
     def categories_of(self, column: str) -> list[str]:
-        """Its list, and the values of any ranges that are named like `town=Oslo`."""
-        start = f"{column.casefold()}="
-        listed = {name.casefold(): own for name, own in self.categories.items()}
-        named = (name[len(start) :] for name in self.ranges if name.casefold().startswith(start))
+        """Returns a column's listed values, and those of any ranges named like `town=Oslo`."""
+        listed = {name.casefold(): values for name, values in self.categories.items()}
+        prefix = f"{column.casefold()}="
+        named = [name[len(prefix) :] for name in self.ranges if name.casefold().startswith(prefix)]
         return [*listed.get(column.casefold(), ()), *named]
 
     def for_columns(
         self, columns: Sequence[str], width: int, text_columns: Sequence[str] = ()
     ) -> tuple[Floats, Floats]:
-        """Columns without names go by their numbers from 1. The indicators that were made from
-        `text_columns` need no range."""
-        names = list(columns) or [str(number + 1) for number in range(width)]
-        by_folded_name = {name.casefold(): name for name in [*names, EVERY_OTHER_COLUMN]}
-        made = tuple(f"{each.casefold()}{mark}" for each in text_columns for mark in ("=", " ("))
-        ranges = {name: (0.0, 1.0) for name in names if name.casefold().startswith(made)}
+        """Returns the lower and the upper bound of each encoded column.
+
+        If the columns have no names, they are named by their numbers from 1. The columns that
+        encode one of the `text_columns` have the range [0, 1] unless another is declared.
+        """
+        names = list(columns) or [str(at + 1) for at in range(width)]
+        by_lower_name = {name.casefold(): name for name in [*names, WILDCARD]}
+        prefixes = tuple(f"{name.casefold()}{end}" for name in text_columns for end in ("=", " ("))
         for name in self.categories:
-            if name.casefold() in by_folded_name:
+            if name.casefold() in by_lower_name:
                 raise InputError(f"{self.path}: {name!r} needs two numbers, [low, high], not words")
             if name.casefold() not in map(str.casefold, text_columns):
                 raise unknown(f"column of text in {self.path}:", name, text_columns)
-        for name, pair in self.ranges.items():
-            if name.casefold() in by_folded_name:
-                ranges[name if name in names else by_folded_name[name.casefold()]] = pair
-            elif not name.casefold().startswith(made):
+
+        ranges = {name: (0.0, 1.0) for name in names if name.casefold().startswith(prefixes)}
+        for name, bounds in self.ranges.items():
+            if name in names:
+                ranges[name] = bounds
+            elif name.casefold() in by_lower_name:
+                ranges[by_lower_name[name.casefold()]] = bounds
+            elif not name.casefold().startswith(prefixes):
                 raise unknown(f"column in {self.path}:", name, names)
-        if EVERY_OTHER_COLUMN not in ranges and (absent := [n for n in names if n not in ranges]):
+        unbounded = [name for name in names if name not in ranges]
+        if unbounded and WILDCARD not in ranges:
             raise InputError(
-                f"{self.path} has no range for {', '.join(absent)}. Add them, or give "
-                f'"{EVERY_OTHER_COLUMN}" a range for all other columns.'
+                f"{self.path} has no range for {', '.join(unbounded)}. Add them, or give "
+                f'"{WILDCARD}" a range for all other columns.'
             )
-        low, high = np.array([ranges.get(n) or ranges[EVERY_OTHER_COLUMN] for n in names]).T
+        low, high = np.array([ranges.get(name) or ranges[WILDCARD] for name in names]).T
         return low, high

@@ -1,4 +1,7 @@
-"""A table's description: a TOML file that names its files and gives each column a role."""
+"""Parses the description of a table: a TOML file that names its files and its columns' roles.
+
+docs/datasets.md explains each key.
+"""
 
 import itertools
 from collections import Counter
@@ -18,45 +21,50 @@ from pydantic import (
 from veilbench.core.errors import InputError, unknown
 from veilbench.core.formatting import format_value
 from veilbench.io.parsing import folded
-from veilbench.io.text import parsed_toml
+from veilbench.io.readers.text import parsed_toml
 
 FORMAT = 1
-MOST_CHARACTERS = 1_000_000
+MAX_CHARACTERS = 1_000_000
 _MISPLACED = "belongs above the first [table] of the file"
 
 
 def _as_text(given: object) -> object:
-    """A column may go by its number, and a cell's value may be a number or a truth value."""
+    """Converts a number or a truth value to text. Either may name a column or a cell's value."""
     return format_value(given) if isinstance(given, int | float) else given
 
 
-def _as_list(given: object) -> object:
+def _as_list(given: object) -> list[object]:
     return given if isinstance(given, list) else [given]
 
 
 def _as_rules(given: object) -> object:
-    """A name alone is a column that is taken as it stands."""
-    if isinstance(given, dict):
-        for name, rule in given.items():
+    """Expands the short forms of `tasks` and `secrets` into a rule for each label."""
+    if not isinstance(given, dict):
+        names = list(map(_as_text, _as_list(given)))
+        if not all(isinstance(name, str) for name in names):
+            raise ValueError("it should be a list of columns, or a table such as [secrets.NAME]")
+        return {name: {} for name in names}
+    rules = {}
+    for name, rule in given.items():
+        if isinstance(rule, dict):
+            rules[name] = rule
+        elif Description.key_of(name) in Description.model_fields:
             # TOML puts a line that is added at the end of the file into its last table.
-            if Description.key_of(name) in Description.model_fields and not isinstance(rule, dict):
-                raise ValueError(
-                    f"{name} {_MISPLACED}. For a label, write {name} = {{column = ...}}"
-                )
-        return {n: e if isinstance(e, dict) else {"column": e} for n, e in given.items()}
-    names = list(map(_as_text, given if isinstance(given, list) else [given]))
-    if not all(isinstance(name, str) for name in names):
-        raise ValueError("it should be a list of columns, or a table such as [secrets.NAME]")
-    return {name: {} for name in names}
+            raise ValueError(f"{name} {_MISPLACED}. For a label, write {name} = {{column = ...}}")
+        else:
+            rules[name] = {"column": rule}
+    return rules
 
 
 def _as_conditions(given: object) -> object:
+    """Expands `column = value` into `column = {is = value}`."""
     if not isinstance(given, dict):
         return given
-    return {name: e if isinstance(e, dict) else {"is": e} for name, e in given.items()}
+    return {name: each if isinstance(each, dict) else {"is": each} for name, each in given.items()}
 
 
 def _by_column(given: object) -> object:
+    """Puts values that apply to every column under the empty name."""
     return given if isinstance(given, dict) else {"": given}
 
 
@@ -67,22 +75,25 @@ Values = Annotated[list[Text], BeforeValidator(_as_list)]
 Number = Annotated[float, Field(strict=True)]
 
 
-class _Table(BaseModel):
+class _TomlTable(BaseModel):
+    """A TOML table whose keys match in any letter case. An unknown key is an error."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    # Other names for keys, which people are as likely to type.
-    spellings: ClassVar[dict[str, str]] = {}
+    # Other names for keys, such as the singular of a plural.
+    aliases: ClassVar[dict[str, str]] = {}
 
     @classmethod
     def key_of(cls, typed: str) -> str:
-        return cls.spellings.get(folded(typed), folded(typed))
+        return cls.aliases.get(folded(typed), folded(typed))
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        keys, found = [each.alias or name for name, each in cls.model_fields.items()], {}
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        found = {}
         for typed, value in given.items():
             key = cls.key_of(typed)
             if key not in keys and key in Description.model_fields:
@@ -95,8 +106,8 @@ class _Table(BaseModel):
         return found
 
 
-class Condition(_Table):
-    """A cell meets it by passing every test that is given."""
+class Condition(_TomlTable):
+    """Tests on the value of a cell. A cell meets the condition if it passes all of them."""
 
     among: Values = Field([], alias="is")
     is_not: Values = []
@@ -106,22 +117,31 @@ class Condition(_Table):
     at_most: Number | None = None
 
     @property
-    def limits(self) -> dict[str, float]:
-        every = {key: getattr(self, key) for key in ("over", "at_least", "under", "at_most")}
-        return {key: limit for key, limit in every.items() if limit is not None}
+    def listed_values(self) -> list[str]:
+        return [*self.among, *self.is_not]
 
     @property
-    def wording(self) -> str:
-        """Empty if it has no test."""
+    def limits(self) -> dict[str, float]:
+        """The numeric tests that are given, by their keys."""
+        limits = {key: getattr(self, key) for key in ("over", "at_least", "under", "at_most")}
+        return {key: limit for key, limit in limits.items() if limit is not None}
+
+    @property
+    def in_words(self) -> str:
+        """The condition as a phrase, such as "over 40 and not 99". It is empty without tests."""
         parts = [" or ".join(self.among), " and ".join(f"not {each}" for each in self.is_not)]
         parts += [f"{key.replace('_', ' ')} {format_value(n)}" for key, n in self.limits.items()]
         return " and ".join(filter(None, parts))
 
 
-class Label(Condition):
-    """A column as it stands, cut at `cuts`, or whether any of its columns meets the condition."""
+class LabelRule(Condition):
+    """How a task or a secret is made from columns.
 
-    spellings = {"columns": "column"}
+    A label is a column unchanged, a column that is binned at `cuts`, or whether any of several
+    columns meets the condition.
+    """
+
+    aliases = {"columns": "column"}
 
     column: Names = []
     cuts: Annotated[list[Number], BeforeValidator(_as_list)] = []
@@ -129,32 +149,35 @@ class Label(Condition):
 
     @property
     def is_plain(self) -> bool:
-        return not (self.cuts or self.wording)
+        """Whether the label is its column unchanged."""
+        return not (self.cuts or self.in_words)
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        if self.cuts and self.wording:
+    def _check_rule(self) -> Self:
+        if self.cuts and self.in_words:
             raise ValueError("give `cuts` or a test such as `over`, not both")
         if any(low >= high for low, high in itertools.pairwise(self.cuts)):
             raise ValueError("the cuts should rise")
-        if (len(self.column) > 1 or self.if_missing is not None) and not self.wording:
+        if (len(self.column) > 1 or self.if_missing is not None) and not self.in_words:
             needing = "several columns need" if len(self.column) > 1 else "`if_missing` needs"
             raise ValueError(f"{needing} a test, such as `is` or `over`")
         return self
 
 
-class PublicCopy(_Table):
+class PublicCopy(_TomlTable):
+    """The URLs that a file can be downloaded from, and its hash."""
+
     sha256: str
     urls: Names
 
 
-Labels = Annotated[dict[Name, Label], BeforeValidator(_as_rules)]
+LabelRules = Annotated[dict[Name, LabelRule], BeforeValidator(_as_rules)]
 
 
-class Description(_Table):
-    """docs/datasets.md says what each key means."""
+class Description(_TomlTable):
+    """The content of a description file."""
 
-    spellings = {
+    aliases = {
         "file": "files",
         "task": "tasks",
         "secret": "secrets",
@@ -171,11 +194,11 @@ class Description(_Table):
     sheet: Name | None = None
     rows: int | None = None
     columns: Names = []
-    # The marks of every column are under the empty name.
+    # The markers of missing values, by column. Those of every column are under the empty name.
     missing: Annotated[dict[str, Values], BeforeValidator(_by_column)] = {}
     where: Annotated[dict[Name, Condition], BeforeValidator(_as_conditions)] = {}
-    tasks: Labels = {}
-    secrets: Annotated[Labels, Field(min_length=1)]
+    tasks: LabelRules = {}
+    secrets: Annotated[LabelRules, Field(min_length=1)]
     person: Name | None = None
     features: Annotated[Names, Field(min_length=1)] | None = None
     drop: Names = []
@@ -185,7 +208,7 @@ class Description(_Table):
     download: dict[str, PublicCopy] = {}
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_keys_agree(self) -> Self:
         if self.features and self.drop:
             raise ValueError("give `features` or `drop`, not both")
         if self.text and self.drop:
@@ -197,20 +220,21 @@ class Description(_Table):
             for name, times in Counter(map(folded, names)).most_common(1):
                 if times > 1:
                     raise ValueError(f"{name} is named twice among the {what}")
-        for name in (name for name, test in self.where.items() if not test.wording):
-            raise ValueError(f"where.{name} needs a test, such as `is` or `over`")
+        for name, condition in self.where.items():
+            if not condition.in_words:
+                raise ValueError(f"where.{name} needs a test, such as `is` or `over`")
         return self
 
     @property
-    def labels(self) -> dict[str, Label]:
-        """The tasks and the secrets, each with its columns filled in."""
+    def labels(self) -> dict[str, LabelRule]:
+        """The rules of all tasks and secrets. A rule without a column gets that of its name."""
         return {
             name: label.model_copy(update={"column": label.column or [name]})
             for name, label in (self.tasks | self.secrets).items()
         }
 
     @property
-    def needed(self) -> list[str]:
+    def required_columns(self) -> list[str]:
         """The columns that every file must have."""
         sources = [name for label in self.labels.values() for name in label.column]
         others = filter(None, (self.person, self.text, *self.where, *(self.features or ())))
@@ -218,10 +242,12 @@ class Description(_Table):
 
 
 def parse_description(text: str, path: Path) -> Description:
-    if len(text) > MOST_CHARACTERS:
-        raise InputError(f"{path} is over the limit of {MOST_CHARACTERS:,} characters.")
+    """Parses and validates a description. Reports its first problem as an `InputError`."""
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{path} is over the limit of {MAX_CHARACTERS:,} characters.")
     content = parsed_toml(text, path)
-    if isinstance(version := content.get("format"), int) and version > FORMAT:
+    version = content.get("format")
+    if isinstance(version, int) and version > FORMAT:
         raise InputError(f"{path} has format {version}; upgrade Veilbench to read it.")
     try:
         return Description.model_validate(content)
@@ -231,4 +257,5 @@ def parse_description(text: str, path: Path) -> Description:
     if problem["type"] in ("missing", "too_short", "string_pattern_mismatch"):
         raise InputError(f"{path} needs a value for {place}.")
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    raise InputError(f"{path}{', in ' * bool(place)}{place}: {reason.rstrip('.')}.")
+    where = f"{path}, in {place}" if place else path
+    raise InputError(f"{where}: {reason.rstrip('.')}.")

@@ -1,6 +1,8 @@
-"""Released vectors in a NumPy file: rows × values, or draws × rows × values."""
+"""Reads the vectors that an external defense released, from a NumPy file.
 
-import math
+The array is rows × values, or draws × rows × values for several random draws of one release.
+"""
+
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,49 +10,54 @@ from typing import Any
 import numpy as np
 
 from veilbench.core.errors import InputError, readable
-from veilbench.io.hashes import files_sha256
+from veilbench.io.cache import files_sha256
 from veilbench.stats.arrays import Floats
 
-MOST_DRAWS, MOST_WIDTH, MOST_VALUES = 32, 20_000, 500_000_000
-# A float64 holds whole numbers exactly up to here.
-LARGEST_EXACT = 2**53
-# Squares of larger values overflow.
-LARGEST = 1e150
-NPY_START = np.lib.format.MAGIC_PREFIX
+MAX_DRAWS = 32
+MAX_WIDTH = 20_000
+MAX_VALUES = 500_000_000
+# A float64 holds every whole number up to this one.
+MAX_EXACT_INTEGER = 2**53
+# The squares of larger values overflow.
+MAX_MAGNITUDE = 1e150
 
 
 @dataclass(frozen=True)
 class DrawsFile:
-    """A file that was found to be sound. Where it lies has no bearing on a score."""
+    """A file of vectors that has passed the checks."""
 
+    # The path is left out of the repr, because the location of the file does not affect a score.
     path: Path = field(repr=False)
     sha256: str
     rows: int
 
     @classmethod
     def checked(cls, path: Path, rows: int) -> "DrawsFile":
-        _values(path, rows)
+        """Checks that the file holds usable vectors for this many rows, and hashes it."""
+        _read_draws(path, rows)
         return cls(path, files_sha256([path]), rows)
 
     def load(self) -> Floats:
-        """Draws × rows × values."""
-        values = _values(self.path, self.rows)
+        """Returns an array of draws × rows × values. Raises an error if the file has changed."""
+        values = _read_draws(self.path, self.rows)
         if files_sha256([self.path]) != self.sha256:
             raise InputError(f"{self.path} changed while it was being scored. Start again.")
         return values
 
 
-def _values(path: Path, rows: int) -> Floats:
+def _read_draws(path: Path, rows: int) -> Floats:
+    magic = np.lib.format.MAGIC_PREFIX
     with readable(path, "a NumPy array"):
         with path.open("rb") as file:
-            if file.read(len(NPY_START)) != NPY_START:
+            if file.read(len(magic)) != magic:
                 raise InputError(f"{path} is no .npy file. Write it with numpy.save.")
-        # Mapped, so that its shape is known before any memory is spent.
+        # The file is memory-mapped, so that its shape is checked before any memory is allocated.
         stored = np.load(path, mmap_mode="r", allow_pickle=False)
     if stored.dtype.kind not in "biuf" or stored.dtype.itemsize > 8:
         raise InputError(f"{path} holds {stored.dtype}. Save real numbers of up to 64 bits.")
-    stored = _shaped(stored, path, rows)
-    if stored.dtype.kind in "iu" and max(int(stored.max()), -int(stored.min())) > LARGEST_EXACT:
+    stored = _with_three_axes(stored, path, rows)
+    is_integer = stored.dtype.kind in "iu"
+    if is_integer and max(int(stored.max()), -int(stored.min())) > MAX_EXACT_INTEGER:
         raise InputError(
             f"{path} holds whole numbers beyond 2^53, whose last digits the attackers would not "
             "see. Split each into two columns."
@@ -58,22 +65,31 @@ def _values(path: Path, rows: int) -> Floats:
     values = np.array(stored, np.float64, order="C")
     if np.isnan(values).all(axis=(1, 2)).any():
         raise InputError(f"{path} holds a draw of nothing but NaN.")
-    if max(np.nanmax(values), -np.nanmin(values)) > LARGEST:
-        raise InputError(f"{path} holds values that are infinite, or beyond {LARGEST:g}.")
+    if max(np.nanmax(values), -np.nanmin(values)) > MAX_MAGNITUDE:
+        raise InputError(f"{path} holds values that are infinite, or beyond {MAX_MAGNITUDE:g}.")
     return values
 
 
-def _shaped(stored: Any, path: Path, rows: int) -> Any:
+def _with_three_axes(stored: Any, path: Path, rows: int) -> Any:
+    """Reshapes an array to draws × rows × values, and checks its size."""
     shape = stored.shape
-    whole = (1, *shape, 1) if len(shape) == 1 else (1,) * (len(shape) == 2) + shape
-    if len(whole) != 3 or whole[1] != rows or not stored.size:
-        turned = " Its axes seem to be in another order." * (rows in shape and stored.size > 0)
-        raise InputError(
-            f"{path} has shape {shape}. It needs a vector for each of the {rows:,} rows of "
-            f"inputs.parquet: ({rows}, width), or (draws, {rows}, width).{turned}"
+    if stored.ndim == 1:
+        shape = (1, *shape, 1)
+    elif stored.ndim == 2:
+        shape = (1, *shape)
+    if len(shape) != 3 or shape[1] != rows or not stored.size:
+        message = (
+            f"{path} has shape {stored.shape}. It needs a vector for each of the {rows:,} rows of "
+            f"inputs.parquet: ({rows}, width), or (draws, {rows}, width)."
         )
-    limits = (MOST_DRAWS, "draws"), (MOST_WIDTH, "values a row"), (MOST_VALUES, "values")
-    for size, (most, what) in zip((whole[0], whole[2], math.prod(whole)), limits, strict=True):
-        if size > most:
-            raise InputError(f"{path} has {size:,} {what}, and the limit is {most:,}.")
-    return stored.reshape(whole)
+        if rows in stored.shape and stored.size:
+            message += " Its axes seem to be in another order."
+        raise InputError(message)
+    for size, limit, unit in (
+        (shape[0], MAX_DRAWS, "draws"),
+        (shape[2], MAX_WIDTH, "values a row"),
+        (stored.size, MAX_VALUES, "values"),
+    ):
+        if size > limit:
+            raise InputError(f"{path} has {size:,} {unit}, and the limit is {limit:,}.")
+    return stored.reshape(shape)

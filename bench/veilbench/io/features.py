@@ -1,4 +1,7 @@
-"""How columns become a matrix of numbers. It is stored with a release, to treat new rows alike."""
+"""Encodes columns as a matrix of numbers.
+
+A release stores its features, so that it encodes new rows as it did the rows it was fitted on.
+"""
 
 import hashlib
 import re
@@ -13,38 +16,45 @@ from veilbench.core.errors import InputError
 from veilbench.core.inputs import Table
 from veilbench.core.warnings import RunWarning, WarningKind
 from veilbench.io import cells
-from veilbench.io.dates import readings
-from veilbench.io.frame import Column, Frame
-from veilbench.io.limits import check_size
-from veilbench.io.vectors import holds_bits, vectors
+from veilbench.io.cells import MIN_CATEGORY_ROWS, common_values, digit_pattern, rows_by_value
+from veilbench.io.dataframe import Column, Frame, check_size
+from veilbench.io.parsing import parse_dates
+from veilbench.io.readers.vectors import holds_bits, vectors
 from veilbench.stats.arrays import Floats, Ints
 
-MOST_CATEGORIES = 64
-LEAST_CATEGORY_ROWS = 5
-# Stands in for an infinite value, which keeps its order and overflows nothing.
+# This replaces an infinite value. It keeps the order of the values, and its square is finite.
 HUGE = 1e30
-RARE = ("other", "order")
-MOST_NUMBERS_IN_TEXT = 6
-LONG_VALUE, MOST_LONG_SHARE = 24, 0.02
-# A float holds every whole number up to this.
-EXACT = 2**53
-_DIGITS, _PAST_A_FLOAT = re.compile(r"\d+"), re.compile(r"\d{16}")
+# A float64 holds every whole number up to this one.
+MAX_EXACT_INTEGER = 2**53
+# A rare value is described by these two columns, and by the first few numbers in its text.
+RARE_VALUE_COLUMNS = ("other", "order")
+MAX_NUMBERS_IN_TEXT = 6
+# A column is only partly read if this share of its cells are unique and at least this long.
+LONG_VALUE_LENGTH = 24
+LONG_VALUE_SHARE = 0.02
+
+_TOO_LONG_FOR_A_FLOAT = re.compile(r"\d{16}")
 _NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?")
 
 
 @dataclass(frozen=True)
 class Feature:
+    """How one column of a table is encoded as `width` columns of numbers."""
+
     column: str
     kind: Literal["number", "vector", "category"]
     width: int = 1
+    # The values that get an indicator each. Any further columns describe the rare values.
     categories: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
+        """The names of the encoded columns."""
         if self.kind == "category":
-            rare = (*RARE, *(f"number {at + 1}" for at in range(MOST_NUMBERS_IN_TEXT)))
+            in_text = [f"number {at + 1}" for at in range(MAX_NUMBERS_IN_TEXT)]
             names = [f"{self.column}={each}" for each in self.categories]
-            return [*names, *(f"{self.column} ({each})" for each in rare)][: self.width]
+            names += [f"{self.column} ({each})" for each in (*RARE_VALUE_COLUMNS, *in_text)]
+            return names[: self.width]
         if self.kind == "vector":
             return [f"{self.column}[{at}]" for at in range(self.width)]
         return [self.column]
@@ -53,145 +63,162 @@ class Feature:
 def learn_features(
     frame: Frame, columns: Sequence[Column], person: Ints | None = None
 ) -> tuple[tuple[Feature, ...], Table, list[RunWarning]]:
-    """The encoding, the encoded rows, and warnings.
+    """Chooses an encoding for each column. Returns the features, the encoded rows and warnings.
 
-    Give `person` if the encoding will be saved or will name written columns. A value then needs
+    Give `person` if the features will be saved or will name written columns. A value then needs
     five people to get a column of its own, and not just five rows.
     """
-    features, blocks, warnings = [], [], list[RunWarning]()
+    features, blocks = [], []
+    warnings: list[RunWarning] = []
     for column in columns:
-        numeric = not (column.class_names or column.coded or holds_bits(column))
-        if numeric and (found := cells.numbers(frame, column)) is not None:
-            feature, block = Feature(column.name, "number"), found[0][:, None]
-            warnings += _not_numbers(frame, column, found[1])
-        elif (many := vectors(frame, column)) is not None:
-            feature, block = Feature(column.name, "vector", many.shape[1]), many
-            warnings += _rounded(column, many)
+        may_be_numeric = not (column.class_names or column.coded or holds_bits(column))
+        if may_be_numeric and (parsed := cells.numbers(frame, column)) is not None:
+            feature = Feature(column.name, "number")
+            block = parsed.values[:, None]
+            warnings += _non_numeric_warnings(frame, column, parsed.other_rows)
+        elif (matrix := vectors(frame, column)) is not None:
+            feature = Feature(column.name, "vector", matrix.shape[1])
+            block = matrix
+            warnings += _rounding_warnings(column, matrix)
         else:
-            counts = Counter(sorted(filter(None, keys := cells.ids(column))))
-            common = commonest(counts if person is None else cells.people_by_value(keys, person))
-            rare = counts.keys() - set(common)
-            width = len(common) + max((len(RARE) + len(_numbers_in(k)) for k in rare), default=0)
-            if _is_largely_unread(keys):
-                warnings.append(
-                    WarningKind.PARTLY_READ(
-                        f"Many values of {column.name} are rare words or codes, which cannot be "
-                        "read in full. Name the --features without it, or audit it as --text."
-                    )
-                )
-            if len(dates := readings(counts)) > 1 and len(dates[0]) > len(counts) / 2:
-                warnings.append(
-                    WarningKind.SUSPECT_COLUMN(
-                        f"Nothing in {column.name} tells the day from the month, so it is read as "
-                        "text with numbers in it. Write its dates as 2024-05-26."
-                    )
-                )
-            feature = Feature(column.name, "category", width, tuple(sorted(common)))
-            block = _categories(feature, keys)
+            keys = cells.ids(column)
+            feature = _learn_categories(column.name, keys, person)
+            block = _encode_categories(feature, keys)
+            warnings += _category_warnings(column.name, keys)
         features.append(feature)
         blocks.append(block)
-    return tuple(features), _table(frame, features, blocks), warnings
-
-
-def commonest(counts: Counter[str]) -> list[str]:
-    """The values that get a column each."""
-    return [key for key, rows in counts.most_common(MOST_CATEGORIES) if rows >= LEAST_CATEGORY_ROWS]
-
-
-def pattern_of(text: str) -> str:
-    """With # for each number, so that u17 and u204 are alike."""
-    return _DIGITS.sub("#", text)
-
-
-def unread_words(keys: list[str]) -> list[str]:
-    """Each value that is neither common, nor just a few numbers in a common pattern; else empty."""
-    counts = Counter(sorted(filter(None, keys)))
-    patterns = {key: pattern_of(key) for key in counts}
-    usual = set(commonest(Counter(patterns[key] for key in counts.elements())))
-    read = set(commonest(counts)) | {
-        key
-        for key, pattern in patterns.items()
-        if pattern in usual and len(_NUMBER.findall(key)) <= MOST_NUMBERS_IN_TEXT
-        if not _PAST_A_FLOAT.search(key)
-    }
-    return ["" if key in read else key for key in keys]
-
-
-def _is_largely_unread(keys: list[str]) -> bool:
-    """A tail of rare names hides little. Even a few long texts or blobs can hide anything."""
-    unread = Counter(filter(None, unread_words(keys)))
-    long = sum(len(key) >= LONG_VALUE and rows == 1 for key, rows in unread.items())
-    many_long = long >= max(LEAST_CATEGORY_ROWS, MOST_LONG_SHARE * len(keys))
-    return many_long or unread.total() > sum(map(bool, keys)) / 2
-
-
-def _rounded(column: Column, values: Floats) -> Iterator[RunWarning]:
-    if not isinstance(column.cells, np.ndarray):
-        sizes = np.abs(values[np.abs(values) >= EXACT])
-        if np.sum(sizes <= 2.0**64) >= LEAST_CATEGORY_ROWS:
-            yield WarningKind.PARTLY_READ(
-                f"The lists in {column.name} hold numbers past 2^53, whose last digits are lost. "
-                "Give each a column of its own."
-            )
-
-
-def _not_numbers(frame: Frame, column: Column, rows: list[int]) -> Iterator[RunWarning]:
-    if rows:
-        # A few typos can hide little, and attackers see a word that is common.
-        every = cells.texts(column)
-        counts = Counter(every[row] for row in rows)
-        unread = len(rows) - sum(counts[key] for key in commonest(counts))
-        many = unread >= max(LEAST_CATEGORY_ROWS, len(frame) / 100)
-        yield (WarningKind.PARTLY_READ if many else WarningKind.SUSPECT_COLUMN)(
-            f"{column.name} has {len(rows):,} cells that are not numbers, which count as missing. "
-            f"The first is at {frame.place(rows[0])}."
-        )
+    return tuple(features), _as_table(frame, features, blocks), warnings
 
 
 def encode_features(frame: Frame, features: Sequence[Feature]) -> Table:
+    """Encodes a frame with features that were learned earlier."""
     blocks = []
     for feature in features:
         column = frame.find(feature.column)
+        block: Floats | None
         if feature.kind == "category":
-            block: Floats | None = _categories(feature, cells.ids(column))
+            block = _encode_categories(feature, cells.ids(column))
         elif feature.kind == "vector":
             block = vectors(frame, column)
         else:
-            block = found[0][:, None] if (found := cells.numbers(frame, column)) else None
+            parsed = cells.numbers(frame, column)
+            block = None if parsed is None else parsed.values[:, None]
         if block is None or block.shape[1] != feature.width:
             wanted = f"{feature.width} numbers" if feature.kind == "vector" else "a number"
-            advice = " Write any dates as 2024-05-26." * (feature.kind == "number")
-            raise InputError(
-                f"{frame.title}: the release needs {wanted} in each {column.name}.{advice}"
-            )
+            message = f"{frame.title}: the release needs {wanted} in each {column.name}."
+            if feature.kind == "number":
+                message += " Write any dates as 2024-05-26."
+            raise InputError(message)
         blocks.append(block)
-    return _table(frame, features, blocks)
+    return _as_table(frame, features, blocks)
 
 
-def _table(frame: Frame, features: Sequence[Feature], blocks: list[Floats]) -> Table:
+def _as_table(frame: Frame, features: Sequence[Feature], blocks: list[Floats]) -> Table:
     names = tuple(name for feature in features for name in feature.names)
+    sources = tuple(feature.column for feature in features for _ in feature.names)
     check_size(frame.title, len(frame), len(names))
     values = np.hstack(blocks)
-    values[np.isposinf(values)], values[np.isneginf(values)] = HUGE, -HUGE
-    return Table(values, names, tuple(each.column for each in features for _ in each.names))
+    values[np.isposinf(values)] = HUGE
+    values[np.isneginf(values)] = -HUGE
+    return Table(values, names, sources)
 
 
-def _categories(feature: Feature, keys: list[str]) -> Floats:
-    """A column for each common value. The rarer ones are described, lest their leak be lost: by
-    a number of their own, their place in the alphabet, and the numbers in them, as in 178 cm."""
-    places = {category: at for at, category in enumerate(feature.categories)}
+def _learn_categories(name: str, keys: list[str], person: Ints | None) -> Feature:
+    counts = rows_by_value(keys) if person is None else cells.people_by_value(keys, person)
+    common = common_values(counts)
+    width = len(common)
+    rare = counts.keys() - set(common)
+    if rare:
+        width += len(RARE_VALUE_COLUMNS) + max(len(_numbers_in(key)) for key in rare)
+    return Feature(name, "category", width, tuple(sorted(common)))
+
+
+def _encode_categories(feature: Feature, keys: list[str]) -> Floats:
+    """One-hot encodes the common values, and describes the rare ones so that their leak stays."""
+    positions = {category: at for at, category in enumerate(feature.categories)}
+    first_rare = len(positions)
     block = np.zeros((len(keys), feature.width))
-    block[:, len(places) + len(RARE) :] = np.nan
+    block[:, first_rare + len(RARE_VALUE_COLUMNS) :] = np.nan
     for row, key in enumerate(keys):
-        if key in places:
-            block[row, places[key]] = 1
-        elif key and feature.width > len(places):
-            spelled = key.encode(errors="replace")
-            codes = (hashlib.sha256(spelled).digest()[:6], spelled[:6].ljust(6, b"\0"))
-            rare = [*(1 + int.from_bytes(code) / 2**48 for code in codes), *_numbers_in(key)]
-            block[row, len(places) : len(places) + len(rare)] = rare[: feature.width - len(places)]
+        if key in positions:
+            block[row, positions[key]] = 1
+        elif key and feature.width > first_rare:
+            described = _describe_rare_value(key)[: feature.width - first_rare]
+            block[row, first_rare : first_rare + len(described)] = described
     return block
 
 
+def _describe_rare_value(key: str) -> list[float]:
+    """Returns a hash of the value, its place in the alphabet, and its numbers, as in 178 cm."""
+    encoded = key.encode(errors="replace")
+    hashed = int.from_bytes(hashlib.sha256(encoded).digest()[:6])
+    alphabetical = int.from_bytes(encoded[:6].ljust(6, b"\0"))
+    return [1 + hashed / 2**48, 1 + alphabetical / 2**48, *_numbers_in(key)]
+
+
 def _numbers_in(text: str) -> list[float]:
-    return [float(each) for each in _NUMBER.findall(text)[:MOST_NUMBERS_IN_TEXT]]
+    return [float(each) for each in _NUMBER.findall(text)[:MAX_NUMBERS_IN_TEXT]]
+
+
+def unencoded_values(keys: list[str]) -> list[str]:
+    """Returns the keys that the encoding cannot represent in full, and "" for the other rows.
+
+    It does represent a common value, and a value that is a few numbers in a common pattern.
+    """
+    counts = rows_by_value(keys)
+    patterns = {key: digit_pattern(key) for key in counts}
+    common_patterns = set(common_values(Counter(patterns[key] for key in counts.elements())))
+    encoded = set(common_values(counts))
+    for key, pattern in patterns.items():
+        if pattern not in common_patterns or _TOO_LONG_FOR_A_FLOAT.search(key):
+            continue
+        if len(_NUMBER.findall(key)) <= MAX_NUMBERS_IN_TEXT:
+            encoded.add(key)
+    return ["" if key in encoded else key for key in keys]
+
+
+def _category_warnings(name: str, keys: list[str]) -> Iterator[RunWarning]:
+    counts = rows_by_value(keys)
+    unencoded = Counter(filter(None, unencoded_values(keys)))
+    # A tail of rare names can hide little, but even a few long texts or blobs can hide anything.
+    long = sum(len(key) >= LONG_VALUE_LENGTH and rows == 1 for key, rows in unencoded.items())
+    has_many_long = long >= max(MIN_CATEGORY_ROWS, LONG_VALUE_SHARE * len(keys))
+    if has_many_long or unencoded.total() > counts.total() / 2:
+        yield WarningKind.PARTLY_READ(
+            f"Many values of {name} are rare words or codes, which cannot be "
+            "read in full. Name the --features without it, or audit it as --text."
+        )
+    dates = parse_dates(counts)
+    if len(dates) > 1 and len(dates[0]) > len(counts) / 2:
+        yield WarningKind.SUSPECT_COLUMN(
+            f"Nothing in {name} tells the day from the month, so it is read as "
+            "text with numbers in it. Write its dates as 2024-05-26."
+        )
+
+
+def _rounding_warnings(column: Column, values: Floats) -> Iterator[RunWarning]:
+    """Warns if lists hold 64-bit integers, whose last digits a float cannot keep."""
+    if isinstance(column.cells, np.ndarray):
+        return
+    large = np.abs(values[np.abs(values) >= MAX_EXACT_INTEGER])
+    if np.sum(large <= 2.0**64) >= MIN_CATEGORY_ROWS:
+        yield WarningKind.PARTLY_READ(
+            f"The lists in {column.name} hold numbers past 2^53, whose last digits are lost. "
+            "Give each a column of its own."
+        )
+
+
+def _non_numeric_warnings(frame: Frame, column: Column, rows: list[int]) -> Iterator[RunWarning]:
+    """Warns of the cells of a numeric column that are not numbers."""
+    if not rows:
+        return
+    texts = cells.texts(column)
+    counts = Counter(texts[row] for row in rows)
+    # Attackers see a common word as a kind of formatting, and a few typos can hide little.
+    unseen = len(rows) - sum(counts[key] for key in common_values(counts))
+    is_serious = unseen >= max(MIN_CATEGORY_ROWS, len(frame) / 100)
+    kind = WarningKind.PARTLY_READ if is_serious else WarningKind.SUSPECT_COLUMN
+    yield kind(
+        f"{column.name} has {len(rows):,} cells that are not numbers, which count as missing. "
+        f"The first is at {frame.place(rows[0])}."
+    )

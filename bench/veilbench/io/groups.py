@@ -1,59 +1,93 @@
-"""Who stands out on some columns: the groups of rows that are alike in all of them."""
+"""Groups the rows that are equal in some columns, to count the people who can be singled out.
 
-from collections.abc import Sequence
+The groups are the equivalence classes of k-anonymity.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow.compute as pc
 
 from veilbench.core.record import Groups, Sharing
 from veilbench.core.target import Secret
 from veilbench.io import cells
-from veilbench.io.frame import Column, Frame
-from veilbench.stats.arrays import Bools, Ints, number_sets
+from veilbench.io.dataframe import Column, Frame, is_text_array
+from veilbench.stats.arrays import Bools, Ints, number_by_appearance, number_sets
+from veilbench.stats.ceilings import number_alike
 
 
-def _numbered(keys: Sequence[str]) -> Ints:
+def _number_keys(keys: Sequence[str]) -> Ints:
+    """Numbers the distinct keys from 0, in order of appearance."""
     numbers: dict[str, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
-def _keys(column: Column, exact: bool) -> list[str]:
-    """A word such as None may be an answer, so only an empty cell is like another empty one."""
-    every = cells.texts(column)
-    keys = {text: text if exact else cells.label_key(text) for text in set(every)}
-    return list(map(keys.__getitem__, every))
+def _subdivide(group: Ints, codes: Ints) -> Ints:
+    """Splits each group by the codes of its rows, and numbers the new groups from 0."""
+    return np.unique(group * len(group) + codes, return_inverse=True)[1]
 
 
 def alike(columns: Sequence[Column], rows: int, exact: bool = False) -> Ints:
-    """Equal numbers, from 0, for rows that are equal in all the columns. Unless `exact`, in any
-    letter case."""
-    group = np.zeros(rows, np.int64)
+    """Numbers the groups of rows whose texts are equal in all the columns, from 0.
+
+    Letter case and spacing are ignored unless `exact` is true. A word such as None may be a real
+    answer, so it does not equal an empty cell.
+    """
+    group: Ints = np.zeros(rows, np.int64)
     for column in columns:
-        group = np.unique(group * rows + _numbered(_keys(column, exact)), return_inverse=True)[1]
+        texts = cells.texts(column)
+        if not exact:
+            keys = {text: cells.label_key(text) for text in set(texts)}
+            texts = [keys[text] for text in texts]
+        group = _subdivide(group, _number_keys(texts))
     return group
 
 
-def people_of(frame: Frame, person: str | None) -> Ints:
-    """A row without an id is taken for a person of its own."""
+def exact_cells(columns: Iterable[Column], rows: int) -> Ints:
+    """Numbers the groups of rows whose raw cells, with their formatting, are equal, from 0."""
+    group: Ints = np.zeros(rows, np.int64)
+    for column in columns:
+        every_row_is_unique = group.max() + 1 == rows
+        if every_row_is_unique:
+            break
+        raw = column.raw_cells
+        if isinstance(raw, np.ndarray):
+            codes = number_alike(raw)
+        elif is_text_array(raw):
+            codes = np.asarray(pc.index_in(raw, pc.unique(raw)))
+        else:
+            codes = number_by_appearance(np.array(list(map(repr, raw.to_pylist())), object))
+        group = _subdivide(group, codes)
+    return group
+
+
+def person_numbers(frame: Frame, person: str | None) -> Ints:
+    """Numbers the people in the column `person`. A row without an id is a person of its own."""
     if person is None:
         return np.arange(len(frame))
-    return _numbered([each or f" {at}" for at, each in enumerate(cells.ids(frame.find(person)))])
+    # An id never starts with a space, so these placeholders cannot match one.
+    ids = [key or f" {row}" for row, key in enumerate(cells.ids(frame.find(person)))]
+    return _number_keys(ids)
 
 
 @dataclass(frozen=True)
 class Grouped:
-    """Every row of a file. A group's size is in people, so nobody hides among their own rows."""
+    """Every row of a frame, grouped by its values in `columns`.
+
+    The size of a group is counted in people, so that a person's own rows cannot hide them.
+    """
 
     frame: Frame
     columns: Sequence[Column]
     person_column: str | None
-    # For columns that are written: there, even a spelling can stand out.
+    # Set this for columns that are written to a file, where even letter case can single out.
     exact: bool = False
 
     @cached_property
     def person(self) -> Ints:
-        return people_of(self.frame, self.person_column)
+        return person_numbers(self.frame, self.person_column)
 
     @cached_property
     def _has_id(self) -> Bools:
@@ -67,47 +101,55 @@ class Grouped:
 
     @cached_property
     def sizes(self) -> Ints:
-        """Of each row's group. A row without an id may be anyone's, so adds nobody."""
-        named = _distinct_in(self.group[self._has_id], self.person[self._has_id], len(self.group))
-        return named.clip(1)[self.group]
+        """The size of each row's group. A row without an id may be anyone's, so it adds nobody."""
+        has_id = self._has_id
+        people = _count_distinct(self.group[has_id], self.person[has_id], len(self.group))
+        return people.clip(1)[self.group]
 
-    def summary(self, secrets: Sequence[Secret] = (), labelled: Ints | None = None) -> Groups:
-        """`secrets` hold the answers of the `labelled` rows."""
-        people, alone = len(np.unique(self.person)), len(np.unique(self.person[self.sizes == 1]))
-        names = [each.name for each in self.columns]
-        return Groups(
-            columns=names,
-            rows=len(self.person),
-            people=people,
-            unique=alone / people,
-            unique_people=alone,
-            unique_together=len(self.unique_together),
-            smallest_group=int(self.sizes.min()),
-            without_id=int(np.sum(~self._has_id)) if self.person_column else None,
-            sharing={
-                each.name: self._sharing(each.values[each.labelled], labelled[each.labelled])
-                for each in secrets
-                if labelled is not None and each.title == "attribute" and each.name not in names
-            },
-        )
+    @cached_property
+    def _alone(self) -> Ints:
+        return np.unique(self.person[self.sizes == 1])
 
     @cached_property
     def unique_together(self) -> Ints:
         """The people who are alone in a group, or whose set of groups is nobody else's."""
-        alone = np.unique(self.person[self.sizes == 1])
         if len(np.unique(self.person)) == len(self.person):
-            return alone
+            return self._alone
         sets = number_sets(self.group, self.person)
-        return np.union1d(np.flatnonzero(np.bincount(sets)[sets] == 1), alone)
+        return np.union1d(np.flatnonzero(np.bincount(sets)[sets] == 1), self._alone)
 
-    def _sharing(self, answers: Ints, rows: Ints) -> Sharing:
-        group, person, most = self.group[rows], self.person[rows], len(self.group)
-        is_shared = (_distinct_in(group, answers, most) == 1) & (
-            _distinct_in(group, person, most) > 1
+    def summary(self, secrets: Sequence[Secret] = (), labelled: Ints | None = None) -> Groups:
+        """Returns the counts for a record. The `secrets` belong to the `labelled` rows."""
+        names = [column.name for column in self.columns]
+        sharing = {}
+        for secret in secrets:
+            if labelled is not None and secret.title == "attribute" and secret.name not in names:
+                known = secret.labelled
+                sharing[secret.name] = self._homogeneous(secret.values[known], labelled[known])
+        people = len(np.unique(self.person))
+        return Groups(
+            columns=names,
+            rows=len(self.person),
+            people=people,
+            unique=len(self._alone) / people,
+            unique_people=len(self._alone),
+            unique_together=len(self.unique_together),
+            smallest_group=int(self.sizes.min()),
+            without_id=int(np.sum(~self._has_id)) if self.person_column else None,
+            sharing=sharing,
         )
-        return Sharing(groups=int(is_shared.sum()), people=len(np.unique(person[is_shared[group]])))
+
+    def _homogeneous(self, labels: Ints, rows: Ints) -> Sharing:
+        """Counts the groups of several people who all have the same label, and their people."""
+        group, person = self.group[rows], self.person[rows]
+        has_one_label = _count_distinct(group, labels, len(self.group)) == 1
+        has_several_people = _count_distinct(group, person, len(self.group)) > 1
+        is_homogeneous = has_one_label & has_several_people
+        people = np.unique(person[is_homogeneous[group]])
+        return Sharing(groups=int(is_homogeneous.sum()), people=len(people))
 
 
-def _distinct_in(group: Ints, values: Ints, groups: int) -> Ints:
+def _count_distinct(group: Ints, values: Ints, groups: int) -> Ints:
+    """Counts the distinct values in each of the groups."""
     span = int(values.max(initial=0)) + 1
     return np.bincount(np.unique(group * span + values) // span, minlength=groups)

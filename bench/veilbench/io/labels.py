@@ -1,4 +1,4 @@
-"""A column as the classes of a task or a secret."""
+"""Turns a column into the classes of a task or a secret."""
 
 import itertools
 import re
@@ -9,113 +9,136 @@ import numpy as np
 
 from veilbench.core.errors import InputError
 from veilbench.io import cells
-from veilbench.io.cells import label_key
-from veilbench.io.frame import Column, Frame
+from veilbench.io.dataframe import Column, Frame
 from veilbench.stats.arrays import Floats, Ints
 
-BINS = 4
-MOST_UNBINNED_NUMBERS, MOST_CODES = 10, 100
-# One person for each fold.
-LEAST_CLASS_SIZE = 5
-# These can be a gap or an answer, as in a column of disabilities.
-MAYBE_AN_ANSWER = ("none", "nil", "na", "-")
-LEAST_SHARE_OF_AN_ANSWER = 0.1
+DEFAULT_BINS = 4
+# A numeric column with no more distinct values than this is not binned.
+MAX_UNBINNED_VALUES = 10
+# Up to this many distinct whole numbers may be codes for classes, which a note points out.
+MAX_CODES = 100
+# A class needs one person for each of five folds.
+MIN_CLASS_SIZE = 5
+# These words can mean a missing value or be a real answer, as in a column of disabilities.
+# They count as an answer if they fill more than the share below.
+AMBIGUOUS_MISSING = ("none", "nil", "na", "-")
+MIN_ANSWER_SHARE = 0.1
 
 
 @dataclass
-class Classes:
-    """A key for each row, empty where the row has no usable label."""
+class LabelColumn:
+    """The class of each row, as a key. The key is empty if the row has no usable label."""
 
     name: str
     keys: list[str]
     notes: list[str] = field(default_factory=list)
-    # How to name a key to the user, and each row's number if the keys are ranges of it.
-    titles: dict[str, str] = field(default_factory=dict)
+    # The name of each key, as the user sees it.
+    class_names: dict[str, str] = field(default_factory=dict)
+    # Each row's number, if the classes are ranges of numbers.
     amounts: Floats | None = None
-    # The key of each row whose class is too rare to score, and empty for the other rows.
+    # The key of each row whose class is too rare to score, and an empty key for the other rows.
+    # The list is empty if no class is rare.
     rare: list[str] = field(default_factory=list)
 
 
-def classes(
-    frame: Frame, column: Column, bins: int, least: int, person: Ints | None = None
-) -> Classes:
-    """A class needs `least` people or, without `person`, that many rows."""
+def encode_labels(
+    frame: Frame, column: Column, bins: int, min_class_size: int, person: Ints | None = None
+) -> LabelColumn:
+    """Finds the classes of a column. Numbers are cut into `bins` quantiles, unless that is 0.
+
+    A class is scored if it has `min_class_size` people or, without `person`, that many rows.
+    """
     texts = cells.texts(column)
-    coded = any(re.fullmatch(r"0\d+[.,]?\d*", text) for text in texts)
+    labels = _classify(frame, column, texts, bins)
+    missing = {text for text, key in zip(texts, labels.keys, strict=True) if text and not key}
+    if missing:
+        shown = ", ".join(sorted(missing)[:9])
+        labels.notes.append(f"In {column.name}, these count as missing: {shown}.")
+    # A class that has no name yet is named by its most frequent spelling.
+    for (key, text), _ in Counter(zip(labels.keys, texts, strict=True)).most_common():
+        labels.class_names.setdefault(key, text)
+    _set_rare_classes_aside(labels, min_class_size, person)
+    return labels
+
+
+def _classify(frame: Frame, column: Column, texts: list[str], bins: int) -> LabelColumn:
     if column.class_names:
-        made = Classes(
-            column.name, texts, titles={str(n): each for n, each in enumerate(column.class_names)}
-        )
-    elif not coded and (found := cells.numbers(frame, column)) is not None:
-        made = _from_numbers(column.name, found[0], bins)
-        # Such as 90+ among ages.
-        for row in found[1]:
-            made.keys[row] = label_key(texts[row])
+        names = {str(code): name for code, name in enumerate(column.class_names)}
+        return LabelColumn(column.name, texts, class_names=names)
+    # A leading zero shows that the numbers are codes, such as postcodes.
+    has_leading_zero = any(re.fullmatch(r"0\d+[.,]?\d*", text) for text in texts)
+    parsed = None if has_leading_zero else cells.numbers(frame, column)
+    if parsed is None:
+        keys = [cells.label_key(text).removesuffix(".") for text in texts]
+        return labels_from_words(column.name, keys)
+    labels = _labels_from_numbers(column.name, parsed.values, bins)
+    # A word among numbers, such as 90+ among ages, is a class of its own.
+    for row in parsed.other_rows:
+        labels.keys[row] = cells.label_key(texts[row])
+    return labels
+
+
+def labels_from_words(name: str, keys: list[str]) -> LabelColumn:
+    """Makes each word a class, except for the words that mean a missing value."""
+    counts = Counter(keys)
+    answers = [key for key in AMBIGUOUS_MISSING if counts[key] > MIN_ANSWER_SHARE * len(keys)]
+    notes = [f"In {name}, {key!r} is common, so it counts as an answer." for key in answers]
+    keys = ["" if cells.is_missing(key) and key not in answers else key for key in keys]
+    return LabelColumn(name, keys, notes)
+
+
+def _labels_from_numbers(name: str, values: Floats, bins: int) -> LabelColumn:
+    """Makes each number a class or, if there are many, each range between quantiles."""
+    is_finite = np.isfinite(values)
+    distinct = np.unique(values[is_finite])
+    labels = LabelColumn(name, [])
+    upper_ends = distinct
+    if bins and len(distinct) > MAX_UNBINNED_VALUES:
+        cuts = np.quantile(values[is_finite], np.linspace(0, 1, bins + 1)[1:-1], method="lower")
+        # The largest value may be so common that it is a quantile. It still gets its own class.
+        upper_ends = np.unique([*np.minimum(cuts, distinct[-2]), distinct[-1]])
+        ends = [f"{end:.10g}" for end in upper_ends[:-1]]
+        ranges = ", ".join([*(f"up to {end}" for end in ends), f"over {ends[-1]}"])
+        note = f"{name} is a number, so it is cut at its quantiles: {ranges}."
+        if len(distinct) <= MAX_CODES and np.all(distinct == distinct.round()):
+            note += " If its numbers stand for classes, use --bins 0."
+        between = [f"over {low} and up to {high}" for low, high in itertools.pairwise(ends)]
+        names = [f"up to {ends[0]}", *between, f"over {ends[-1]}"]
+        labels.notes = [note]
+        labels.class_names = {f"{code:07}": each for code, each in enumerate(names)}
+        labels.amounts = np.where(is_finite, values, np.nan)
+    codes = np.where(is_finite, np.searchsorted(upper_ends, values), -1)
+    labels.keys = ["" if code < 0 else f"{code:07}" for code in codes.tolist()]
+    return labels
+
+
+def _set_rare_classes_aside(labels: LabelColumn, min_size: int, person: Ints | None) -> None:
+    """Moves the keys of rare classes to `labels.rare`. Raises if too little is left to learn."""
+    rows = Counter(filter(None, labels.keys))
+    if person is None:
+        sizes, unit = rows, "rows"
     else:
-        made = of_words(column.name, [label_key(text).removesuffix(".") for text in texts])
-    if gaps := sorted(
-        {text for text, key in zip(texts, made.keys, strict=True) if text and not key}
-    ):
-        made.notes.append(f"In {column.name}, these count as missing: {', '.join(gaps[:9])}.")
-    # Each class goes by its commonest spelling.
-    spelled = reversed(Counter(zip(made.keys, texts, strict=True)).most_common())
-    made.titles = dict(pair for pair, _ in spelled) | made.titles
-    counts = Counter(filter(None, made.keys))
-    holders = counts if person is None else cells.people_by_value(made.keys, person)
-    rare, unit = (
-        {key for key in counts if holders[key] < least},
-        "rows" if person is None else "people",
-    )
-    if len(counts) < 2:
+        sizes, unit = cells.people_by_value(labels.keys, person), "people"
+    rare = {key for key in rows if sizes[key] < min_size}
+    if len(rows) < 2:
         raise InputError(
-            f"{column.name} has {'only one value' if counts else 'no values'}, so there is nothing "
+            f"{labels.name} has {'only one value' if rows else 'no values'}, so there is nothing "
             "to guess."
         )
-    if sum(map(counts.__getitem__, rare)) > counts.total() / 2:
+    if sum(rows[key] for key in rare) > rows.total() / 2:
         raise InputError(
-            f"Most values of {column.name} occur in fewer than {least} {unit}, too few to "
+            f"Most values of {labels.name} occur in fewer than {min_size} {unit}, too few to "
             "learn. If it names a person, give it as --person too."
         )
-    if len(counts) - len(rare) < 2:
+    if len(rows) - len(rare) < 2:
         raise InputError(
-            f"{column.name} has only one value that occurs in {least} or more {unit}, so there "
+            f"{labels.name} has only one value that occurs in {min_size} or more {unit}, so there "
             "is too little to learn it from."
         )
     if rare:
-        made.rare = [key if key in rare else "" for key in made.keys]
-        made.keys = ["" if key in rare else key for key in made.keys]
-        made.notes.append(
-            f"Values of {column.name} with fewer than {least} {unit} cannot be scored one by one, "
-            f"and are left out of its score ({len(rare):,} of {len(counts):,})."
+        labels.rare = [key if key in rare else "" for key in labels.keys]
+        labels.keys = ["" if key in rare else key for key in labels.keys]
+        labels.notes.append(
+            f"Values of {labels.name} with fewer than {min_size} {unit} cannot be scored one by "
+            f"one, and are left out of its score ({len(rare):,} of {len(rows):,})."
         )
-    return made
-
-
-def of_words(name: str, keys: list[str]) -> Classes:
-    counts = Counter(keys)
-    answers = [key for key in MAYBE_AN_ANSWER if counts[key] > LEAST_SHARE_OF_AN_ANSWER * len(keys)]
-    notes = [f"In {name}, {key!r} is common, so it counts as an answer." for key in answers]
-    return Classes(
-        name, ["" if cells.is_missing(k) and k not in answers else k for k in keys], notes
-    )
-
-
-def _from_numbers(name: str, values: Floats, bins: int) -> Classes:
-    known = values[np.isfinite(values)]
-    distinct, made = np.unique(known), Classes(name, [])
-    if bins and len(distinct) > MOST_UNBINNED_NUMBERS:
-        cuts = np.quantile(known, np.linspace(0, 1, bins + 1)[1:-1], method="lower")
-        # The top value may be so common that it is a quantile itself.
-        tops = np.unique([*np.minimum(cuts, distinct[-2]), distinct[-1]])
-        ranges = [f"up to {top:.10g}" for top in tops[:-1]] + [f"over {tops[-2]:.10g}"]
-        made.notes = [f"{name} is a number, so it is cut at its quantiles: {', '.join(ranges)}."]
-        if len(distinct) <= MOST_CODES and np.all(distinct == distinct.round()):
-            made.notes[0] += " If its numbers stand for classes, use --bins 0."
-        between = (
-            f"over {low:.10g} and up to {top:.10g}" for low, top in itertools.pairwise(tops[:-1])
-        )
-        made.titles = {f"{n:07}": each for n, each in enumerate([ranges[0], *between, ranges[-1]])}
-        distinct, made.amounts = tops, np.where(np.isfinite(values), values, np.nan)
-    codes = np.where(np.isfinite(values), np.searchsorted(distinct, values), -1)
-    made.keys = ["" if code < 0 else f"{code:07}" for code in codes.tolist()]
-    return made

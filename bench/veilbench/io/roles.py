@@ -1,4 +1,4 @@
-"""From a table, and the role that the user gives each column, to a dataset."""
+"""Turns a table into a dataset, given the role of each column: secret, task, person or feature."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,248 +14,408 @@ from veilbench.core.target import UNLABELLED, Secret, Task
 from veilbench.core.vocabulary import blind_spots, number_near_copies, words_of
 from veilbench.core.warnings import RunWarning, WarningKind
 from veilbench.core.words import Words
-from veilbench.io import cells, labels
+from veilbench.io import cells
+from veilbench.io.attacker_inputs import (
+    EncodedColumns,
+    Purpose,
+    SecretRows,
+    are_associated,
+    encode_columns,
+)
+from veilbench.io.dataframe import Column, Frame
 from veilbench.io.features import Feature
-from veilbench.io.frame import Column, Frame
-from veilbench.io.groups import people_of
-from veilbench.io.input_checks import suspicions
+from veilbench.io.groups import person_numbers
+from veilbench.io.input_checks import column_warnings
+from veilbench.io.labels import DEFAULT_BINS, MIN_CLASS_SIZE, LabelColumn, encode_labels
 from veilbench.io.parsing import folded
-from veilbench.io.raw_cells import Labelled, go_together
-from veilbench.io.shared import Purpose, shared_columns
-from veilbench.io.vectors import vectors
+from veilbench.io.readers.vectors import vectors
 from veilbench.stats.arrays import Bools, Ints, number_by_appearance
 from veilbench.stats.microaggregation import microaggregated
 
 
 @dataclass(frozen=True)
 class Roles:
+    """The names of the columns that have each role, and how labels are cut into classes."""
+
     secrets: Sequence[str] = ()
     tasks: Sequence[str] = ()
     person: str | None = None
+    # If this is None and there is no text, every column without another role is a feature.
     features: Sequence[str] | None = None
     text: str | None = None
-    # A text to be rebuilt from the features.
+    # A text whose words attackers try to recover from the features.
     recover: str | None = None
-    # What an outsider knows. They stay features.
+    # The quasi-identifiers that an outsider knows. They remain features.
     known: Sequence[str] = ()
-    # Written beside a release, so not features unless named.
+    # Columns that are written beside a release. They are features only if named in `features`.
     kept: Sequence[str] = ()
-    # Never features, but still looked at for signs that people repeat.
+    # Columns that are never features, but are still checked for signs that people repeat.
     unshared: Sequence[str] = ()
-    bins: int = labels.BINS
+    # Numeric labels are cut into this many quantiles, except for the `unbinned` ones.
+    bins: int = DEFAULT_BINS
     unbinned: Sequence[str] = ()
-    least_class_size: int = labels.LEAST_CLASS_SIZE
+    least_class_size: int = MIN_CLASS_SIZE
 
     @property
     def named(self) -> list[str]:
-        given = (self.person, self.text, self.recover, *(self.features or ()), *self.kept)
-        return [*self.secrets, *self.tasks, *self.known, *filter(None, given)]
+        """Every column that the user named."""
+        others = (self.person, self.text, self.recover, *(self.features or ()), *self.kept)
+        return [*self.secrets, *self.tasks, *self.known, *filter(None, others)]
 
 
 @dataclass(frozen=True)
 class AssignedTable:
-    """`dataset` holds the frame's `rows` that can be scored, and `table` every row's features."""
+    """A table after its roles have been applied."""
 
+    # The rows that can be scored, and their indices in the frame.
     dataset: Dataset
     rows: Ints
+    # The encoding of the feature columns, and its result for every row of the frame.
     features: tuple[Feature, ...]
     table: Table | None
-    # Every row of the frame, with the tasks and secrets that are labels.
+    # Every row of the frame. It has the tasks and secrets that are labels, but no text to recover.
     every_row: Dataset
-    # By secret: each row's number among the classes that are too rare to score, or UNLABELLED.
+    # For each secret with classes too rare to score: each row's rare class, or UNLABELLED.
     rare: Mapping[str, Ints] = field(default_factory=dict)
     # The columns that the inputs were made from.
     columns: Sequence[Column] = ()
 
 
+@dataclass
+class _RoleColumns:
+    """The columns that `Roles` names."""
+
+    secrets: list[Column]
+    tasks: list[Column]
+    person: Column | None
+    text: Column | None
+    recover: Column | None
+
+
 def assign_roles(frame: Frame, roles: Roles, purpose: Purpose = "benchmark") -> AssignedTable:
-    """A benchmark leaves out each row that lacks any label. A user's own file keeps a row as long
-    as it has one secret, and an audit also gets what tidying the features erased."""
+    """Builds the labels and inputs of a table, and chooses the rows that can be scored.
+
+    A benchmark drops each row that lacks any label. A user's own file keeps each row that has at
+    least one secret. An audit also gives the attackers raw features, as `attacker_inputs` explains.
+    """
     if roles.bins < 0 or roles.bins == 1:
         raise InputError(f"--bins takes 2 or more, or 0 for no bins; not {roles.bins}.")
-    person, text = (frame.find(name) if name else None for name in (roles.person, roles.text))
-    secrets, tasks = (frame.find_all(names) for names in (roles.secrets, roles.tasks))
-    for both in (task for task in tasks if task in secrets):
-        raise InputError(f"{both.name} cannot be both a task and a secret.")
-    secrets, on_identity, warned = _scorable(frame, roles, secrets, person)
-    everyone = people_of(frame, roles.person)
-    if purpose == "audit" and roles.known and not (secrets or tasks or roles.recover):
-        bare = Table(np.zeros((len(frame), 0))), (), (), everyone
-        dataset = Dataset(frame.title, *bare, notes=on_identity, warnings=frame.warnings)
-        return AssignedTable(dataset, np.arange(len(frame)), (), None, dataset)
-    holders = everyone if person and purpose != "benchmark" else None
-    found = {each: _classes(frame, each, roles, each is person, holders) for each in secrets}
-    found |= {each: _classes(frame, each, roles, each is person) for each in tasks}
-    # A field of an object goes by the name that the user gave it.
-    for name in (*roles.secrets, *roles.tasks):
-        if (column := frame.find(name)) in found and folded(column.name).endswith(
-            f".{folded(name)}"
-        ):
-            found[column].name = column.name[-len(name) :]
-    recover = frame.find(roles.recover) if roles.recover else None
-    if recover and (recover in found or recover in frame.find_all(roles.features or ())):
-        raise InputError(f"{recover.name} is to be recovered, so cannot be a label or a feature.")
-    hidden_texts = _texts_to_recover(frame, recover) if recover else []
-    texts = [cleaned(cell) for cell in cells.texts(text)] if text else []
+    columns = _find_columns(frame, roles)
+    everyone = person_numbers(frame, roles.person)
+    identity_notes, identity_warnings = _check_identity(frame, roles, columns, everyone)
+    has_targets = columns.secrets or columns.tasks or columns.recover
+    if purpose == "audit" and roles.known and not has_targets:
+        return _without_targets(frame, everyone, identity_notes)
 
-    needed = {found[each].name: found[each].keys for each in secrets}
-    if purpose == "benchmark":
-        needed = {each.name: each.keys for each in found.values()}
-        needed |= {person.name: cells.ids(person)} if person else {}
-    elif needed:
-        any_of = zip(*needed.values(), *([hidden_texts] if recover else []), strict=True)
-        needed = {" or ".join(needed): ["".join(keys) for keys in any_of]}
-    if text:
-        needed[text.name] = ["" if cells.is_missing(each) else each for each in texts]
-    # A row without a text can still leak another secret.
-    if recover and not secrets:
-        needed[recover.name] = hidden_texts
-    kinds = [Identity if secret is person else Attribute for secret in secrets]
-    rows, dropped = _usable_rows(frame, needed, everyone, [*kinds, *[Words] * bool(recover)])
-    who = number_by_appearance(everyone[rows])
+    labels = _label_columns(frame, roles, columns, everyone, purpose)
+    to_recover = _texts_to_recover(frame, roles, columns)
+    texts = [cleaned(cell) for cell in cells.texts(columns.text)] if columns.text else []
+    required = _required_values(columns, labels, texts, to_recover, purpose)
+    rows, dropped = _scorable_rows(frame, columns, required, everyone)
+    person = number_by_appearance(everyone[rows])
 
-    def secret(column: Column) -> Secret:
-        own = found[column]
-        if column is person:
-            return Identity.of(own.name, who)
-        keys = dict.fromkeys(own.keys[row] for row in rows)
-        names = tuple(own.titles[key] for key in keys if key)
-        # A record names the most exposed range, and its ends must not be one person's numbers.
-        amounts = None
-        if own.amounts is not None:
-            amounts = microaggregated(own.amounts[rows, None], who)[:, 0]
-        values = _numbered(own.keys, rows)
-        return Attribute(own.name, values, len(names), class_names=names, amounts=amounts)
+    secrets: list[Secret] = []
+    for column in columns.secrets:
+        if column is columns.person:
+            secrets.append(Identity.of(labels[column].name, person))
+        else:
+            secrets.append(_attribute(labels[column], rows, person))
 
-    hidden = tuple(map(secret, secrets))
-    taken = {*secrets, *tasks, person, text, recover, *frame.find_all(roles.kept)}
-    named = None if roles.features is None and not text else frame.find_all(roles.features or ())
-    others = [column for column in frame.columns if column not in taken]
-    unshared = {column for column in others if column.name in roles.unshared}
-    candidates = [column for column in others if column not in unshared]
-    labelled = Labelled(hidden, rows)
-    shared = shared_columns(frame, candidates, named, text, labelled, purpose, everyone)
-    seen, warnings = shared.seen, shared.warnings
-    every_input: Table | Texts
-    if text:
-        every_input = Texts(tuple(texts), seen.values if seen else None)
-    elif seen:
-        every_input = seen
-    else:
-        raise InputError(
-            f"{frame.title} has no column left to use as a feature. For text, add --text COLUMN."
-        )
-    inputs = every_input if len(rows) == len(frame) else every_input.take(rows)
-    if hidden:
-        read = zip(shared.columns, shared.features, strict=True)
-        embeddings = {column for column, feature in read if feature.kind == "vector"}
-        looked_at = [c for c in dict.fromkeys([*others, *shared.columns]) if c not in embeddings]
-        warnings += suspicions(looked_at, shared.columns, hidden, rows, person is not None)
-    if text:
-        warnings += _telling_blanks(text.name, needed[text.name], [found[e] for e in secrets])
+    encoded, warnings = _encode_inputs(
+        frame, roles, columns, SecretRows(tuple(secrets), rows), everyone, purpose
+    )
+    all_inputs = _inputs(frame, encoded, texts)
+    inputs = all_inputs if len(rows) == len(frame) else all_inputs.take(rows)
+    if columns.text:
+        secret_labels = [labels[column] for column in columns.secrets]
+        warnings += _empty_text_warnings(columns.text.name, texts, secret_labels)
+
+    # Rows with the same number in `together` stay on the same side of a split.
     together = number_identical(inputs.values) if isinstance(inputs, Texts) else None
-    if recover:
-        words = words_of(recover.name, [hidden_texts[row] for row in rows])
-        # Beside other secrets, the words get a split of their own.
-        hidden, together = (*hidden, words), together if hidden else number_near_copies(words)
+    if columns.recover:
+        words = words_of(columns.recover.name, [to_recover[row] for row in rows])
+        # If there are other secrets, the words get a separate split later.
+        if not secrets:
+            together = number_near_copies(words)
+        secrets.append(words)
         warnings += blind_spots(words)
+
+    label_notes = [note for label in labels.values() for note in label.notes]
+    task_labels = [labels[column] for column in columns.tasks]
     dataset = Dataset(
         frame.title,
         inputs,
-        tasks=tuple(Task.of(found[e].name, _numbered(found[e].keys, rows)) for e in tasks),
-        secrets=hidden,
-        person=who,
+        tasks=_tasks(task_labels, rows),
+        secrets=tuple(secrets),
+        person=person,
         together=together,
-        notes=(*shared.notes, *(e for each in found.values() for e in each.notes), *on_identity),
+        notes=(*encoded.notes, *label_notes, *identity_notes),
         dropped=dropped,
-        warnings=(*frame.warnings, *warned, *warnings),
+        warnings=(*frame.warnings, *identity_warnings, *warnings),
     )
-    every = np.arange(len(frame))
+    all_rows = np.arange(len(frame))
     every_row = Dataset(
         frame.title,
-        every_input,
-        tasks=tuple(Task.of(found[e].name, _numbered(found[e].keys, every)) for e in tasks),
-        secrets=tuple(each.spread(rows, len(frame)) for each in dataset.labelled.secrets),
+        all_inputs,
+        tasks=_tasks(task_labels, all_rows),
+        secrets=tuple(secret.spread(rows, len(frame)) for secret in dataset.labelled.secrets),
         person=everyone,
-        together=number_identical(texts) if text else None,
+        together=number_identical(texts) if columns.text else None,
     )
-    rare = {found[e].name: _numbered(found[e].rare, every) for e in secrets if found[e].rare}
-    read_columns = [*filter(None, [text]), *shared.columns, *shared.empty]
-    return AssignedTable(
-        dataset, rows, shared.features, shared.table, every_row, rare, read_columns
-    )
+    rare = {
+        labels[column].name: _class_numbers(labels[column].rare, all_rows)
+        for column in columns.secrets
+        if labels[column].rare
+    }
+    used = [*filter(None, [columns.text]), *encoded.columns, *encoded.empty]
+    return AssignedTable(dataset, rows, encoded.features, encoded.table, every_row, rare, used)
 
 
-def _numbered(keys: list[str], rows: Ints) -> Ints:
-    """The class of each of these rows, in order of appearance. An empty key has none."""
+def _find_columns(frame: Frame, roles: Roles) -> _RoleColumns:
+    columns = _RoleColumns(
+        person=frame.find(roles.person) if roles.person else None,
+        text=frame.find(roles.text) if roles.text else None,
+        secrets=frame.find_all(roles.secrets),
+        tasks=frame.find_all(roles.tasks),
+        recover=frame.find(roles.recover) if roles.recover else None,
+    )
+    for task in columns.tasks:
+        if task in columns.secrets:
+            raise InputError(f"{task.name} cannot be both a task and a secret.")
+    return columns
+
+
+def _check_identity(
+    frame: Frame, roles: Roles, columns: _RoleColumns, everyone: Ints
+) -> tuple[list[str], list[RunWarning]]:
+    """Checks that people have enough rows for identity to be a secret. Returns notes and warnings.
+
+    An attacker needs a second row of a person to recognise them. If few people have one, and
+    there are quasi-identifiers to count instead, identity is removed from `columns.secrets`.
+    """
+    person = columns.person
+    if person is None or person not in columns.secrets:
+        return [], []
+    repeated = int(Identity.split_rule.scorable(everyone).sum())
+    if 2 * repeated >= len(frame):
+        return [], []
+    few = f"Only {repeated:,} of {len(frame):,} rows have another row of the same {person.name}"
+    if roles.known:
+        columns.secrets.remove(person)
+        note = f"{few}, so no attacker learns to recognise people. --known counts who stands out."
+        return [note], []
+    advice = "Name what an outsider knows, with --known A,B: that needs no second row."
+    if repeated < LEAST_ROWS:
+        raise InputError(f"{few}, too few to learn to recognise people. {advice}")
+    return [], [WarningKind.FEW_SCORED(f"{few}, and the rest are not tested. {advice}")]
+
+
+def _without_targets(frame: Frame, everyone: Ints, notes: Sequence[str]) -> AssignedTable:
+    """Returns a table with nothing to attack, for an audit that only counts who is singled out."""
+    dataset = Dataset(
+        frame.title,
+        Table(np.zeros((len(frame), 0))),
+        tasks=(),
+        secrets=(),
+        person=everyone,
+        notes=tuple(notes),
+        warnings=frame.warnings,
+    )
+    return AssignedTable(dataset, np.arange(len(frame)), (), None, dataset)
+
+
+def _label_columns(
+    frame: Frame, roles: Roles, columns: _RoleColumns, everyone: Ints, purpose: Purpose
+) -> dict[Column, LabelColumn]:
+    """Returns the classes of each secret and each task."""
+    labels = {}
+    for column in (*columns.secrets, *columns.tasks):
+        if column is columns.person:
+            labels[column] = LabelColumn(column.name, cells.ids(column))
+            continue
+        bins = 0 if column.name in roles.unbinned else roles.bins
+        # In a user's own file, the size of a secret's class is counted in people.
+        by_people = columns.person and purpose != "benchmark" and column in columns.secrets
+        counted_by = everyone if by_people else None
+        labels[column] = encode_labels(frame, column, bins, roles.least_class_size, counted_by)
+    # If the user wrote `age` for the field `metadata.age`, the label is called `age`.
+    for name in (*roles.secrets, *roles.tasks):
+        column = frame.find(name)
+        if column in labels and folded(column.name).endswith(f".{folded(name)}"):
+            labels[column].name = column.name[-len(name) :]
+    return labels
+
+
+def _texts_to_recover(frame: Frame, roles: Roles, columns: _RoleColumns) -> list[str]:
+    column = columns.recover
+    if column is None:
+        return []
+    if column in (*columns.secrets, *columns.tasks, *frame.find_all(roles.features or ())):
+        raise InputError(f"{column.name} is to be recovered, so cannot be a label or a feature.")
+    if vectors(frame, column) is not None or cells.numbers(frame, column) is not None:
+        raise InputError(f"--recover takes a column of text, and {column.name} holds numbers.")
+    return _blank_missing([cleaned(cell) for cell in cells.texts(column)])
+
+
+def _blank_missing(texts: list[str]) -> list[str]:
+    return ["" if cells.is_missing(text) else text for text in texts]
+
+
+def _required_values(
+    columns: _RoleColumns,
+    labels: Mapping[Column, LabelColumn],
+    texts: list[str],
+    to_recover: list[str],
+    purpose: Purpose,
+) -> dict[str, Bools]:
+    """Returns, for each value that a row needs in order to be scored, which rows have it."""
+    required = {}
+    if purpose == "benchmark":
+        for label in labels.values():
+            required[label.name] = _is_filled(label.keys)
+        if columns.person:
+            required[columns.person.name] = _is_filled(cells.ids(columns.person))
+    elif columns.secrets:
+        secrets = [labels[column] for column in columns.secrets]
+        filled = [_is_filled(label.keys) for label in secrets]
+        if columns.recover:
+            filled.append(_is_filled(to_recover))
+        required[" or ".join(label.name for label in secrets)] = np.any(filled, axis=0)
+    if columns.text:
+        required[columns.text.name] = _is_filled(_blank_missing(texts))
+    # If there are other secrets, a row without a text to recover can still leak one of them.
+    if columns.recover and not columns.secrets:
+        required[columns.recover.name] = _is_filled(to_recover)
+    return required
+
+
+def _is_filled(keys: list[str]) -> Bools:
+    return np.array([bool(key) for key in keys])
+
+
+def _scorable_rows(
+    frame: Frame, columns: _RoleColumns, required: Mapping[str, Bools], everyone: Ints
+) -> tuple[Ints, dict[str, int]]:
+    """Returns the rows that can be scored, and how many were dropped for each reason."""
+    chosen = RowFilter(frame)
+    for name, is_filled in required.items():
+        chosen.require(is_filled, f"no usable {name}")
+    kinds: list[type[Secret]] = [
+        Identity if secret is columns.person else Attribute for secret in columns.secrets
+    ]
+    if columns.recover:
+        kinds.append(Words)
+    if kinds:
+        # A row stays if any secret can be scored on it. Dropped rows all count as person 0.
+        person = np.where(chosen.kept, everyone + 1, 0)
+        scorable = np.any([kind.split_rule.scorable(person) for kind in kinds], axis=0)
+        chosen.require(scorable, "a person's only row")
+    return chosen.rows(), chosen.dropped
+
+
+class RowFilter:
+    """Drops rows of a frame by one condition after another, and counts them by reason."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.title = frame.title
+        self.kept = np.ones(len(frame), bool)
+        self.dropped: dict[str, int] = {}
+
+    def require(self, passes: Bools, reason: str) -> None:
+        lost = int(np.sum(self.kept & ~passes))
+        if lost:
+            self.dropped[reason] = lost
+        self.kept &= passes
+
+    def rows(self) -> Ints:
+        """Returns the indices of the rows that are left. Raises an error if there are none."""
+        if not self.kept.any():
+            raise InputError(f"No row of {self.title} is left. Dropped: {'; '.join(self.dropped)}.")
+        return np.flatnonzero(self.kept)
+
+
+def _class_numbers(keys: list[str], rows: Ints) -> Ints:
+    """Numbers the classes of these rows in order of appearance. An empty key is UNLABELLED."""
     numbers = {"": UNLABELLED}
     return np.array([numbers.setdefault(keys[row], len(numbers) - 1) for row in rows.tolist()])
 
 
-def _scorable(
-    frame: Frame, roles: Roles, secrets: list[Column], person: Column | None
-) -> tuple[list[Column], tuple[str, ...], list[RunWarning]]:
-    """The secrets, notes and warnings. Recognising someone takes a second row of theirs."""
-    if person is None or person not in secrets:
-        return secrets, (), []
-    again = int(Identity.split_rule.scorable(people_of(frame, roles.person)).sum())
-    if 2 * again >= len(frame):
-        return secrets, (), []
-    few = f"Only {again:,} of {len(frame):,} rows have another row of the same {person.name}"
-    if roles.known:
-        note = f"{few}, so no attacker learns to recognise people. --known counts who stands out."
-        return [each for each in secrets if each is not person], (note,), []
-    advice = "Name what an outsider knows, with --known A,B: that needs no second row."
-    if again < LEAST_ROWS:
-        raise InputError(f"{few}, too few to learn to recognise people. {advice}")
-    return secrets, (), [WarningKind.FEW_SCORED(f"{few}, and the rest are not tested. {advice}")]
+def _tasks(labels: Sequence[LabelColumn], rows: Ints) -> tuple[Task, ...]:
+    return tuple(Task.of(label.name, _class_numbers(label.keys, rows)) for label in labels)
 
 
-def _texts_to_recover(frame: Frame, column: Column) -> list[str]:
-    if vectors(frame, column) is not None or cells.numbers(frame, column) is not None:
-        raise InputError(f"--recover takes a column of text, and {column.name} holds numbers.")
-    return ["" if cells.is_missing(each) else each for each in map(cleaned, cells.texts(column))]
+def _attribute(label: LabelColumn, rows: Ints, person: Ints) -> Attribute:
+    keys = dict.fromkeys(label.keys[row] for row in rows)
+    names = tuple(label.class_names[key] for key in keys if key)
+    amounts = None
+    if label.amounts is not None:
+        # A record names the most exposed range, and its ends must not be one person's numbers.
+        amounts = microaggregated(label.amounts[rows, None], person)[:, 0]
+    values = _class_numbers(label.keys, rows)
+    return Attribute(label.name, values, len(names), class_names=names, amounts=amounts)
 
 
-def _usable_rows(
-    frame: Frame, needed: Mapping[str, list[str]], person: Ints, kinds: Sequence[type[Secret]]
-) -> tuple[Ints, dict[str, int]]:
-    """And how many were dropped for each reason."""
-    usable, dropped = np.ones(len(frame), bool), dict[str, int]()
-    for name, keys in needed.items():
-        usable = _without(usable, list(map(bool, keys)), f"no usable {name}", dropped)
-    if kinds:
-        # A row stays as long as any secret can be scored on it.
-        who = np.where(usable, person + 1, 0)
-        scorable = np.any([kind.split_rule.scorable(who) for kind in kinds], axis=0)
-        usable = _without(usable, scorable.tolist(), "a person's only row", dropped)
-    if not usable.any():
-        raise InputError(f"No row of {frame.title} is left. Dropped: {'; '.join(dropped)}.")
-    return np.flatnonzero(usable), dropped
+def _encode_inputs(
+    frame: Frame,
+    roles: Roles,
+    columns: _RoleColumns,
+    secret_rows: SecretRows,
+    everyone: Ints,
+    purpose: Purpose,
+) -> tuple[EncodedColumns, list[RunWarning]]:
+    """Encodes the feature columns. Also returns warnings about them and the unused columns."""
+    with_role = {*columns.secrets, *columns.tasks, columns.person, columns.text, columns.recover}
+    with_role.update(frame.find_all(roles.kept))
+    without_role = [column for column in frame.columns if column not in with_role]
+    # Beside a text, only the columns that the user named are features.
+    named = None
+    if roles.features is not None or columns.text:
+        named = frame.find_all(roles.features or ())
+    encoded = encode_columns(
+        frame,
+        secret_rows,
+        purpose,
+        named=named,
+        candidates=[column for column in without_role if column.name not in roles.unshared],
+        text=columns.text,
+        person=everyone,
+    )
+    warnings = list(encoded.warnings)
+    if secret_rows.secrets:
+        pairs = zip(encoded.columns, encoded.features, strict=True)
+        embeddings = {column for column, feature in pairs if feature.kind == "vector"}
+        candidates = dict.fromkeys([*without_role, *encoded.columns])
+        warnings += column_warnings(
+            [column for column in candidates if column not in embeddings],
+            encoded.columns,
+            secret_rows.secrets,
+            secret_rows.rows,
+            has_person=columns.person is not None,
+        )
+    return encoded, warnings
 
 
-def _telling_blanks(
-    name: str, texts: list[str], secrets: Sequence[labels.Classes]
+def _inputs(frame: Frame, encoded: EncodedColumns, texts: list[str]) -> Table | Texts:
+    """Returns the inputs of every row: the texts with any features beside them, or the features."""
+    if texts:
+        return Texts(tuple(texts), encoded.seen.values if encoded.seen else None)
+    if not encoded.seen:
+        raise InputError(
+            f"{frame.title} has no column left to use as a feature. For text, add --text COLUMN."
+        )
+    return encoded.seen
+
+
+def _empty_text_warnings(
+    name: str, texts: list[str], secrets: Sequence[LabelColumn]
 ) -> Iterator[RunWarning]:
-    """A row without text cannot be scored, though that it has none may be the leak."""
-    for secret in secrets if not all(texts) else ():
-        pairs = [(bool(text), key) for text, key in zip(texts, secret.keys, strict=True) if key]
-        if go_together(*zip(*pairs, strict=True)):
+    """Warns if having no text is associated with a secret, because such rows are not scored."""
+    has_text = _is_filled(_blank_missing(texts))
+    if has_text.all():
+        return
+    for secret in secrets:
+        keys = [key for key in secret.keys if key]
+        if are_associated(has_text[_is_filled(secret.keys)], keys):
             yield WarningKind.PARTLY_READ(
                 f"Rows with an empty {name} are left out, and being empty tells of {secret.name}."
             )
-
-
-def _classes(
-    frame: Frame, column: Column, roles: Roles, is_person: bool, holders: Ints | None = None
-) -> labels.Classes:
-    if is_person:
-        return labels.Classes(column.name, cells.ids(column))
-    bins = 0 if column.name in roles.unbinned else roles.bins
-    return labels.classes(frame, column, bins, roles.least_class_size, holders)
-
-
-def _without(usable: Bools, passes: list[bool], reason: str, dropped: dict[str, int]) -> Bools:
-    if lost := int(np.sum(usable & ~np.array(passes))):
-        dropped[reason] = lost
-    return np.asarray(usable & np.array(passes))

@@ -1,4 +1,4 @@
-"""Writing files that are either whole or absent.
+"""Writes files atomically, so that each is either complete or absent.
 
 A file is written under a hidden name beside its destination, and then renamed. The writer holds a
 lock on that partial file, so a later run can tell that an unlocked one was left by a killed run.
@@ -38,7 +38,7 @@ def _locked(path: Path, wait: bool) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
-            # A writer can go on where the file system has no locks: nothing is removed there.
+            # On a file system without locks a writer can go on, because no run removes files there.
             if not wait:
                 raise
         yield
@@ -66,7 +66,7 @@ def partial_beside(path: Path, is_folder: bool = False) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned(path.parent)
     with ExitStack() as stack:
-        # Another run may remove it in the moment before it is locked. Then make a new one.
+        # Another run may remove it in the moment before it is locked, so this tries again.
         while True:
             partial = path.with_name(f".{uuid.uuid4().hex}.partial")
             stack.callback(_remove, partial)
@@ -100,7 +100,7 @@ def copy_permissions(source: Path, target: Path) -> None:
 
 @contextmanager
 def replacing_together(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """Gives a file to write for each path. They replace all of the paths, or none of them.
+    """Yields a temporary file for each path. They replace all of the paths, or none of them.
 
     A replaced file keeps its permissions. Put the largest file last: the earlier ones are copied,
     so that they can be restored.
@@ -132,7 +132,7 @@ def replacing_together(paths: Sequence[Path]) -> Iterator[list[Path]]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a file to write, which replaces `path` only if all goes well."""
+    """Yields a temporary file, which replaces `path` if the block ends without an error."""
     with replacing_together([path]) as (partial,):
         yield partial
 
@@ -153,30 +153,37 @@ def writing(path: Path, advice: str = "") -> Iterator[None]:
 
 
 def write_file(path: Path, content: bytes) -> None:
+    """Writes a file atomically, and reports a failure as an error that names it."""
     with writing(path):
         write_atomically(path, content)
 
 
 def resolved(path: Path) -> Path:
-    """Where it would lead once its folders exist: `new/../rows.csv` is `rows.csv`."""
+    """Resolves a path whose folders may not exist yet: `new/../rows.csv` is `rows.csv`."""
     return Path(os.path.realpath(path))
 
 
 def check_apart(outputs: Mapping[str, Path | None]) -> None:
-    """By their flags."""
+    """Refuses outputs that are the same path, or lie inside one another. The keys are flags."""
     given = [(flag, resolved(path)) for flag, path in outputs.items() if path]
-    for (flag, path), (other, its) in itertools.permutations(given, 2):
-        if path.is_relative_to(its):
-            raise InputError(f"{flag} and {other} are in each other's way. Name them apart.")
+    for (flag, path), (other_flag, other_path) in itertools.permutations(given, 2):
+        if path.is_relative_to(other_path):
+            raise InputError(f"{flag} and {other_flag} are in each other's way. Name them apart.")
 
 
 def check_output(output: Path, inputs: Iterable[str | Path | None]) -> None:
-    """Checks that a file can be written, before any work, and clears what killed runs left."""
-    if (target := resolved(output)).is_dir():
+    """Checks, before any work, that a file can be written and would not overwrite an input.
+
+    It also removes the partial files that killed runs left in the output's folder.
+    """
+    target = resolved(output)
+    if target.is_dir():
         raise InputError(f"{output} is a folder. Name a file to write.")
-    for path in (resolved(Path(each).expanduser()) for each in inputs if each):
+    for name in filter(None, inputs):
+        path = resolved(Path(name).expanduser())
         if target.exists() and path.exists() and any(map(path.samefile, (target, *target.parents))):
             raise InputError(f"{output} is an input. Name another file to write.")
     with writing(output):
-        tempfile.TemporaryFile(dir=next(filter(Path.exists, target.parents))).close()
+        nearest_folder = next(filter(Path.exists, target.parents))
+        tempfile.TemporaryFile(dir=nearest_folder).close()
     remove_abandoned(resolved(output.parent))

@@ -1,0 +1,228 @@
+"""Holds a user's table as named columns of unparsed cells, and sets the limits on its size.
+
+Readers call the `check_` functions before they allocate memory.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from veilbench.core.errors import InputError, unknown
+from veilbench.core.warnings import RunWarning
+from veilbench.io.parsing import folded
+from veilbench.stats.arrays import Ints
+
+MAX_FILE_BYTES = 4 * 2**30
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 20_000
+MAX_VALUES = 500_000_000
+MAX_SHOWN_NAMES = 30
+# In a raw cell, this private-use character separates the text from its number format or its type.
+FORMAT_MARK = "\ue000"
+# A name is looked up in these forms in turn, so that the closest match wins.
+_NAME_FORMS: tuple[Callable[[str], str], ...] = (str.strip, folded)
+
+
+def check_size(title: str, rows: int, columns: int) -> None:
+    """Refuses a table with too many rows, columns or values."""
+    for size, limit, unit in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
+        if size > limit:
+            raise InputError(f"{title} is over the limit of {limit:,} {unit}. Use a sample of it.")
+    check_values(title, rows * columns)
+
+
+def check_values(title: str, values: int) -> None:
+    if values > MAX_VALUES:
+        raise InputError(f"{title} is over the limit of {MAX_VALUES:,} values. Use a sample of it.")
+
+
+def check_shape(title: str, shape: Sequence[int]) -> None:
+    """Applies `check_size` to an array whose first axis is the rows."""
+    check_size(title, shape[0] if shape else 1, math.prod(shape[1:]))
+
+
+def check_bytes(title: object, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{title} is over the limit of {MAX_FILE_BYTES // 2**30} GB, unpacked.")
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column of a table. `cells` is an Arrow array, or a NumPy array with a vector per row.
+
+    Columns compare by identity, because a file may have two with the same name and cells.
+    """
+
+    name: str
+    cells: Any
+    # False if the file gives the column no name. `name` is then its number.
+    named: bool = True
+    # The text of each cell as the file has it, if reading dropped part of it. See FORMAT_MARK.
+    written: Any = None
+    # The names of the classes, if the cells are class numbers and the file names them.
+    class_names: tuple[str, ...] = ()
+    # Whether the numbers in the column stand for categories.
+    coded: bool = False
+    # Whether the column came from --labels or an argument, and so is not shared with the table.
+    from_labels: bool = False
+    # The code page that the file was read in, if it had to be guessed.
+    guessed_encoding: str = ""
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def raw_cells(self) -> Any:
+        """The cells as the file has them."""
+        return self.cells if self.written is None else self.written
+
+    def head(self, rows: int) -> "Column":
+        """Returns a plain column of the first cells."""
+        return Column(self.name, self.cells[:rows])
+
+    def take(self, rows: Ints) -> "Column":
+        """Returns the given rows. An index of −1 gives a missing value."""
+        if isinstance(self.cells, np.ndarray):
+            return replace(self, cells=np.where(rows[:, None] < 0, np.nan, self.cells[rows]))
+        indices = pa.array(rows, mask=rows < 0)
+        written = None if self.written is None else self.written.take(indices)
+        return replace(self, cells=self.cells.take(indices), written=written)
+
+    @classmethod
+    def of(cls, name: str, values: Any) -> "Column":
+        """Builds a column from a list, an array, a tensor or a sparse matrix."""
+        if hasattr(values, "detach"):
+            tensor = values.detach().cpu()
+            values = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+        elif hasattr(values, "toarray"):
+            check_shape(name, values.shape)
+            values = values.toarray()
+        if isinstance(values, np.ndarray) and values.ndim != 1:
+            if values.ndim == 0:
+                raise InputError(f"{name} is a single value, and needs one for each row.")
+            if values.size == len(values):
+                return cls.of(name, values.ravel())
+            if values.dtype.kind not in "biuf":
+                raise InputError(f"{name} has several columns that are not all numbers.")
+            return cls(name, values.reshape(len(values), -1))
+        if isinstance(values, pa.Array | pa.ChunkedArray):
+            return cls(name, values)
+        if isinstance(values, Iterator):
+            values = list(values)
+        try:
+            cells = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
+            cells = text_array(None if each is None else str(each) for each in values)
+        holds_objects = getattr(values, "dtype", "O") == "O"
+        if holds_objects and not pa.types.is_nested(cells.type):
+            return cls(name, cells, written=_raw_cells_of_objects(values))
+        return cls(name, cells)
+
+
+def text_array(texts: Iterable[str | None]) -> Any:
+    """Returns an Arrow array of strings. Characters that UTF-8 cannot encode are replaced."""
+    encoded = (None if text is None else text.encode(errors="replace") for text in texts)
+    return pa.array(encoded, "large_string")
+
+
+def is_text_array(array: Any) -> bool:
+    return bool(pa.types.is_string(array.type) or pa.types.is_large_string(array.type))
+
+
+def _raw_cells_of_objects(values: Any) -> Any:
+    """Returns each object as text if Arrow could erase a difference between them, or else None.
+
+    Arrow does not distinguish 5, 5.0 and "5", nor None and NaN, nor time zones.
+    """
+    types = set(map(type, values)) - {type(None)}
+    if len(types) < 2 and not any(issubclass(each, float | datetime) for each in types):
+        return None
+    return text_array(
+        f"{value}{FORMAT_MARK}text" if isinstance(value, str) else f"{value}" for value in values
+    )
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A table with at least one row. `title` names it in messages."""
+
+    title: str
+    columns: list[Column]
+    # The line or sheet row that each row came from, if it differs from the row's number.
+    lines: Sequence[int] = field(default=(), repr=False)
+    warnings: tuple[RunWarning, ...] = ()
+    # The file that each row came from, if there are several.
+    files: Sequence[str] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        if not self.columns or not len(self):
+            raise InputError(f"{self.title} has no rows.")
+        for column in self.columns:
+            if len(column) != len(self):
+                raise InputError(
+                    f"{self.columns[0].name} has {len(self):,} rows, but {column.name} has "
+                    f"{len(column):,}. They must match row for row."
+                )
+        check_size(self.title, len(self), len(self.columns))
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    @property
+    def named_columns(self) -> list[Column]:
+        return [column for column in self.columns if column.named]
+
+    def place(self, row: int) -> str:
+        """Says where a row came from, as in "rows.csv, line 7"."""
+        where = f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
+        return f"{self.files[row] if self.files else self.title}, {where}"
+
+    def take(self, rows: Ints) -> "Frame":
+        return replace(
+            self,
+            columns=[column.take(rows) for column in self.columns],
+            lines=[self.lines[row] if self.lines else row + 1 for row in rows.tolist()],
+            files=[self.files[row] for row in rows] if self.files else (),
+        )
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[object, str], list[Column]]:
+        index: dict[tuple[object, str], list[Column]] = defaultdict(list)
+        for form, column in itertools.product(_NAME_FORMS, self.columns):
+            index[form, form(column.name)].append(column)
+        return dict(index)
+
+    def find_all(self, names: Sequence[str]) -> list[Column]:
+        """Returns the named columns. A column that is named twice is returned once."""
+        return list(dict.fromkeys(map(self.find, names)))
+
+    def find(self, wanted: str) -> Column:
+        """Returns the column with this name in any letter case, or with this number from 1."""
+        for form in _NAME_FORMS:
+            found = self._by_name.get((form, form(wanted)), [])
+            if len(found) > 1:
+                raise InputError(f"{self.title} has {len(found)} columns named {wanted!r}.")
+            if found:
+                return found[0]
+        # A field of an object can be named without its path, such as `age` for `metadata.age`.
+        suffix = f".{folded(wanted)}"
+        fields = [each for each in self.named_columns if folded(each.name).endswith(suffix)]
+        if len(fields) == 1 and not wanted.isdecimal():
+            return fields[0]
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):
+            return self.columns[int(wanted) - 1]
+        names = [column.name for column in self.named_columns]
+        if wanted.isdecimal() or not names:
+            raise InputError(
+                f"{self.title} has no column {wanted!r}. Its columns are numbered from 1 to "
+                f"{len(self.columns)}."
+            )
+        raise unknown(f"column in {self.title}:", wanted, names, MAX_SHOWN_NAMES)
