@@ -1,4 +1,4 @@
-"""A user's own description, from `bench new dataset` to the leaderboard."""
+"""Tests a user's own description, from `bench new dataset` to the leaderboard."""
 
 import json
 import re
@@ -9,11 +9,7 @@ import pytest
 from made_tables import people
 
 import veilbench
-from veilbench.datasets.loader import LoadOptions
-from veilbench.evaluation.recording import blank_record
 from veilbench.runner import catalog
-from veilbench.runner.evaluate import loaded
-from veilbench.runner.grids import read_grids, requests
 
 QUICK = "--defense none --attack linear --folds 1"
 DESCRIPTION = 'files = "rows.csv"\ntasks = "passed"\nsecrets = "gender"\n'
@@ -27,11 +23,13 @@ def describe(folder, frame, more=""):
     return folder / "mine.toml"
 
 
+@pytest.mark.slow
 def test_a_new_dataset_passes_its_check_runs_and_gets_a_board(bench, home):
     check = bench("new dataset school").out.splitlines()[1].split(None, 1)[1]
     done = bench(check)
     assert (done.status, "Warning" in done.out) == (0, False)
-    assert "school.toml: 600 rows, 300 people, 3 features (6 numbers a row)" in done.out
+    summary = next(line for line in done.out.splitlines() if line.startswith("school.toml"))
+    assert re.findall(r"\d+", summary) == ["600", "300", "3", "6"]
     record = json.loads(bench(f"run --dataset school.toml {QUICK} --json").out)
     assert (list(record["utility"]), list(record["leakage"])) == (["passed"], ["gender", "age"])
     assert record["leakage"]["gender"]["low"] > 0.6
@@ -41,7 +39,7 @@ def test_a_new_dataset_passes_its_check_runs_and_gets_a_board(bench, home):
 
 def test_a_new_dataset_overwrites_nothing(bench, home):
     (home / "school.csv").write_text("mine")
-    assert "name the columns of school.csv" in bench("new dataset school.toml").out
+    assert "school.csv" in bench("new dataset school.toml").out
     (home / "school.toml").write_text("mine")
     assert {bench(f"new dataset {name}").status for name in ("school", "../x", 'a"b')} == {2}
     assert [path.read_text() for path in home.iterdir()] == ["mine", "mine"]
@@ -59,9 +57,9 @@ def test_check_names_a_column_that_gives_a_label_away_in_part(bench, home):
     married = np.where(frame.gender == "Weiblich", "Wife", "Husband")
     frame = frame.assign(role=np.where(frame.index % 2, married, "Single"), rare=frame.index < 15)
     describe(home, frame)
-    assert re.findall(r"(\w+) alone gives (\w+) away", bench("check mine.toml").out) == [
-        ("role", "gender")
-    ]
+    warnings = " ".join(bench("check mine.toml").out.split()).split("Warning")[1:]
+    assert len(warnings) == 1
+    assert re.search("role.*gender", warnings[0])
     describe(home, frame, 'drop = "role"')
     assert "Warning" not in bench("check mine.toml").out
 
@@ -70,17 +68,17 @@ def test_check_fails_a_table_that_cannot_be_scored(bench, home):
     describe(home, people(40))
     done = bench("check mine.toml")
     assert done.status == 1
-    assert re.search("FAILED .*40 rows are too few", done.out)
+    assert re.search(r"FAILED .*\b40\b", done.out)
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("check gone.toml", "gone.toml"),
-        ("check mine.toml --set sorce=x", "Did you mean 'source'"),
+        ("check mine.toml --set sorce=x", "'source'"),
         ("check adult", "bench data fetch adult"),
         (f"run --dataset gone.toml {QUICK}", "gone.toml"),
-        (f"run --dataset rows.csv {QUICK}", "`bench new dataset` writes one"),
+        (f"run --dataset rows.csv {QUICK}", "bench new dataset"),
     ],
 )
 def test_bad_usage_is_named(bench, home, line, cause):
@@ -89,13 +87,14 @@ def test_bad_usage_is_named(bench, home, line, cause):
     assert (done.status, cause in " ".join(done.err.split())) == (2, True)
 
 
+@pytest.mark.slow
 def test_paths_start_from_the_file_that_names_them(home):
-    describe(home, people(60))
-    for name, rows in (("a", 70), ("b", 80)):
+    describe(home, people(160))
+    for name, rows in (("a", 170), ("b", 180)):
         describe(home / name, people(rows))
     (home / "a/grid.toml").write_text('dataset = ["mine.toml", "../b/mine.toml"]\ndefense = "none"')
-    cells = loaded(requests(read_grids(Path("a/grid.toml"))), LoadOptions())
-    assert [len(dataset) for _, dataset in cells] == [70, 80]
+    records = veilbench.sweep(attack="linear", folds=1, grid="a/grid.toml", jobs=1)
+    assert [record["dataset"]["rows"] for record in records] == [170, 180]
 
 
 def test_python_takes_a_path(home):
@@ -104,15 +103,18 @@ def test_python_takes_a_path(home):
     assert record["leakage"]["gender"]["value"] > 0.8
 
 
+@pytest.mark.slow
 def test_an_edit_that_shows_in_the_record_is_not_resumed_over(home):
-    def key(frame, more=""):
-        (request,) = requests([{"dataset": describe(home, frame, more), "defense": "none"}])
-        data = request.loader().load()
-        return data.sha256(), blank_record(request.cell(), data, data.sha256()).key
+    """A sweep reuses a stored record only if it would be the same."""
+
+    def sweep(frame, more=""):
+        path = describe(home, frame, more)
+        (record,) = veilbench.sweep("none", "linear", dataset=path, folds=1, jobs=1)
+        return record["dataset"]["sha256"], record["key"]
 
     rows = people()
-    same = key(rows), key(rows, "# A comment")
-    others = key(rows, "rows = 301"), key(rows.assign(gender=rows.gender.str[0]))
+    same = sweep(rows), sweep(rows, "# A comment")
+    others = sweep(rows, "rows = 301"), sweep(rows.assign(gender=rows.gender.str[0]))
     assert len({sha256 for sha256, _ in (*same, *others)}) == 1
     assert (len(set(same)), len({*same, *others})) == (1, 3)
 

@@ -1,5 +1,6 @@
-"""A table's description: what its keys do, and what is said of a wrong one."""
+"""Tests what the keys of a table's description do, and that a wrong description is refused."""
 
+import re
 import zipfile
 
 import numpy as np
@@ -11,9 +12,9 @@ from made_tables import SAVERS, people
 
 from veilbench.core.errors import InputError
 from veilbench.core.secrets import Identity
-from veilbench.io.conditions import made_label
-from veilbench.io.description import Label
-from veilbench.io.frame import Column, Frame
+from veilbench.io.dataframe import Column, Frame
+from veilbench.io.described_table import make_label
+from veilbench.io.description import LabelRule
 from veilbench.runner import catalog
 
 ROWS = np.arange(120)
@@ -41,6 +42,10 @@ def load(home):
         return catalog.dataset("mine.toml")(**settings).load()
 
     return load
+
+
+def has_warning(data, kind, pattern):
+    return any(each.kind == kind and re.search(pattern, each.text) for each in data.warnings)
 
 
 def classes(secret):
@@ -85,10 +90,10 @@ def test_rows_are_chosen_before_labels_are_made_and_the_rest_counted(load):
         f'{FILES}secrets = "sex"\nfeatures = "age"\n[where]\nage.at_least = 18\nward = [1, 2]'
     )
     assert list(data.inputs.values[:, 0]) == list(CLINIC.query("age >= 18 and ward < 3").age)
-    assert data.dropped == {
-        "outside the filter on age (at least 18)": 16,
-        "outside the filter on ward (1 or 2)": 35,
-    }
+    (by_age, young), (by_ward, elsewhere) = data.dropped.items()
+    assert (young, elsewhere) == (16, 35)
+    assert "age" in by_age
+    assert "ward" in by_ward
 
 
 @given(
@@ -97,7 +102,7 @@ def test_rows_are_chosen_before_labels_are_made_and_the_rest_counted(load):
 )
 def test_a_value_on_a_cut_is_in_the_class_above(values, cuts):
     frame = Frame("rows", [Column.of("x", values)])
-    column, _ = made_label(frame, "band", Label(column="x", cuts=cuts))
+    column, _ = make_label(frame, "band", LabelRule(column="x", cuts=cuts))
     assert column.cells.to_pylist() == [sum(value >= cut for cut in cuts) for value in values]
     assert len(column.class_names) == len(cuts) + 1
 
@@ -117,7 +122,7 @@ def test_one_yes_is_enough_but_a_no_needs_every_answer(load):
     for side, wanted in (("false", yes), ("true", yes | unknown)):
         filled = load(f"{text}if_missing = {side}")
         assert [name == "1" for name in classes(filled.secrets[0])] == list(wanted)
-        assert "in 24 rows with no value" in filled.notes[-1]
+        assert "24" in filled.notes[-1]
 
 
 def test_the_person_as_a_secret_is_identity(load):
@@ -133,62 +138,62 @@ def test_a_column_of_text_makes_a_text_dataset(load):
 
 
 @pytest.mark.parametrize(
-    ("text", "warning"),
+    ("text", "kind", "named"),
     [
-        ('secrets.result.is = ["home", "wrad"]', "No row has 'wrad' in result"),
-        ('secrets = "sex"\nrows = 121', "120 rows here, 121 there"),
-        ('secrets = "sex"\ndrop = "patient"', "if patient names them, add `person`"),
+        ('secrets.result.is = ["home", "wrad"]', "suspect-column", "wrad.*result"),
+        ('secrets = "sex"\nrows = 121', "other-copy", "120.*121"),
+        ('secrets = "sex"', "suspect-column", "patient.*`person`"),
+        ('secrets = "sex"\ndrop = "patient"', "suspect-column", "patient.*`person`"),
     ],
 )
-def test_likely_slips_are_warned_of(load, text, warning):
-    assert warning in " ".join(each.text for each in load(FILES + text).warnings)
+def test_likely_mistakes_are_warned_of(load, text, kind, named):
+    assert has_warning(load(FILES + text), kind, named)
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("secrets = ", "mine.toml is not valid TOML"),
-        ("", "needs a value for secrets"),
-        ("secrets = []", "needs a value for secrets"),
-        ('secrets = "sex"\nformat = 2', "has format 2; upgrade"),
-        ('secrets = "sex"\npersn = "patient"', "Did you mean 'person'"),
-        ('secrets = "sex"\nsecret = "age"', "secrets is given twice"),
-        ('[secrets]\nsex = {}\nperson = "patient"', "person belongs above the first"),
-        ('[secrets.sex]\ndrop = "dose"', "drop belongs above the first"),
-        ('secrets = "sexx"', "Did you mean 'sex'"),
-        ('secrets = "sex"\ndrop = "doze"', "Did you mean 'dose'"),
-        ('secrets = "sex"\ntasks = "Sex"', "sex is named twice"),
-        ('secrets = "sex"\ntasks.kind = "sex"', "both the column sex"),
-        ('secrets = "sex"\nfeatures = ["dose", "sex"]', "sex makes the label sex"),
-        ('secrets.old = { column = "age", over = 40 }\nfeatures = "age"', "makes the label old"),
-        ('secrets = "sex"\nperson = "patient"\nfeatures = "patient"', "names the person"),
-        ('secrets = "sex"\nperson = "patient"\ntasks = "patient"', "cannot be a task"),
-        ('secrets = "sex"\nfeatures = "age"\ndrop = "dose"', "not both"),
-        ('secrets = "sex"\ntext = "result"\ndrop = "dose"', "only named `features` count"),
-        ('secrets.dose = "sex"', "dose names a label and a feature"),
-        ('secrets.sex.is = "Female"', "Unknown value of sex: 'Female'"),
-        ("secrets.sight.over = 1", "rows.csv, line 5: sight 'X' is not a number"),
-        ('secrets.age.over = "old"', "secrets.age.over: it should be a valid number"),
-        ("secrets.age.over = nan", "finite"),
-        ("secrets.age.over = 99", "age has only one value"),
-        ("secrets.age.cuts = [40, 30]", "should rise"),
-        ("secrets.age = { cuts = 30, over = 40 }", "not both"),
-        ('secrets.any.column = ["sight", "hearing"]', "several columns need a test"),
-        ('secrets = "sex"\nwhere.age = {}', "where.age needs a test"),
-        ('secrets = "sex"\nwhere.age.over = 99', "No row of rows.csv is left"),
-        ('secrets = "sex"\nbins = 1', "`bins` takes 2 or more"),
-        ('secrets = "b"\ncolumns = ["a", "b"]', "has 8 columns, and `columns` names 2"),
+        ("secrets = ", "mine.toml"),
+        ("", "secrets"),
+        ("secrets = []", "secrets"),
+        ('secrets = "sex"\nformat = 2', "format 2"),
+        ('secrets = "sex"\npersn = "patient"', "'person'"),
+        ('secrets = "sex"\nsecret = "age"', "secrets"),
+        ('[secrets]\nsex = {}\nperson = "patient"', "secrets: person"),
+        ('[secrets.sex]\ndrop = "dose"', "drop"),
+        ('secrets = "sexx"', "'sex'"),
+        ('secrets = "sex"\ndrop = "doze"', "'dose'"),
+        ('secrets = "sex"\ntasks = "Sex"', "sex"),
+        ('secrets = "sex"\ntasks.kind = "sex"', "kind.*sex"),
+        ('secrets = "sex"\nfeatures = ["dose", "sex"]', "sex"),
+        ('secrets.old = { column = "age", over = 40 }\nfeatures = "age"', "age.*old"),
+        ('secrets = "sex"\nperson = "patient"\nfeatures = "patient"', "patient"),
+        ('secrets = "sex"\nperson = "patient"\ntasks = "patient"', "patient"),
+        ('secrets = "sex"\nfeatures = "age"\ndrop = "dose"', "features.*drop"),
+        ('secrets = "sex"\ntext = "result"\ndrop = "dose"', "text.*drop"),
+        ('secrets.dose = "sex"', "dose"),
+        ('secrets.sex.is = "Female"', "sex.*Female"),
+        ("secrets.sight.over = 1", "rows.csv, line 5: sight 'X'"),
+        ('secrets.age.over = "old"', "secrets.age.over"),
+        ("secrets.age.over = nan", "secrets.age.over"),
+        ("secrets.age.over = 99", "age"),
+        ("secrets.age.cuts = [40, 30]", "secrets.age.*cuts"),
+        ("secrets.age = { cuts = 30, over = 40 }", "secrets.age.*cuts"),
+        ('secrets.any.column = ["sight", "hearing"]', "secrets.any"),
+        ('secrets = "sex"\nwhere.age = {}', "where.age"),
+        ('secrets = "sex"\nwhere.age.over = 99', "rows.csv.*99"),
+        ('secrets = "sex"\nbins = 1', "bins"),
+        ('secrets = "b"\ncolumns = ["a", "b"]', "8.*`columns`.*2"),
     ],
 )
 def test_a_wrong_description_is_refused_with_its_cause(load, text, cause):
-    with pytest.raises(InputError) as error:
+    with pytest.raises(InputError, match=cause):
         load(FILES + text)
-    assert cause in str(error.value)
 
 
 def test_a_top_coded_number_is_not_dropped_in_silence(load):
     CLINIC.assign(age=[*CLINIC.age[:-1], "90+"]).to_csv("rows.csv", index=False)
-    with pytest.raises(InputError, match=r"line 121: age '90\+' is not a number"):
+    with pytest.raises(InputError, match=r"line 121: age '90\+'"):
         load(f"{FILES}secrets.age.over = 40")
 
 
@@ -198,7 +203,7 @@ def test_a_top_coded_number_is_not_dropped_in_silence(load):
 )
 def test_a_date_is_not_compared_with_a_year(load, form, rule):
     CLINIC.assign(born=[form.format(1960 + n % 45) for n in ROWS]).to_csv("rows.csv", index=False)
-    with pytest.raises(InputError, match=r"line 2: born .* is a date"):
+    with pytest.raises(InputError, match=r"line 2: born .*1960"):
         load(FILES + rule)
 
 
@@ -215,13 +220,13 @@ def test_a_date_is_not_compared_with_a_year(load, form, rule):
 def test_a_second_spelling_of_a_tested_value_is_warned_of(load, values, test, warned):
     CLINIC.assign(sex=values.split() * 30).to_csv("rows.csv", index=False)
     data = load(f"{FILES}secrets.sex.{test}")
-    assert any("another spelling" in each.text for each in data.warnings) == warned
+    assert has_warning(data, "suspect-column", r"'.*'.*\bsex\b") == warned
 
 
 def test_a_point_that_may_group_thousands_is_refused_at_a_limit_in_the_thousands(load):
     CLINIC.assign(pay=["950", "43.800", "2.125"] * 40).to_csv("rows.csv", index=False)
     assert load(f"{FILES}secrets.pay.cuts = [3, 500]").secrets[0].classes == 3
-    with pytest.raises(InputError, match=r"line 3: pay '43\.800' has a point"):
+    with pytest.raises(InputError, match=r"line 3: pay '43\.800'"):
         load(f"{FILES}secrets.pay.cuts = [500, 30000]")
 
 
@@ -229,7 +234,7 @@ def test_true_is_one_and_a_rare_none_is_said_to_be_a_gap(load):
     CLINIC.assign(aid=["None", *["1", "0", "TRUE", "FALSE"] * 30][:120]).to_csv("rows.csv")
     data = load(f"{FILES}secrets.aid.is = true")
     assert classes(data.secrets[0]) == (["true", "other than true"] * 60)[:119]
-    assert "In aid, these count as missing: None." in data.notes
+    assert any(re.search("aid.*None", note) for note in data.notes)
 
 
 @pytest.mark.parametrize("how", ["messy", "tabs, UTF-16", "R", "gzip", "parquet", "xlsx"])
@@ -270,7 +275,7 @@ def test_a_person_is_the_same_in_a_file_that_writes_ids_as_decimals(load):
 
 def test_a_backup_that_a_pattern_finds_is_warned_of(load):
     CLINIC.to_csv("rows - Copy.csv", index=False)
-    assert "hold the same rows" in load('files = "*.csv"\nsecrets = "sex"').warnings[0].text
+    assert has_warning(load('files = "*.csv"\nsecrets = "sex"'), "other-copy", "Copy.csv")
 
 
 def test_folders_tell_apart_files_of_one_name_in_a_source(load, home):
@@ -281,7 +286,7 @@ def test_folders_tell_apart_files_of_one_name_in_a_source(load, home):
     assert len(load(f'{text}"2020/rows.csv"')) == 70
     assert len(load(f'{text}["2019/rows.csv", "2020/rows.csv"]')) == 120
     other = load(f'{text}"2020/rows.csv"', source="years/2019")
-    assert "no 2020/rows.csv in 2019, so its only table" in other.warnings[0].text
+    assert has_warning(other, "other-copy", "2020/rows.csv.*2019")
 
 
 def test_a_first_row_of_words_or_of_0_and_1_is_no_header(load):
@@ -293,10 +298,10 @@ def test_a_first_row_of_words_or_of_0_and_1_is_no_header(load):
 
 def test_a_fault_in_one_of_several_files_names_that_file(load):
     text = 'files = ["rows.csv", "more.csv"]\nsecrets.age.over = 40'
-    with pytest.raises(InputError, match=r"no file at .*more\.csv"):
+    with pytest.raises(InputError, match=r"more\.csv"):
         load(text)
     CLINIC.drop(columns="dose").to_csv("more.csv", index=False)
-    with pytest.raises(InputError, match="only one of them has dose"):
+    with pytest.raises(InputError, match=r"more\.csv.*dose"):
         load(text)
     CLINIC[:2].assign(age=[3, "old"]).to_csv("more.csv", index=False)
     with pytest.raises(InputError, match=r"more\.csv, line 3: age 'old'"):

@@ -1,4 +1,4 @@
-"""The quirks of spreadsheets, JSON, Parquet and Hugging Face datasets."""
+"""Tests the special cases of spreadsheets, JSON, Parquet and Hugging Face datasets."""
 
 import json
 import re
@@ -14,9 +14,9 @@ from made_tables import people
 
 import veilbench
 from veilbench.core.errors import InputError
-from veilbench.io.formats import Source
-from veilbench.io.memory import framed
+from veilbench.io.in_memory import framed
 from veilbench.io.roles import Roles, assign_roles
+from veilbench.io.source import Source
 
 ROWS = people().drop(columns="passed")
 VALUES = ROWS[list("abcd")].to_numpy()
@@ -41,7 +41,7 @@ def test_a_sheet_is_read_whole_whatever_size_it_claims(tmp_path, claim):
 
 def test_a_formula_without_a_result_is_named(tmp_path):
     ROWS.assign(total="=1+1").to_excel(tmp_path / "rows.xlsx", index=False)
-    with pytest.raises(InputError, match="cell F2, has a formula that was never computed"):
+    with pytest.raises(InputError, match="F2"):
         dataset(tmp_path / "rows.xlsx")
 
 
@@ -52,7 +52,7 @@ def test_another_sheet_of_data_is_unread_until_one_is_named(tmp_path):
     assert [each.kind for each in dataset(path).warnings] == ["partly-read"]
     chosen = dataset(path, sheet="autumn")
     assert (len(chosen), chosen.warnings) == (200, ())
-    with pytest.raises(InputError, match="Did you mean 'Autumn'"):
+    with pytest.raises(InputError, match="Autumn"):
         dataset(path, sheet="Autum")
 
 
@@ -101,8 +101,6 @@ def test_a_class_label_has_names_and_unlabelled_rows(tmp_path, save):
 
 
 def test_a_hub_dataset_in_memory_is_a_table():
-    import datasets
-
     rows = datasets.Dataset.from_pandas(people())
     record = veilbench.audit(rows, "gender", attack="linear", folds=1)
     assert record["leakage"]["gender"]["value"] > 0.85

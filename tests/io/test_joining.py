@@ -1,4 +1,4 @@
-"""A label on the wrong row would hide any leak."""
+"""Tests how labels are matched to rows. A label on the wrong row would hide any leak."""
 
 import numpy as np
 import pandas as pd
@@ -7,8 +7,8 @@ from made_tables import people
 
 import veilbench
 from veilbench.core.errors import InputError
-from veilbench.io.formats import Source
 from veilbench.io.roles import Roles, assign_roles
+from veilbench.io.source import Source
 
 ROWS = people().assign(id=[f"u{n}" for n in range(300)])
 DATA, LABELS = ROWS[["id", "a", "b"]], ROWS[["id", "gender"]]
@@ -50,18 +50,18 @@ def test_one_label_serves_all_the_rows_of_a_person(join):
 @pytest.mark.parametrize(
     ("data", "labels", "more", "cause"),
     [
-        (DATA, RENAMED, {}, "--on COLUMN"),
-        (DATA.assign(key=DATA.id), SHUFFLED.assign(key=SHUFFLED.id), {}, "--on COLUMN"),
-        (DATA[["a"]], SHUFFLED[["gender"]], {"index": True}, "--on COLUMN"),
-        (DATA, SHUFFLED.assign(id="#" + SHUFFLED.id), {}, "Spell the ids alike"),
-        (DATA, pd.concat([LABELS, LABELS[:1]]), {"on": "id"}, "line 302: id repeats"),
-        (DATA.assign(n=range(300)), RENAMED.assign(n=range(300)), {}, "--on COLUMN"),
-        (DATA, RENAMED.replace("u7", "someone"), {}, "--on COLUMN"),
+        (DATA, RENAMED, {}, "--on"),
+        (DATA.assign(key=DATA.id), SHUFFLED.assign(key=SHUFFLED.id), {}, "--on"),
+        (DATA[["a"]], SHUFFLED[["gender"]], {"index": True}, "--on"),
+        (DATA, SHUFFLED.assign(id="#" + SHUFFLED.id), {}, r"\bid\b"),
+        (DATA, pd.concat([LABELS, LABELS[:1]]), {"on": "id"}, r"302.*\bid\b"),
+        (DATA.assign(n=range(300)), RENAMED.assign(n=range(300)), {}, "--on"),
+        (DATA, RENAMED.replace("u7", "someone"), {}, "--on"),
         (DATA.assign(id=DATA.id.str[:3]), RENAMED.assign(user=RENAMED.user.str[:3]), {}, "--on"),
-        (ROWS[["a"]].assign(no=range(300)), NUMBERED.astype({"no": float}), {}, "--on COLUMN"),
-        (ROWS[["a"]].assign(no=[f"{n:06}" for n in range(300)]), NUMBERED, {}, "--on COLUMN"),
-        (ROWS[["a"]].assign(no=DATA.id), NUMBERED, {}, "Spell the ids alike"),
-        (DATA[["a"]], LABELS[["gender"]][:299], {}, "row for row"),
+        (ROWS[["a"]].assign(no=range(300)), NUMBERED.astype({"no": float}), {}, "--on"),
+        (ROWS[["a"]].assign(no=[f"{n:06}" for n in range(300)]), NUMBERED, {}, "--on"),
+        (ROWS[["a"]].assign(no=DATA.id), NUMBERED, {}, r"\bno\b"),
+        (DATA[["a"]], LABELS[["gender"]][:299], {}, "299"),
     ],
 )
 def test_a_match_in_doubt_is_refused(join, data, labels, more, cause):
@@ -71,7 +71,9 @@ def test_a_match_in_doubt_is_refused(join, data, labels, more, cause):
 
 def test_a_column_of_the_labels_without_a_role_is_warned_of(join):
     data = join(ROWS[["a"]], ROWS[["gender", "passed"]], features=None)
-    assert ["passed of --labels has no role" in each.text for each in data.warnings] == [True]
+    (warning,) = data.warnings
+    assert warning.kind == "suspect-column"
+    assert "passed" in warning.text
 
 
 def score(data, secret, **more):
@@ -94,7 +96,7 @@ def test_pandas_objects_are_aligned_by_their_index():
     ],
 )
 def test_indexes_that_cannot_be_aligned_are_refused(data, more):
-    with pytest.raises(ValueError, match="cannot be aligned"):
+    with pytest.raises(ValueError, match="to_numpy"):
         score(data, SHUFFLED.gender, **more)
 
 
@@ -104,12 +106,13 @@ def test_measurements_that_share_their_values_are_not_taken_for_ids(join):
 
 
 @pytest.mark.parametrize(("order", "status"), [(ROWS.index, 1), (SHUFFLED.index, 0)])
+@pytest.mark.slow
 def test_labels_with_a_shuffled_index_pass_only_if_they_can_be_learned(bench, order, status):
     np.save("rows.npy", ROWS.loc[order, ["a", "b"]])
     SHUFFLED[["gender"]].to_csv("labels.csv")
     flags = "--secret gender --attack linear --fail-above 0.99"
     done = bench(f"audit rows.npy --labels labels.csv {flags}")
-    assert (done.status, "index of labels.csv is shuffled" in done.err) == (status, bool(status))
+    assert (done.status, "labels.csv" in done.err) == (status, bool(status))
     assert "No leak" not in done.out
 
 

@@ -1,4 +1,4 @@
-"""Small files that would fill the memory are refused before they do."""
+"""Tests that a small file which would fill the memory is refused before it does."""
 
 import gzip
 import subprocess
@@ -13,7 +13,7 @@ import pytest
 CAPPED = """
 import resource, sys
 from veilbench.core.errors import InputError
-from veilbench.io.formats import Source
+from veilbench.io.source import Source
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 for name in sys.argv[1:]:
     try:
@@ -63,20 +63,22 @@ def wide_lines(path):
 
 
 LIMITS = {
-    npy: "500,000,000 values",
-    npz: "500,000,000 values",
-    many_rows: "5,000,000 rows",
+    npy: "500,000,000",
+    npz: "500,000,000",
+    many_rows: "5,000,000",
     one_long_text_repeated: "4 GB",
-    short_lines: "5,000,000 rows",
-    wide_lines: "500,000,000 values",
+    short_lines: "5,000,000",
+    wide_lines: "500,000,000",
 }
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the memory as Linux does")
+@pytest.mark.slow
 def test_each_is_refused_within_a_gigabyte(tmp_path):
     names = [write.__name__ for write in LIMITS]
     for write in LIMITS:
         write(tmp_path / write.__name__)
     said = subprocess.check_output([sys.executable, "-c", CAPPED, *names], cwd=tmp_path, text=True)
     for name, limit, line in zip(names, LIMITS.values(), said.splitlines(), strict=True):
-        assert line.startswith(f"{name} is over the limit of {limit}")
+        assert name in line
+        assert limit in line

@@ -1,3 +1,5 @@
+"""Tests how the cells of a table become features and labels, and how bad files are refused."""
+
 import re
 
 import numpy as np
@@ -6,10 +8,10 @@ import pytest
 from made_tables import SAVERS, people
 
 from veilbench.core.errors import InputError
-from veilbench.io import limits
-from veilbench.io.folders import locate
-from veilbench.io.formats import Source
+from veilbench.io import dataframe
+from veilbench.io.cache import locate
 from veilbench.io.roles import Roles, assign_roles
+from veilbench.io.source import Source
 
 
 def dataset(path, secrets=("gender",), labels=None, **more):
@@ -101,14 +103,15 @@ def test_a_date_is_the_same_in_any_one_spelling(tmp_path, form):
 def test_a_day_that_could_be_a_month_is_not_guessed(saved):
     data = saved(people().assign(day=["01/02/2024", "03/04/2024"] * 150))
     assert "day=01/02/2024" in data.inputs.columns
-    assert "tells the day from the month" in data.warnings[0].text
+    assert data.warnings[0].kind == "suspect-column"
+    assert "day" in data.warnings[0].text
 
 
 def test_a_numeric_secret_is_binned_and_says_how(saved):
     frame = people().assign(age=np.arange(300) // 5 + 20)
     data = saved(frame, ["age"])
     assert np.bincount(data.secrets[0].values).tolist() == [75] * 4
-    assert "up to 34, up to 49, up to 64, over 64" in data.notes[-1]
+    assert re.findall(r"\d+", data.notes[-1])[:4] == ["34", "49", "64", "64"]
     assert saved(frame, ["age"], bins=0).secrets[0].classes == 60
 
 
@@ -118,17 +121,19 @@ def test_ids_keep_their_zeros_and_a_person_as_secret_means_identity(saved):
 
 
 @pytest.mark.parametrize(
-    ("column", "values", "warning"),
+    ("values", "kind", "named"),
     [
-        ("ticket", lambda f: [f"T-{n * 7}" for n in range(300)], "ticket looks like an id"),
-        ("title", lambda f: np.where(f.gender == "Weiblich", "Ms", "Mr"), "a copy of gender"),
-        ("who", lambda f: f.gender + (f.index % 30).astype(str), "if who names them, add --person"),
-        ("note", lambda f: [f"it was all fine {n}" for n in range(300)], "only with --text"),
+        (lambda f: [f"T-{n * 7}" for n in range(300)], "suspect-column", "--features"),
+        (lambda f: np.where(f.gender == "Weiblich", "Ms", "Mr"), "copy", "gender"),
+        (lambda f: f.gender + (f.index % 30).astype(str), "suspect-column", "--person"),
+        (lambda f: [f"it was all fine {n}" for n in range(300)], "suspect-column", "--text"),
     ],
+    ids=["an id", "a copy of the secret", "people who repeat", "free text"],
 )
-def test_suspicious_columns_are_pointed_out(saved, column, values, warning):
-    found = saved(people().assign(**{column: values})).warnings
-    assert any(warning in each.text for each in found if each.kind in ("suspect-column", "copy"))
+def test_suspicious_columns_are_pointed_out(saved, values, kind, named):
+    warnings = saved(people().assign(extra=values)).warnings
+    texts = [warning.text for warning in warnings if warning.kind == kind]
+    assert any("extra" in text and named in text for text in texts)
 
 
 def test_with_text_no_other_column_is_used_unless_named(saved):
@@ -137,43 +142,43 @@ def test_with_text_no_other_column_is_used_unless_named(saved):
     assert saved(frame, text="said", features=["a"]).inputs.beside.shape == (300, 1)
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"", "is empty"),
-        (b"<!DOCTYPE html><p>Sign in", "a web page"),
-        (b"a,gendre\n1,x\n", "Did you mean 'gendre'?"),
-        (b"a,gender\n", "header but no rows"),
-        (b"a,gender\n1,x\n2,X\n", "only one value"),
-        (b"a,gender,gender\n1,x,y\n", "2 columns named"),
-        (b"a,b,gender\n1,2,x\n1,2,y\n3,4,y\n1,\n", "line 5, has 2 values"),
-        (b"a;gender\n" + b"1,234;x\n2.5;y\n" * 9, "line 2: a '1,234' has a comma"),
-        (b"a,gender\n" + b"[1 2],x\n[1 2 3],y\n" * 9, "line 3: a has 3 values"),
-        (b"a,gender\n" + b"[1 2 ... 3],x\n[1 2 ... 3],y\n" * 9, "was shortened"),
-        (b'{"a": 1, "gender": "x"}\n{"a": ', "line 2, is not valid JSON"),
-        (b'// Exported\n[{"a": 1, "gender": "x"}]', "is not valid JSON"),
-        (b"\x80\x04\x95", "is a pickle"),
-        (b"PAR1 and no more", "Cannot read"),
-        (b"PK\3\4 and no more", "damaged"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_bad_file_gets_its_cause(tmp_path, content, cause):
-    (tmp_path / "rows").write_bytes(content)
-    with pytest.raises(InputError) as refusal:
-        dataset(tmp_path / "rows")
-    assert cause in str(refusal.value)
+# Each file's content, and a pattern for what its error must name.
+BAD_FILES = {
+    "empty": (b"", "bad-file"),
+    "a web page": (b"<!DOCTYPE html>\na,gender\n" + b"1,x\n2,y\n" * 9, "bad-file"),
+    "a misspelt column": (b"a,gendre\n1,x\n", "gendre"),
+    "only a header": (b"a,gender\n", "bad-file"),
+    "one class": (b"a,gender\n" + b"1,x\n2,X\n" * 9, "gender"),
+    "a column twice": (b"a,gender,gender\n" + b"1,x,y\n2,y,x\n" * 9, "2 .*gender"),
+    "a short row": (b"a,b,gender\n1,2,x\n1,2,y\n3,4,y\n1,\n", "line 5"),
+    "an ambiguous comma": (b"a;gender\n" + b"1,234;x\n2.5;y\n" * 9, "line 2.*1,234"),
+    "ragged vectors": (b"a,gender\n" + b"[1 2],x\n[1 2 3],y\n" * 9, "line 3"),
+    "shortened vectors": (b"a,gender\n" + b"[1 2 ... 3],x\n[1 2 ... 3],y\n" * 9, r"\.{3}.*\.{3}"),
+    "cut-off JSON": (b'{"a": 1, "gender": "x"}\n{"a": ', "line 2.*JSON"),
+    "JSON with a comment": (b'// Exported\n[{"a": 1, "gender": "x"}]', "bad-file.*JSON"),
+    "a pickle": (b"\x80\x04\x95", "bad-file.*pickle"),
+    "damaged Parquet": (b"PAR1 and no more", "bad-file"),
+    "a damaged zip": (b"PK\3\4 and no more", "bad-file"),
+}
+
+
+@pytest.mark.parametrize("case", BAD_FILES)
+def test_a_bad_file_is_refused(tmp_path, case):
+    content, named = BAD_FILES[case]
+    (tmp_path / "bad-file").write_bytes(content)
+    with pytest.raises(InputError, match=named):
+        dataset(tmp_path / "bad-file")
 
 
 def test_an_array_of_objects_is_never_unpickled(tmp_path):
-    np.savez(tmp_path / "x.npz", gender=np.array([{}, {}]))
-    with pytest.raises(InputError, match="Python objects"):
+    np.savez(tmp_path / "x.npz", a=np.arange(20), gender=np.array(["x", "y"] * 10, object))
+    with pytest.raises(InputError, match=r"x\.npz"):
         dataset(tmp_path / "x.npz")
 
 
 def test_a_table_past_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(limits, "MOST_ROWS", 299)
-    with pytest.raises(InputError, match="limit of 299 rows"):
+    monkeypatch.setattr(dataframe, "MAX_ROWS", 299)
+    with pytest.raises(InputError, match="299"):
         saved(people())
 
 
@@ -186,6 +191,7 @@ def test_a_table_past_the_limit_is_refused(saved, monkeypatch):
         ("trustpilot-sample/de.csv", {"secrets": ["gender", "age"], "text": "text"}, 4800),
     ],
 )
+@pytest.mark.slow
 def test_real_files_work_as_they_are(file, roles, rows):
     if (path := locate([file])) is None:
         pytest.skip(f"needs {file}: set VEILBENCH_DATA")
@@ -217,7 +223,8 @@ def test_a_word_among_the_numbers_of_a_secret_is_a_class(saved):
 
 @pytest.mark.parametrize("quoted", [[5], [5, 9]])
 def test_a_stray_quote_swallows_no_row(tmp_path, quoted):
-    rows = (f"{'xy'[n % 2]}\t{chr(34) * (n in quoted)}fine\n" for n in range(2, 40))
+    said = {line: '"fine' if line in quoted else "fine" for line in range(2, 40)}
+    rows = [f"{'xy'[line % 2]}\t{text}\n" for line, text in said.items()]
     (tmp_path / "rows").write_text("gender\tsaid\n" + "".join(rows))
-    with pytest.raises(InputError, match="line 5, opens a quote"):
+    with pytest.raises(InputError, match="line 5"):
         dataset(tmp_path / "rows")

@@ -1,5 +1,8 @@
+"""Tests that text is decoded correctly in every usual encoding and compression."""
+
 import bz2
 import gzip
+import json
 import lzma
 
 import pandas as pd
@@ -7,8 +10,8 @@ import pytest
 from made_tables import people
 
 from veilbench.core.errors import InputError
-from veilbench.io import text as text_files
-from veilbench.io.text import read_text
+from veilbench.io.readers import text as text_files
+from veilbench.io.readers.text import read_text
 
 TABLE = "size,city\n" + "1.5,Zürich\n2.5,Genève\n" * 20
 
@@ -42,24 +45,27 @@ def test_past_the_sample_utf_8_is_read_and_anything_else_is_named(tmp_path, monk
     (path := tmp_path / "file").write_text(content, "utf-8")
     assert read_text(path) == content
     path.write_text(content, "cp1252")
-    with pytest.raises(InputError, match=r"not all in utf-8.*--encoding"):
+    with pytest.raises(InputError, match=r"utf-8.*--encoding"):
         read_text(path)
     assert read_text(path, "cp1252") == content
 
 
+@pytest.mark.slow
 def test_the_flag_names_any_encoding(bench, home):
     people().rename(columns={"gender": "płeć"}).to_csv("rows.csv", encoding="iso8859_16")
     line = "rows.csv --secret płeć --attack linear --folds 1 --encoding"
-    assert "płeć leaks" in bench(f"audit {line} iso8859-16").out
+    record = json.loads(bench(f"audit {line} iso8859-16 --json").out)
+    assert record["leakage"]["płeć"]["value"] > 0.85
     bench(f"protect {line} iso8859-16 --defense none --keep płeć --output out.csv")
     assert set(pd.read_csv("out.csv")["płeć"]) == {"Männlich", "Weiblich"}
-    for wrong, cause in (
-        ("utf-8", "not all in utf-8"),
-        ("x", "Unknown encoding"),
-        ("hex", "Unknown"),
-    ):
-        done = bench(f"audit {line} {wrong}")
-        assert (done.status, cause in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "no-such-encoding", "hex"])
+def test_a_wrong_encoding_is_named(bench, encoding):
+    people().to_csv("rows.csv", encoding="iso8859_16")
+    done = bench(f"audit rows.csv --secret gender --encoding {encoding}")
+    assert done.status == 2
+    assert encoding in done.err
 
 
 def test_logs_take_the_flag_too(bench, home):

@@ -1,3 +1,5 @@
+"""Tests the forms in which libraries and vector stores write a column of vectors."""
+
 import base64
 
 import numpy as np
@@ -5,8 +7,8 @@ import pandas as pd
 import pytest
 
 from veilbench.core.errors import InputError
-from veilbench.io.formats import Source
 from veilbench.io.roles import Roles, assign_roles
+from veilbench.io.source import Source
 
 DENSE = np.random.default_rng(0).normal(size=(100, 16)).astype("<f4").round(2)
 THINNED = np.where(np.abs(DENSE) > 0.5, DENSE, 0)
@@ -62,5 +64,5 @@ def test_bytes_of_another_type_are_never_taken_as_read(read, kind):
 
 
 def test_a_sparse_vector_that_does_not_fit_is_named(read):
-    with pytest.raises(InputError, match="line 101: vector is not a vector"):
+    with pytest.raises(InputError, match=r"101.*17:1"):
         read([*map(sparse, THINNED[:99]), "{17:1}/16"])

@@ -1,4 +1,4 @@
-"""One table of embeddings and labels, and the many ways to save it."""
+"""Builds small tables for tests, and saves them in every supported format."""
 
 import json
 
@@ -7,6 +7,7 @@ import pandas as pd
 
 
 def people(rows=300, leak=2.0, seed=0):
+    """Returns a table of four features, in which `a` reveals `gender` and `b` reveals `passed`."""
     rng = np.random.default_rng(seed)
     gender, passed = rng.integers(2, size=(2, rows))
     values = rng.normal(size=(rows, 4)) + np.c_[leak * gender, 2 * passed, np.zeros((rows, 2))]
@@ -15,14 +16,17 @@ def people(rows=300, leak=2.0, seed=0):
 
 
 def as_lists(frame):
+    """Replaces the four features by one column of lists."""
     return frame[["gender", "passed"]].assign(vector=frame[list("abcd")].to_numpy().tolist())
 
 
 def messy_csv(frame, path):
-    frame = frame.rename(columns={"gender": " Gender "})
-    frame[" Gender "] = [
-        g.upper() + " " * (n % 2) if n % 3 else g for n, g in enumerate(frame[" Gender "])
-    ]
+    """Saves a European export with a title, blank rows, and labels in mixed case and spacing."""
+    labels = frame.gender.tolist()
+    for row, label in enumerate(labels):
+        if row % 3:
+            labels[row] = f"{label.upper()} " if row % 2 else label.upper()
+    frame = frame.assign(gender=labels).rename(columns={"gender": " Gender "})
     header, *lines = frame.to_csv(sep=";", decimal=",", lineterminator="\n").splitlines()
     title = ["Export of 3 May;;;;;;", ";;;;;;", ""]
     path.write_text("\r\n".join([*title, header, *lines[:9], ";;;;;;", *lines[9:]]), "cp1252")
@@ -85,7 +89,7 @@ SAVERS = {
 
 
 def students(rows=400, seed=0):
-    """A steward's table: `region` tells gender, and `score` the result."""
+    """Returns a table in which `region` reveals `gender`, and `score` reveals `passed`."""
     rng = np.random.default_rng(seed)
     gender, passed = rng.integers(2, size=(2, rows))
     region = np.where(rng.random(rows) < 0.7, 2 * gender + rng.integers(2, size=rows), 4)

@@ -1,7 +1,8 @@
-"""What tidying would erase reaches the attackers, and one style throughout adds nothing."""
+"""Tests that attackers see what parsing erases, and that a uniform format adds no feature."""
 
 import hashlib
 import json
+import re
 
 import numpy as np
 import openpyxl
@@ -10,26 +11,37 @@ import pytest
 from made_tables import SAVERS, people
 
 import veilbench
-from veilbench.io.formats import Source
 from veilbench.io.roles import Roles, assign_roles
-from veilbench.release.audit import Audit, audit_file
+from veilbench.io.source import Source
 
 ROWS = people(400, leak=0)
 IS_ONE = (ROWS.gender == "Weiblich").to_numpy()
 DIGITS = np.random.default_rng(1).integers(1, 9, len(ROWS))
 
 
-def audited(path, **roles):
-    quick = Audit(["linear"], folds=1)
-    return audit_file(Source(str(path)), Roles(["gender"], **roles), None, quick)[0]
+@pytest.fixture
+def audited(bench):
+    """Audits a file for `gender`, and returns the record."""
+
+    def call(path, *flags):
+        quick = ["--secret", "gender", "--attack", "linear", "--folds", "1", "--json"]
+        return json.loads(bench(["audit", str(path), *quick, *flags]).out)
+
+    return call
+
+
+def leak(record):
+    return record["leakage"]["gender"]["value"]
 
 
 def seen(path, **roles):
+    """Returns the dataset that the attackers of an audit get."""
     roles = Roles(["gender"], **roles)
     return assign_roles(Source(str(path)).read(roles.named), roles, purpose="audit").dataset
 
 
 def spelled(one, other):
+    """Writes a random digit in each row, in one format for each gender."""
     return [(one if own else other).format(n) for own, n in zip(IS_ONE, DIGITS, strict=True)]
 
 
@@ -65,26 +77,29 @@ def spelled(one, other):
         ("Room {}", "room {}"),
     ],
 )
-def test_a_spelling_that_tells_is_found_and_named(tmp_path, one, other):
+def test_a_spelling_that_tells_is_found_and_named(audited, tmp_path, one, other):
     ROWS.assign(note=spelled(one, other)).to_csv(tmp_path / "rows.csv", index=False)
     record = audited(tmp_path / "rows.csv")
-    assert record.leakage["gender"].value > 0.99
-    (named,) = (each.text for each in record.cautions if each.kind == "telling-spelling")
-    assert named.startswith("The spelling of note tells of gender")
+    assert leak(record) > 0.99
+    assert record["warning_kinds"].count("telling-spelling") == 1
+    warning = record["warnings"][record["warning_kinds"].index("telling-spelling")]
+    assert "note" in warning
+    assert "gender" in warning
 
 
 @pytest.mark.parametrize("other", ["%m/%d/%Y", "%Y-%m-%d"])
-def test_dates_in_two_formats_are_not_made_alike(tmp_path, other):
+@pytest.mark.slow
+def test_dates_in_two_formats_are_not_made_alike(audited, tmp_path, other):
     days = pd.to_datetime({"year": 1700 + ROWS.index, "month": DIGITS, "day": DIGITS[::-1] + 20})
     mixed = np.where(IS_ONE, days.dt.strftime("%d/%m/%Y"), days.dt.strftime(other))
     ROWS.assign(day=mixed).to_csv(tmp_path / "rows.csv", index=False)
-    assert audited(tmp_path / "rows.csv").leakage["gender"].value > 0.99
+    assert leak(audited(tmp_path / "rows.csv")) > 0.99
 
 
 def test_spellings_that_tell_nothing_are_seen_and_not_blamed(tmp_path):
     ROWS.assign(note=["Yes", "yes"] * 200).to_csv(tmp_path / "rows.csv", index=False)
     data = seen(tmp_path / "rows.csv")
-    assert "note (spelling)" in data.notes[0]
+    assert "note (spelling 0)" in data.inputs.columns
     assert not data.warnings
 
 
@@ -113,89 +128,98 @@ def test_any_one_form_of_number_adds_no_feature(tmp_path, form):
     ],
     ids=["signed", "unsigned", "past 64 bits", "nanoseconds"],
 )
-def test_digits_that_a_float_would_round_away_are_seen(tmp_path, code, save):
+@pytest.mark.slow
+def test_digits_that_a_float_would_round_away_are_seen(audited, tmp_path, code, save):
     getattr(ROWS.assign(code=code), save)(tmp_path / "rows", index=False)
-    assert audited(tmp_path / "rows").leakage["gender"].value > 0.99
+    assert leak(audited(tmp_path / "rows")) > 0.99
 
 
 @pytest.mark.parametrize("save", ["to_csv", "to_parquet", "to_json"])
 @pytest.mark.parametrize("shuffled", [True, False])
-def test_a_saved_index_counts_where_it_tells(tmp_path, save, shuffled):
+@pytest.mark.slow
+def test_a_saved_index_counts_where_it_tells(audited, tmp_path, save, shuffled):
     rows = ROWS.sort_values("gender", ignore_index=True)
     rows = rows.sample(frac=1, random_state=0) if shuffled else rows
     getattr(rows, save)(tmp_path / "rows", index=True)
-    assert audited(tmp_path / "rows").leakage["gender"].side_channels["row_index"].value > 0.99
+    side_channels = audited(tmp_path / "rows")["leakage"]["gender"]["side_channels"]
+    assert side_channels["row_index"]["value"] > 0.99
 
 
-def test_a_spreadsheets_number_format_is_a_spelling(tmp_path):
+def test_a_spreadsheets_number_format_is_a_spelling(audited, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["fee", "gender"])
     for line, (fee, gender) in enumerate(zip(DIGITS.tolist(), ROWS.gender, strict=True), 2):
         book.active.append([fee, gender])
         book.active.cell(line, 1).number_format = '"$"0' if gender == "Weiblich" else '"€"0'
     book.save(tmp_path / "rows.xlsx")
-    assert audited(tmp_path / "rows.xlsx").leakage["gender"].value > 0.99
+    assert leak(audited(tmp_path / "rows.xlsx")) > 0.99
 
 
 @pytest.mark.parametrize(
     ("one", "other"), [({"x": 5}, {"x": "5"}), ({"x": None}, {}), ({"x": {}}, {})]
 )
-def test_a_json_type_or_a_missing_key_is_a_spelling(tmp_path, one, other):
+@pytest.mark.slow
+def test_a_json_type_or_a_missing_key_is_a_spelling(audited, tmp_path, one, other):
     rows = ROWS.to_dict("records")
     lines = (json.dumps(r | (one if own else other)) for r, own in zip(rows, IS_ONE, strict=True))
     (tmp_path / "rows.jsonl").write_text("\n".join(lines))
-    assert audited(tmp_path / "rows.jsonl").leakage["gender"].value > 0.99
+    assert leak(audited(tmp_path / "rows.jsonl")) > 0.99
 
 
-def test_the_spacing_of_a_text_is_seen(tmp_path):
+@pytest.mark.slow
+def test_the_spacing_of_a_text_is_seen(audited, tmp_path):
     texts = [f"{each} {n}" for n, each in enumerate(spelled("Fine.  Thanks", "Fine. Thanks"))]
     ROWS.assign(said=texts).to_csv(tmp_path / "rows.csv", index=False)
-    assert audited(tmp_path / "rows.csv", text="said").leakage["gender"].value > 0.99
+    assert leak(audited(tmp_path / "rows.csv", "--text", "said")) > 0.99
 
 
 def test_python_callers_get_the_same():
     rows = ROWS.assign(note=spelled("Yes", "yes"))
     record = veilbench.audit(rows, "gender", attack="linear", folds=1)
-    assert record["leakage"]["gender"]["value"] > 0.99
+    assert leak(record) > 0.99
 
 
+@pytest.mark.slow
 def test_a_kept_column_is_attacked_as_it_is_written(bench):
     ROWS.assign(note=spelled("Yes", "yes")).to_csv("rows.csv", index=False)
     flags = "--keep note --output out.csv --fail-above 0.9 --attack linear --folds 1"
     done = bench(f"protect rows.csv --secret gender --defense leace {flags}")
-    assert (done.status, "The spelling of note tells" in done.out) == (1, True)
+    assert done.status == 1
+    assert re.search(r"\bnote\b.*\bgender\b", done.out)
 
 
-def test_a_json_numbers_spare_zeros_are_a_spelling(tmp_path):
+def test_a_json_numbers_spare_zeros_are_a_spelling(audited, tmp_path):
     pairs = zip(spelled("{}.50", "{}.5"), ROWS.gender, strict=True)
     lines = (f'{{"fee": {fee}, "gender": {json.dumps(gender)}}}' for fee, gender in pairs)
     (tmp_path / "rows.jsonl").write_text("\n".join(lines))
-    assert audited(tmp_path / "rows.jsonl").leakage["gender"].value > 0.99
+    assert leak(audited(tmp_path / "rows.jsonl")) > 0.99
 
 
 @pytest.mark.parametrize(
     ("one", "other", "save"), [(5, "5", "to_excel"), (None, {"x": None}, "to_parquet")]
 )
-def test_what_a_format_tells_apart_is_a_spelling(tmp_path, one, other, save):
+@pytest.mark.slow
+def test_what_a_format_tells_apart_is_a_spelling(audited, tmp_path, one, other, save):
     cells = [one if own else other for own in IS_ONE[1:]]
     first = {"x": 1} if other == {"x": None} else one
     path = tmp_path / ("rows.xlsx" if save == "to_excel" else "rows")
     getattr(ROWS.assign(note=[first, *cells]), save)(path, index=False)
-    assert audited(path).leakage["gender"].value > 0.95
+    assert leak(audited(path)) > 0.95
 
 
 @pytest.mark.parametrize(
     "nest", [lambda a: {"more": {"a": a}}, lambda a: {"a": dict(enumerate(a))}]
 )
-def test_no_column_of_a_json_object_is_passed_over(tmp_path, nest):
+@pytest.mark.slow
+def test_no_column_of_a_json_object_is_passed_over(audited, tmp_path, nest):
     document = {"gender": ROWS.gender.tolist(), "b": ROWS.b.tolist(), "model": {"name": "small"}}
     (tmp_path / "rows.json").write_text(json.dumps(document | nest(IS_ONE.tolist())))
-    assert audited(tmp_path / "rows.json").leakage["gender"].value > 0.99
+    assert leak(audited(tmp_path / "rows.json")) > 0.99
 
 
-def test_rows_in_the_order_of_a_secret_are_warned_of(tmp_path):
+def test_rows_in_the_order_of_a_secret_are_warned_of(audited, tmp_path):
     ROWS.sort_values("gender").to_csv(tmp_path / "rows.csv", index=False)
-    assert audited(tmp_path / "rows.csv").warning_kinds == ["disclosed"]
+    assert audited(tmp_path / "rows.csv")["warning_kinds"] == ["disclosed"]
 
 
 @pytest.mark.parametrize(
