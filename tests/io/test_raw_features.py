@@ -45,46 +45,56 @@ def spelled(one, other):
     return [(one if own else other).format(n) for own, n in zip(IS_ONE, DIGITS, strict=True)]
 
 
-@pytest.mark.parametrize(
-    ("one", "other"),
-    [
-        ("${}.00", "£{}.00"),
-        ("{} €", "€{}"),
-        ("{}%", "{}"),
-        ("{}.0", "{}"),
-        ("{}.50", "{}.5"),
-        ("0.{}", ".{}"),
-        ("0{}", "{}"),
-        ("+{}", "{}"),
-        ("-{}", "−{}"),
-        ("{}000.5", "{},000.5"),
-        ("{}e3", "{}000"),
-        ("{} ", "{}"),
-        ("{} ", " {}"),
-        ("{}e+05", "{}e5"),
-        ("[{}.5, 2.5]", "[{}.5,2.5]"),
-        ("[{}.0, 2.0]", "[{}, 2]"),
-        ("2024-05-0{}T10:00:00.000Z", "2024-05-0{}T10:00:00Z"),
-        ("2024-05-0{}T10:00:00+02:00", "2024-05-0{}T08:00:00Z"),
-        ("2024-05-0{}T10:00", "2024-05-0{} 10:00"),
-        ("0{}/25/2024", "{}/25/2024"),
-        ("2{} May 2024", "2{} MAY 2024"),
-        ("N/A", "null"),
-        ("NA", ""),
-        ("Yes", "YES"),
-        ("true", "True"),
-        ("true", "1"),
-        ("Room {}", "room {}"),
-    ],
-)
-def test_a_spelling_that_tells_is_found_and_named(audited, tmp_path, one, other):
+# Pairs of formats that parse to the same values.
+FORMATS = [
+    ("${}.00", "£{}.00"),
+    ("{} €", "€{}"),
+    ("{}%", "{}"),
+    ("{}.0", "{}"),
+    ("{}.50", "{}.5"),
+    ("0.{}", ".{}"),
+    ("0{}", "{}"),
+    ("+{}", "{}"),
+    ("-{}", "−{}"),
+    ("{}000.5", "{},000.5"),
+    ("{}e3", "{}000"),
+    ("{} ", "{}"),
+    ("{} ", " {}"),
+    ("{}e+05", "{}e5"),
+    ("[{}.5, 2.5]", "[{}.5,2.5]"),
+    ("[{}.0, 2.0]", "[{}, 2]"),
+    ("2024-05-0{}T10:00:00.000Z", "2024-05-0{}T10:00:00Z"),
+    ("2024-05-0{}T10:00:00+02:00", "2024-05-0{}T08:00:00Z"),
+    ("2024-05-0{}T10:00", "2024-05-0{} 10:00"),
+    ("0{}/25/2024", "{}/25/2024"),
+    ("2{} May 2024", "2{} MAY 2024"),
+    ("N/A", "null"),
+    ("NA", ""),
+    ("Yes", "YES"),
+    ("true", "True"),
+    ("true", "1"),
+    ("Room {}", "room {}"),
+]
+
+
+@pytest.mark.parametrize(("one", "other"), FORMATS)
+def test_a_format_that_reveals_the_secret_is_a_feature_and_is_named(tmp_path, one, other):
+    ROWS.assign(note=spelled(one, other)).to_csv(tmp_path / "rows.csv", index=False)
+    data = seen(tmp_path / "rows.csv")
+    matches = np.mean(data.inputs.values == IS_ONE[:, None], axis=0)
+    assert {0, 1} & set(matches[np.isin(data.inputs.values, (0, 1)).all(axis=0)])
+    (warning,) = (each.text for each in data.warnings if each.kind == "telling-spelling")
+    assert "note" in warning
+    assert "gender" in warning
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("one", "other"), FORMATS)
+def test_an_audit_finds_a_leak_through_formatting(audited, tmp_path, one, other):
     ROWS.assign(note=spelled(one, other)).to_csv(tmp_path / "rows.csv", index=False)
     record = audited(tmp_path / "rows.csv")
     assert leak(record) > 0.99
-    assert record["warning_kinds"].count("telling-spelling") == 1
-    warning = record["warnings"][record["warning_kinds"].index("telling-spelling")]
-    assert "note" in warning
-    assert "gender" in warning
+    assert "telling-spelling" in record["warning_kinds"]
 
 
 @pytest.mark.parametrize("other", ["%m/%d/%Y", "%Y-%m-%d"])
