@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from made_logs import edx_line, extra_tables, lines_of
 
-from veilbench.datasets import imported
 from veilbench.datasets.courses.simulator import simulate_course
+from veilbench.datasets.imported import course_path, load_course
 
 FIXTURE = Path(__file__).parent.parent / "fixtures/imported-format-1.safetensors"
 IMPORT = "data import log --format edx --name course"
@@ -33,7 +33,7 @@ def test_an_import_runs_as_features_and_as_events(bench, history, home):
     assert table["leakage"]["student"]["low"] > table["leakage"]["student"]["chance"]
     again = RUN.replace("course", "mooc-all --set source=features.csv")
     assert json.loads(bench(again).out)["dataset"]["sha256"] == table["dataset"]["sha256"]
-    for path in (imported.path_of("course"), home / "features.csv"):
+    for path in (course_path("course"), home / "features.csv"):
         assert b"learner-" not in path.read_bytes()
         assert b"192.0.2" not in path.read_bytes()
 
@@ -62,7 +62,7 @@ def test_a_log_without_answers_serves_for_re_identification(bench, history):
 def test_a_failed_import_leaves_the_earlier_dataset_whole(bench, history, home, line, cause):
     (home / "empty").touch()
     bench(f"{IMPORT} --problems problems.csv")
-    before = imported.path_of("course").read_bytes()
+    before = course_path("course").read_bytes()
     done = bench(line)
     assert (done.status, done.out) == (2, "")
     assert cause in done.err
@@ -76,7 +76,7 @@ def test_a_videos_name_stays_text_in_the_feature_table(bench, home):
 
 
 def test_format_1_opens_whole():
-    course = imported.load(FIXTURE)
+    course = load_course(FIXTURE)
     assert (course.student.tolist(), course.correct.tolist()) == ([0, 1], [1, 0])
     assert course.clicks.tokens.tolist() == [0, 1, 0, 1, 2]
     np.testing.assert_allclose(course.clicks.values[-1], [1_600_000_025, 0.5, 16 / 300, 0, 2])
@@ -84,7 +84,7 @@ def test_format_1_opens_whole():
 
 
 def test_a_damaged_or_newer_import_is_named(bench, home):
-    path = imported.path_of("course")
+    path = course_path("course")
     path.parent.mkdir(parents=True)
     content = Path(shutil.copy(FIXTURE, path)).read_bytes()
     path.write_bytes(content[:-20])

@@ -152,7 +152,7 @@ ZHANG_FOLDER = {
 )
 def test_all_of_zhangs_files_are_read_unless_the_prepared_one_is_there(home, monkeypatch, files):
     monkeypatch.setattr(news, "people_named", lambda texts, *_: [{"a", "b"}] * len(texts))
-    monkeypatch.setattr(news, "SET_ASIDE_ONE_IN", 1)
+    monkeypatch.setattr(news, "HOLDOUT_ONE_IN", 1)
     write(home / "data/ag-news", files)
     for source in ("", "data/ag-news"):
         with pytest.raises(InputError, match=r"Dropped: 3: set aside to define the labels\.$"):

@@ -249,8 +249,8 @@ def test_real_corpora_account_for_every_row_and_keep_twins_in_a_fold(real, name,
 
 
 def test_no_real_blog_post_is_lost():
-    if (path := blog.Blog.locate()) is None:
+    if not blog.Blog.is_present():
         pytest.skip("needs the real data of blog: set VEILBENCH_DATA")
-    corpus = blog.read_posts(path)
+    corpus = blog.read_posts(*blog.Blog.located())
     assert (len(corpus.rows), corpus.dropped) == (100_193 - 8, {"no text": 8})
     assert len(set(corpus.column("author"))) == 19_319

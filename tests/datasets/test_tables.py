@@ -157,8 +157,9 @@ def test_the_real_tables(name, rows, rarer_shares, columns):
 
 def test_the_start_of_the_real_diabetes_table(tmp_path):
     """Reading all of it would take a quarter of a minute."""
-    if (folder := catalog.dataset("diabetes").locate()) is None:
+    if not catalog.dataset("diabetes").is_present():
         pytest.skip("needs the real data of diabetes: set VEILBENCH_DATA")
+    (folder,) = catalog.dataset("diabetes").located()
     for name, stream in members(folder, lambda each: each.name == "diabetic_data.csv"):
         stays = pd.read_csv(decoded(stream, name), nrows=3000, dtype=str, keep_default_na=False)
     stays.to_csv(tmp_path / "start.csv", index=False)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from veilbench.datasets.courses.clicks import Click, at_end
 from veilbench.datasets.courses.course import Viewing
-from veilbench.datasets.courses.logs.importing import import_logs
+from veilbench.datasets.courses.importing import import_logs
 
 START = 1_600_000_000
 VIDEO = "https://w3id.org/xapi/video"

@@ -1,4 +1,4 @@
-"""`bench data list`, `fetch` and `import`."""
+"""The commands `bench data list`, `bench data fetch` and `bench data import`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,9 +14,10 @@ from veilbench.io.writing import check_output
 from veilbench.report.terminal import plain, table
 
 if TYPE_CHECKING:
-    from veilbench.datasets.courses.logs.importing import ImportedLogs
+    from veilbench.datasets.courses.importing import ImportResult
+    from veilbench.io.downloads import Download
 
-MIRROR = "Download from here instead: a file, a zip, or a folder/. Hashes are still checked."
+MIRROR_HELP = "Download from here instead: a file, a zip, or a folder/. Hashes are still checked."
 
 app = Typer(help="List, fetch and import datasets.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -35,33 +36,48 @@ def list_datasets() -> None:
 @app.command()
 def fetch(
     name: str,
-    mirror: Annotated[
-        str | None,
-        Option(metavar="URL", help=MIRROR),
-    ] = None,
+    mirror: Annotated[str | None, Option(metavar="URL", help=MIRROR_HELP)] = None,
 ) -> None:
     """Show a dataset's terms, download it, and check its hash."""
     from veilbench.runner import catalog
 
     loader = catalog.dataset(name)
-    if not (downloads := loader.downloads()) and loader.is_present():
-        return show(plain(f"There is nothing to fetch: {name} is {loader.state()}."))
+    downloads = loader.downloads()
+    if not downloads and loader.is_present():
+        show(plain(f"There is nothing to fetch: {name} is {loader.state()}."))
+        return
     notice(f"Origin: {loader.origin}\nTerms: {loader.terms}")
     if not downloads:
         raise InputError(f"{name} has no pinned download, and is {loader.state()}")
-    if all((path := locate([each.path])) and each.is_genuine(path) for each in downloads):
-        return show(plain(f"{name} is already at {loader.located()[0]}, and its hash is right."))
+    if all(map(_is_already_present, downloads)):
+        show(plain(f"{name} is already at {loader.located()[0]}, and its hash is right."))
+        return
     for download in downloads:
         saved = cache_folder() / download.path
         if not (saved.is_file() and download.is_genuine(saved)):
-            download.fetch([mirror + saved.name * mirror.endswith("/")] if mirror else ())
+            download.fetch(_mirror_urls(mirror, saved.name))
         show(plain(f"Saved {saved}; its hash is right."))
-    if not saved.is_relative_to(used := loader.located()[0]):
-        notice(f"Runs will still read {used}, another copy. Move it away to use this one.")
+    # A copy in the data folder takes precedence over the one in the cache.
+    in_use = loader.located()[0]
+    if not saved.is_relative_to(in_use):
+        notice(f"Runs will still read {in_use}, another copy. Move it away to use this one.")
 
 
-def _file(holds: str) -> Any:
-    return Option(metavar="FILE", help=f"A table: {holds}.")
+def _is_already_present(download: "Download") -> bool:
+    """Returns whether the copy that a run would read exists and has the pinned hash."""
+    path = locate([download.path])
+    return path is not None and download.is_genuine(path)
+
+
+def _mirror_urls(mirror: str | None, file_name: str) -> list[str]:
+    """Returns the file's URL at the mirror, if any. A mirror that ends in a slash is a folder."""
+    if not mirror:
+        return []
+    return [mirror + file_name] if mirror.endswith("/") else [mirror]
+
+
+def _table_option(columns: str) -> Any:
+    return Option(metavar="FILE", help=f"A table: {columns}.")
 
 
 @app.command("import")
@@ -71,27 +87,31 @@ def import_course(
     ],
     log_format: Annotated[str, Option("--format", metavar="events|edx|coursera|xapi")],
     name: Annotated[str, Option("--name", metavar="NAME", help="For `bench run --dataset`.")],
-    answers: Annotated[Path | None, _file("learner, video or problem, time, correct")] = None,
-    problems: Annotated[Path | None, _file("problem, video")] = None,
-    videos: Annotated[Path | None, _file("video, length in seconds")] = None,
+    answers: Annotated[
+        Path | None, _table_option("learner, video or problem, time, correct")
+    ] = None,
+    problems: Annotated[Path | None, _table_option("problem, video")] = None,
+    videos: Annotated[Path | None, _table_option("video, length in seconds")] = None,
     encoding: options.Encoding = None,
     output: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Also write the nine features here.")
     ] = None,
 ) -> None:
     """Turn a course's video logs into a named dataset."""
-    from veilbench.datasets import imported
-    from veilbench.datasets.courses.logs.importing import import_logs
+    from veilbench.datasets.courses.importing import import_logs
+    from veilbench.datasets.imported import course_path, save_course
     from veilbench.runner import catalog
 
-    if not (target := imported.path_of(name)).exists() and name in catalog.built_in_datasets():
+    target = course_path(name)
+    # An earlier import keeps its name, even if a built-in dataset has since been given the same.
+    if not target.exists() and name in catalog.built_in_datasets():
         raise InputError(f"{name} is a built-in dataset. Choose another --name.")
     if output:
         check_output(output, [*files, answers, problems, videos])
     with progress() as stages:
-        found = import_logs(files, log_format, answers, problems, videos, stages, encoding)
-    imported.save(name, found, output)
-    _show_import(found)
+        result = import_logs(files, log_format, answers, problems, videos, stages, encoding)
+    save_course(name, result, output)
+    _show_import(result)
     if output:
         notice(f"Features: {output}")
     notice(
@@ -100,9 +120,10 @@ def import_course(
     )
 
 
-def _show_import(found: "ImportedLogs") -> None:
-    show(plain(f"Read {count(found.lines, 'line')}.", "bold"), plain(found.summary()))
-    if found.skipped:
-        rows = [(f"{lines:,}", why, first) for why, (lines, first) in found.skipped.items()]
+def _show_import(result: "ImportResult") -> None:
+    show(plain(f"Read {count(result.lines, 'line')}.", "bold"), plain(result.summary()))
+    if result.skipped:
+        rows = [(f"{lines:,}", why, first) for why, (lines, first) in result.skipped.items()]
         show("", table(("Skipped", "Reason", "First at"), rows))
-    show(*(plain(f"Warning: {warning}", "yellow") for warning in found.warnings))
+    for warning in result.warnings:
+        show(plain(f"Warning: {warning}", "yellow"))

@@ -1,4 +1,4 @@
-"""The Blog Authorship Corpus, with topics from a topic model."""
+"""The Blog Authorship Corpus, with topic labels from a topic model."""
 
 import html
 import re
@@ -6,10 +6,11 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from veilbench.core.errors import InputError
-from veilbench.datasets.corpus import Corpus, CorpusFromFiles, Demographic
+from veilbench.datasets.corpus import Corpus, CorpusLoader, DemographicLoader
 from veilbench.datasets.loader import LoadOptions
 from veilbench.io.archives import plain_path, text_members
 from veilbench.io.text import whole
@@ -17,15 +18,17 @@ from veilbench.stats.arrays import Floats
 from veilbench.stats.rng import stream
 
 TOPICS = 10
+# Coavoux et al. keep a post only if its top topic has more than this share of it.
 PAPERS_SHARE = 0.8
-BETWEEN = "in their twenties"
-MOST_MODELLED_POSTS = 20_000
+TWENTIES = "in their twenties"
+MAX_TOPIC_MODEL_POSTS = 20_000
 
-_AUTHOR = re.compile(r"([^.]+)\.(female|male)\.(\d{1,3})\.", re.IGNORECASE)
+_FILE_NAME = re.compile(r"(?P<id>[^.]+)\.(?P<gender>female|male)\.(?P<age>\d{1,3})\.", re.I)
+_POST_START = re.compile(r"<post\s*>", re.IGNORECASE)
 _POST_END = re.compile(r"</post\s*>|<date>|</blog>", re.IGNORECASE)
 
 
-class Blog(Demographic, CorpusFromFiles):
+class Blog(DemographicLoader, CorpusLoader):
     """Blog posts by teenagers and by people of 30 and over, in ten topics that a model found."""
 
     name = "blog"
@@ -39,20 +42,23 @@ class Blog(Demographic, CorpusFromFiles):
 
     @property
     def changed_settings(self) -> dict[str, Any]:
-        """Stored records that name no share are of the paper's, so any other is always named."""
-        others = {k: v for k, v in super().changed_settings.items() if k != "topic_share"}
-        return others | (
-            {} if self.topic_share == PAPERS_SHARE else {"topic_share": self.topic_share}
-        )
+        # Stored records without `topic_share` used the paper's value. So that value is left out,
+        # and every other value is stored, including the default.
+        settings = super().changed_settings
+        settings.pop("topic_share", None)
+        if self.topic_share != PAPERS_SHARE:
+            settings["topic_share"] = self.topic_share
+        return settings
 
     def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
         corpus = read_posts(*paths)
         corpus.check_not_empty(self.name)
-        # The paper drops these authors, so they can define the topics without being scored.
-        modelled = [row["text"] for row in corpus.rows if row["age"] == BETWEEN]
-        corpus.keep((age != BETWEEN for age in corpus.column("age")), "aged 20 to 29")
+        # The paper drops authors in their twenties, so their posts can train the topic model
+        # without ever being scored.
+        training_texts = [row["text"] for row in corpus.rows if row["age"] == TWENTIES]
+        corpus.keep((age != TWENTIES for age in corpus.column("age")), "aged 20 to 29")
         corpus.check_not_empty(self.name)
-        shares = _topic_shares(modelled, corpus.column("text"))
+        shares = _topic_shares(training_texts, corpus.column("text"))
         for row, topic in zip(corpus.rows, shares.argmax(axis=1).tolist(), strict=True):
             row["topic"] = topic
         corpus.keep(shares.max(axis=1) > self.topic_share, f"no topic over {self.topic_share:g}")
@@ -65,48 +71,63 @@ class Blog(Demographic, CorpusFromFiles):
 
 
 def read_posts(*paths: Path) -> Corpus:
-    """By pattern, because most of the files are not well-formed XML."""
+    """Reads every post, with the author, gender and age that its file's name gives.
+
+    Regular expressions find the posts, because most of the files are not well-formed XML.
+    """
     corpus = Corpus()
-    members = text_members(paths, (".xml",))
-    # A set, since an archive may lie beside its unpacked copy.
-    for name, content in sorted({(plain_path(n).name, whole(s, n)) for n, s in members}):
-        author = _AUTHOR.match(name)
-        for piece in re.split(r"<post\s*>", content, flags=re.IGNORECASE)[1:]:
+    # The set removes the duplicates that arise when an archive lies beside its unpacked copy.
+    files = {
+        (plain_path(name).name, whole(file, name)) for name, file in text_members(paths, (".xml",))
+    }
+    for name, content in sorted(files):
+        author = _FILE_NAME.match(name)
+        for post in _POST_START.split(content)[1:]:
             if author is None:
                 corpus.dropped["a file not named id.gender.age.industry.sign.xml"] += 1
                 continue
-            age = int(author[3])
             corpus.add(
-                html.unescape(_POST_END.split(piece, maxsplit=1)[0]),
-                author=author[1],
-                gender=author[2].lower(),
-                age="younger" if age < 20 else "older" if age >= 30 else BETWEEN,
+                html.unescape(_POST_END.split(post, maxsplit=1)[0]),
+                author=author["id"],
+                gender=author["gender"].lower(),
+                age=_age_group(int(author["age"])),
             )
     return corpus
 
 
-def _topic_shares(modelled: list[str], texts: list[str]) -> Floats:
+def _age_group(age: int) -> str:
+    if age < 20:
+        return "younger"
+    return TWENTIES if age < 30 else "older"
+
+
+def _topic_shares(training_texts: list[str], texts: list[str]) -> Floats:
+    """Fits LDA on a sample of `training_texts`, and returns each topic's share of each text."""
     from sklearn.decomposition import LatentDirichletAllocation
     from sklearn.feature_extraction.text import CountVectorizer
 
-    chosen = stream("blog topics").permutation(len(modelled))[:MOST_MODELLED_POSTS]
-    counter = CountVectorizer(stop_words="english", min_df=2, max_df=0.1, max_features=10_000)
+    sample = stream("blog topics").permutation(len(training_texts))[:MAX_TOPIC_MODEL_POSTS]
+    vectorizer = CountVectorizer(stop_words="english", min_df=2, max_df=0.1, max_features=10_000)
     try:
-        counts = counter.fit_transform([modelled[post] for post in chosen])
+        counts = vectorizer.fit_transform([training_texts[index] for index in sample])
     except ValueError:
         raise InputError(
-            f"{len(modelled)} posts by people aged 20 to 29 are too few for topics."
+            f"{len(training_texts)} posts by people aged 20 to 29 are too few for topics."
         ) from None
-    # A sparse prior, since each post is labelled with one topic.
+    # The prior is sparse because each post is labelled with one topic.
     model = LatentDirichletAllocation(TOPICS, doc_topic_prior=0.01, random_state=0).fit(counts)
-    shares: Floats = model.transform(counter.transform(texts))
+    shares: Floats = model.transform(vectorizer.transform(texts))
     return shares
 
 
 def _balance(corpus: Corpus) -> None:
+    """Downsamples each combination of gender and age to the size of the smallest."""
     groups = defaultdict(list)
-    for number in stream("blog balance").permutation(len(corpus.rows)).tolist():
-        groups[corpus.rows[number]["gender"], corpus.rows[number]["age"]].append(number)
+    for index in stream("blog balance").permutation(len(corpus.rows)).tolist():
+        row = corpus.rows[index]
+        groups[row["gender"], row["age"]].append(index)
     smallest = min(map(len, groups.values()), default=0)
-    kept = {number for group in groups.values() for number in group[:smallest]}
-    corpus.keep((n in kept for n in range(len(corpus.rows))), "to balance gender and age")
+    kept = np.zeros(len(corpus.rows), bool)
+    for group in groups.values():
+        kept[group[:smallest]] = True
+    corpus.keep(kept, "to balance gender and age")

@@ -1,4 +1,4 @@
-"""Tables that need no code: those in descriptions/, and a user's own FILE.toml."""
+"""Tables that a TOML description defines: those in descriptions/, and a user's own FILE.toml."""
 
 import re
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
-from veilbench.datasets.loader import FromFiles, LoadOptions
+from veilbench.datasets.loader import FileLoader, LoadOptions
 from veilbench.io.archives import files_in
 from veilbench.io.description import Description, parse_description
 from veilbench.io.downloads import Download
@@ -18,14 +18,16 @@ from veilbench.io.text import read_text
 if TYPE_CHECKING:
     from veilbench.io.roles import AssignedTable
 
-BUILT_IN = Path(__file__).parent / "descriptions"
-MOST_DOWNLOAD_BYTES = 50_000_000
-_FLAG = re.compile(r"--(person|features|text|sheet|encoding|bins)\b( COLUMN| 0)?")
+DESCRIPTIONS_FOLDER = Path(__file__).parent / "descriptions"
+MAX_DOWNLOAD_BYTES = 50_000_000
+_AUDIT_FLAG = re.compile(r"--(person|features|text|sheet|encoding|bins)\b( COLUMN| 0)?")
 
 
-class Described(FromFiles):
+class Described(FileLoader):
+    """Loads a table as its description says. Each description gets a subclass of its own."""
+
     description: ClassVar[Description]
-    # The folder of a user's description. A built-in's files are under the data folder.
+    # The folder that holds a user's description, or None for a built-in one.
     folder: ClassVar[Path | None] = None
 
     @property
@@ -34,21 +36,27 @@ class Described(FromFiles):
 
     @classmethod
     def downloads(cls) -> tuple[Download, ...]:
-        """A user's description may come from anyone, so it cannot write to the cache."""
-        copies = {} if cls.folder else cls.description.download
+        # A user's description may come from anyone, so it must not write to the cache.
+        if cls.folder:
+            return ()
         return tuple(
-            Download(f"{cls.patterns[0]}/{name}", tuple(c.urls), (c.sha256,), MOST_DOWNLOAD_BYTES)
-            for name, c in copies.items()
+            Download(
+                f"{cls.patterns[0]}/{name}", tuple(copy.urls), (copy.sha256,), MAX_DOWNLOAD_BYTES
+            )
+            for name, copy in cls.description.download.items()
         )
 
     @classmethod
     def located(cls) -> list[Path]:
-        if not (source := cls.description.source):
-            return [cls.folder] if cls.folder else []
-        folders = filter(None, (cls.folder, data_folder(), cache_folder()))
-        places = (folder / Path(source).expanduser() for folder in folders)
-        # A download that failed leaves an empty folder.
-        return [place for place in places if place.exists() and files_in(place)][:1]
+        own_folder = [cls.folder] if cls.folder else []
+        if not cls.description.source:
+            return own_folder
+        for folder in (*own_folder, data_folder(), cache_folder()):
+            path = folder / Path(cls.description.source).expanduser()
+            # A failed download leaves an empty folder, which does not count.
+            if path.exists() and files_in(path):
+                return [path]
+        return []
 
     @classmethod
     def how_to_get(cls) -> str:
@@ -57,21 +65,26 @@ class Described(FromFiles):
         return f"Put it at {cls.folder / cls.patterns[0]}, or add --set source=PATH."
 
     def assigned(self) -> "AssignedTable":
+        """Reads the files, and gives each column the role that the description states."""
         from veilbench.io.described import assign_described
         from veilbench.io.gathering import frames_at_paths, frames_in_source
         from veilbench.io.stacking import stacked
 
-        (path,), description = self.paths(), self.description
+        (path,) = self.paths()
+        description = self.description
         gather = frames_in_source if self.source or description.source else frames_at_paths
         try:
             assigned = assign_described(stacked(self.name, gather(description, path)), description)
         except InputError as error:
-            raise InputError(_with_keys(str(error))) from None
+            raise InputError(_flags_to_keys(str(error))) from None
         dataset = replace(
             assigned.dataset,
             name=self.name,
-            notes=tuple(map(_with_keys, assigned.dataset.notes)),
-            warnings=tuple(w._replace(text=_with_keys(w.text)) for w in assigned.dataset.warnings),
+            notes=tuple(map(_flags_to_keys, assigned.dataset.notes)),
+            warnings=tuple(
+                warning._replace(text=_flags_to_keys(warning.text))
+                for warning in assigned.dataset.warnings
+            ),
         )
         return replace(assigned, dataset=dataset)
 
@@ -80,32 +93,44 @@ class Described(FromFiles):
         return self.assigned().dataset
 
 
-def _with_keys(message: str) -> str:
-    """The readers' advice names flags of `bench audit`, each of which is a key here."""
+def _flags_to_keys(message: str) -> str:
+    """Rewrites advice that names flags of `bench audit` to name the description's keys instead."""
+
+    def as_key(flag: re.Match[str]) -> str:
+        return f"`{flag[1]} = 0`" if flag[2] == " 0" else f"`{flag[1]}`"
+
     message = message.replace("`audit`, `protect` or `data import`", "the description")
-    return _FLAG.sub(lambda flag: f"`{flag[1]}{' = 0' * (flag[2] == ' 0')}`", message)
+    return _AUDIT_FLAG.sub(as_key, message)
 
 
 def is_description(name: object) -> bool:
+    """Returns whether a dataset's name is the path of a description."""
     return isinstance(name, str) and name.lower().endswith(".toml")
 
 
 def users_table(path: Path) -> type[Described]:
-    """Its name keeps the suffix, which no built-in's has, so that they never share a board."""
+    """Returns the loader class for a user's description.
+
+    Its name keeps the suffix .toml, so it never shares a leaderboard with a built-in dataset.
+    """
     path = path.expanduser()
-    return _loader(path.name, read_text(path), path, path.absolute().parent)
+    return _loader_class(path.name, read_text(path), path, path.absolute().parent)
 
 
 def built_in_tables() -> dict[str, type[Described]]:
-    paths = sorted(BUILT_IN.glob("*.toml"))
-    return {path.stem: _loader(path.stem, path.read_text("utf-8"), path, None) for path in paths}
+    """Returns the loader class of each built-in description, by name."""
+    return {
+        path.stem: _loader_class(path.stem, path.read_text("utf-8"), path, None)
+        for path in sorted(DESCRIPTIONS_FOLDER.glob("*.toml"))
+    }
 
 
-# By the text, so that an edit is seen at once and all the cells of a sweep share one class.
+# The text is part of the cache key, so an edit takes effect at once, while all the runs of a
+# sweep share one class.
 @lru_cache(maxsize=1000)
-def _loader(name: str, text: str, path: Path, folder: Path | None) -> type[Described]:
+def _loader_class(name: str, text: str, path: Path, folder: Path | None) -> type[Described]:
     description = parse_description(text, path)
-    body: dict[str, Any] = {
+    attributes: dict[str, Any] = {
         "__doc__": description.summary,
         "__module__": __name__,
         "name": name,
@@ -115,4 +140,4 @@ def _loader(name: str, text: str, path: Path, folder: Path | None) -> type[Descr
         "description": description,
         "folder": folder,
     }
-    return type("Described", (Described,), body)
+    return type(Described.__name__, (Described,), attributes)

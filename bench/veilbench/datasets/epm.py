@@ -2,7 +2,6 @@
 
 import io
 import re
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
 
@@ -13,26 +12,34 @@ from veilbench.core.errors import InputError
 from veilbench.core.inputs import Events, Steps, Table
 from veilbench.core.secrets import Identity
 from veilbench.core.target import Task
-from veilbench.datasets.bundle import TEXT_SUFFIXES, Bundle, text_columns
-from veilbench.datasets.courses.ids import plain_id
-from veilbench.datasets.loader import FromFiles, LoadOptions
-from veilbench.datasets.viewings import EventsOrFeatures
+from veilbench.datasets.loader import EventsOrFeatures, FileLoader, LoadOptions
+from veilbench.datasets.table_files import TEXT_SUFFIXES, TableFiles, normalise_id, rows_to_columns
 from veilbench.io.delimited import TextColumns, likely_separator, records
 from veilbench.stats.arrays import Floats, Ints, number_by_appearance
 
-# Lab session 1 has no grades, and in 5 the median is the top grade.
+# Lab session 1 has no grades. In session 5 the median is the top grade, so nobody is above it.
 GRADED_SESSIONS = (2, 3, 4, 6)
-KEYS = ("session", "student_id", "exercise", "activity", "start_time", "end_time")
-# idle_time is left out: it is corrupt.
-COUNTS = (
-    *("mouse_wheel", "mouse_wheel_click", "mouse_click_left", "mouse_click_right"),
-    *("mouse_movement", "keystroke"),
+KEY_COLUMNS = ("session", "student_id", "exercise", "activity", "start_time", "end_time")
+COUNT_COLUMNS = (
+    "mouse_wheel",
+    "mouse_wheel_click",
+    "mouse_click_left",
+    "mouse_click_right",
+    "mouse_movement",
+    "keystroke",
 )
-LOG_COLUMNS = (*KEYS, "idle_time", *COUNTS)
+# The values of idle_time are corrupt, so that column is never used.
+LOG_COLUMNS = (*KEY_COLUMNS, "idle_time", *COUNT_COLUMNS)
+# The log gives this as the exercise until the student opens the first one.
+NO_EXERCISE = "es"
 
 
-class Epm(FromFiles):
-    """What students did in each exercise of an electronics lab, with grades."""
+class Epm(FileLoader):
+    """What students did in each exercise of an electronics lab, with grades.
+
+    A row is one student's events in one exercise. All of a student's rows from one lab session
+    have the same grade, so they stay in the same part of every split.
+    """
 
     name = "epm"
     origin = "Vahdat, Oneto, Anguita, Funk and Rauterberg 2015; UCI data set 346."
@@ -53,133 +60,162 @@ class Epm(FromFiles):
         return "events" if self.inputs == "events" else "table"
 
     def read(self, path: Path, options: LoadOptions) -> Dataset:
-        files = Bundle(path)
-        logs = _logs(files)
-        session, student = (
-            np.concatenate([_whole(log, column) for log in logs]) for column in KEYS[:2]
-        )
-        exercises, exercise = np.unique(_folded(logs, "exercise"), return_inverse=True)
-        # The exercise's number is cut off the activity, or it would name the lab session.
-        kinds = [re.sub(r"_?\d.*", "", each) for each in _folded(logs, "activity")]
-        actions, action = np.unique(kinds, return_inverse=True)
-        values = np.vstack(list(map(_values, logs)))
+        files = TableFiles(path)
+        logs = _read_logs(files)
 
+        # These arrays have one entry per event.
+        session = np.concatenate([_integers(log, "session") for log in logs])
+        student = np.concatenate([_integers(log, "student_id") for log in logs])
+        exercise_names, exercise = np.unique(_names(logs, "exercise"), return_inverse=True)
+        # An activity ends in its exercise's number, which would reveal the lab session.
+        activities = [re.sub(r"_?\d.*", "", name) for name in _names(logs, "activity")]
+        action_names, action = np.unique(activities, return_inverse=True)
+        values = np.vstack([_event_values(log) for log in logs])
         order = np.lexsort((values[:, 0], exercise, session, student))
-        rows, lengths = np.unique(
+
+        # These arrays have one entry per sequence.
+        keys, lengths = np.unique(
             np.column_stack([student, session, exercise]), return_counts=True, axis=0
         )
-        steps = Steps(action[order], values[order], lengths)
-        grade = _grades(files, rows[:, 0], rows[:, 1])
-        started = exercises[rows[:, 2]] != "es"
+        row_student, row_session, row_exercise = keys.T
+        grade = _grades(files, row_student, row_session)
+        started = exercise_names[row_exercise] != NO_EXERCISE
         kept = np.flatnonzero(started & ~np.isnan(grade))
         if not len(kept):
             raise InputError(f"No sequence in {path} has a grade.")
-        events = Events(steps.take(kept), tuple(actions.tolist()))
-        person, session = number_by_appearance(rows[kept, 0]), rows[kept, 1]
-        lab = person * (session.max() + 1) + session
-        dataset = Dataset(
+
+        steps = Steps(action[order], values[order], lengths).take(kept)
+        events = Events(steps, tuple(action_names.tolist()))
+        person = number_by_appearance(row_student[kept])
+        kept_session = row_session[kept]
+        attendance = person * (kept_session.max() + 1) + kept_session
+        return Dataset(
             self.name,
-            events,
-            tasks=(Task("grade", _above_median(grade[kept], session, lab), 2),),
+            events if self.inputs == "events" else _summary_features(events),
+            tasks=(Task("grade", _above_median(grade[kept], kept_session, attendance), 2),),
             secrets=(Identity.of("student", person),),
             person=person,
-            together=lab,
+            together=attendance,
             warnings=tuple(files.warnings),
             dropped={
                 "before the first exercise": int(np.sum(~started)),
                 "a lab session without a usable grade": int(started.sum()) - len(kept),
             },
         )
-        return dataset if self.inputs == "events" else replace(dataset, inputs=_summaries(events))
 
 
-def _logs(files: Bundle) -> list[TextColumns]:
-    """One joined table, or else the publisher's log for each lab session and student."""
-    if joined := files.find(("events",), (*KEYS, *COUNTS)):
+def _read_logs(files: TableFiles) -> list[TextColumns]:
+    """Reads the joined table of events, or else the publisher's log per session and student."""
+    if joined := files.optional_table(("events",), (*KEY_COLUMNS, *COUNT_COLUMNS)):
         return [joined]
-    if logs := [_log(name, text) for name, text in files.texts(_whose_log) if text.strip()]:
+    texts = files.read_texts(_session_and_student)
+    if logs := [_parse_log(name, text) for name, text in texts if text.strip()]:
         return logs
     raise InputError(f"{files.path} holds neither logs under Processes/Session N nor events.csv.")
 
 
-def _whose_log(path: PurePath) -> tuple[str, str] | None:
+def _session_and_student(path: PurePath) -> tuple[str, str] | None:
+    """Parses a log's path, such as `Session 2/17`. Returns None for any other file."""
     session = re.fullmatch(r"session[ _]?(\d+)", path.parent.name, re.IGNORECASE)
     is_log = path.stem.isdecimal() and path.suffix.lower() in ("", *TEXT_SUFFIXES)
     return (session[1], path.stem) if session and is_log else None
 
 
-def _log(name: str, text: str) -> TextColumns:
-    """The publisher's have no header, and some copies add one."""
+def _parse_log(name: str, text: str) -> TextColumns:
     width = len(LOG_COLUMNS)
-    rows = (
-        (line, row[:width] if len(row) >= width and not any(row[width:]) else None)
-        for line, row in records(io.StringIO(text), likely_separator(text, name), name)
-        if row[0].casefold() != KEYS[0]
-    )
-    return text_columns(name, LOG_COLUMNS, rows)
+    rows = []
+    for line, row in records(io.StringIO(text), likely_separator(text, name), name):
+        # The publisher's logs have no header, but some copies add one.
+        if row[0].casefold() == LOG_COLUMNS[0]:
+            continue
+        fits = len(row) >= width and not any(row[width:])
+        rows.append((line, row[:width] if fits else None))
+    return rows_to_columns(name, LOG_COLUMNS, rows)
 
 
-def _folded(logs: list[TextColumns], column: str) -> list[str]:
-    return [plain_id(cell).casefold().rstrip(".") for log in logs for cell in log.text(column)]
+def _names(logs: list[TextColumns], column: str) -> list[str]:
+    """Returns a column of all the logs, in lower case and without a final full stop."""
+    return [normalise_id(cell).casefold().rstrip(".") for log in logs for cell in log.text(column)]
 
 
-def _values(log: TextColumns) -> Floats:
-    start, end = _seconds(log, "start_time"), _seconds(log, "end_time")
-    return np.column_stack([start, end - start, *(_whole(log, count) for count in COUNTS)])
+def _event_values(log: TextColumns) -> Floats:
+    """Returns each event's start time, its duration and its mouse and keyboard counts."""
+    start = _timestamps(log, "start_time")
+    end = _timestamps(log, "end_time")
+    counts = [_integers(log, column) for column in COUNT_COLUMNS]
+    return np.column_stack([start, end - start, *counts])
 
 
-def _whole(log: TextColumns, column: str) -> Ints:
-    if (broken := np.flatnonzero((values := log.numbers(column)) % 1)).size:
-        raise log.error(broken[0], column, "is not a whole number")
+def _integers(log: TextColumns, column: str) -> Ints:
+    values = log.numbers(column)
+    fractional = np.flatnonzero(values % 1)
+    if fractional.size:
+        raise log.error(fractional[0], column, "is not a whole number")
     return values.astype(np.int64)
 
 
-def _seconds(table: TextColumns, column: str) -> Floats:
+def _timestamps(log: TextColumns, column: str) -> Floats:
+    """Parses times that start with the day or with the year, into seconds since 1970."""
+    cells = log.text(column)
     seconds: dict[str, float] = {}
-    for cell in dict.fromkeys(cells := table.text(column)):
+    for row, cell in enumerate(cells):
+        if cell in seconds:
+            continue
         try:
             first, month, last, hour, minute, second = map(int, re.split(r"[-.: T]+", cell))
             year, day = (first, last) if first > 31 else (last, first)
             seconds[cell] = datetime(year, month, day, hour, minute, second, 0, UTC).timestamp()
         except (ValueError, OverflowError):
-            row = cells.index(cell)
-            raise table.error(row, column, "is not a time such as 2.10.2014 11:25:33") from None
+            raise log.error(row, column, "is not a time such as 2.10.2014 11:25:33") from None
     return np.array([seconds[cell] for cell in cells])
 
 
-def _grades(files: Bundle, student: Ints, session: Ints) -> Floats:
-    columns = ("student_id", *(f"session_{each}" for each in GRADED_SESSIONS))
+def _grades(files: TableFiles, student: Ints, session: Ints) -> Floats:
+    """Returns the grade for each pair of a student and a session, or NaN where there is none."""
+    columns = ("student_id", *(f"session_{graded}" for graded in GRADED_SESSIONS))
     table = files.table(("intermediate_grades",), columns)
-    students = table.numbers("student_id").tolist()
-    grades = {
-        (who, lab): grade
-        for lab in GRADED_SESSIONS
-        for who, grade in zip(students, table.numbers(f"session_{lab}", gaps=True), strict=True)
-    }
+    student_ids = table.numbers("student_id").tolist()
+    grades = {}
+    for graded in GRADED_SESSIONS:
+        session_grades = table.numbers(f"session_{graded}", gaps=True)
+        for student_id, grade in zip(student_ids, session_grades, strict=True):
+            grades[student_id, graded] = grade
     return np.array([grades.get(pair, np.nan) for pair in zip(student, session, strict=True)])
 
 
-def _above_median(grade: Floats, session: Ints, lab: Ints) -> Ints:
-    """The median of the students who were at that lab session, each counted once."""
-    once = np.unique(lab, return_index=True)[1]
-    medians = {each: np.median(grade[once][session[once] == each]) for each in set(session)}
-    return np.asarray(grade > [medians[each] for each in session], np.int64)
+def _above_median(grade: Floats, session: Ints, attendance: Ints) -> Ints:
+    """Returns 1 for each row whose grade is above the median of its lab session.
+
+    `attendance` numbers the pairs of a student and a session, so that each student counts once.
+    """
+    first_rows = np.unique(attendance, return_index=True)[1]
+    median = np.zeros(len(grade))
+    for each in np.unique(session):
+        median[session == each] = np.median(grade[first_rows][session[first_rows] == each])
+    return np.asarray(grade > median, np.int64)
 
 
-def _summaries(events: Events) -> Table:
-    steps, names = events.steps, events.actions
+def _summary_features(events: Events) -> Table:
+    """Summarises each sequence by its totals, its rates, and each action's share of it."""
+    steps = events.steps
+    event_counts = steps.lengths[:, None]
+    # The first total is the duration, and the others are the mouse and keyboard counts.
     totals = np.add.reduceat(steps.values[:, 1:], steps.starts)
-    doing = np.eye(len(names))[steps.tokens]
     seconds = np.maximum(totals[:, :1], 1)
+    one_hot = np.eye(len(events.actions))[steps.tokens]
     parts = (
-        steps.lengths[:, None],
+        event_counts,
         totals,
         totals[:, 1:] / seconds,
-        np.add.reduceat(doing, steps.starts) / steps.lengths[:, None],
-        np.add.reduceat(doing * steps.values[:, 1:2], steps.starts) / seconds,
+        np.add.reduceat(one_hot, steps.starts) / event_counts,
+        np.add.reduceat(one_hot * steps.values[:, 1:2], steps.starts) / seconds,
     )
     columns = (
-        *("events", "seconds", *COUNTS, *(f"{count}_per_second" for count in COUNTS)),
-        *(f"{name}_share_of_{whole}" for whole in ("events", "time") for name in names),
+        "events",
+        "seconds",
+        *COUNT_COLUMNS,
+        *(f"{count}_per_second" for count in COUNT_COLUMNS),
+        *(f"{action}_share_of_events" for action in events.actions),
+        *(f"{action}_share_of_time" for action in events.actions),
     )
     return Table(np.hstack(parts), columns)

@@ -1,8 +1,7 @@
-"""Courses that `bench data import` saved: one safetensors file each."""
+"""Saves and loads the courses that `bench data import` makes, as one safetensors file each."""
 
 import json
 import re
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,47 +13,58 @@ from veilbench.core.errors import InputError
 from veilbench.core.inputs import Steps
 from veilbench.datasets.courses.clicks import ACTIONS, Features
 from veilbench.datasets.courses.course import CLICK_COLUMNS, UNANSWERED, Course
-from veilbench.datasets.courses.logs.importing import ImportedLogs
-from veilbench.datasets.loader import LoadOptions
-from veilbench.datasets.viewings import EventsOrFeatures, LeastVideos, ViewingsWithClicks
+from veilbench.datasets.courses.importing import ImportResult
+from veilbench.datasets.loader import EventsOrFeatures, LoadOptions
+from veilbench.datasets.mooc import ClickstreamLoader, MinVideos
 from veilbench.io.folders import cache_folder
 from veilbench.io.writing import replacing, write_file, writing
 
 FORMAT = 1
-NO_ANSWERS = "There are no answers to learn, so this serves for re-identification alone."
+# The arrays in a file. The names of the click arrays have the prefix "clicks.".
+VIEWING_ARRAYS = ("student", "video", "correct", "features")
+CLICK_ARRAYS = ("tokens", "values", "lengths")
+
+_VALID_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
-def path_of(name: str) -> Path:
-    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
+def course_path(name: str) -> Path:
+    """Returns where the course of this name is stored, or raises `InputError` for a bad name."""
+    if not _VALID_NAME.fullmatch(name):
         raise InputError(
             f"{name!r} cannot name a dataset. Use up to 64 small letters, digits, - and _."
         )
     return cache_folder() / "imported" / f"{name}.safetensors"
 
 
-def save(name: str, found: ImportedLogs, features: Path | None = None) -> None:
-    """With `features`, also that table: both files or neither."""
-    from safetensors.numpy import save as serialised
+def save_course(name: str, result: ImportResult, features_path: Path | None = None) -> None:
+    """Saves the course, and its table of features too if `features_path` is given.
 
-    course = found.course
+    If writing either file fails, neither is replaced.
+    """
+    import safetensors.numpy
+
+    course = result.course
     clicks = course.clicks or Steps.of_tokens([[]])
-    arrays = {key: getattr(course, key) for key in ("student", "video", "correct", "features")}
-    arrays |= {f"clicks.{key}": value for key, value in vars(clicks).items()}
-    about = {
+    arrays = {key: getattr(course, key) for key in VIEWING_ARRAYS}
+    arrays |= {f"clicks.{key}": getattr(clicks, key) for key in CLICK_ARRAYS}
+    metadata = {
         "format": FORMAT,
         "features": Features._fields,
         "actions": ACTIONS,
         "click_columns": CLICK_COLUMNS,
-        "videos": found.videos,
+        "videos": result.videos,
     }
-    with ExitStack() as finishing:
-        if features:
-            finishing.enter_context(writing(features))
-            found.write_features(finishing.enter_context(replacing(features)))
-        write_file(path_of(name), serialised(arrays, {"veilbench": json.dumps(about)}))
+    content = safetensors.numpy.save(arrays, {"veilbench": json.dumps(metadata)})
+    if features_path is None:
+        write_file(course_path(name), content)
+        return
+    with writing(features_path), replacing(features_path) as partial:
+        result.write_features(partial)
+        write_file(course_path(name), content)
 
 
-def load(path: Path) -> Course:
+def load_course(path: Path) -> Course:
+    """Reads a saved course, or raises `InputError` if it is damaged or of a newer format."""
     from safetensors import SafetensorError, safe_open
 
     try:
@@ -62,38 +72,46 @@ def load(path: Path) -> Course:
             version = json.loads(file.metadata()["veilbench"])["format"]
             if version > FORMAT:
                 raise InputError(f"{path} has format {version}; upgrade Veilbench to read it.")
-            rows = (file.get_tensor(key) for key in ("student", "video", "correct", "features"))
-            steps = (file.get_tensor(f"clicks.{key}") for key in ("tokens", "values", "lengths"))
-            return Course(*rows, clicks=Steps(*steps))  # type: ignore[misc]
+            viewings = {key: file.get_tensor(key) for key in VIEWING_ARRAYS}
+            clicks = {key: file.get_tensor(f"clicks.{key}") for key in CLICK_ARRAYS}
+            return Course(**viewings, clicks=Steps(**clicks))
     except (SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is damaged ({error}). Import the logs again.") from None
 
 
-class Imported(ViewingsWithClicks):
+class ImportedCourse(ClickstreamLoader):
+    """Loads a saved course. Each course gets a subclass with its own `name`."""
+
     origin = "Your own logs, by `bench data import`."
     terms = (
         "Yours. Learners' ids are replaced by codes, but their behaviour can still give them away."
     )
 
-    least_videos: LeastVideos = 2
+    least_videos: MinVideos = 2
     inputs: EventsOrFeatures = "features"
 
     @classmethod
     def state(cls) -> str:
-        return f"imported, at {path_of(cls.name)}"
+        return f"imported, at {course_path(cls.name)}"
 
     def build(self, options: LoadOptions) -> Dataset:
-        course = load(path_of(self.name))
-        unanswered = bool(np.all(course.correct == UNANSWERED))
-        return replace(self.chosen(course), notes=(NO_ANSWERS,) * unanswered)
+        course = load_course(course_path(self.name))
+        dataset = self.to_dataset(course)
+        if np.all(course.correct == UNANSWERED):
+            note = "There are no answers to learn, so this serves for re-identification alone."
+            return replace(dataset, notes=(note,))
+        return dataset
 
 
-def imported_datasets() -> dict[str, type[Imported]]:
-    def loader(name: str) -> type[Imported]:
-        body: dict[str, Any] = {"name": name, "__doc__": "Viewings.", "__module__": __name__}
-        return type("Imported", (Imported,), body)
-
-    found = sorted((cache_folder() / "imported").glob("*.safetensors"))
-    return {
-        path.stem: loader(path.stem) for path in found if re.fullmatch(r"[a-z0-9_-]+", path.stem)
-    }
+def imported_datasets() -> dict[str, type[ImportedCourse]]:
+    """Returns a loader class for each saved course, by name."""
+    loaders = {}
+    for path in sorted((cache_folder() / "imported").glob("*.safetensors")):
+        if _VALID_NAME.fullmatch(path.stem):
+            attributes: dict[str, Any] = {
+                "__doc__": "Viewings.",
+                "__module__": __name__,
+                "name": path.stem,
+            }
+            loaders[path.stem] = type(ImportedCourse.__name__, (ImportedCourse,), attributes)
+    return loaders

@@ -1,8 +1,10 @@
-"""What a named dataset is: settings, its terms, and a way to load its rows."""
+"""The base classes of named datasets. A loader has settings, terms of use and a way to get rows."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
 
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
@@ -11,61 +13,76 @@ from veilbench.core.progress import Stages, quietly
 from veilbench.io.downloads import Download
 from veilbench.io.folders import data_folder, locate_all
 
+# The type of the `inputs` setting, for datasets of event sequences.
+EventsOrFeatures = Annotated[
+    Literal["events", "features"],
+    Field(description="The events themselves, or a table that sums them up."),
+]
+
 
 @dataclass(frozen=True)
 class LoadOptions:
-    """For loaders that run a model."""
+    """Where a loader runs any model that it needs, and how it reports progress."""
 
     device: str = "cpu"
     stages: Stages = quietly
 
 
 class Loader(Plugin):
-    """Subclasses set `name`, `origin` and `terms`, and write `build`."""
+    """Loads one named dataset. A subclass sets `name`, `origin` and `terms` and defines `build`."""
 
     origin: ClassVar[str] = ""
     terms: ClassVar[str] = ""
     download: ClassVar[Download | None] = None
-    # In place of the one that suits its kind of input.
+    # When set, this replaces the default encoder for the dataset's kind of input.
     default_encoder: ClassVar[str | None] = None
 
     @property
     def kind(self) -> str:
-        """Of its inputs: table, text or events."""
+        """The kind of input: "table", "text" or "events"."""
         return "table"
 
     @classmethod
     def downloads(cls) -> tuple[Download, ...]:
+        """Returns the files that `bench data fetch` downloads."""
         return (cls.download,) if cls.download else ()
 
     @classmethod
     def located(cls) -> list[Path]:
-        """The files or folders that it would be read from."""
+        """Returns the existing files or folders that the dataset is read from by default."""
         return []
 
     @classmethod
     def is_present(cls) -> bool:
+        """Returns whether the dataset can be loaded without supplying more files."""
         return True
 
     @classmethod
     def state(cls) -> str:
+        """Returns the phrase that `bench data list` shows after the name."""
         return "built in"
 
     @property
     def changed_settings(self) -> dict[str, Any]:
-        """Without `source`: a path says nothing about the rows, and their hash says it all."""
+        """The settings that differ from their defaults, as a record stores them.
+
+        `source` is left out, because the dataset's hash identifies the rows and a path does not.
+        """
         return self.model_dump(mode="json", exclude_defaults=True, exclude={"source"})
 
     def build(self, options: LoadOptions) -> Dataset:
+        """Reads or generates the rows."""
         raise NotImplementedError(f"{type(self).__name__} must define build(options).")
 
     def load(self, options: LoadOptions | None = None) -> Dataset:
-        return replace(
-            self.build(options or LoadOptions()), name=self.name, settings=self.changed_settings
-        )
+        """Builds the dataset, and labels it with this loader's name and settings."""
+        dataset = self.build(options or LoadOptions())
+        return replace(dataset, name=self.name, settings=self.changed_settings)
 
 
-class Simulated(Loader):
+class SimulatedLoader(Loader):
+    """Generates its rows from a fixed seed, so it needs no files."""
+
     origin = "Veilbench's seeded simulator."
     terms = "MIT, like the code."
 
@@ -74,10 +91,10 @@ class Simulated(Loader):
         return "built in, simulated"
 
 
-class FromFiles(Loader):
-    """Subclasses give `patterns`, and write `read`."""
+class FileLoader(Loader):
+    """Reads its rows from files. A subclass sets `patterns` and defines `read`."""
 
-    # Where its files may be, under the data folder or the cache. The first to match is used.
+    # Glob patterns under the data folder or the cache. The first one that matches is used.
     patterns: ClassVar[tuple[str, ...]]
 
     source: str = ""
@@ -88,12 +105,8 @@ class FromFiles(Loader):
         return locate_all(cls.patterns)
 
     @classmethod
-    def locate(cls) -> Path | None:
-        return next(iter(cls.located()), None)
-
-    @classmethod
     def is_present(cls) -> bool:
-        return cls.locate() is not None
+        return bool(cls.located())
 
     @classmethod
     def state(cls) -> str:
@@ -102,19 +115,22 @@ class FromFiles(Loader):
 
     @classmethod
     def how_to_get(cls) -> str:
+        """Returns a sentence that tells the user how to supply the missing files."""
         fetch = f"Run `bench data fetch {cls.name}`, or put" if cls.downloads() else "Put"
         return f"{fetch} it at {data_folder() / cls.patterns[0]}, or add --set source=PATH."
 
-    def read(self, path: Path, options: LoadOptions) -> Dataset:
-        raise NotImplementedError
-
     def paths(self) -> list[Path]:
+        """Returns the paths to read, or raises `InputError` if there are none."""
         paths = [Path(self.source).expanduser()] if self.source else self.located()
         if not paths:
             raise InputError(f"The data for {self.name} is missing. {self.how_to_get()}")
         if not paths[0].exists():
             raise InputError(f"There is no file or folder at {paths[0]}.")
         return paths
+
+    def read(self, path: Path, options: LoadOptions) -> Dataset:
+        """Reads the dataset from one file, folder or archive."""
+        raise NotImplementedError
 
     def build(self, options: LoadOptions) -> Dataset:
         path, *others = self.paths()

@@ -1,23 +1,30 @@
-"""The table of Yang et al., and its simulated twin."""
+"""Datasets of video viewings: the table of Yang et al., and a simulated course like it."""
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from veilbench.core.dataset import Dataset
+from veilbench.core.errors import InputError
 from veilbench.core.warnings import WarningKind
 from veilbench.datasets.courses.clicks import Features
-from veilbench.datasets.courses.course import Course
+from veilbench.datasets.courses.course import UNANSWERED, Course
 from veilbench.datasets.courses.simulator import simulate_course
-from veilbench.datasets.loader import FromFiles, LoadOptions, Simulated
-from veilbench.datasets.viewings import EventsOrFeatures, LeastVideos, Viewings, ViewingsWithClicks
+from veilbench.datasets.loader import (
+    EventsOrFeatures,
+    FileLoader,
+    Loader,
+    LoadOptions,
+    SimulatedLoader,
+)
 from veilbench.io.delimited import read_columns
 from veilbench.io.downloads import Download
-from veilbench.stats.arrays import number_by_appearance
+from veilbench.stats.arrays import Bools, number_by_appearance
 
-TABLE = Download(
+PUBLISHED_TABLE = Download(
     path="mooc/behavior-performance.txt",
     urls=tuple(
         f"https://raw.githubusercontent.com/{commit}/behavior-performance.txt"
@@ -33,11 +40,74 @@ TABLE = Download(
     most_bytes=10_000_000,
 )
 PUBLISHED_ROWS = 29_304
-# Of the parsed numbers, so that the same table saved another way still matches.
-PUBLISHED_CONTENT = "4eb347052b6bb677fc1188e8b17f6f7b87fda3d255a46d466d5b966fbe1eda3f"
+# This hash is of the parsed numbers, so the same table still matches when it is saved differently.
+PUBLISHED_DATASET_SHA256 = "4eb347052b6bb677fc1188e8b17f6f7b87fda3d255a46d466d5b966fbe1eda3f"
+
+MinVideos = Annotated[
+    int, Field(ge=1, description="Keep the students who have at least this many videos.")
+]
 
 
-class Mooc(Viewings, FromFiles):
+class CourseLoader(Loader):
+    """Applies the filters of Yang et al. to a course, and turns it into a dataset."""
+
+    least_videos: MinVideos = 45
+    context: bool = False
+    """Make the video's id public: task models, attackers and baselines all get it."""
+
+    def filters(self, course: Course) -> dict[str, Bools]:
+        """Returns the rows that pass each filter, keyed by its reason for dropping the others."""
+        answered = course.correct != UNANSWERED
+        if not answered.any():
+            # A course without any answers can still be used for re-identification.
+            answered = np.ones(len(course), bool)
+        videos = np.bincount(course.student, answered)[course.student]
+        return {
+            "no answer": answered,
+            f"a student with fewer than {self.least_videos} videos": videos >= self.least_videos,
+        }
+
+    def to_dataset(self, course: Course) -> Dataset:
+        """Builds the dataset of the rows that pass every filter."""
+        kept = np.ones(len(course), bool)
+        dropped = {}
+        for reason, passes in self.filters(course).items():
+            if count := int(np.sum(kept & ~passes)):
+                dropped[reason] = count
+            kept &= passes
+        students = len(np.unique(course.student[kept]))
+        if students < 2:
+            raise InputError(
+                f"{self.name} needs two or more students with at least {self.least_videos} videos "
+                f"that pass its filters, and has {students}. See --set least_videos."
+            )
+        filtered = course.take(np.flatnonzero(kept))
+        dataset = filtered.to_dataset(events=self.kind == "events", context=self.context)
+        return replace(dataset, dropped=dropped)
+
+
+class ClickstreamLoader(CourseLoader):
+    """Loads a course whose clicks are known, as events or as the nine features."""
+
+    inputs: EventsOrFeatures = "events"
+    least_events: int = Field(1, ge=1)
+    """Then keep the viewings with at least this many events. The paper has 7 to 9, and 3 to 15."""
+    most_events: int = Field(0, ge=0)
+    """And with at most this many; 0 for no limit."""
+
+    @property
+    def kind(self) -> str:
+        return "events" if self.inputs == "events" else "table"
+
+    def filters(self, course: Course) -> dict[str, Bools]:
+        events = course.clicks.lengths if course.clicks else np.ones(len(course))
+        return super().filters(course) | {
+            f"fewer than {self.least_events} events": events >= self.least_events,
+            f"more than {self.most_events} events": events <= (self.most_events or np.inf),
+        }
+
+
+class Mooc(CourseLoader, FileLoader):
     """How students with 45 or more videos watched each, and if they passed its quiz (cfa)."""
 
     name = "mooc"
@@ -49,18 +119,19 @@ class Mooc(Viewings, FromFiles):
         "No licence is stated, so Veilbench does not ship it. The rows describe real "
         "learners: check that your use is allowed, and do not try to find out who they are."
     )
-    download = TABLE
-    patterns = (TABLE.path,)
+    download = PUBLISHED_TABLE
+    patterns = (PUBLISHED_TABLE.path,)
 
     def read(self, path: Path, options: LoadOptions) -> Dataset:
         course = _read_table(path)
-        if course.dataset().sha256() == PUBLISHED_CONTENT:
-            return self.chosen(course)
-        warning = (
+        dataset = self.to_dataset(course)
+        if course.to_dataset().sha256() == PUBLISHED_DATASET_SHA256:
+            return dataset
+        warning = WarningKind.OTHER_COPY(
             f"This is not the published table ({len(course):,} rows here, {PUBLISHED_ROWS:,} "
             "there). Cut, rounded and re-sorted copies circulate, and their scores differ."
         )
-        return replace(self.chosen(course), warnings=(WarningKind.OTHER_COPY(warning),))
+        return replace(dataset, warnings=(warning,))
 
 
 class MoocAll(Mooc):
@@ -68,26 +139,30 @@ class MoocAll(Mooc):
 
     name = "mooc-all"
 
-    least_videos: LeastVideos = 2
+    least_videos: MinVideos = 2
 
 
 def _read_table(path: Path) -> Course:
+    """Reads a table with the published columns, where `s` is the quiz result."""
     table = read_columns(path, ("userID", "VidID", *Features._fields, "s"))
-    student, video = (number_by_appearance(table.text(column)) for column in ("userID", "VidID"))
+    student = number_by_appearance(table.text("userID"))
+    video = number_by_appearance(table.text("VidID"))
     features = np.column_stack([table.numbers(column) for column in Features._fields])
     correct = table.numbers("s")
-    if (wrong := np.flatnonzero(~np.isin(correct, (0, 1)))).size:
-        raise table.error(wrong[0], "s", "is not a quiz result, 0 or 1")
-    # A repeated row could sit on both sides of a split, and be recognised there.
-    seen: dict[tuple[int, int], int] = {}
+    invalid = np.flatnonzero(~np.isin(correct, (0, 1)))
+    if invalid.size:
+        raise table.error(invalid[0], "s", "is not a quiz result, 0 or 1")
+    # A repeated row could fall on both sides of a split, which would inflate the scores.
+    first_row: dict[tuple[int, int], int] = {}
     for row, pair in enumerate(zip(student.tolist(), video.tolist(), strict=True)):
-        if seen.setdefault(pair, row) != row:
-            problem = f"repeats this student's video from line {table.lines[seen[pair]]}"
+        if pair in first_row:
+            problem = f"repeats this student's video from line {table.lines[first_row[pair]]}"
             raise table.error(row, "VidID", problem)
+        first_row[pair] = row
     return Course(student, video, correct.astype(np.int64), features)
 
 
-class SimulatedClicks(ViewingsWithClicks, Simulated):
+class SimulatedClicks(ClickstreamLoader, SimulatedLoader):
     """The clicks of made-up students. The events behind the real table are not public."""
 
     name = "clicks-sim"
@@ -98,8 +173,8 @@ class SimulatedClicks(ViewingsWithClicks, Simulated):
     """How many the course has. Each student watches half of them or more."""
 
     def build(self, options: LoadOptions) -> Dataset:
-        course = Course.of(simulate_course(self.students, self.videos))
-        return replace(self.chosen(course), simulated=True)
+        course = Course.from_viewings(simulate_course(self.students, self.videos))
+        return replace(self.to_dataset(course), simulated=True)
 
 
 class SimulatedMooc(SimulatedClicks):

@@ -1,19 +1,21 @@
-"""News articles with a topic, where the secret is which people they name."""
+"""News articles, where the task is the topic and the secret is which people they name."""
 
+import hashlib
 import html
 import io
 import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 from pydantic import Field
 
 from veilbench.core.errors import InputError
-from veilbench.datasets.corpus import Corpus, CorpusFromFiles, Missing, set_aside
+from veilbench.datasets.corpus import Corpus, CorpusLoader, MissingLabel
 from veilbench.datasets.loader import LoadOptions
 from veilbench.io.archives import plain_path, text_members
 from veilbench.io.delimited import likely_separator, records
@@ -21,20 +23,26 @@ from veilbench.io.downloads import Download
 from veilbench.io.parsing import number
 from veilbench.io.text import limited_lines, whole
 from veilbench.models.encoders.pretrained.names import people_named
+from veilbench.stats.arrays import Bools
 
 AG_TOPICS = ("World", "Entertainment", "Sports", "Business")
 ZHANG_TOPICS = {1.0: "World", 2.0: "Sports", 3.0: "Business", 4.0: "Sci/Tech"}
-ZHANG_NOTES = ("classes.txt", "readme.txt")
+ZHANG_DOCUMENTATION_FILES = ("classes.txt", "readme.txt")
 DW_CATEGORIES = 20
-SET_ASIDE_ONE_IN = 10
-SET_ASIDE = "set aside to define the labels"
-MOST_RECORD_CHARACTERS = 10_000_000
+HOLDOUT_ONE_IN = 10
+MAX_RECORD_CHARACTERS = 10_000_000
 
-_PREPARED_LINE = re.compile(r"\s*(\d{1,3})\s*\t(.*?)\t\s*(\d{1,2}(?: +\d{1,2})*)?\s*", re.DOTALL)
-_FIELD = re.compile(r"<(title|category|description)(?:/>|>(.*?)</\1>)", re.DOTALL)
+# A line of the prepared file holds a topic, a text and entity numbers, separated by tabs.
+_PREPARED_LINE = re.compile(
+    r"\s*(?P<topic>\d{1,3})\s*\t(?P<text>.*?)\t\s*(?P<entities>\d{1,2}(?: +\d{1,2})*)?\s*",
+    re.DOTALL,
+)
+_XML_FIELD = re.compile(r"<(title|category|description)(?:/>|>(.*?)</\1>)", re.DOTALL)
 
 
-class _News(CorpusFromFiles):
+class _NewsLoader(CorpusLoader):
+    """Loads articles, and can label them with the people that they name."""
+
     secrets = ("entities",)
 
     people: int = Field(5, ge=1, le=100)
@@ -43,14 +51,20 @@ class _News(CorpusFromFiles):
     """The model that finds them, by name or folder."""
 
     def label_people(self, corpus: Corpus, options: LoadOptions) -> Corpus:
+        """Labels each article with which of the most often named people it names.
+
+        The people are chosen on held-out articles. Those articles are then dropped, as are the
+        ones that name none of the chosen people.
+        """
         corpus.check_not_empty(self.name)
         texts = corpus.column("text")
         named = people_named(texts, self.ner_model, options.device, options.stages("Finding names"))
-        aside = set_aside(texts, SET_ASIDE_ONE_IN)
-        chosen = _commonest(itertools.chain(*itertools.compress(named, aside)), self.people)
+        holdout = _holdout_mask(texts)
+        holdout_names = itertools.chain.from_iterable(itertools.compress(named, holdout))
+        chosen = _most_common(holdout_names, self.people)
         for row, names in zip(corpus.rows, named, strict=True):
             row["entities"] = [int(person in names) for person in chosen]
-        corpus.keep(~aside, SET_ASIDE)
+        corpus.keep(~holdout, "set aside to define the labels")
         corpus.keep(map(any, corpus.column("entities")), "names none of the chosen people")
         corpus.notes.append(
             f"The entities are model-labelled, by {self.ner_model}: the {len(chosen)} surnames "
@@ -59,12 +73,23 @@ class _News(CorpusFromFiles):
         return corpus
 
 
-def _commonest(values: Iterable[str], most: int) -> list[str]:
-    return [value for value, _ in Counter(sorted(values)).most_common(most)]
+def _holdout_mask(texts: Sequence[str]) -> Bools:
+    """Selects a fixed share of the texts by their hashes. They define labels and are not scored."""
+    digests = (hashlib.sha256(text.casefold().encode()).digest() for text in texts)
+    return np.array([int.from_bytes(digest[:4]) % HOLDOUT_ONE_IN == 0 for digest in digests], bool)
 
 
-class AgNews(_News):
-    """News articles in four topics, and which of five people (entities) each names."""
+def _most_common(values: Iterable[str], count: int) -> list[str]:
+    """Returns the `count` most frequent values. Ties are broken alphabetically."""
+    return [value for value, _ in Counter(sorted(values)).most_common(count)]
+
+
+class AgNews(_NewsLoader):
+    """News articles in four topics, and which of five people (entities) each names.
+
+    Three formats are read: the file that Lyu et al. prepared, which lists the entities, Gulli's
+    original XML, and the CSV files of Zhang et al.
+    """
 
     name = "ag-news"
     origin = (
@@ -83,100 +108,128 @@ class AgNews(_News):
         most_bytes=10_000_000,
     )
     patterns = (
-        *(download.path, "ag-news/*.xml*", "ag-news/**/*.csv*"),
-        *("ag-news/*.tar*", "ag-news/*.tgz", "ag-news/*.zip"),
+        download.path,
+        "ag-news/*.xml*",
+        "ag-news/**/*.csv*",
+        "ag-news/*.tar*",
+        "ag-news/*.tgz",
+        "ag-news/*.zip",
     )
 
     def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
-        corpus, prepared, seen = Corpus(), set(), set()
+        corpus = Corpus()
+        seen = set()
+        with_entities = without_entities = False
         for name, stream in text_members(paths, (".txt", ".xml", ".csv")):
-            file, start = plain_path(name).name.casefold(), stream.read(2**16)
-            # An archive may lie beside its unpacked copy.
-            if file in ZHANG_NOTES or (file, start) in seen:
+            file_name = plain_path(name).name.casefold()
+            start = stream.read(2**16)
+            # A file is seen twice when an archive lies beside its unpacked copy.
+            if file_name in ZHANG_DOCUMENTATION_FILES or (file_name, start) in seen:
                 continue
-            seen.add((file, start))
+            seen.add((file_name, start))
             if start.lstrip().startswith("<"):
-                prepared.add(False)
-                _read_original(corpus, start, stream, name)
+                without_entities = True
+                _read_original_xml(corpus, start, stream, name)
             elif any(map(_lists_entities, start.splitlines())):
-                prepared.add(True)
+                with_entities = True
                 _read_prepared(corpus, start + whole(stream, name))
             else:
-                prepared.add(False)
-                _read_zhang(corpus, start + whole(stream, name), name)
-        if len(prepared) > 1:
+                without_entities = True
+                _read_zhang_csv(corpus, start + whole(stream, name), name)
+        if with_entities and without_entities:
             raise InputError(
                 f"{self.name} is given files with and without entities. Name one of them."
             )
-        return _spread_entities(corpus) if True in prepared else self.label_people(corpus, options)
+        if with_entities:
+            return _entities_to_indicators(corpus)
+        return self.label_people(corpus, options)
 
 
 def _lists_entities(line: str) -> bool:
-    return bool((found := _PREPARED_LINE.fullmatch(line)) and found[3])
+    match = _PREPARED_LINE.fullmatch(line)
+    return match is not None and bool(match["entities"])
 
 
 def _read_prepared(corpus: Corpus, text: str) -> None:
-    for line in limited_lines(io.StringIO(text), MOST_RECORD_CHARACTERS):
+    for line in limited_lines(io.StringIO(text), MAX_RECORD_CHARACTERS):
+        # Lines of equals signs separate the file's three parts.
         if line is not None and not line.strip("= \t\n"):
             continue
-        if found := _PREPARED_LINE.fullmatch(line or ""):
-            entities = [int(entity) for entity in (found[3] or "").split()]
-            corpus.add(found[2], topic=int(found[1]), entities=entities or Missing("names nobody"))
-        else:
+        match = _PREPARED_LINE.fullmatch(line or "")
+        if match is None:
             corpus.dropped["not a label, a text and entities"] += 1
+            continue
+        entities = [int(entity) for entity in (match["entities"] or "").split()]
+        corpus.add(
+            match["text"],
+            topic=int(match["topic"]),
+            entities=entities or MissingLabel("names nobody"),
+        )
 
 
-def _spread_entities(corpus: Corpus) -> Corpus:
-    everyone = sorted(set(itertools.chain(*corpus.column("entities"))))
+def _entities_to_indicators(corpus: Corpus) -> Corpus:
+    """Replaces each row's list of entity numbers by a 0 or 1 for every entity in the corpus."""
+    all_entities = sorted(set(itertools.chain.from_iterable(corpus.column("entities"))))
     for row in corpus.rows:
-        row["entities"] = [int(entity in row["entities"]) for entity in everyone]
+        row["entities"] = [int(entity in row["entities"]) for entity in all_entities]
     corpus.notes.append(
         "The entities are the file's own. Its three parts are joined and split anew."
     )
     return corpus
 
 
-def _read_zhang(corpus: Corpus, text: str, name: str) -> None:
+def _read_zhang_csv(corpus: Corpus, text: str, name: str) -> None:
+    """Reads rows of a class, a title and a description."""
     rows = [row for _, row in records(io.StringIO(text), likely_separator(text, name), name)]
-    listing = sum(len(row) > 2 and bool(re.fullmatch(r"\d[\d .]*", row[2])) for row in rows)
-    if listing > len(rows) / 2:
+    # The prepared file looks like this format once it is saved as CSV. Its entity numbers would
+    # then become part of the text, so it is refused.
+    with_entities = [row for row in rows if len(row) > 2 and re.fullmatch(r"\d[\d .]*", row[2])]
+    if len(with_entities) > len(rows) / 2:
         raise InputError(
             f"{name} lists entities, but not as the prepared file does: a whole-number label, the "
             "text and the entities, with tabs between them and no quotes around them."
         )
     for row in rows:
-        topic = ZHANG_TOPICS.get(number(row[0]), Missing("no class from 1 to 4"))
-        corpus.add(_plain(" ".join(row[1:])), topic=topic)
+        topic = ZHANG_TOPICS.get(number(row[0]), MissingLabel("no class from 1 to 4"))
+        corpus.add(_strip_markup(" ".join(row[1:])), topic=topic)
 
 
-def _read_original(corpus: Corpus, pending: str, stream: IO[str], name: str) -> None:
-    """By pattern and not by an XML parser, which would stop at the first stray ampersand."""
+def _read_original_xml(corpus: Corpus, start: str, stream: IO[str], name: str) -> None:
+    """Reads the XML in chunks, where `start` is the text already taken from the stream.
+
+    Regular expressions find the fields, because an XML parser stops at the first stray ampersand.
+    """
     article: dict[str, str] = {}
+    pending = start
     while pending:
-        more = stream.read(2**20)
-        # A field may run on into the next piece.
-        end = pending.rfind("<title") if more else len(pending)
-        for found in _FIELD.finditer(pending, 0, max(end, 0)):
-            article[found[1]] = html.unescape(re.sub(r"<!\[CDATA\[|\]\]>", "", found[2] or ""))
-            if found[1] == "description":
+        chunk = stream.read(2**20)
+        # The last article may continue in the next chunk, so it is left for the next round.
+        end = max(pending.rfind("<title"), 0) if chunk else len(pending)
+        for match in _XML_FIELD.finditer(pending, 0, end):
+            field, content = match[1], match[2] or ""
+            article[field] = html.unescape(re.sub(r"<!\[CDATA\[|\]\]>", "", content))
+            if field == "description":
                 topic = article.get("category", "").strip()
                 corpus.add(
-                    _plain(f"{article.get('title', '')} {article['description']}"),
-                    topic=topic if topic in AG_TOPICS else Missing("another category"),
+                    _strip_markup(f"{article.get('title', '')} {article['description']}"),
+                    topic=topic if topic in AG_TOPICS else MissingLabel("another category"),
                 )
                 article = {}
-        pending = pending[max(end, 0) :] + more
-        if len(pending) > MOST_RECORD_CHARACTERS:
+        pending = pending[end:] + chunk
+        if len(pending) > MAX_RECORD_CHARACTERS:
             raise InputError(f"{name} is not AG's XML: it goes on for 10 MB without a <title>.")
 
 
-def _plain(text: str) -> str:
-    """The corpus writes line breaks as backslashes, and has lost the & of many entities."""
+def _strip_markup(text: str) -> str:
+    """Removes HTML tags and decodes character references.
+
+    The corpus writes line breaks as backslashes, and many references have lost their ampersand.
+    """
     text = re.sub(r" ?(?<!&)(#\d{2,4};|\b(?:quot|amp|lt|gt);)", r"&\1", text.replace("\\", " "))
     return re.sub(r"</?[A-Za-z][^<>]{0,500}>", " ", html.unescape(text))
 
 
-class DwNews(_News):
+class DwNews(_NewsLoader):
     """Deutsche Welle articles in their 20 commonest categories."""
 
     name = "dw-news"
@@ -187,9 +240,12 @@ class DwNews(_News):
 
     def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
         corpus = Corpus()
-        members = text_members(paths, (".json",))
-        # A set, since an archive may lie beside its unpacked copy.
-        for _, content in sorted({(plain_path(n).parts[-2:], whole(s, n)) for n, s in members}):
+        # The set removes the duplicates that arise when an archive lies beside its unpacked copy.
+        files = {
+            (plain_path(name).parts[-2:], whole(stream, name))
+            for name, stream in text_members(paths, (".json",))
+        }
+        for _, content in sorted(files):
             try:
                 article = json.loads(content, strict=False)
                 text = article.get("text") or article.get("teaser")
@@ -197,9 +253,10 @@ class DwNews(_News):
             except (ValueError, RecursionError, AttributeError, KeyError):
                 corpus.dropped["not a JSON article with a categoryName"] += 1
                 continue
-            label = str(category or "").strip().casefold() or Missing("no category")
+            label = str(category or "").strip().casefold() or MissingLabel("no category")
             corpus.add(text if isinstance(text, str) else "", category=label)
-        aside = set_aside(corpus.column("text"), SET_ASIDE_ONE_IN)
-        common = _commonest(itertools.compress(corpus.column("category"), aside), DW_CATEGORIES)
-        corpus.keep((each in common for each in corpus.column("category")), "a rarer category")
+        categories = corpus.column("category")
+        holdout = _holdout_mask(corpus.column("text"))
+        common = _most_common(itertools.compress(categories, holdout), DW_CATEGORIES)
+        corpus.keep((category in common for category in categories), "a rarer category")
         return self.label_people(corpus, options)

@@ -1,4 +1,4 @@
-"""Reviews with a rating, whose authors' gender and age are the secrets."""
+"""Real and simulated reviews, whose authors' gender and age are the secrets."""
 
 import ast
 import io
@@ -11,81 +11,101 @@ from typing import Any
 
 from pydantic.alias_generators import to_pascal
 
-from veilbench.datasets.corpus import Corpus, CorpusFromFiles, Demographic, Missing
+from veilbench.datasets.corpus import Corpus, CorpusLoader, DemographicLoader, MissingLabel
 from veilbench.datasets.loader import LoadOptions
 from veilbench.io.archives import plain_path, text_members
 from veilbench.io.delimited import NamedColumns, likely_separator, records
 from veilbench.io.parsing import number
 from veilbench.io.text import limited_lines, read_text
 
-YOUNGER_THAN, OLDER_THAN = 35, 45
+YOUNGER_THAN = 35
+OLDER_THAN = 45
 POSSIBLE_AGES = range(10, 101)
-MOST_LINE_CHARACTERS = 2_000_000
+MAX_LINE_CHARACTERS = 2_000_000
 
-HOVY = "Hovy, Johannsen and Søgaard 2015"
-NO_LICENCE = "No licence was found. The reviews are by real people: check that your use is allowed."
+TRUSTPILOT_AUTHORS = "Hovy, Johannsen and Søgaard 2015"
+TRUSTPILOT_TERMS = (
+    "No licence was found. The reviews are by real people: check that your use is allowed."
+)
+B2W_COLUMNS = (
+    "review_title",
+    "review_text",
+    "site_category_lv1",
+    "overall_rating",
+    "reviewer_id",
+    "reviewer_gender",
+    "reviewer_birth_year",
+    "submission_date",
+)
 
 
-def _rating(value: object) -> int | Missing:
+def _rating(value: object) -> int | MissingLabel:
     stars = number(str(value))
-    return int(stars) if stars in (1, 2, 3, 4, 5) else Missing("no rating from 1 to 5")
+    return int(stars) if stars in (1, 2, 3, 4, 5) else MissingLabel("no rating from 1 to 5")
 
 
-def _gender(value: object) -> str | Missing:
-    known = {"f": "female", "female": "female", "m": "male", "male": "male"}
-    return known.get(str(value).strip().casefold(), Missing("no gender"))
+def _gender(value: object) -> str | MissingLabel:
+    spellings = {"f": "female", "female": "female", "m": "male", "male": "male"}
+    return spellings.get(str(value).strip().casefold(), MissingLabel("no gender"))
 
 
-def _age(birth_year: object, date: object) -> str | Missing:
-    """At the review's date."""
-    born, year = number(str(birth_year)), re.search(r"(?<!\d)(19|20)\d\d(?!\d)", str(date))
+def _age_group(birth_year: object, review_date: object) -> str | MissingLabel:
+    """Returns "younger" or "older", by the author's age in the year of the review."""
+    born = number(str(birth_year))
+    year = re.search(r"(?<!\d)(19|20)\d\d(?!\d)", str(review_date))
     if not math.isfinite(born):
-        return Missing("no birth year")
+        return MissingLabel("no birth year")
     if not year:
-        return Missing("no date with a four-digit year")
+        return MissingLabel("no date with a four-digit year")
     age = int(year[0]) - int(born)
     if age not in POSSIBLE_AGES:
-        return Missing("an impossible age")
+        return MissingLabel("an impossible age")
     if YOUNGER_THAN <= age <= OLDER_THAN:
-        return Missing(f"aged {YOUNGER_THAN} to {OLDER_THAN}")
+        return MissingLabel(f"aged {YOUNGER_THAN} to {OLDER_THAN}")
     return "younger" if age < YOUNGER_THAN else "older"
 
 
-class _Reviews(Demographic, CorpusFromFiles):
+class _ReviewsLoader(DemographicLoader, CorpusLoader):
     tasks = ("rating",)
 
 
-class _Trustpilot(_Reviews):
-    origin = f"{HOVY}. Supply the publisher's zip file."
-    terms = NO_LICENCE
+class _TrustpilotLoader(_ReviewsLoader):
+    """Loads each user's first review from the publisher's files, which have one user per line."""
+
+    origin = f"{TRUSTPILOT_AUTHORS}. Supply the publisher's zip file."
+    terms = TRUSTPILOT_TERMS
 
     def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
-        corpus, seen, first_broken = Corpus(), set(), ""
-        for name, stream in text_members(paths, (".jsonl", ".json", ".tmp")):
-            for place, line in enumerate(limited_lines(stream, MOST_LINE_CHARACTERS), 1):
+        corpus = Corpus()
+        seen_users = set()
+        first_unreadable = ""
+        for name, file in text_members(paths, (".jsonl", ".json", ".tmp")):
+            for line_number, line in enumerate(limited_lines(file, MAX_LINE_CHARACTERS), 1):
                 if line is not None and not line.strip():
                     continue
-                if (user := _literal(line)) is None:
+                user = None if line is None else _parse_user(line)
+                if user is None:
                     corpus.dropped["a malformed, overlong or too deeply nested line"] += 1
-                    first_broken = first_broken or f"{plain_path(name).name}, line {place}"
+                    if not first_unreadable:
+                        first_unreadable = f"{plain_path(name).name}, line {line_number}"
                     continue
-                author = str(user.get("user_id") or f"{name}:{place}")
-                if author in seen:
+                user_id = str(user.get("user_id") or f"{name}:{line_number}")
+                if user_id in seen_users:
                     corpus.dropped["a user seen before"] += 1
                     continue
-                seen.add(author)
-                _add_first_review(corpus, user, str(len(seen)))
-        if first_broken:
-            corpus.notes.append(f"The first unreadable line is {first_broken}.")
+                seen_users.add(user_id)
+                _add_first_review(corpus, user, author=str(len(seen_users)))
+        if first_unreadable:
+            corpus.notes.append(f"The first unreadable line is {first_unreadable}.")
         return corpus
 
 
-def _literal(line: str | None) -> dict[str, Any] | None:
-    """Each line is a Python literal. It is parsed, never run."""
+def _parse_user(line: str) -> dict[str, Any] | None:
+    """Parses a Python literal or JSON without running it. Returns None unless it is a user."""
     for parse in (ast.literal_eval, json.loads):
         try:
             with warnings.catch_warnings(action="ignore"):
-                user = parse((line or "").strip())
+                user = parse(line.strip())
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError):
             continue
         return user if isinstance(user, dict) and "reviews" in user else None
@@ -94,93 +114,91 @@ def _literal(line: str | None) -> dict[str, Any] | None:
 
 def _add_first_review(corpus: Corpus, user: dict[str, Any], author: str) -> None:
     reviews = user["reviews"]
-    if not (isinstance(reviews, list) and reviews and isinstance(review := reviews[0], dict)):
+    if not (isinstance(reviews, list) and reviews and isinstance(reviews[0], dict)):
         corpus.dropped["no review"] += 1
         return
+    review = reviews[0]
     body = review.get("text")
-    parts = [review.get("title"), *(body if isinstance(body, list) else [body])]
+    paragraphs = body if isinstance(body, list) else [body]
     corpus.add(
-        " ".join(part for part in parts if isinstance(part, str)),
+        " ".join(part for part in (review.get("title"), *paragraphs) if isinstance(part, str)),
         author=author,
         rating=_rating(review.get("rating")),
         gender=_gender(user.get("gender")),
-        age=_age(user.get("birth_year"), review.get("date")),
+        age=_age_group(user.get("birth_year"), review.get("date")),
     )
 
 
-def _country(code: str, file: str, people: str) -> type[_Trustpilot]:
-    body = {
+def _trustpilot_class(code: str, country: str, nationality: str) -> type[_TrustpilotLoader]:
+    """Makes the loader class for one country, spelled as in the publisher's file names."""
+    attributes = {
         "__module__": __name__,
-        "__doc__": f"Each {people} user's first review.",
+        "__doc__": f"Each {nationality} user's first review.",
         "name": f"trustpilot-{code}",
-        "patterns": (f"trustpilot/{file}*.zip", f"trustpilot/{file}*"),
+        "patterns": (f"trustpilot/{country}*.zip", f"trustpilot/{country}*"),
     }
-    return type(f"Trustpilot{to_pascal(file)}", (_Trustpilot,), body)
+    return type(f"Trustpilot{to_pascal(country)}", (_TrustpilotLoader,), attributes)
 
 
-TrustpilotDenmark = _country("dk", "denmark", "Danish")
-TrustpilotFrance = _country("fr", "france", "French")
-TrustpilotGermany = _country("de", "germany", "German")
-TrustpilotUnitedKingdom = _country("uk", "united_kingdom", "British")
-TrustpilotUnitedStates = _country("us", "united_states", "American")
+TrustpilotDenmark = _trustpilot_class("dk", "denmark", "Danish")
+TrustpilotFrance = _trustpilot_class("fr", "france", "French")
+TrustpilotGermany = _trustpilot_class("de", "germany", "German")
+TrustpilotUnitedKingdom = _trustpilot_class("uk", "united_kingdom", "British")
+TrustpilotUnitedStates = _trustpilot_class("us", "united_states", "American")
 
 
-class TrustpilotSample(_Reviews):
+class TrustpilotSample(_ReviewsLoader):
     """824 Trustpilot reviews, mostly in English."""
 
     name = "trustpilot-sample"
-    origin = f"{HOVY}, as copied on GitHub at icmpnorequest/DASFAA2021_DMVMT."
-    terms = NO_LICENCE
+    origin = f"{TRUSTPILOT_AUTHORS}, as copied on GitHub at icmpnorequest/DASFAA2021_DMVMT."
+    terms = TRUSTPILOT_TERMS
     patterns = ("trustpilot-sample/denmark_total.csv",)
 
     def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
         corpus = Corpus(notes=["The file has age classes only, so older means 40 and over."])
         (path,) = paths
         content = read_text(path)
-        groups = {0.0: "younger", 1.0: "younger", 2.0: "younger", 3.0: "older"}
+        age_groups = {0.0: "younger", 1.0: "younger", 2.0: "younger", 3.0: "older"}
         for _, row in records(io.StringIO(content), likely_separator(content, path), path):
-            text, age, gender, rating, *_ = [*row, "", "", ""]
-            group = groups.get(number(age), Missing("no age class from 0 to 3"))
-            corpus.add(text, rating=_rating(rating), gender=_gender(gender), age=group)
+            # A short row is padded, so that it is dropped for its first missing label.
+            text, age_class, gender, rating = [*row, "", "", ""][:4]
+            age = age_groups.get(number(age_class), MissingLabel("no age class from 0 to 3"))
+            corpus.add(text, rating=_rating(rating), gender=_gender(gender), age=age)
         return corpus
 
 
-class B2w(_Reviews):
+class B2w(_ReviewsLoader):
     """Product reviews in Portuguese, which stand in for Trustpilot at a useful size."""
 
     name = "b2w"
     origin = "B2W-Reviews01, by Real, Oshiro and Mafra 2019 at B2W Digital; all of it, or a part."
     terms = "CC BY-NC-SA 4.0."
     patterns = ("b2w/b2w-10k.csv", "b2w/*.csv")
-    unseen = ("category",)
+    unseen_tasks = ("category",)
 
     def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
-        columns = (
-            *("review_title", "review_text", "site_category_lv1", "overall_rating"),
-            *("reviewer_id", "reviewer_gender", "reviewer_birth_year", "submission_date"),
-        )
-        corpus, first_in = Corpus(), dict[tuple[str, ...], Path]()
-        rows = (
-            (path, row)
-            for path in paths
-            for _, row in NamedColumns(io.StringIO(read_text(path)), path, columns)
-        )
-        for path, row in rows:
-            if row is None:
-                corpus.dropped["values that do not fit the columns"] += 1
-                continue
-            if first_in.setdefault(tuple(row), path) != path:
-                corpus.dropped["a review that another file holds too"] += 1
-                continue
-            title, text, category, rating, author, gender, born, date = (
-                "" if cell.casefold() == "null" else cell for cell in row
-            )
-            corpus.add(
-                f"{title} {text}",
-                author=author or Missing("no reviewer id"),
-                rating=_rating(rating),
-                category=category.casefold(),
-                gender=_gender(gender),
-                age=_age(born, date),
-            )
+        corpus = Corpus()
+        first_file: dict[tuple[str, ...], Path] = {}
+        for path in paths:
+            for _, row in NamedColumns(io.StringIO(read_text(path)), path, B2W_COLUMNS):
+                if row is None:
+                    corpus.dropped["values that do not fit the columns"] += 1
+                elif first_file.setdefault(tuple(row), path) != path:
+                    corpus.dropped["a review that another file holds too"] += 1
+                else:
+                    _add_b2w_review(corpus, row)
         return corpus
+
+
+def _add_b2w_review(corpus: Corpus, row: list[str]) -> None:
+    cells = ["" if cell.casefold() == "null" else cell for cell in row]
+    title, text, category, rating, author, gender, birth_year, date = cells
+    corpus.add(
+        f"{title} {text}",
+        author=author or MissingLabel("no reviewer id"),
+        rating=_rating(rating),
+        category=category.casefold(),
+        gender=_gender(gender),
+        age=_age_group(birth_year, date),
+    )

@@ -1,5 +1,3 @@
-"""A dataset that another package supplies."""
-
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -8,8 +6,12 @@ from veilbench.datasets.loader import Loader, LoadOptions
 
 
 class Data(Loader):
-    """Subclasses set `name`, `origin` and `terms`, and write `rows`."""
+    """The public base class for a dataset that a user or another package supplies.
 
+    A subclass sets `name`, `origin` and `terms`, and defines `rows`.
+    """
+
+    # Whether `data` holds texts instead of a table.
     text: ClassVar[bool] = False
 
     @property
@@ -21,7 +23,7 @@ class Data(Loader):
         return f"supplied by {cls.__module__}"
 
     def rows(self) -> Mapping[str, Any]:
-        """`data` and `secret`, and perhaps `task` and `person`, as `veilbench.audit` takes them."""
+        """Returns arguments of `veilbench.audit`: `data`, `secret`, and any `task` or `person`."""
         raise NotImplementedError(f"{type(self).__name__} must define rows().")
 
     def build(self, options: LoadOptions) -> Dataset:

@@ -9,7 +9,7 @@ from made_logs import HEADER, WRITERS, acted, edx_line, extra_tables, imported, 
 
 from veilbench.core.errors import InputError
 from veilbench.datasets.courses.clicks import summarise
-from veilbench.datasets.courses.logs.importing import import_logs
+from veilbench.datasets.courses.importing import import_logs
 
 rates, waits = st.sampled_from([0.75, 1.0, 1.5, 2.0]), st.integers(2, 90)
 steps = st.one_of(
@@ -48,7 +48,7 @@ def test_order_repeats_gzip_and_splitting_change_nothing(
     extra = extra_tables(history, log_format, folder)
     messy = import_logs([folder / "b.gz", folder / "a"], log_format, **extra)
     for events in (True, False):
-        assert messy.course.dataset(events).sha256() == plain.course.dataset(events).sha256()
+        assert messy.course.to_dataset(events).sha256() == plain.course.to_dataset(events).sha256()
 
 
 wild = st.one_of(st.floats(), st.floats(0, 120), st.none(), st.text(max_size=3), st.integers())

@@ -9,7 +9,7 @@ from made_logs import coursera_line, edx_line, iso, xapi_line
 
 from veilbench.core.errors import InputError
 from veilbench.datasets.courses.clicks import ACTIONS, Features
-from veilbench.datasets.courses.logs.importing import import_logs
+from veilbench.datasets.courses.importing import import_logs
 from veilbench.io.folders import locate
 
 HALF = Features(0.5, 0.5, 0.5, 0, 1, 1)
@@ -309,7 +309,7 @@ def test_the_real_xapi_sample_has_its_published_counts():
         pytest.skip("needs the real xAPI sample: set VEILBENCH_DATA")
     found = import_logs([path], "xapi")
     assert (found.lines, found.learners) == (22_000, 1452)
-    assert found.logged == {
+    assert found.event_counts == {
         **{"played": 6603, "paused": 6480, "interacted": 3546, "seeked": 2995},
         **{"initialized": 1348, "completed": 636, "terminated": 338, "downloaded": 54},
     }

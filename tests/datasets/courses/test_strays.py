@@ -9,7 +9,7 @@ import pytest
 from made_logs import HEADER, WRITERS, acted, extra_tables, lines_of, xapi_line
 
 from veilbench.core.errors import InputError
-from veilbench.datasets.courses.logs.importing import import_logs
+from veilbench.datasets.courses.importing import import_logs
 
 HISTORY = [acted(n, 0, 1.0, [(9, "toggle", 0)], n % 2) for n in range(3)]
 STRAY_FILES = {
@@ -33,7 +33,7 @@ def log_text(log_format, stray=""):
 
 def rows(path, log_format, folder):
     found = import_logs([path], log_format, **extra_tables(HISTORY, log_format, folder))
-    return found.course.dataset(events=True).sha256(), found
+    return found.course.to_dataset(events=True).sha256(), found
 
 
 @pytest.mark.parametrize("log_format", WRITERS)

@@ -1,5 +1,3 @@
-"""The viewings of a course, simulated or imported, as arrays."""
-
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,9 +12,10 @@ from veilbench.core.target import Task
 from veilbench.datasets.courses.clicks import ACTIONS, Click, Features, summarise
 from veilbench.stats.arrays import Floats, Ints, number_by_appearance
 
+# A video counts as completed when at least this share of it was played.
 COMPLETED_SHARE = 0.9
 UNANSWERED = -1
-# Positions are shares of the video's length.
+# The numbers stored for each click. Positions are stored as shares of the video's length.
 CLICK_COLUMNS = ("time", "position", "previous_position", "playing", "rate")
 
 _ACTION_NUMBERS = {action: number for number, action in enumerate(ACTIONS)}
@@ -34,27 +33,35 @@ class Viewing(NamedTuple):
 
 @dataclass(frozen=True)
 class Course:
+    """All the viewings of a course, as arrays with one row per viewing."""
+
     student: Ints
     video: Ints
-    # 1, 0 or UNANSWERED.
+    # Whether the first answer was correct: 1, 0 or UNANSWERED.
     correct: Ints
     features: Floats
+    # This is None for the published table, which has only the features.
     clicks: Steps | None = None
 
     @classmethod
-    def of(cls, viewings: Iterable[Viewing]) -> "Course":
-        facts, features, actions, values = array("q"), array("d"), array("b"), array("d")
+    def from_viewings(cls, viewings: Iterable[Viewing]) -> "Course":
+        # Typed arrays hold millions of clicks in far less memory than lists do.
+        rows = array("q")
+        features = array("d")
+        actions = array("b")
+        values = array("d")
         for student, video, length, clicks, correct in viewings:
-            facts.fromlist([student, video, correct, len(clicks)])
-            features.fromlist([*summarise(clicks, length)])
+            rows.fromlist([student, video, correct, len(clicks)])
+            features.fromlist(list(summarise(clicks, length)))
             for action, position, previous, time, playing, rate in clicks:
                 actions.append(_ACTION_NUMBERS[action])
                 values.fromlist([time, position / length, previous / length, playing, rate])
-        students, videos, results, lengths = np.asarray(facts).reshape(-1, 4).T.copy()
+        students, videos, results, lengths = np.asarray(rows).reshape(-1, 4).T.copy()
         steps = Steps(
             np.asarray(actions), np.asarray(values).reshape(-1, len(CLICK_COLUMNS)), lengths
         )
-        # Rounding noise in a rate of exactly 1.25 would be a fingerprint of the arithmetic.
+        # Rounding removes floating-point error, such as in a mean rate of exactly 1.25. An
+        # attacker could otherwise learn from the error itself.
         table = np.asarray(features).reshape(-1, len(Features._fields)).round(9)
         return cls(students, videos, results, table, steps)
 
@@ -67,9 +74,14 @@ class Course:
             self.student[rows], self.video[rows], self.correct[rows], self.features[rows], clicks
         )
 
-    def dataset(self, events: bool = False, context: bool = False) -> Dataset:
-        """An encoder of events releases a vector for the video, so there the video is public."""
-        person, video = number_by_appearance(self.student), number_by_appearance(self.video)
+    def to_dataset(self, events: bool = False, context: bool = False) -> Dataset:
+        """Builds a dataset of the features, or of the clicks if `events` is set.
+
+        `context` makes the video's id public. It is always public with `events`, because an
+        encoder of events releases a vector for the video. A task with only one class is left out.
+        """
+        person = number_by_appearance(self.student)
+        video = number_by_appearance(self.video)
         videos = Context("video", video, int(video.max()) + 1)
         inputs: Table | Events = Table(self.features, Features._fields)
         if events and self.clicks is not None:
@@ -82,7 +94,7 @@ class Course:
         return Dataset(
             "",
             inputs,
-            tasks=tuple(each for each in tasks if len(np.unique(each.values)) > 1),
+            tasks=tuple(task for task in tasks if len(np.unique(task.values)) > 1),
             secrets=(Identity.of("student", person),),
             person=person,
             context=videos if events or context else None,

@@ -1,1 +1,0 @@
-"""From the logs of a course platform to viewings."""

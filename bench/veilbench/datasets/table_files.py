@@ -1,0 +1,150 @@
+"""Reads the tables of a dataset that comes as several files, and normalises the ids in them."""
+
+import csv
+import functools
+import io
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from decimal import Decimal
+from pathlib import Path, PurePath
+
+from veilbench.core.errors import InputError, first_line
+from veilbench.core.warnings import RunWarning, WarningKind
+from veilbench.io.archives import members, plain_path
+from veilbench.io.delimited import NamedColumns, TextColumns
+from veilbench.io.parsing import folded
+from veilbench.io.text import MOST_BYTES, decoded, explained, whole
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+
+# Spreadsheets and data frames rewrite a whole number as `7.0` or `1.00E+00`. The pattern does not
+# match `12e3`, which may be a short hash.
+_REWRITTEN_INTEGER = re.compile(r"(0|[1-9]\d*)\.0+|\d(\.\d+)?[Ee]\+\d\d")
+
+
+@functools.lru_cache(maxsize=2**16)
+def normalise_id(text: str) -> str:
+    """Returns the spelling of an id on which tables are joined.
+
+    `7`, ` 7` and `7.0` all become `7`, while `007` stays as it is.
+    """
+    text = unicodedata.normalize("NFKC", text).strip()
+    if _REWRITTEN_INTEGER.fullmatch(text):
+        value = Decimal(text)
+        if value == value.to_integral_value():
+            return f"{value.to_integral_value():f}"
+    return text
+
+
+class TableFiles:
+    """Finds and reads tables in a folder or an archive, and collects warnings about them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.warnings: list[RunWarning] = []
+
+    def table(self, names: Sequence[str], columns: Sequence[str]) -> TextColumns:
+        """Reads a table as `optional_table` does, but raises `InputError` if there is none."""
+        table = self.optional_table(names, columns)
+        if table is None:
+            raise InputError(f"{self.path} is not a folder or an archive with a table {names[0]}.")
+        return table
+
+    def optional_table(self, names: Sequence[str], columns: Sequence[str]) -> TextColumns | None:
+        """Reads these columns from the table with one of these names, if there is one.
+
+        Letter case, underscores and compression suffixes are ignored in the file's name.
+        """
+
+        def simplified(name: str) -> str:
+            return folded(name).replace("_", "")
+
+        def key(path: PurePath) -> str | None:
+            has_name = simplified(path.name.partition(".")[0]) in map(simplified, names)
+            is_table = path.suffix.lower() in (*TEXT_SUFFIXES, ".xlsx")
+            return names[0] if has_name and is_table else None
+
+        files = self.read_texts(key)
+        if not files:
+            return None
+        name, text = files[0]
+        return rows_to_columns(name, columns, NamedColumns(io.StringIO(text), name, columns))
+
+    def read_texts(self, key: Callable[[PurePath], object]) -> list[tuple[str, str]]:
+        """Returns the name and text of the first file for each value that `key` gives.
+
+        A file whose key is None is not opened. Files with the same key are copies of each other,
+        and a warning is added if they differ.
+        """
+        first_files: dict[object, tuple[str, str]] = {}
+        differing = []
+        for name, text in self._read(lambda path: key(path) is not None):
+            first_name, first_text = first_files.setdefault(key(plain_path(name)), (name, text))
+            if text != first_text:
+                differing.append(plain_path(first_name).name)
+        if differing:
+            self.warnings.append(
+                WarningKind.PARTLY_READ(
+                    f"{differing[0]} is there more than once, and the copies "
+                    "differ. Only the first was read. Keep one, or name it with --set source=PATH."
+                )
+            )
+        return list(first_files.values())
+
+    def _read(self, wanted: Callable[[PurePath], bool]) -> Iterator[tuple[str, str]]:
+        with explained(self.path):
+            for name, stream in members(self.path, wanted):
+                # `members` yields a lone file even when it is not wanted.
+                if not wanted(plain_path(name)):
+                    continue
+                with explained(name):
+                    if name.lower().endswith(".xlsx"):
+                        yield name, _longest_sheet_as_csv(stream.read(MOST_BYTES), name)
+                    else:
+                        yield name, whole(decoded(stream, name), name)
+
+
+def rows_to_columns(
+    name: str, columns: Sequence[str], rows: Iterable[tuple[int, list[str] | None]]
+) -> TextColumns:
+    """Collects rows, each with its line number, into columns. A row that is None is an error."""
+    lines = []
+    cells: dict[str, list[str]] = {column: [] for column in columns}
+    for line, row in rows:
+        if row is None:
+            raise InputError(
+                f"{name}, line {line}: the values do not fit the columns. "
+                "Is the file cut off, or is this line a note?"
+            )
+        lines.append(line)
+        for column, cell in zip(cells.values(), row, strict=True):
+            column.append(cell)
+    if not lines:
+        raise InputError(f"{name} has no rows.")
+    return TextColumns(Path(name), lines, cells)
+
+
+def _longest_sheet_as_csv(content: bytes, name: str) -> str:
+    """Converts the sheet with the most rows to CSV, because the first sheet may be a cover page."""
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            with closing(book):
+                for sheet in book.worksheets:
+                    # The size that a sheet declares may be out of date.
+                    sheet.reset_dimensions()
+                rows = max((list(sheet.values) for sheet in book.worksheets), key=len)
+    except Exception as error:
+        raise InputError(f"Cannot read {name} as xlsx: {first_line(error)}") from None
+    width = max(map(len, rows), default=0)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    for row in rows:
+        padding = [""] * (width - len(row))
+        writer.writerow([*row, *padding])
+    return text.getvalue()
