@@ -1,4 +1,7 @@
-"""Import simulated Open edX logs of growing size. Every line is a video event or an answer."""
+"""Times the import of simulated Open edX logs of growing size.
+
+Every line is a video event or an answer.
+"""
 
 import argparse
 import itertools
@@ -12,7 +15,7 @@ from commands import measure
 
 from veilbench.datasets.courses.simulator import simulate_course
 
-NAMES = {"play": "play_video", "pause": "pause_video", "seek": "seek_video"}
+EVENT_TYPES = {"play": "play_video", "pause": "pause_video", "seek": "seek_video"}
 ENVELOPE = {
     "agent": "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Safari/537.36",
     "ip": "192.0.2.1",
@@ -20,28 +23,36 @@ ENVELOPE = {
     "referer": "https://example.org/courses/course-v1:Org+Course+Run/courseware/week/lecture/",
     "context": {"course_id": "course-v1:Org+Course+Run", "org_id": "Org", "path": "/event"},
     "session": "0" * 32,
-    "username": "LEARNER",
 }
 
 
-def lines_of_a_cohort():
-    def line(name, time, facts, source="browser"):
-        when = datetime.fromtimestamp(1.6e9 + time, UTC).isoformat()
-        own = {"event_type": name, "time": when, "event": facts, "event_source": source}
-        return json.dumps(ENVELOPE | own).replace("LEARNER", f"COHORT-{viewing.student}") + "\n"
+def log_line(student, event_type, time, payload, source="browser"):
+    fields = {
+        "username": f"COHORT-{student}",
+        "event_type": event_type,
+        "time": datetime.fromtimestamp(1.6e9 + time, UTC).isoformat(),
+        "event": payload,
+        "event_source": source,
+    }
+    return json.dumps(ENVELOPE | fields) + "\n"
 
+
+def lines_of_a_cohort():
+    """Yields the log of one simulated course. Replacing COHORT in it gives new learners."""
     for viewing in simulate_course():
         video = {"id": f"{viewing.video:032x}", "duration": viewing.length}
         for click in viewing.clicks:
-            facts = {"currentTime": click.position}
+            payload = {"currentTime": click.position}
             if click.action == "seek":
-                facts = {"old_time": click.previous_position, "new_time": click.position}
+                payload = {"old_time": click.previous_position, "new_time": click.position}
             elif click.action == "rate":
-                facts = {"current_time": click.position, "new_speed": str(click.rate)}
-            name = NAMES.get(click.action, "speed_change_video")
-            yield line(name, click.time, json.dumps(video | facts))
+                payload = {"current_time": click.position, "new_speed": str(click.rate)}
+            name = EVENT_TYPES.get(click.action, "speed_change_video")
+            yield log_line(viewing.student, name, click.time, json.dumps(video | payload))
         grade = {"problem_id": video["id"], "grade": viewing.correct, "max_grade": 1}
-        yield line("problem_check", viewing.clicks[-1].time + 5, grade, "server")
+        yield log_line(
+            viewing.student, "problem_check", viewing.clicks[-1].time + 5, grade, "server"
+        )
 
 
 def main() -> None:

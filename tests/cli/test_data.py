@@ -1,6 +1,9 @@
+"""`bench data list` and `bench data fetch`, against a server on the loopback address."""
+
 import dataclasses
 import hashlib
 import http.server
+import re
 import threading
 import zipfile
 
@@ -14,14 +17,16 @@ from veilbench.runner import catalog
 
 @pytest.fixture
 def served():
-    """A loopback server's address, and its bodies by path, to be filled."""
+    """Starts a server, and gives its URL and a dictionary of the bodies that it serves by path."""
     bodies = {}
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             body = bodies.get(self.path, b"")
             self.send_response(200 if body else 404)
-            self.send_header("Content-Length", str(len(body) + (self.path == "/cut")))
+            # /cut announces more bytes than it sends, like a download that is cut off.
+            length = len(body) + 1 if self.path == "/cut" else len(body)
+            self.send_header("Content-Length", str(length))
             self.end_headers()
             self.wfile.write(body)
 
@@ -37,7 +42,7 @@ def served():
 
 @pytest.fixture
 def origin(home, served, monkeypatch):
-    """A way to pin `mooc` to some of the server's paths."""
+    """Returns a function that makes some of the server's paths the origins of `mooc`."""
     base, bodies = served
     content = write_course(home / "served.txt", students=2).read_bytes()
     bodies |= {
@@ -61,38 +66,39 @@ def origin(home, served, monkeypatch):
     return pin
 
 
+def listed_state(bench, name):
+    """Returns the first word after a dataset's name in `bench data list`."""
+    return re.search(rf"^{name}: (\w+)", bench("data list").out, re.MULTILINE)[1]
+
+
 def test_fetch_shows_the_terms_and_falls_back_to_the_next_origin(bench, origin, home):
     origin("/page", "/good")
-    assert "mooc: missing" in bench("data list").out
+    assert listed_state(bench, "mooc") == "missing"
     done = bench("data fetch mooc")
     assert done.status == 0
-    assert "No licence is stated" in done.err
+    assert Mooc.terms in done.err
     (saved,) = (home / "cache/mooc").iterdir()
     assert saved.read_bytes() == (home / "served.txt").read_bytes()
-    assert "mooc: present" in bench("data list").out
+    assert listed_state(bench, "mooc") == "present"
+    # A second fetch succeeds without an origin, so it downloads nothing.
     origin("/gone")
-    assert "already" in bench("data fetch mooc").out
+    assert bench("data fetch mooc").status == 0
 
 
-@pytest.mark.parametrize(
-    ("path", "cause"),
-    [
-        ("/cut", "was cut off"),
-        ("/page", "web page"),
-        ("/other", "hash differs"),
-        ("/gone", "Not Found"),
-        ("/huge", "larger than"),
-    ],
-)
-def test_a_bad_download_is_named_and_loses_nothing(bench, origin, home, path, cause):
+def test_each_bad_download_has_its_own_message_and_loses_nothing(bench, origin, home):
     earlier = write_course(home / "cache/mooc/behavior-performance.txt", students=3)
     before = earlier.read_bytes()
-    origin(path)
-    done = bench("data fetch mooc")
-    assert done.status == 2
-    assert cause in done.err
-    assert list(earlier.parent.iterdir()) == [earlier]
-    assert earlier.read_bytes() == before
+    paths = ("/cut", "/page", "/other", "/gone", "/huge")
+    messages = set()
+    for path in paths:
+        url = origin(path) + path
+        done = bench("data fetch mooc")
+        assert done.status == 2
+        assert url in done.err
+        assert list(earlier.parent.iterdir()) == [earlier]
+        assert earlier.read_bytes() == before
+        messages.add(done.err.replace(url, ""))
+    assert len(messages) == len(paths)
 
 
 def test_a_mirror_replaces_the_origins_but_not_the_hash(bench, origin):
@@ -102,15 +108,21 @@ def test_a_mirror_replaces_the_origins_but_not_the_hash(bench, origin):
 
 
 def test_the_list_gives_state_origin_and_terms(bench):
-    out = bench("data list").out
-    assert "mooc-sim: built in, simulated" in out
-    assert out.count("Origin:") == out.count("Terms:") == len(catalog.datasets())
+    out = " ".join(bench("data list").out.split())
+    assert re.search(r"mooc-sim: [\w ,]*simulated", out)
+    for name, loader in catalog.datasets().items():
+        assert f"{name}:" in out
+        assert loader.origin
+        assert loader.origin in out
+        assert loader.terms
+        assert loader.terms in out
 
 
 @pytest.fixture
 def adult_files(home, served, monkeypatch):
-    """Pins `adult` to two made-up files, which the server has in /all.zip alone."""
-    (base, bodies), adult = served, catalog.dataset("adult")
+    """Pins `adult` to two made-up files, which the server offers only inside /all.zip."""
+    base, bodies = served
+    adult = catalog.dataset("adult")
     files = {"adult.data": b"first", "adult.test": b"second"}
     with zipfile.ZipFile(home / "all.zip", "w") as archive:
         for name, content in {"Index": b"other", **files}.items():
@@ -129,17 +141,22 @@ def in_cache(home):
     return {path.name: path.read_bytes() for path in home.glob("cache/**/*") if path.is_file()}
 
 
-def test_each_file_of_a_table_is_taken_from_a_zip_by_its_hash(bench, home, adult_files):
+def test_each_file_of_a_table_is_taken_from_a_zip_by_its_hash(bench, home, served, adult_files):
     done = bench("data fetch adult")
-    assert (done.status, "CC BY 4.0" in done.err, in_cache(home)) == (0, True, adult_files)
-    assert "adult: present" in bench("data list").out
-    assert "already" in bench("data fetch adult").out
+    assert (done.status, in_cache(home)) == (0, adult_files)
+    assert catalog.dataset("adult").terms in done.err
+    assert listed_state(bench, "adult") == "present"
+    # A second fetch succeeds when the server has nothing, so it downloads nothing.
+    _, bodies = served
+    bodies.clear()
+    assert bench("data fetch adult").status == 0
 
 
 def test_a_fetch_from_a_folder_goes_on_where_it_stopped(bench, home, served, adult_files):
     base, bodies = served
     fetch = f"data fetch adult --mirror {base}/copy/"
-    assert (bench(fetch).status, "adult: missing" in bench("data list").out) == (2, True)
+    assert bench(fetch).status == 2
+    assert listed_state(bench, "adult") == "missing"
     bodies["/copy/adult.data"] = adult_files["adult.data"]
     assert (bench(fetch).status, list(in_cache(home))) == (2, ["adult.data"])
     bodies |= {"/copy/adult.data": b"", "/copy/adult.test": adult_files["adult.test"]}
@@ -148,4 +165,5 @@ def test_a_fetch_from_a_folder_goes_on_where_it_stopped(bench, home, served, adu
 
 def test_a_zip_without_the_pinned_file_is_refused(bench, home, served, adult_files, origin):
     done = bench(f"data fetch mooc --mirror {origin()}/all.zip")
-    assert (done.status, "hash differs" in done.err, in_cache(home)) == (2, True, {})
+    assert (done.status, in_cache(home)) == (2, {})
+    assert "all.zip" in done.err

@@ -1,9 +1,10 @@
-"""Datasets in the files and archives that their publishers ship."""
+"""Datasets are read from the files and archives that their publishers ship."""
 
 import io
 import json
 import zipfile
 
+import numpy as np
 import openpyxl
 import pytest
 
@@ -21,7 +22,7 @@ OULAD = {
     "assessments.csv": "code_module,code_presentation,id_assessment,date,weight\n"
     "AAA,2013J,tma1,19,10",
     "studentAssessment.csv": "id_assessment,id_student,date_submitted,score\ntma1,1,18,80",
-    # Opening it would fail.
+    # This file is damaged, so the tests fail if the loader opens it.
     "studentVle.csv": b"\x1f\x8bnot for reading",
 }
 EPM_HEADER = (
@@ -90,7 +91,10 @@ def test_oulad_joins_ids_as_spreadsheets_rewrite_them_or_warns(home):
         return load("oulad")
 
     assert with_student("1.0").sha256() == with_student("1").sha256()
-    assert "1 of 1 rows of studentAssessment match no row" in with_student("#1").warnings[0].text
+    assert not with_student("1.0").warnings
+    (warning,) = with_student("#1").warnings
+    assert warning.kind == "partly-read"
+    assert "studentAssessment" in warning.text
 
 
 def test_a_second_copy_of_a_table_is_warned_of_if_it_differs(home):
@@ -99,7 +103,9 @@ def test_a_second_copy_of_a_table_is_warned_of_if_it_differs(home):
     write(home / "data/oulad", {"studentInfo.csv": OULAD["studentInfo.csv"].replace("240", "30")})
     data = load("oulad")
     assert 30 in data.inputs.values[0]
-    assert "studentInfo.csv is there more than once" in data.warnings[0].text
+    (warning,) = data.warnings
+    assert warning.kind == "partly-read"
+    assert "studentInfo.csv" in warning.text
 
 
 @pytest.mark.parametrize("form", ["unpacked", "zip", "zip in a zip", "both", "backslashes"])
@@ -123,18 +129,21 @@ def test_epm_as_published_is_the_joined_table(home, form):
 
 
 @pytest.mark.parametrize(
-    ("files", "cause"),
+    ("files", "named"),
     [
-        (epm_files({"Session 2/1": EPM_LOGS["Session 2/1"][:-9]}), "1, line 2: the values do not"),
-        (epm_files({"Session 2/1": EPM_LOGS["Session 2/1"][:-2] + ".243"}), "not a whole number"),
-        (epm_files({}), "neither logs under Processes"),
-        ({"Session 2/1": EPM_LOGS["Session 2/1"]}, "a table intermediate_grades"),
-        (epm_files() | {"EPM Dataset 2/Data/intermediate_grades.xlsx": "junk"}, "as xlsx"),
+        (epm_files({"Session 2/1": EPM_LOGS["Session 2/1"][:-9]}), "2/1, line 2"),
+        (epm_files({"Session 2/1": EPM_LOGS["Session 2/1"][:-2] + ".243"}), "line 2.*keystroke"),
+        (epm_files({}), r"epm\.zip.*events\.csv"),
+        ({"Session 2/1": EPM_LOGS["Session 2/1"]}, "intermediate_grades"),
+        (
+            epm_files() | {"EPM Dataset 2/Data/intermediate_grades.xlsx": "junk"},
+            r"intermediate_grades\.xlsx",
+        ),
     ],
 )
-def test_what_an_epm_zip_lacks_is_named(home, files, cause):
+def test_what_an_epm_zip_lacks_is_named(home, files, named):
     write(home, {"epm.zip": zipped(files)})
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(InputError, match=named):
         load("epm", "epm.zip")
 
 
@@ -152,11 +161,13 @@ ZHANG_FOLDER = {
 )
 def test_all_of_zhangs_files_are_read_unless_the_prepared_one_is_there(home, monkeypatch, files):
     monkeypatch.setattr(news, "people_named", lambda texts, *_: [{"a", "b"}] * len(texts))
-    monkeypatch.setattr(news, "HOLDOUT_ONE_IN", 1)
+    # The first article is held out to choose the people, so the other two are the rows.
+    monkeypatch.setattr(news, "_holdout_mask", lambda texts: np.array(texts) == "Up Late")
     write(home / "data/ag-news", files)
     for source in ("", "data/ag-news"):
-        with pytest.raises(InputError, match=r"Dropped: 3: set aside to define the labels\.$"):
-            load("ag-news", source)
+        data = load("ag-news", source)
+        assert sorted(data.inputs.values) == ["Down Early", "Left Soon"]
+        assert sum(data.dropped.values()) == 1
     write(home / "data/ag-news", {"ag_data.txt": "0\tOne\t0\n1\tTwo\t1"})
     assert load("ag-news").inputs.values == ("One", "Two")
 
@@ -164,7 +175,7 @@ def test_all_of_zhangs_files_are_read_unless_the_prepared_one_is_there(home, mon
 def test_the_prepared_ag_file_is_never_taken_for_zhangs(home):
     write(home, {"tabs.txt": "1\tOne\t0\t\n2\tTwo\t0 1\t", "commas.csv": "1,One,0\n2,Two,0 1"})
     assert load("ag-news", "tabs.txt").secrets[0].values.tolist() == [[1, 0], [1, 1]]
-    with pytest.raises(InputError, match="lists entities, but not as the prepared file"):
+    with pytest.raises(InputError, match=r"commas\.csv"):
         load("ag-news", "commas.csv")
 
 

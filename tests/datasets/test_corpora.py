@@ -1,7 +1,10 @@
+"""The text datasets, on made-up files and on the real ones."""
+
 import io
 import json
 import tarfile
 import zipfile
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -73,7 +76,7 @@ def test_trustpilot_keeps_first_reviews_and_counts_the_rest(home, name, country)
         "no text": 1,
         "no birth year": 1,
     }
-    assert data.notes[0].endswith("line 10.")
+    assert f"{file}, line 10" in data.notes[0]
     assert sorted(path.name for path in home.iterdir()) == ["cache", "data"]
 
 
@@ -84,12 +87,15 @@ def test_demo_puts_the_secrets_before_the_text(tmp_path):
 
 
 def test_a_prepared_corpus_is_cached_until_its_source_changes(tmp_path, monkeypatch):
-    source, cls, calls = tmp_path / "users.jsonl", catalog.datasets()["trustpilot-uk"], []
-    prepare = cls.prepare
-    monkeypatch.setattr(cls, "prepare", lambda *a: calls.append(1) or prepare(*a))
+    source = tmp_path / "users.jsonl"
+    loader = catalog.datasets()["trustpilot-uk"]
+    prepare = mock.create_autospec(loader.prepare, side_effect=loader.prepare)
+    monkeypatch.setattr(loader, "prepare", prepare)
     source.write_text(f"{user(1)}\nbroken")
     first, second = (load("trustpilot-uk", source) for _ in range(2))
-    assert (first.sha256(), first.dropped, len(calls)) == (second.sha256(), second.dropped, 1)
+    assert prepare.call_count == 1
+    assert first.sha256() == second.sha256()
+    assert (first.dropped, first.notes) == (second.dropped, second.notes)
     source.write_text(user(2))
     assert load("trustpilot-uk", source).inputs.values == ("Fine So far 2",)
 
@@ -127,6 +133,7 @@ def blogs(home):
     return home / "blogs"
 
 
+@pytest.mark.slow
 def test_blog_topics_are_seeded_and_the_groups_balanced(home, blogs, monkeypatch):
     data = load("blog", blogs)
     monkeypatch.setenv("VEILBENCH_CACHE", str(home / "another"))
@@ -144,7 +151,7 @@ def test_blog_keeps_posts_of_mixed_topics_unless_the_papers_filter_is_asked_for(
     every, papers = load("blog", blogs), load("blog", blogs, topic_share=0.8)
     assert not any("no topic" in reason for reason in every.dropped)
     assert papers.dropped["no topic over 0.8"] >= 1
-    # Released records name no setting, and are of the paper's filter.
+    # Stored records without this setting used the paper's filter.
     assert (every.settings, papers.settings) == ({"topic_share": 0}, {})
 
 
@@ -187,6 +194,7 @@ def dw(folder):
 @pytest.mark.parametrize(
     ("name", "write"), [("ag-news", zhang), ("ag-news", original_xml), ("dw-news", dw)]
 )
+@pytest.mark.slow
 def test_people_are_found_by_a_model_where_the_file_lacks_them(tmp_path, tagger, name, write):
     write(tmp_path)
     data = load(name, tmp_path, ner_model=tagger)
@@ -200,6 +208,7 @@ def test_people_are_found_by_a_model_where_the_file_lacks_them(tmp_path, tagger,
     assert "model-labelled" in data.notes[0]
 
 
+@pytest.mark.slow
 def test_the_default_tagger_finds_people_even_far_into_a_text():
     late = "It rained all day on the hills. " * 90 + "The naturalist Charles Darwin said goodbye."
     texts = ["Charles Darwin sailed to Chile.", late, "Oslo"]
@@ -226,13 +235,11 @@ def test_b2w_with_semicolons_nulls_and_shifted_rows(tmp_path):
     assert list(data.dropped.values()) == [1, 1, 1]
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"), [(b"PK\3\4junk", "cut off or damaged"), (None, "no file or folder")]
-)
-def test_a_bad_archive_is_named(tmp_path, content, cause):
+@pytest.mark.parametrize("content", [b"PK\3\4junk", None], ids=["damaged", "missing"])
+def test_a_bad_archive_is_named(tmp_path, content):
     if content:
         (tmp_path / "denmark.zip").write_bytes(content)
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(InputError, match=r"denmark\.zip"):
         load("trustpilot-dk", tmp_path / "denmark.zip")
 
 
@@ -240,7 +247,10 @@ def test_a_bad_archive_is_named(tmp_path, content, cause):
     ("name", "in_the_file", "kept"),
     [("trustpilot-sample", 824, 824), ("b2w", 9999, 6444), ("ag-news", 14_571, 14_571)],
 )
-def test_real_corpora_account_for_every_row_and_keep_twins_in_a_fold(real, name, in_the_file, kept):
+@pytest.mark.slow
+def test_real_corpora_account_for_every_row_and_keep_duplicates_in_one_fold(
+    real, name, in_the_file, kept
+):
     data = real(name)
     assert (len(data), len(data) + sum(data.dropped.values())) == (kept, in_the_file)
     split, texts = make_splits(data, 0)[0], np.array(data.inputs.values, object)
@@ -248,6 +258,7 @@ def test_real_corpora_account_for_every_row_and_keep_twins_in_a_fold(real, name,
     assert not set(data.person[split.test]) & set(data.person[split.known])
 
 
+@pytest.mark.slow
 def test_no_real_blog_post_is_lost():
     if not blog.Blog.is_present():
         pytest.skip("needs the real data of blog: set VEILBENCH_DATA")

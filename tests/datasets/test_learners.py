@@ -1,3 +1,5 @@
+"""The datasets about learners: simulated clicks, `oulad` and `epm`."""
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -47,6 +49,7 @@ def test_oulad_from_the_publishers_files_knows_nothing_past_day_100(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_no_feature_of_the_real_oulad_gives_the_result_away(real):
     data = real("oulad")
     alone = [
@@ -57,6 +60,7 @@ def test_no_feature_of_the_real_oulad_gives_the_result_away(real):
     assert 0.1 < min(alone) < max(alone) < 0.9
 
 
+@pytest.mark.slow
 def test_real_epm_keeps_a_students_lab_session_in_one_fold(real):
     events, table = real("epm"), real("epm", inputs="features")
     assert (len(events), *events.dropped.values()) == (1628, 520, 2307 - 1628)

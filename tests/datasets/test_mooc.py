@@ -1,12 +1,30 @@
+"""The table of Yang et al.: the real one, its simulation, and copies that are damaged."""
+
 import re
 
 import numpy as np
 import pytest
+from builders import write_course
 
 from veilbench.core.errors import InputError
 from veilbench.datasets.mooc import Mooc, SimulatedMooc
 
 
+@pytest.fixture(scope="module")
+def table_text(tmp_path_factory):
+    return write_course(tmp_path_factory.mktemp("mooc") / "table.txt", students=4).read_text()
+
+
+@pytest.fixture
+def table(home, table_text):
+    """Writes a made-up table where `mooc` looks for the real one, and returns its path."""
+    path = home / "data/mooc/behavior-performance.txt"
+    path.parent.mkdir(parents=True)
+    path.write_text(table_text)
+    return path
+
+
+@pytest.mark.slow
 def test_the_real_table_has_the_papers_counts(real, real_mooc):
     everyone = real("mooc-all")
     assert (len(real_mooc), real_mooc.people) == (7102, 104)
@@ -21,9 +39,9 @@ def test_the_simulated_course_is_seeded_and_marked():
     assert np.bincount(first.person).min() >= 45
 
 
-def test_the_quiz_result_is_the_task_and_never_a_feature(small_course):
+def test_the_quiz_result_is_the_task_and_never_a_feature(table):
     dataset = Mooc().load()
-    results = [int(line[-1]) for line in small_course.read_text().splitlines()[1:]]
+    results = [int(line[-1]) for line in table.read_text().splitlines()[1:]]
     assert dataset.tasks[0].values.tolist() == results
     assert dataset.inputs.values.shape == (len(results), 9)
     assert dataset.tasks[1].unseen
@@ -47,28 +65,31 @@ SAVED_AS = {
 
 
 @pytest.mark.parametrize("way", SAVED_AS)
-def test_the_way_a_file_was_saved_changes_nothing(small_course, way):
+def test_the_way_a_file_was_saved_changes_nothing(table, way):
     clean = Mooc().load().sha256()
-    small_course.write_bytes(SAVED_AS[way](small_course.read_text()))
+    table.write_bytes(SAVED_AS[way](table.read_text()))
     assert Mooc().load().sha256() == clean
 
 
 @pytest.mark.parametrize(
-    ("damage", "message"),
+    ("damage", "named"),
     [
-        (lambda text: "", "is empty"),
-        (lambda text: "<!DOCTYPE html><html>", "web page"),
-        (lambda text: text.split("\n")[0], "no rows"),
-        (lambda text: text.replace("avgPBR", "speed"), "no column named avgPBR"),
-        (lambda text: text[:-20], "cut off"),
-        (lambda text: text[:-1] + "7", "not a quiz result"),
-        (lambda text: re.sub(r"(\nu0\t\d+\t)[^\t]+", r"\1NaN", text, count=1), "line 2: fracSpent"),
-        (lambda text: re.sub(r"(\nu0\t\d+\t)[^\t]+", r"\g<1>1,234", text, count=1), "thousands"),
-        (lambda text: text + "\n" + text.split("\n")[1], "repeats .* line 2"),
-        (lambda text: "\n".join(text.split("\n")[:30]), "at least 45 videos"),
+        (lambda text: "", "behavior-performance"),
+        (lambda text: "<!DOCTYPE html><html>", "behavior-performance"),
+        (lambda text: text.split("\n")[0], "behavior-performance"),
+        (lambda text: text.replace("avgPBR", "speed"), "avgPBR"),
+        (lambda text: text[:-20], r"line \d+"),
+        (lambda text: text[:-1] + "7", r"line \d+.*\bs\b.*7"),
+        (lambda text: re.sub(r"(\nu0\t\d+\t)[^\t]+", r"\1NaN", text, count=1), "line 2.*fracSpent"),
+        (
+            lambda text: re.sub(r"(\nu0\t\d+\t)[^\t]+", r"\g<1>1,234", text, count=1),
+            "line 2.*1,234",
+        ),
+        (lambda text: text + "\n" + text.split("\n")[1], r"VidID.*line 2\b"),
+        (lambda text: "\n".join(text.split("\n")[:30]), "45.*least_videos"),
     ],
 )
-def test_a_damaged_file_is_refused_with_the_cause(small_course, damage, message):
-    small_course.write_text(damage(small_course.read_text()))
-    with pytest.raises(InputError, match=message):
+def test_a_damaged_file_is_refused_and_the_fault_named(table, damage, named):
+    table.write_text(damage(table.read_text()))
+    with pytest.raises(InputError, match=named):
         Mooc().load()

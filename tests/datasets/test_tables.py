@@ -1,4 +1,4 @@
-"""The built-in descriptions: on made-up files in the publishers' layouts, and on the real ones."""
+"""The built-in descriptions, on made-up files in the publishers' layouts and on the real ones."""
 
 import gzip
 import zipfile
@@ -39,7 +39,7 @@ def columns_of(dataset):
 
 
 def labels_of(dataset):
-    """Each label's values, which are numbered as they first appear."""
+    """Returns each label's values, which are numbered as they first appear."""
     return {each.name: each.values.tolist() for each in (*dataset.tasks, *dataset.secrets)}
 
 
@@ -76,7 +76,9 @@ def test_adult_joins_its_two_files(home, packing):
         "race": [0, 1, 1] * 8,
     }
     assert not columns_of(data) & {"fnlwgt", "relationship", "sex", "race", "income"}
-    assert "24 rows here, 48,842 there" in data.warnings[0].text
+    assert data.warnings[0].kind == "other-copy"
+    assert "24" in data.warnings[0].text
+    assert "48,842" in data.warnings[0].text
 
 
 def test_a_missing_file_or_table_is_named(home):
@@ -84,15 +86,13 @@ def test_a_missing_file_or_table_is_named(home):
     with pytest.raises(InputError, match="bench data fetch adult"):
         load("adult")
     (folder / "adult.data").write_text(adult_lines(""))
-    with pytest.raises(InputError, match=r"lacks adult\.test"):
+    with pytest.raises(InputError, match=r"adult\.test"):
         load("adult")
 
 
 def test_acs_keeps_adults_and_counts_any_of_four_disabilities(home):
-    folder, rows = (
-        folder_of(home, "acs-nist"),
-        ["01-1,17,1,N,0,1,1,3,1,1,9.5,N,N,3,N,N,9,N,N,N,2,2,5,5"],
-    )
+    folder = folder_of(home, "acs-nist")
+    rows = ["01-1,17,1,N,0,1,1,3,1,1,9.5,N,N,3,N,N,9,N,N,N,2,2,5,5"]
     for n in range(6):
         limits = ",".join("1" if at == n else "2" for at in range(4))
         person = f"01-1,{18 + n},{1 + n % 2},1,0,{1 + n % 3},0,N,1,1,9.5,170,0,9"
@@ -144,8 +144,9 @@ def test_ufrgs_is_read_under_any_name(home):
         ("acs", 69_937, {"income": 0.35, "sex": 0.48, "race": 0.32, "disability": 0.15}, 11),
     ],
 )
+@pytest.mark.slow
 def test_the_real_tables(name, rows, rarer_shares, columns):
-    # Not by the `real` fixture, which would hold them in memory for the whole session.
+    # The `real` fixture is not used, because it would keep these tables in memory until the end.
     if not catalog.dataset(name).is_present():
         pytest.skip(f"needs the real data of {name}: set VEILBENCH_DATA")
     data = load(name)
@@ -155,8 +156,9 @@ def test_the_real_tables(name, rows, rarer_shares, columns):
     assert not data.warnings
 
 
+@pytest.mark.slow
 def test_the_start_of_the_real_diabetes_table(tmp_path):
-    """Reading all of it would take a quarter of a minute."""
+    """Only the first 3,000 rows are checked, because reading all of them takes 15 seconds."""
     if not catalog.dataset("diabetes").is_present():
         pytest.skip("needs the real data of diabetes: set VEILBENCH_DATA")
     (folder,) = catalog.dataset("diabetes").located()

@@ -1,4 +1,4 @@
-"""One viewing history, written as each platform would log it, quirks included."""
+"""Writes made-up viewings as each platform would log them, including its quirks."""
 
 import json
 from datetime import UTC, datetime
@@ -16,10 +16,15 @@ def iso(seconds):
 
 
 def edx_line(name, time, learner="ada", **facts):
-    server = name == "problem_check"
-    facts = facts if server else json.dumps({"id": "1", "duration": 100, **facts})
-    line = {"event_type": name, "time": iso(time), "username": learner, "event": facts}
-    return line | {"event_source": "server" if server else "browser", "ip": "192.0.2.7"}
+    from_server = name == "problem_check"
+    return {
+        "event_type": name,
+        "time": iso(time),
+        "username": learner,
+        "event": facts if from_server else json.dumps({"id": "1", "duration": 100, **facts}),
+        "event_source": "server" if from_server else "browser",
+        "ip": "192.0.2.7",
+    }
 
 
 def coursera_line(kind, time, learner="ada", video=1, **facts):
@@ -51,69 +56,106 @@ def answered_at(viewing):
     return viewing.clicks[-1].time + 5
 
 
-def edx(v, who):
-    rate, video = v.clicks[0].rate, {"id": f"i4x-Org-Course-video-{v.video}", "duration": v.length}
-    for c in v.clicks:
-        if c.action == "seek":
-            jump = {"old_time": c.previous_position, "new_time": c.position}
-            yield edx_line("seek_video", c.time, who, **jump, **video)
-            if c.playing:
-                stale = c.previous_position
-                yield edx_line("play_video", c.time + 0.05, who, currentTime=stale, **video)
-        elif c.action == "rate":
-            speeds = {"current_time": c.position, "old_speed": str(rate), "new_speed": str(c.rate)}
-            yield edx_line("speed_change_video", c.time, who, **speeds, **video)
-            rate = c.rate
+def _write_edx(viewing, learner):
+    rate, video = (
+        viewing.clicks[0].rate,
+        {"id": f"i4x-Org-Course-video-{viewing.video}", "duration": viewing.length},
+    )
+    for click in viewing.clicks:
+        if click.action == "seek":
+            jump = {"old_time": click.previous_position, "new_time": click.position}
+            yield edx_line("seek_video", click.time, learner, **jump, **video)
+            if click.playing:
+                stale = click.previous_position
+                yield edx_line("play_video", click.time + 0.05, learner, currentTime=stale, **video)
+        elif click.action == "rate":
+            speeds = {
+                "current_time": click.position,
+                "old_speed": str(rate),
+                "new_speed": str(click.rate),
+            }
+            yield edx_line("speed_change_video", click.time, learner, **speeds, **video)
+            rate = click.rate
         else:
-            yield edx_line(f"{c.action}_video", c.time, who, currentTime=c.position, **video)
-            if c.action == "pause" and at_end(c.position, v.length):
-                yield edx_line("stop_video", c.time + 0.01, who, currentTime=c.position, **video)
-    marks = {"problem_id": f"q{v.video}", "grade": 1 + v.correct, "max_grade": 2, "attempts": 1}
-    yield edx_line("problem_check", answered_at(v), who, **marks)
+            yield edx_line(
+                f"{click.action}_video", click.time, learner, currentTime=click.position, **video
+            )
+            if click.action == "pause" and at_end(click.position, viewing.length):
+                yield edx_line(
+                    "stop_video", click.time + 0.01, learner, currentTime=click.position, **video
+                )
+    marks = {
+        "problem_id": f"q{viewing.video}",
+        "grade": 1 + viewing.correct,
+        "max_grade": 2,
+        "attempts": 1,
+    }
+    yield edx_line("problem_check", answered_at(viewing), learner, **marks)
 
 
-def coursera(v, who):
-    for c in v.clicks:
-        kind = {"seek": "seeked", "rate": "ratechange"}.get(c.action, c.action)
-        facts = {"currentTime": c.position, "prevTime": c.previous_position}
-        facts |= {"playbackRate": c.rate, "paused": not c.playing}
-        yield coursera_line(kind, c.time, who, v.video, **facts)
+def _write_coursera(viewing, learner):
+    for click in viewing.clicks:
+        kind = {"seek": "seeked", "rate": "ratechange"}.get(click.action, click.action)
+        facts = {"currentTime": click.position, "prevTime": click.previous_position}
+        facts |= {"playbackRate": click.rate, "paused": not click.playing}
+        yield coursera_line(kind, click.time, learner, viewing.video, **facts)
 
 
-def xapi(v, who):
-    opening = {"length": v.length, "speed": f"{v.clicks[0].rate}x"}
-    yield xapi_line("initialized", v.clicks[0].time - 1, who, v.video, opening)
-    for c in v.clicks:
-        if c.action == "seek":
-            jump = {"time_from": c.previous_position, "time_to": c.position}
-            yield xapi_line("seeked", c.time, who, v.video, **jump)
+def _write_xapi(viewing, learner):
+    opening = {"length": viewing.length, "speed": f"{viewing.clicks[0].rate}x"}
+    yield xapi_line("initialized", viewing.clicks[0].time - 1, learner, viewing.video, opening)
+    for click in viewing.clicks:
+        if click.action == "seek":
+            jump = {"time_from": click.previous_position, "time_to": click.position}
+            yield xapi_line("seeked", click.time, learner, viewing.video, **jump)
         else:
-            verb = {"play": "played", "pause": "paused", "rate": "interacted"}[c.action]
-            speed = {"speed": f"{c.rate}x"} if c.action == "rate" else {}
-            yield xapi_line(verb, c.time, who, v.video, speed, time=c.position)
-    answer = xapi_line("evaluated", answered_at(v), who, f"q{v.video}")
-    yield answer | {"result": {"success": True, "score": {"raw": 1 + v.correct, "max": 2}}}
+            verb = {"play": "played", "pause": "paused", "rate": "interacted"}[click.action]
+            speed = {"speed": f"{click.rate}x"} if click.action == "rate" else {}
+            yield xapi_line(verb, click.time, learner, viewing.video, speed, time=click.position)
+    answer = xapi_line("evaluated", answered_at(viewing), learner, f"q{viewing.video}")
+    yield answer | {"result": {"success": True, "score": {"raw": 1 + viewing.correct, "max": 2}}}
 
 
-def events(v, who):
-    for c in v.clicks:
-        facts = (c.action, c.position, c.previous_position, c.rate, v.length, "")
-        yield ",".join(map(str, (who, v.video, iso(c.time), *facts)))
-    yield f"{who},{v.video},{iso(answered_at(v))},answer,,,,,{v.correct}"
+def _write_events(viewing, learner):
+    for click in viewing.clicks:
+        facts = (
+            click.action,
+            click.position,
+            click.previous_position,
+            click.rate,
+            viewing.length,
+            "",
+        )
+        yield ",".join(map(str, (learner, viewing.video, iso(click.time), *facts)))
+    yield f"{learner},{viewing.video},{iso(answered_at(viewing))},answer,,,,,{viewing.correct}"
 
 
-WRITERS = {"edx": edx, "coursera": coursera, "xapi": xapi, "events": events}
+WRITERS = {
+    "edx": _write_edx,
+    "coursera": _write_coursera,
+    "xapi": _write_xapi,
+    "events": _write_events,
+}
 HEADER = "learner,video,time,action,position,previous_position,rate,length,correct\n"
 
 
+def header_of(log_format):
+    return HEADER if log_format == "events" else ""
+
+
 def lines_of(viewings, log_format):
-    written = (line for v in viewings for line in WRITERS[log_format](v, f"learner-{v.student}"))
-    return [f"{line if isinstance(line, str) else json.dumps(line)}\n" for line in written]
+    """Returns the lines of a log of these viewings, without a header."""
+    lines = []
+    for viewing in viewings:
+        for line in WRITERS[log_format](viewing, f"learner-{viewing.student}"):
+            lines.append(f"{line if isinstance(line, str) else json.dumps(line)}\n")
+    return lines
 
 
 def extra_tables(viewings, log_format, folder):
-    """Whatever the format itself does not say."""
-    tables = {"problems": {"problem,video": 0} | {f"q{v.video},{v.video}": 0 for v in viewings}}
+    """Writes the tables that supply what the format lacks, and returns their paths by name."""
+    videos = sorted({viewing.video for viewing in viewings})
+    tables = {"problems": ["problem,video", *(f"q{video},{video}" for video in videos)]}
     if log_format == "coursera":
         tables["videos"] = ["video,length", *(f"{v.video},{v.length}" for v in viewings)]
         tables["answers"] = ["learner,video,time,correct"] + [
@@ -124,29 +166,38 @@ def extra_tables(viewings, log_format, folder):
     return {name: folder / f"{name}.csv" for name in tables}
 
 
-def imported(viewings, log_format, folder):
+def write_and_import(viewings, log_format, folder):
     log = folder / "log"
-    log.write_text(HEADER * (log_format == "events") + "".join(lines_of(viewings, log_format)))
+    log.write_text(header_of(log_format) + "".join(lines_of(viewings, log_format)))
     return import_logs([log], log_format, **extra_tables(viewings, log_format, folder))
 
 
-def acted(student, video, rate, steps, correct, length=300.0):
-    """A viewing from steps of (seconds to wait, action, a position or a rate)."""
-    now, position, playing = 5000.0 * video + 7 * student, 0.0, True
+def make_viewing(student, video, rate, steps, correct, length=300.0):
+    """Builds a viewing from steps of (seconds to wait, action, new position or rate).
+
+    The actions are "toggle", which pauses or plays, "seek" and "rate". A step that would change
+    nothing is left out.
+    """
+    now = 5000.0 * video + 7 * student
+    position = 0.0
+    playing = True
     clicks = [Click("play", 0.0, 0.0, now, True, rate)]
     for wait, action, value in [(8, "toggle", 0), *steps, (9, "end", 0)]:
         if playing and position + wait * rate >= length - 1:
             ended = now + round((length - position) / rate, 3)
             clicks.append(Click("pause", length, length, ended, False, rate))
             break
-        now, previous = now + wait, position + wait * rate * playing
-        position = previous
+        now += wait
+        if playing:
+            position += wait * rate
+        previous = position
         if action == "seek" and abs(value - previous) > 3:
             position = value
         elif action == "rate" and value != rate:
             rate = value
         elif action == "toggle" or (action == "end" and playing):
-            playing, action = not playing, "pause" if playing else "play"
+            action = "pause" if playing else "play"
+            playing = not playing
         else:
             continue
         clicks.append(Click(action, position, previous, now, playing, rate))

@@ -1,3 +1,5 @@
+"""The nine features of a viewing, on clicks with known answers."""
+
 import math
 
 import pytest

@@ -1,3 +1,5 @@
+"""The same viewings give the same course, in whichever format they are logged."""
+
 import gzip
 import json
 
@@ -5,7 +7,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_logs import HEADER, WRITERS, acted, edx_line, extra_tables, imported, lines_of
+from made_logs import (
+    WRITERS,
+    edx_line,
+    extra_tables,
+    header_of,
+    lines_of,
+    make_viewing,
+    write_and_import,
+)
 
 from veilbench.core.errors import InputError
 from veilbench.datasets.courses.clicks import summarise
@@ -19,13 +29,13 @@ steps = st.one_of(
 )
 histories = st.lists(
     st.tuples(rates, st.lists(steps, max_size=8), st.integers(0, 1)), min_size=1, max_size=4
-).map(lambda drawn: [acted(n // 2, n % 2, *each) for n, each in enumerate(drawn)])
+).map(lambda drawn: [make_viewing(n // 2, n % 2, *each) for n, each in enumerate(drawn)])
 
 
 @pytest.mark.parametrize("log_format", WRITERS)
 @given(histories)
 def test_each_format_gives_the_features_of_the_history(tmp_path_factory, log_format, history):
-    course = imported(history, log_format, tmp_path_factory.mktemp("log")).course
+    course = write_and_import(history, log_format, tmp_path_factory.mktemp("log")).course
     expected = [summarise(each.clicks, each.length) for each in history]
     np.testing.assert_allclose(course.features, expected, atol=1e-4)
     assert course.correct.tolist() == [each.correct for each in history]
@@ -39,10 +49,10 @@ def test_order_repeats_gzip_and_splitting_change_nothing(
     tmp_path_factory, log_format, history, random
 ):
     folder = tmp_path_factory.mktemp("log")
-    plain, lines = imported(history, log_format, folder), lines_of(history, log_format)
+    plain, lines = write_and_import(history, log_format, folder), lines_of(history, log_format)
     lines += random.choices(lines, k=5)
     random.shuffle(lines)
-    cut, header = random.randrange(len(lines)), HEADER * (log_format == "events")
+    cut, header = random.randrange(len(lines)), header_of(log_format)
     (folder / "a").write_text(header + "".join(lines[:cut]))
     (folder / "b.gz").write_bytes(gzip.compress((header + "".join(lines[cut:])).encode()))
     extra = extra_tables(history, log_format, folder)
@@ -56,6 +66,7 @@ names = st.sampled_from(["play", "pause", "stop", "seek", "speed_change"])
 
 
 @given(st.lists(st.tuples(names, st.integers(0, 300), wild, wild), max_size=25), st.booleans())
+@pytest.mark.slow
 def test_the_fraction_completed_stays_within_0_and_1(tmp_path_factory, events, has_length):
     log, length = tmp_path_factory.mktemp("log") / "log", 100 if has_length else None
     lines = [edx_line("play_video", 0, currentTime=0, duration=length)]
@@ -72,8 +83,8 @@ def test_the_fraction_completed_stays_within_0_and_1(tmp_path_factory, events, h
 @pytest.mark.parametrize("written", WRITERS)
 @pytest.mark.parametrize("claimed", WRITERS)
 def test_a_file_of_another_format_is_refused(tmp_path, written, claimed):
-    assert len(imported([acted(0, 0, 1.0, [], 1)], written, tmp_path).course) == 1
+    assert len(write_and_import([make_viewing(0, 0, 1.0, [], 1)], written, tmp_path).course) == 1
     if written != claimed:
-        cause = "no column named" if claimed == "events" else f"try --format {written}"
+        cause = "learner" if claimed == "events" else f"--format {written}"
         with pytest.raises(InputError, match=cause):
             import_logs([tmp_path / "log"], claimed)

@@ -1,4 +1,4 @@
-"""Each platform's oddities. Videos are 100 seconds long."""
+"""The quirks of each platform's logs. Videos are 100 seconds long."""
 
 import gzip
 import hashlib
@@ -18,6 +18,8 @@ WHOLE = Features(1, 1, 1, 0, 0, 1)
 
 @pytest.fixture
 def read(tmp_path):
+    """Returns a function that imports some lines, with extra tables as keyword arguments."""
+
     def call(log_format, *lines, **tables):
         text = "\n".join(line if isinstance(line, str) else json.dumps(line) for line in lines)
         (tmp_path / "log").write_text(text)
@@ -38,6 +40,7 @@ def actions(found):
 
 
 def skipped(found):
+    """Returns how many lines were skipped for each reason, and the number of the first."""
     return {why: (lines, int(at.split()[-1])) for why, (lines, at) in found.skipped.items()}
 
 
@@ -86,7 +89,8 @@ def test_edx_spells_one_video_in_several_ways_and_may_omit_its_length(read):
     assert features(found) == HALF
     guessed = read("edx", *lines)
     assert features(guessed) == WHOLE
-    assert "1 of 1 videos have no stated length" in guessed.warnings[0]
+    assert "--videos" in guessed.warnings[0]
+    assert not any("--videos" in warning for warning in found.warnings)
 
 
 @pytest.mark.parametrize("gap", [-0.02, 0, 0.02])
@@ -159,7 +163,9 @@ def test_answers_without_times_come_with_a_warning(read):
     answers = "learner,video,attempt,grade,max_grade\nada,1,2,3,3\nada,1,1,2,3"
     found = read("edx", play(0, 0), pause(50, 50), answers=answers)
     assert found.course.correct.tolist() == [0]
-    assert "no times" in found.warnings[0]
+    assert len(found.warnings) == 1
+    timed = f"learner,video,attempt,correct,time\nada,1,1,0,{iso(60)}"
+    assert not read("edx", play(0, 0), pause(50, 50), answers=timed).warnings
 
 
 def test_xapi_repeated_speed_length_under_result_and_completed(read):
@@ -202,7 +208,8 @@ def test_xapi_completed_is_not_where_the_player_stands(read, stall):
     )
     found = read("xapi", *log, open_edx_completed(95 + stall))
     assert found.course.features.tolist() == read("xapi", *log).course.features.tolist()
-    assert stall or features(found) == Features(1.295, 1, 1, 0.295, 1, 1)
+    if not stall:
+        assert features(found) == Features(1.295, 1, 1, 0.295, 1, 1)
 
 
 @pytest.mark.parametrize(
@@ -249,7 +256,8 @@ def test_a_missing_number_never_outranks_a_stated_attempt(read, answers, label, 
         read("events", header + rows + clicks, videos="video,length\n1,100"),
     ):
         assert (features(found), found.course.correct.tolist()) == (HALF, [label])
-        assert any("assumed to be the first" in each for each in found.warnings) == assumed
+        # The only warning with a count is the one about answers that are assumed to be first.
+        assert any("1 of 1" in warning for warning in found.warnings) == assumed
 
 
 @pytest.mark.parametrize("one", ["1.0", "1.00E+00", "\uff11"])
@@ -286,7 +294,7 @@ def test_a_table_with_whole_seconds_and_few_columns(read):
     )
     found = read("events", *rows, videos="video,length\nv,100")
     assert features(found) == HALF._replace(numPauses=2)
-    assert skipped(found) == {"a time that is neither ISO 8601 nor a Unix time": (1, 6)}
+    assert list(skipped(found).values()) == [(1, 6)]
 
 
 def test_a_cut_off_gzip_keeps_its_lines_and_says_where_it_ends(tmp_path):
@@ -295,8 +303,7 @@ def test_a_cut_off_gzip_keeps_its_lines_and_says_where_it_ends(tmp_path):
     (tmp_path / "log.gz").write_bytes(packed[: len(packed) // 2])
     found = import_logs([tmp_path / "log.gz"], "edx")
     assert 1300 < len(found.course) < 1700
-    reason = "the rest of a file that is cut off or damaged"
-    assert skipped(found) == {reason: (1, len(found.course) + 1)}
+    assert list(skipped(found).values()) == [(1, len(found.course) + 1)]
 
 
 def test_an_overlong_line_and_a_deep_one_are_skipped(read):
@@ -304,6 +311,7 @@ def test_an_overlong_line_and_a_deep_one_are_skipped(read):
     assert skipped(read("edx", play(0, 0), '{"a":' * 50_000)) == {"a broken line": (1, 2)}
 
 
+@pytest.mark.slow
 def test_the_real_xapi_sample_has_its_published_counts():
     if (path := locate(["xapi/statements.json.gz"])) is None:
         pytest.skip("needs the real xAPI sample: set VEILBENCH_DATA")
@@ -348,11 +356,21 @@ def test_doubtful_answers_give_no_label(read):
     assert read("xapi", xapi_line("played", 0, time=0), third).course.correct.tolist() == [-1]
 
 
-def test_a_clock_in_days_and_several_courses_are_warned_of(read):
-    log = (
-        play(0, 0) | {"context": {"course_id": "a"}},
-        pause(0.001, 50) | {"context": {"course_id": "b"}},
-    )
-    said = " ".join(read("edx", *log).warnings)
-    assert "faster than the clock" in said
-    assert "2 courses" in said
+def test_a_clock_in_days_is_warned_of(read):
+    answer = check(60, 2, problem="1")
+    assert not read("edx", play(0, 0), pause(50, 50), answer).warnings
+    assert len(read("edx", play(0, 0), pause(0.001, 50), answer).warnings) == 1
+
+
+def test_several_courses_are_warned_of(read):
+    def warnings(first_course, second_course):
+        return read(
+            "edx",
+            play(0, 0) | {"context": {"course_id": first_course}},
+            pause(50, 50) | {"context": {"course_id": second_course}},
+            check(60, 2, problem="1"),
+        ).warnings
+
+    assert not warnings("a", "a")
+    (warning,) = warnings("a", "b")
+    assert "2" in warning

@@ -1,4 +1,4 @@
-"""What else lies in a folder of logs."""
+"""Files and lines that are not part of the log are skipped and reported, and change no row."""
 
 import gzip
 import json
@@ -6,12 +6,12 @@ import random
 import zipfile
 
 import pytest
-from made_logs import HEADER, WRITERS, acted, extra_tables, lines_of, xapi_line
+from made_logs import WRITERS, extra_tables, header_of, lines_of, make_viewing, xapi_line
 
 from veilbench.core.errors import InputError
 from veilbench.datasets.courses.importing import import_logs
 
-HISTORY = [acted(n, 0, 1.0, [(9, "toggle", 0)], n % 2) for n in range(3)]
+HISTORY = [make_viewing(n, 0, 1.0, [(9, "toggle", 0)], n % 2) for n in range(3)]
 STRAY_FILES = {
     "README.md": b"# Logs\n\nExported each night.\n",
     "tracking.log.1": b"",
@@ -28,10 +28,10 @@ STRAY_FILES = {
 
 
 def log_text(log_format, stray=""):
-    return HEADER * (log_format == "events") + stray + "".join(lines_of(HISTORY, log_format))
+    return header_of(log_format) + stray + "".join(lines_of(HISTORY, log_format))
 
 
-def rows(path, log_format, folder):
+def hash_and_result(path, log_format, folder):
     found = import_logs([path], log_format, **extra_tables(HISTORY, log_format, folder))
     return found.course.to_dataset(events=True).sha256(), found
 
@@ -41,13 +41,13 @@ def rows(path, log_format, folder):
 def test_a_stray_file_is_skipped_and_named(tmp_path, log_format, stray):
     (logs := tmp_path / "logs").mkdir()
     (logs / "log").write_text(log_text(log_format))
-    clean, _ = rows(logs, log_format, tmp_path)
+    clean, _ = hash_and_result(logs, log_format, tmp_path)
     (logs / stray).write_bytes(STRAY_FILES[stray])
     with zipfile.ZipFile(tmp_path / "logs.zip", "w") as archive:
         for name in (stray, "log"):
             archive.write(logs / name, name)
     for path in (logs, tmp_path / "logs.zip"):
-        same, found = rows(path, log_format, tmp_path)
+        same, found = hash_and_result(path, log_format, tmp_path)
         assert same == clean
         assert stray in str(found.skipped) + str(found.warnings)
 
@@ -60,9 +60,9 @@ def test_a_stray_file_is_skipped_and_named(tmp_path, log_format, stray):
 )
 def test_stray_lines_at_the_start_cost_only_themselves(tmp_path, log_format, stray):
     (log := tmp_path / "log").write_text(log_text(log_format))
-    clean, before = rows(log, log_format, tmp_path)
+    clean, before = hash_and_result(log, log_format, tmp_path)
     log.write_text(log_text(log_format, stray))
-    same, found = rows(log, log_format, tmp_path)
+    same, found = hash_and_result(log, log_format, tmp_path)
     assert (same, found.lines) == (clean, before.lines + stray.count("\n"))
     assert sum(lines for lines, _ in found.skipped.values()) == stray.count("\n")
 
@@ -71,11 +71,12 @@ def test_a_folder_in_which_nothing_fits_is_refused(tmp_path):
     (tmp_path / "README").write_text("Logs")
     (tmp_path / "empty").touch()
     (tmp_path / "log").write_text(log_text("xapi"))
-    with pytest.raises(InputError, match="try --format xapi"):
+    with pytest.raises(InputError, match="--format xapi"):
         import_logs([tmp_path], "edx")
 
 
-def test_a_cut_off_document_is_named(tmp_path):
-    (tmp_path / "log").write_text(json.dumps([xapi_line("played", 0)], indent=2)[:-9])
-    with pytest.raises(InputError, match="not valid JSON"):
-        import_logs([tmp_path / "log"], "xapi")
+def test_a_cut_off_document_is_named_with_its_last_line(tmp_path):
+    text = json.dumps([xapi_line("played", 0)], indent=2)[:-9]
+    (tmp_path / "export.json").write_text(text)
+    with pytest.raises(InputError, match=rf"export\.json.* line {len(text.splitlines())}\b"):
+        import_logs([tmp_path / "export.json"], "xapi")
