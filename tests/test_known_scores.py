@@ -28,11 +28,7 @@ def test_scores_are_those_of_their_version(name):
     [
         ("every kind of goal", "stats.intervals.FOLD_VARIANCE_FACTOR", 1),
         ("all, with noise", "evaluation.released_fold.MOST_DRAWS", 2),
-        (
-            "a rotation",
-            "evaluation.cross_validation.with_linear_inversion",
-            lambda released, _: released,
-        ),
+        ("a rotation", "evaluation.cross_validation.with_linear_inversion", lambda released, _: released),
         ("attacker knn", "attacks.knn.VOTES", ((8, 1.0),)),
         ("defense laplace", "defenses.laplace.CLIP_QUANTILES", (0.04, 0.96)),
         ("defense bottleneck", "defenses.bottleneck.INPUT_BINS", 7),
