@@ -1,6 +1,14 @@
-"""Leak share and utility kept, and their differences, with 95% intervals.
+"""Leak share and utility kept, and differences between them, with 95% intervals.
 
-Scores that were taken on the same rows share much of their noise, and their `pairing` cancels it.
+A share rescales a score so that the floor (the best baseline that sees no release) is 0 and the
+undefended score is 1. The distance between those two scores is the headroom. A share's interval
+allows for two sources of error:
+
+- Sampling error. Scores on the same rows have much of it in common. A record's `Pairing` holds each
+  score's influence values by bucket, from which the common part is cancelled.
+- Seed variance: the difference between one fit of a defense and the next. It is estimated from the
+  spread over folds and seeds, and carried as the margin that it alone would give a 95% interval.
+
 docs/protocol.md has the method.
 """
 
@@ -17,60 +25,83 @@ from veilbench.core.record import Estimate, Leakage, Measured, Pairing, Utility
 from veilbench.stats.arrays import Floats, Rng
 
 Score = Leakage | Utility
-_Parts = tuple[Score | Measured, Measured, Measured | None]
 
+# The half-width of a normal 95% interval, in standard deviations.
 NORMAL_REACH = 1.96
-# On the variance, for what the training rows add to it: with one fit, and with several.
-ONE_FIT, SEVERAL_FITS = 1.15, 1.7
-# Fits may differ by this multiple of the variance that their rows explain before it counts as luck:
-# for a defense whose fits are steady, and for one whose fits are random.
-EXPLAINED = (3, 0.8)
-# With fewer fits than this, a random one is taken to vary by at least USUAL_LUCK × √(s (1 − s)).
-ENOUGH_FITS, USUAL_LUCK, LEAST_SHARE = 5, 0.25, 0.03
+# The test rows' variance is multiplied by one of these, to allow for that of the training rows.
+ONE_FIT = 1.15
+SEVERAL_FITS = 1.7
+# Fits may vary by this multiple of their sampling variance before the rest counts as seed variance.
+# The first is for a defense whose fits are steady, and the second for one whose fits are random.
+EXPLAINED_VARIANCE_STEADY = 3
+EXPLAINED_VARIANCE_RANDOM = 0.8
+# With fewer fits than this, the seed variance cannot be estimated well. A random fit's share s is
+# then assumed to have a standard deviation of at least ASSUMED_SEED_DEVIATION × √(s (1 − s)), where
+# s is kept at least MIN_SHARE away from 0 and 1.
+MIN_FITS_FOR_SEED_VARIANCE = 5
+ASSUMED_SEED_DEVIATION = 0.25
+MIN_SHARE = 0.03
 # A leak that shows in none of n units may still be in 3 / n of them, and add half that to an AUC.
-UNSEEN_UNITS = 1.5
-# Stands for an interval without an end, as when the undefended score may be at the floor.
-MOST_REACH = 9.99
+UNDETECTED_UNITS = 1.5
+# This margin stands for an unbounded interval, as when the undefended score may be at the floor.
+MAX_MARGIN = 9.99
+FLOOR_BASELINES = ("chance", "context", "label_only")
 
 
 class Span(NamedTuple):
+    """An estimate with the ends of its 95% confidence interval."""
+
     value: float
     low: float
     high: float
 
     @classmethod
-    def mean(cls, spans: Iterable["Span | Estimate | Share"]) -> "Span":
-        """They reuse the same rows, so their mean is taken to be no surer than one of them."""
-        return cls(*map(fmean, zip(*((s.value, s.low, s.high) for s in spans), strict=True)))
+    def mean(cls, intervals: Iterable["Span | Estimate | Share"]) -> "Span":
+        """Averages values and ends. Estimates reuse the same rows, so their mean is no surer."""
+        values, lows, highs = zip(*[(e.value, e.low, e.high) for e in intervals], strict=True)
+        return cls(fmean(values), fmean(lows), fmean(highs))
 
     @classmethod
-    def largest(cls, spans: Iterable["Span"]) -> "Span":
-        return cls(*map(max, zip(*spans, strict=True)))
+    def largest(cls, intervals: Iterable["Span"]) -> "Span":
+        """Takes the largest value, the largest lower end and the largest upper end."""
+        values, lows, highs = zip(*intervals, strict=True)
+        return cls(max(values), max(lows), max(highs))
 
     @classmethod
-    def smallest(cls, spans: Iterable["Span"]) -> "Span":
-        return cls(*map(min, zip(*spans, strict=True)))
+    def smallest(cls, intervals: Iterable["Span"]) -> "Span":
+        """Takes the smallest value, the smallest lower end and the smallest upper end."""
+        values, lows, highs = zip(*intervals, strict=True)
+        return cls(min(values), min(lows), min(highs))
 
     @property
     def sign(self) -> int:
-        """1 if it is clearly above zero, −1 if clearly below, and otherwise 0."""
-        return (self.low > 1e-9) - (self.high < -1e-9)
+        """This is 1 if the whole interval is above zero, −1 if it is below, and otherwise 0."""
+        if self.low > 1e-9:
+            return 1
+        if self.high < -1e-9:
+            return -1
+        return 0
 
 
-class _Noise(NamedTuple):
-    # By bucket: the pulls on the share, and in a second row the relative pulls on its divisor.
+class _Uncertainty(NamedTuple):
+    """The sources of a share's error, in a form that can be combined with another share's."""
+
+    # This is 2 × buckets. The first row holds the influence values of the share, and the second
+    # those of its divisor, the headroom, as a fraction of that divisor.
     influence: Floats
+    # The number of sampled units, which limits the degrees of freedom.
     units: int
-    # How far the luck of training may move it.
-    luck: float
+    # The half-width of the 95% interval that seed variance alone would give.
+    seed_margin: float
 
 
 @dataclass(frozen=True)
 class Share:
-    """0 at the floor and 1 undefended. It has no `noise` if a record has no pairing."""
+    """A score with its interval, on the scale where the floor is 0 and the undefended score 1."""
 
     span: Span
-    noise: _Noise | None = None
+    # This is None if a record has no pairing.
+    noise: _Uncertainty | None = None
 
     @property
     def value(self) -> float:
@@ -86,173 +117,239 @@ class Share:
 
     @classmethod
     def of(cls, seeds: Sequence[Score], validation: bool = False, by_luck: bool = False) -> "Share":
-        """Of one setting's scores under one or more seeds."""
-        floor, room, parts = _scale(seeds, validation)
-        own = Span.mean(_on(each, validation) for each in seeds)
-        unpaired = Span(*((end - floor) / room for end in own))
-        part = "validation" if validation else "test"
-        found = [each and each.pairing.get(part) for three in parts for each in three]
-        if len(pairings := [each for each in found if each]) < len(found):
+        """Computes the share of one setting from its scores under one or more seeds.
+
+        `by_luck` says that fitting the defense is random, so that seed variance is expected.
+        """
+        floor, headroom = _floor_and_headroom(seeds, validation)
+        score = Span.mean(_estimate(each, validation) for each in seeds)
+        unpaired = Span(*((end - floor) / headroom for end in score))
+        pairings = _pairings(seeds, validation)
+        if pairings is None:
             return cls(unpaired)
-        noise = _noise(pairings, unpaired.value, room, by_luck)
-        span = _interval(unpaired.value, noise)
+        uncertainty = _share_uncertainty(pairings, unpaired.value, headroom, by_luck)
+        interval = _fieller_interval(unpaired.value, uncertainty)
         if isinstance(seeds[0], Leakage):
-            unseen = min(span.value, 0) + min(UNSEEN_UNITS / noise.units / room, MOST_REACH)
-            span = span._replace(high=max(span.high, unseen))
-        return cls(span, noise)
+            undetected = min(UNDETECTED_UNITS / uncertainty.units / headroom, MAX_MARGIN)
+            high = max(interval.high, min(interval.value, 0) + undetected)
+            interval = interval._replace(high=high)
+        return cls(interval, uncertainty)
 
     @classmethod
-    def unscaled(cls, score: Estimate, pairing: Pairing | None, luck: float = 0) -> "Share":
-        """A score in its own metric, so that it can be paired with another on the same rows."""
+    def unscaled(cls, score: Estimate, pairing: Pairing | None, seed_margin: float = 0) -> "Share":
+        """Wraps a score without rescaling it, so that it can be paired with another one."""
         if pairing is None:
             return cls(Span(score.value, score.low, score.high))
         sums = np.array(pairing.sums) * Pairing.STEP
-        fits = SEVERAL_FITS if len(pairing.by_fold) > 1 else ONE_FIT
-        influence = np.outer([math.sqrt(fits), 0], sums - sums.mean())
-        noise = _Noise(influence, max(pairing.units, 1), luck)
-        return cls(_interval(score.value, noise), noise)
+        influence = np.outer([_training_allowance(len(pairing.by_fold)), 0], sums - sums.mean())
+        uncertainty = _Uncertainty(influence, max(pairing.units, 1), seed_margin)
+        return cls(_fieller_interval(score.value, uncertainty), uncertainty)
 
     @classmethod
     def mean(cls, shares: Sequence["Share"]) -> "Share":
-        """Over the tasks of one release."""
+        """Averages the shares of the tasks of one release."""
         if len(shares) == 1:
             return shares[0]
-        if len(noises := [each.noise for each in shares if each.noise]) < len(shares):
+        parts = [share.noise for share in shares if share.noise]
+        if len(parts) < len(shares):
             return cls(Span.mean(shares))
-        influence = _alike([each.influence for each in noises]).mean(axis=0)
-        noise = _Noise(influence, min(e.units for e in noises), fmean(e.luck for e in noises))
-        return cls(_interval(fmean(each.value for each in shares), noise), noise)
+        uncertainty = _Uncertainty(
+            influence=_stack_buckets([part.influence for part in parts]).mean(axis=0),
+            units=min(part.units for part in parts),
+            seed_margin=fmean(part.seed_margin for part in parts),
+        )
+        value = fmean(share.value for share in shares)
+        return cls(_fieller_interval(value, uncertainty), uncertainty)
 
     def minus(self, other: "Share") -> Span:
-        """Without pairing the errors count as independent, which overstates them."""
-        value, ours, theirs = self.value - other.value, self.noise, other.noise
-        if not (ours and theirs):
+        """Returns the difference of two shares, with a paired interval if both have a pairing.
+
+        Otherwise their errors count as independent, which makes the interval wider.
+        """
+        value = self.value - other.value
+        ours, theirs = self.noise, other.noise
+        if ours is None or theirs is None:
             below = math.hypot(self.value - self.low, other.high - other.value)
             above = math.hypot(self.high - self.value, other.value - other.low)
             return Span(value, value - below, value + above)
-        first, second = _alike([ours.influence, theirs.influence])
-        influence = np.array([first[0] - second[0], (first[1] + second[1]) / 2])
-        luck = math.hypot(ours.luck, theirs.luck)
-        return _interval(value, _Noise(influence, min(ours.units, theirs.units), luck))
+        first, second = _stack_buckets([ours.influence, theirs.influence])
+        uncertainty = _Uncertainty(
+            influence=np.array([first[0] - second[0], (first[1] + second[1]) / 2]),
+            units=min(ours.units, theirs.units),
+            seed_margin=math.hypot(ours.seed_margin, theirs.seed_margin),
+        )
+        return _fieller_interval(value, uncertainty)
 
 
 def as_share(seeds: Sequence[Score], score: float | None = None, validation: bool = False) -> float:
-    """With no interval: their own score, or another on their scale, such as one attacker's."""
-    floor, room, _ = _scale(seeds, validation)
-    own = fmean(_on(each, validation).value for each in seeds) if score is None else score
-    return (own - floor) / room
+    """Returns the share of the seeds' mean score, with no interval.
+
+    If `score` is given, such as one attacker's, that is put on the seeds' scale instead.
+    """
+    floor, headroom = _floor_and_headroom(seeds, validation)
+    if score is None:
+        score = fmean(_estimate(each, validation).value for each in seeds)
+    return (score - floor) / headroom
 
 
 def resampled(shares: Sequence[Share], rng: Rng, draws: int, rows: Rng | None = None) -> Floats:
-    """Shares × draws: the values that they might have had together, on other samples.
+    """Simulates the values that the shares might have had together on other samples.
 
-    Calls whose `rows` are seeded alike draw the same samples.
+    The result is shares × draws. Calls whose `rows` generators have the same seed simulate the
+    same samples.
     """
     errors = rng.normal(size=(len(shares), draws))
-    if paired := {at: each.noise for at, each in enumerate(shares) if each.noise}:
-        influence = _alike([each.influence[0] for each in paired.values()])
-        luck = np.array([[each.luck / NORMAL_REACH] for each in paired.values()])
-        samples = (rows or rng).normal(size=(influence.shape[1], draws))
-        joint = influence @ samples + luck * errors[list(paired)]
-        sizes = np.sqrt(np.sum(influence**2, axis=1, keepdims=True) + luck**2)
-        errors[list(paired)] = joint / np.maximum(sizes, 1e-12)
-    value, low, high = np.array([each.span for each in shares]).T[:, :, None]
+    paired = {index: share.noise for index, share in enumerate(shares) if share.noise}
+    if paired:
+        influence = _stack_buckets([each.influence[0] for each in paired.values()])
+        seed_deviation = np.array([[each.seed_margin / NORMAL_REACH] for each in paired.values()])
+        bucket_weights = (rows or rng).normal(size=(influence.shape[1], draws))
+        joint = influence @ bucket_weights + seed_deviation * errors[list(paired)]
+        deviation = np.sqrt(np.sum(influence**2, axis=1, keepdims=True) + seed_deviation**2)
+        errors[list(paired)] = joint / np.maximum(deviation, 1e-12)
+    value, low, high = np.array([share.span for share in shares]).T[:, :, None]
     return np.asarray(value + errors * (high - low) / (2 * NORMAL_REACH))
-
-
-def _on(score: Score | Measured, validation: bool) -> Estimate:
-    return (validation and score.validation) or score
-
-
-def _scale(seeds: Sequence[Score], validation: bool) -> tuple[float, float, list[_Parts]]:
-    """The floor, the room above it, and for each seed its own, undefended and floor scores."""
-    parts: list[_Parts] = []
-    for each in seeds:
-        floors = filter(None, map(each.baselines.get, ("chance", "context", "label_only")))
-        highest = max(floors, key=lambda own: _on(own, validation).value, default=None)
-        parts.append((each, each.undefended, highest))
-    floor = fmean(
-        _on(highest, validation).value if validation and highest else each.floor
-        for each, (_, _, highest) in zip(seeds, parts, strict=True)
-    )
-    top = fmean(_on(each.undefended, validation).value for each in seeds)
-    return floor, max(top - floor, 1e-9), parts
-
-
-def _noise(pairings: Sequence[Pairing], share: float, room: float, by_luck: bool) -> _Noise:
-    """`pairings` are of its own, the undefended and the floor's score, for each seed in turn."""
-    weights = np.array([[1, -share, share - 1], [0, 1, -1]]) / room
-    by_seed, fits, luck = _weighted(pairings, weights, by_luck)
-    luck = max(luck, _usual_luck(share, fits) * by_luck)
-    influence = by_seed.mean(axis=0) * math.sqrt(SEVERAL_FITS if fits > 1 else ONE_FIT)
-    return _Noise(influence, max(min(each.units for each in pairings), 1), luck)
-
-
-def _weighted(
-    pairings: Sequence[Pairing], weights: Floats, by_luck: bool
-) -> tuple[Floats, int, float]:
-    """Each seed's pulls under each row of weights, the count of fits, and the luck they show."""
-    sums, scores = (
-        _alike([np.array(each.sums) for each in pairings]) * Pairing.STEP,
-        weights.shape[1],
-    )
-    by_seed = weights @ (sums - sums.mean(axis=1, keepdims=True)).reshape(-1, scores, sums.shape[1])
-    folds = min(len(each.by_fold) for each in pairings)
-    fits = max(folds, 1) * len(by_seed)
-    if not folds or fits == 1:
-        return by_seed, fits, 0.0
-    values = np.array([each.by_fold[:folds] for each in pairings]).reshape(-1, scores, folds)
-    explained = folds * np.vdot(by_seed[:, 0], by_seed[:, 0]) / len(by_seed)
-    excess = max(np.var(weights[0] @ values, ddof=1) - EXPLAINED[by_luck] * explained, 0)
-    return by_seed, fits, _quantile(fits) * math.sqrt(excess / fits)
-
-
-def _usual_luck(share: float, fits: int) -> float:
-    inside = min(max(share, LEAST_SHARE), 1 - LEAST_SHARE)
-    return (
-        NORMAL_REACH * USUAL_LUCK * math.sqrt(inside * (1 - inside) / fits) * (fits < ENOUGH_FITS)
-    )
 
 
 def luck_in_metric(
     own: Pairing | None, undefended: Pairing | None, above: float, room: float, by_luck: bool
 ) -> float:
-    """Of a score that lies `above` the floor, where the undefended one lies `room` above it.
+    """Returns the 95% margin for a score's seed variance, in the units of the score's own metric.
 
-    It divides by nothing, so it stays sound where there is no room.
+    The score lies `above` the floor, and the undefended score lies `room` above it. Unlike a share,
+    the result stays valid when there is no headroom. `by_luck` is as in `Share.of`.
     """
     if own is None or undefended is None:
         return 0
-    _, fits, luck = _weighted([own, undefended], np.array([[1.0, -1.0]]), by_luck)
-    return max(luck, _usual_luck(above / room, fits) * room if by_luck and room > 0 else 0)
+    _, fits, margin = _combine_pairings([own, undefended], np.array([[1.0, -1.0]]), by_luck)
+    if by_luck and room > 0:
+        margin = max(margin, _assumed_seed_margin(above / room, fits) * room)
+    return margin
 
 
-def _alike(sums: Sequence[Floats]) -> Floats:
-    """Stacked, with as many buckets as the coarsest has."""
-    least = min(each.shape[-1] for each in sums)
-    return np.array(
-        [
-            each if each.shape[-1] == least else each.reshape(*each.shape[:-1], -1, least).sum(-2)
-            for each in sums
-        ]
-    )
+def _estimate(score: Score | Measured, validation: bool) -> Estimate:
+    """Returns the estimate on validation rows if it is asked for and exists, else on test rows."""
+    if validation and score.validation:
+        return score.validation
+    return score
+
+
+def _floor_baseline(score: Score, validation: bool) -> Measured | None:
+    """Returns the best of the baselines that see no release, if the record holds any."""
+    baselines = [score.baselines[name] for name in FLOOR_BASELINES if name in score.baselines]
+    return max(baselines, key=lambda each: _estimate(each, validation).value, default=None)
+
+
+def _floor_and_headroom(seeds: Sequence[Score], validation: bool) -> tuple[float, float]:
+    floors = []
+    for score in seeds:
+        baseline = _floor_baseline(score, validation)
+        if validation and baseline:
+            floors.append(_estimate(baseline, validation).value)
+        else:
+            floors.append(score.floor)
+    floor = fmean(floors)
+    undefended = fmean(_estimate(score.undefended, validation).value for score in seeds)
+    return floor, max(undefended - floor, 1e-9)
+
+
+def _pairings(seeds: Sequence[Score], validation: bool) -> list[Pairing] | None:
+    """Lists the pairings of the defended, undefended and floor scores, for each seed in turn.
+
+    Returns None if any of them is missing.
+    """
+    part = "validation" if validation else "test"
+    pairings = []
+    for score in seeds:
+        for each in (score, score.undefended, _floor_baseline(score, validation)):
+            if each is None or part not in each.pairing:
+                return None
+            pairings.append(each.pairing[part])
+    return pairings
+
+
+def _share_uncertainty(
+    pairings: Sequence[Pairing], share: float, headroom: float, random_fit: bool
+) -> _Uncertainty:
+    # The rows are the derivatives of the share, and of the logarithm of the headroom, with respect
+    # to the defended, undefended and floor scores.
+    weights = np.array([[1, -share, share - 1], [0, 1, -1]]) / headroom
+    by_seed, fits, seed_margin = _combine_pairings(pairings, weights, random_fit)
+    if random_fit:
+        seed_margin = max(seed_margin, _assumed_seed_margin(share, fits))
+    influence = by_seed.mean(axis=0) * _training_allowance(fits)
+    units = max(min(pairing.units for pairing in pairings), 1)
+    return _Uncertainty(influence, units, seed_margin)
+
+
+def _combine_pairings(
+    pairings: Sequence[Pairing], weights: Floats, random_fit: bool
+) -> tuple[Floats, int, float]:
+    """Computes the errors of weighted sums of scores.
+
+    Each row of `weights` is one sum, and `pairings` has one entry per column for each seed in turn.
+    Returns the influence values as seeds × sums × buckets, the number of fits, and the margin for
+    the seed variance that those fits show in the first sum.
+    """
+    scores = weights.shape[1]
+    sums = _stack_buckets([np.array(pairing.sums) for pairing in pairings]) * Pairing.STEP
+    centred = sums - sums.mean(axis=1, keepdims=True)
+    by_seed = weights @ centred.reshape(-1, scores, sums.shape[1])
+    folds = min(len(pairing.by_fold) for pairing in pairings)
+    fits = max(folds, 1) * len(by_seed)
+    if not folds or fits == 1:
+        return by_seed, fits, 0.0
+    values = np.array([pairing.by_fold[:folds] for pairing in pairings]).reshape(-1, scores, folds)
+    sampling_variance = folds * np.vdot(by_seed[:, 0], by_seed[:, 0]) / len(by_seed)
+    explained = EXPLAINED_VARIANCE_RANDOM if random_fit else EXPLAINED_VARIANCE_STEADY
+    seed_variance = max(np.var(weights[0] @ values, ddof=1) - explained * sampling_variance, 0)
+    return by_seed, fits, _t_quantile(fits) * math.sqrt(seed_variance / fits)
+
+
+def _assumed_seed_margin(share: float, fits: int) -> float:
+    """Returns the smallest seed margin that a random defense is given when it has few fits."""
+    if fits >= MIN_FITS_FOR_SEED_VARIANCE:
+        return 0.0
+    share = min(max(share, MIN_SHARE), 1 - MIN_SHARE)
+    return NORMAL_REACH * ASSUMED_SEED_DEVIATION * math.sqrt(share * (1 - share) / fits)
+
+
+def _training_allowance(fits: int) -> float:
+    """Returns the factor on influence values that allows for the training rows' variance."""
+    return math.sqrt(SEVERAL_FITS if fits > 1 else ONE_FIT)
+
+
+def _stack_buckets(arrays: Sequence[Floats]) -> Floats:
+    """Stacks arrays of sums by bucket, merging buckets until each has as few as the coarsest."""
+    buckets = min(array.shape[-1] for array in arrays)
+    merged = []
+    for array in arrays:
+        if array.shape[-1] > buckets:
+            array = array.reshape(*array.shape[:-1], -1, buckets).sum(axis=-2)
+        merged.append(array)
+    return np.array(merged)
 
 
 @cache
-def _quantile(count: int) -> float:
-    # Imported here, so that a board without paired intervals starts without SciPy.
+def _t_quantile(observations: int) -> float:
+    """Returns the half-width of a 95% interval by Student's t, in standard errors."""
+    # SciPy is imported here so that a leaderboard without paired intervals starts without it.
     from scipy.special import stdtrit
 
-    return float(stdtrit(max(count - 1, 1), 0.975))
+    return float(stdtrit(max(observations - 1, 1), 0.975))
 
 
-def _interval(value: float, noise: _Noise) -> Span:
-    """Fieller's interval for a ratio, which widens as its divisor grows uncertain."""
-    buckets = noise.influence.shape[1]
-    scale = _quantile(min(buckets, noise.units)) ** 2 * buckets / (buckets - 1)
-    (own, joint), (_, divisor) = (scale * noise.influence @ noise.influence.T).tolist()
-    if divisor >= 1:
-        return Span(value, value - MOST_REACH, value + MOST_REACH)
-    root = math.sqrt(joint**2 + (1 - divisor) * (own + noise.luck**2))
-    below, above = (min((root + side * joint) / (1 - divisor), MOST_REACH) for side in (1, -1))
+def _fieller_interval(value: float, uncertainty: _Uncertainty) -> Span:
+    """Returns Fieller's interval for a ratio, which widens as the divisor grows uncertain."""
+    influence = uncertainty.influence
+    buckets = influence.shape[1]
+    scale = _t_quantile(min(buckets, uncertainty.units)) ** 2 * buckets / (buckets - 1)
+    (variance, covariance), (_, divisor_variance) = (scale * influence @ influence.T).tolist()
+    if divisor_variance >= 1:
+        # The divisor's own interval includes zero.
+        return Span(value, value - MAX_MARGIN, value + MAX_MARGIN)
+    variance += uncertainty.seed_margin**2
+    root = math.sqrt(covariance**2 + (1 - divisor_variance) * variance)
+    below = min((root + covariance) / (1 - divisor_variance), MAX_MARGIN)
+    above = min((root - covariance) / (1 - divisor_variance), MAX_MARGIN)
     return Span(value, value - below, value + above)

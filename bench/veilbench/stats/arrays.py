@@ -1,4 +1,4 @@
-"""Array types, and small tools for arrays."""
+"""Type aliases for arrays, and small functions that sample, cast or number their values."""
 
 from typing import Any, TypeAlias
 
@@ -12,30 +12,36 @@ Rng: TypeAlias = np.random.Generator
 
 
 def to_float32(values: Floats, limit: float = 1e30) -> Floats:
-    """A cast that cannot overflow."""
+    """Casts to float32, after clipping to ±`limit` so that the cast cannot overflow."""
     return np.clip(values, -limit, limit).astype(np.float32, copy=False)
 
 
 def spaced_rows(rows: int, most: int) -> Ints:
-    """Evenly spaced row numbers, for estimates that do not need every row."""
+    """Returns up to `most` evenly spaced row numbers, for estimates that do not need every row."""
     return np.linspace(0, rows - 1, min(rows, most)).round().astype(np.int64)
 
 
 def number_by_appearance(names: ArrayLike) -> Ints:
-    """Codes 0, 1, ... that do not depend on how the names are spelled."""
+    """Numbers names from 0 in order of first appearance, so that their spelling has no effect."""
     _, first, codes = np.unique(np.asarray(names), return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[codes]
 
 
+def distinct_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """Returns the distinct (first, second) pairs of non-negative codes, sorted, as two arrays."""
+    base = int(second.max()) + 1
+    return np.divmod(np.unique(first * base + second), base)
+
+
 def number_sets(values: Ints, owner: Ints) -> Ints:
-    """For each owner, in order: equal numbers for the owners who have the same set of values."""
-    span = int(values.max()) + 1
-    owners, distinct = np.divmod(np.unique(owner * span + values), span)
-    sets, numbers = np.split(distinct, np.flatnonzero(np.diff(owners)) + 1), dict[bytes, int]()
+    """Returns a number for each owner, in order. Owners with the same set of values share one."""
+    owners, distinct = distinct_pairs(owner, values)
+    sets = np.split(distinct, np.flatnonzero(np.diff(owners)) + 1)
+    numbers: dict[bytes, int] = {}
     return np.array([numbers.setdefault(each.tobytes(), len(numbers)) for each in sets])
 
 
 def class_frequencies(values: Ints, classes: int) -> Floats:
-    """Smoothed, so that a class absent from these rows is unlikely and not impossible."""
+    """Returns each class's frequency, smoothed so that an absent class is not impossible."""
     counts = np.bincount(values, minlength=classes) + 0.5
     return np.asarray(counts / counts.sum())

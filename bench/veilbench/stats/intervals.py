@@ -1,4 +1,8 @@
-"""95% intervals from resampling, in closed form (the infinitesimal jackknife)."""
+"""95% confidence intervals for a score, by the infinitesimal jackknife.
+
+Each metric gives an influence value for every row. Summed within each sampled unit, and squared,
+these estimate the variance that a bootstrap over the units would find, with no resampling.
+"""
 
 import math
 from collections.abc import Sequence
@@ -14,18 +18,25 @@ from veilbench.stats.rng import stream
 
 # Folds share training rows, so their errors are correlated. Doubling the variance covers that.
 FOLD_VARIANCE_FACTOR = 2
-MOST_BUCKETS, LEAST_BUCKETS, LEAST_PEOPLE_PER_BUCKET = 64, 4, 5
+# A record stores influence values summed in buckets of people, so that it describes no one person.
+MAX_BUCKETS = 64
+MIN_BUCKETS = 4
+MIN_PEOPLE_PER_BUCKET = 5
 
-# A reading, and the numbers of the rows that it was taken on.
+# A metric's value, and the numbers of the rows that it was computed on.
 ScoredRows = tuple[MetricValue, Ints]
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """What would differ if the data were gathered again. Both arrays number every row, from 0."""
+    """Says which units would be drawn afresh if the data were collected again.
+
+    Both arrays give each row of the dataset a number from 0.
+    """
 
     person: Ints
-    # Where the people would stay and their rows differ: equal numbers for rows that come as one.
+    # The units are people, unless this is set. Then the people stay the same and their rows are
+    # drawn afresh, and rows with equal numbers here are drawn together.
     within: Ints | None = None
 
     @property
@@ -34,82 +45,104 @@ class Sampling:
 
     @cached_property
     def bucket(self) -> Ints:
-        """Of each unit. It is alike in every run on these rows, whatever the seed."""
-        return stream("buckets").permutation(int(self.unit.max()) + 1) % MOST_BUCKETS
+        """The bucket of each unit. It is the same in every run on these rows, whatever the seed."""
+        return stream("buckets").permutation(int(self.unit.max()) + 1) % MAX_BUCKETS
 
 
 @dataclass(frozen=True)
 class Resampled:
-    """The mean of some readings, and how far each sampled unit pulls it."""
+    """The mean of some metric values, with each sampled unit's influence on that mean."""
 
     value: float
+    # These three arrays have one entry for each unit.
     influence: Floats
     people: Ints
     buckets: Ints
-    # The units, and the rows, whose count limits what a perfect score can show.
+    # The numbers of units and of rows that limit the effective sample size. For an AUC, they are
+    # those outside the commonest class.
     limiting_units: int
     limiting_rows: int
 
     @classmethod
-    def of(cls, marked: Sequence[ScoredRows], sampling: Sampling) -> "Resampled | None":
-        """None if no reading has a value."""
-        if not (usable := [each for each in marked if not math.isnan(each[0].value)]):
+    def of(cls, scored: Sequence[ScoredRows], sampling: Sampling) -> "Resampled | None":
+        """Combines metric values, such as one from each fold. Returns None if all are NaN."""
+        usable = [(metric, rows) for metric, rows in scored if not math.isnan(metric.value)]
+        if not usable:
             return None
-        readings, rows = [each for each, _ in usable], np.concatenate([own for _, own in usable])
+        metrics = [metric for metric, _ in usable]
+        rows = np.concatenate([rows for _, rows in usable])
         units, first, unit = np.unique(sampling.unit[rows], return_index=True, return_inverse=True)
-        influence = np.concatenate([each.influence for each in readings]) / len(readings)
-        rarest = np.concatenate([each.rarest for each in readings])
-        influence, people = _sums(unit, influence), sampling.person[rows[first]]
+        people = sampling.person[rows[first]]
+        by_row = np.concatenate([metric.influence for metric in metrics]) / len(metrics)
+        influence = _sum_by(unit, by_row)
         if sampling.within is not None:
-            influence = _within_people(influence, np.bincount(unit), people)
-        value = float(np.mean([each.value for each in readings]))
-        limiting = len(np.unique(unit[rarest])), int(rarest.sum())
-        return cls(value, influence, people, sampling.bucket[units], *limiting)
+            influence = _centre_within_people(influence, np.bincount(unit), people)
+        limiting = np.concatenate([metric.limiting for metric in metrics])
+        return cls(
+            value=float(np.mean([metric.value for metric in metrics])),
+            influence=influence,
+            people=people,
+            buckets=sampling.bucket[units],
+            limiting_units=len(np.unique(unit[limiting])),
+            limiting_rows=int(limiting.sum()),
+        )
 
     def interval(self, folds: int) -> tuple[float, float]:
-        """The variance sets the sample size of a Wilson interval, which holds at 0% and 100%."""
-        value, units = self.value, len(self.influence)
+        """Returns the ends of a 95% Wilson interval, which stays valid at scores of 0 and 1.
+
+        The jackknife's variance sets the interval's effective sample size.
+        """
         if self.limiting_units < 2:
             return 0.0, 1.0
+        value, units = self.value, len(self.influence)
         variance = float(self.influence @ self.influence) * units / (units - 1)
-        # No spread at all says little: count each unit as a single observation.
+        # A variance of zero says little, so each unit then counts as one observation.
         size = value * (1 - value) / variance if variance > 1e-20 else self.limiting_units
-        # A few near-ties must not pass for a vast sample. An AUC at chance is worth 3 per row.
-        size = min(size, 3 * self.limiting_rows) / (FOLD_VARIANCE_FACTOR if folds > 1 else 1)
+        # A few near-ties can make the variance tiny, so the size is capped at that of an AUC at
+        # chance, which is 3 for each row.
+        size = min(size, 3 * self.limiting_rows)
+        if folds > 1:
+            size /= FOLD_VARIANCE_FACTOR
         quantile = float(scipy.special.stdtrit(self.limiting_units - 1, 0.975))
         low, high = _wilson(value, size, quantile)
         return min(low, value), max(high, value)
 
     def by_bucket(self) -> Floats | None:
-        """The summed pulls, in as many buckets as hide each person among others.
+        """Sums the influence values in as many buckets as leave enough people in each.
 
-        Halving joins bucket n and bucket n + half, so any two results can still be paired.
+        Returns None if there are too few people. Halving the count joins bucket n with bucket
+        n + half, so two results with different counts can still be paired.
         """
-        count = MOST_BUCKETS
-        while count >= LEAST_BUCKETS:
-            mixed = np.unique(self.people * count + self.buckets % count) % count
-            if np.bincount(mixed, minlength=count).min() >= LEAST_PEOPLE_PER_BUCKET:
-                return _sums(self.buckets % count, self.influence, count)
+        count = MAX_BUCKETS
+        while count >= MIN_BUCKETS:
+            # This lists a bucket once for each distinct person in it.
+            occupied = np.unique(self.people * count + self.buckets % count) % count
+            if np.bincount(occupied, minlength=count).min() >= MIN_PEOPLE_PER_BUCKET:
+                return _sum_by(self.buckets % count, self.influence, count)
             count //= 2
         return None
 
 
-def _sums(group: Ints, values: Floats, groups: int = 0) -> Floats:
+def _sum_by(group: Ints, values: Floats, groups: int = 0) -> Floats:
     return np.asarray(np.bincount(group, values, groups), np.float64)
 
 
-def _within_people(influence: Floats, sizes: Ints, people: Ints) -> Floats:
-    """Less each person's own mean. Those with one unit have none, and keep the mean of all."""
+def _centre_within_people(influence: Floats, unit_sizes: Ints, people: Ints) -> Floats:
+    """Subtracts each person's mean from the influence values of their units.
+
+    A person with one unit would be left with no variance, so their value is kept as it is.
+    """
     _, person, units = np.unique(people, return_inverse=True, return_counts=True)
-    per_row = np.bincount(person, influence) / np.bincount(person, sizes)
-    centred = (influence - sizes * per_row[person]) * np.sqrt(units / np.maximum(units - 1, 1))[
-        person
-    ]
+    mean_per_row = np.bincount(person, influence) / np.bincount(person, unit_sizes)
+    bessel_correction = np.sqrt(units / np.maximum(units - 1, 1))
+    centred = (influence - unit_sizes * mean_per_row[person]) * bessel_correction[person]
     return np.where(units[person] > 1, centred, influence)
 
 
-def _wilson(share: float, size: float, quantile: float) -> tuple[float, float]:
-    pull = quantile**2 / size
-    centre = (share + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return max(centre - reach, 0.0), min(centre + reach, 1.0)
+def _wilson(proportion: float, size: float, quantile: float) -> tuple[float, float]:
+    """Returns Wilson's score interval for a proportion among `size` observations."""
+    shrinkage = quantile**2 / size
+    centre = (proportion + shrinkage / 2) / (1 + shrinkage)
+    root = math.sqrt(shrinkage * proportion * (1 - proportion) + shrinkage**2 / 4)
+    margin = root / (1 + shrinkage)
+    return max(centre - margin, 0.0), min(centre + margin, 1.0)

@@ -1,10 +1,8 @@
-"""Missing values, turned into something that a model can learn from.
+"""Fitted transforms of numeric columns, and the linear algebra that projections need.
 
-A release that is an affine map.
-
-The rank transform, which undoes any stretching of a column.
-
-Piecewise-linear inputs (Gorishniy et al. 2022), with which an MLP can match trees on tables.
+The transforms fill missing values, standardise, project, rank and encode piecewise-linearly. Each
+is a frozen dataclass of arrays, so that it can be saved with a release. The names of their fields
+are therefore part of the saved format.
 """
 
 from dataclasses import dataclass
@@ -16,32 +14,40 @@ import scipy
 
 from veilbench.stats.arrays import Floats, Ints, Rng, spaced_rows
 
+# A direction this much narrower than the widest one holds little but rounding error.
+RANK_TOLERANCE = 1e-6
+# The rank transform keeps up to this many sorted values of each column.
+MOST_KNOTS = 4096
+# With more distinct knots than this, looking values up in sorted order is several times faster.
+MAX_KNOTS_FOR_UNSORTED_SEARCH = 64
+
 
 @dataclass(frozen=True)
 class MissingValues:
-    """Fills each gap with a typical value, and adds columns that mark where the gaps were.
+    """Fills missing values, and appends indicator columns that mark where they were.
 
-    That value is the mean of the middle half of the column. It is saved with a release, and a
-    median would be one person's own value.
+    The fill value is the column's interquartile mean. It is saved with a release, and a median
+    would be one person's own value.
     """
 
-    # Saved releases fix this name.
+    # The fill value of each column. The saved format fixes this name, although it is not a median.
     medians: Floats
+    # The columns that get an indicator.
     marked: Ints
 
     @classmethod
     def fit(cls, values: Floats) -> "MissingValues":
         missing = np.isnan(values)
         marked = np.flatnonzero(missing.any(axis=0))
-        typical = _interquartile_mean(values)
+        fill = _interquartile_mean(values)
         for column in marked:
             known = values[~missing[:, column], column]
-            typical[column] = _interquartile_mean(known) if len(known) else 0
-        return cls(typical, marked)
+            fill[column] = _interquartile_mean(known) if len(known) else 0
+        return cls(fill, marked)
 
     @classmethod
     def unmarked(cls, values: Floats) -> "MissingValues":
-        """Only fills, so that the rows keep their width."""
+        """Fits a transform that appends no indicators, so that rows keep their width."""
         return cls(cls.fit(values).medians, marked=np.zeros(0, np.int64))
 
     def __call__(self, values: Floats) -> Floats:
@@ -52,17 +58,13 @@ class MissingValues:
 
 def _interquartile_mean(values: Floats) -> Floats:
     middle = np.sort(values, axis=0)[len(values) // 4 : len(values) - len(values) // 4]
-    # Measured from the lowest, so that the mean of equal values is exactly that value.
+    # Averaging offsets from the lowest value makes the mean of equal values exactly that value.
     return np.asarray(middle[0] + (middle - middle[0]).mean(axis=0))
-
-
-# A direction this much narrower than the widest holds little but rounding errors.
-EMPTY = 1e-6
 
 
 @dataclass(frozen=True)
 class Standardiser:
-    """Fills gaps, then centres and scales each column."""
+    """Fills missing values, then gives each column mean 0 and standard deviation 1."""
 
     gaps: MissingValues
     centre: Floats
@@ -70,21 +72,23 @@ class Standardiser:
 
     @classmethod
     def fit(cls, values: Floats) -> "Standardiser":
-        gaps = MissingValues.fit(values)
-        filled = gaps(values).astype(np.float64)
-        # A constant's deviation is not always 0, since its mean is rounded.
+        fill = MissingValues.fit(values)
+        filled = fill(values).astype(np.float64)
+        # A constant column's computed deviation is not always 0, because its mean is rounded.
         spread = np.where(np.ptp(filled, axis=0) > 0, filled.std(axis=0), 0)
-        return cls(gaps, filled.mean(axis=0), np.where(spread > 0, spread, 1))
+        return cls(fill, filled.mean(axis=0), np.where(spread > 0, spread, 1))
 
     def __call__(self, values: Floats) -> Floats:
-        # In place, since fresh memory costs more than the arithmetic.
         shifted = self.gaps(values) - self.centre
+        # Dividing in place matters, because allocating memory costs more than the arithmetic.
         shifted /= self.spread
         return shifted
 
 
 @dataclass(frozen=True)
 class Projection:
+    """A release function that standardises rows and multiplies them by a matrix."""
+
     standardise: Standardiser
     matrix: Floats
 
@@ -93,7 +97,7 @@ class Projection:
 
     @classmethod
     def onto(cls, standardise: Standardiser, matrix: Floats) -> "Projection":
-        """Where no direction is left, it releases a column of zeros."""
+        """Projects onto the columns of `matrix`. If it has none, the release is a single zero."""
         return cls(standardise, matrix if matrix.size else np.zeros((len(matrix), 1)))
 
 
@@ -102,40 +106,43 @@ def centred(values: Floats) -> Floats:
 
 
 def principal_axes(values: Floats) -> tuple[Floats, Floats]:
-    """The directions in which centred rows vary, as columns, and the deviation along each.
+    """Returns the principal axes of centred rows, as columns, and the deviation along each.
 
-    Indicators that sum to one, repeated columns and too few rows all leave empty directions. A
-    release must not keep them: their rounding errors, scaled up, tell what was erased.
+    Axes with no variance are left out. They come from indicators that sum to one, repeated columns
+    or too few rows. A release must not keep them, because their rounding errors can be scaled up
+    to reveal what was erased.
     """
-    # From the rows themselves, since their covariance has half as many good digits.
-    _, lengths, axes = np.linalg.svd(np.linalg.qr(values, mode="r"), full_matrices=False)
-    filled = lengths > EMPTY * lengths[0]
-    return axes[filled].T, lengths[filled] / np.sqrt(len(values))
+    # The rows are decomposed directly, because their covariance has half as many correct digits.
+    _, singular_values, axes = np.linalg.svd(np.linalg.qr(values, mode="r"), full_matrices=False)
+    varies = singular_values > RANK_TOLERANCE * singular_values[0]
+    return axes[varies].T, singular_values[varies] / np.sqrt(len(values))
 
 
-def complement(directions: Floats) -> Floats:
-    """Orthonormal axes for all that is at right angles to these independent columns."""
+def orthogonal_complement(directions: Floats) -> Floats:
+    """Returns an orthonormal basis of everything orthogonal to these independent columns."""
     return np.linalg.qr(directions, mode="complete")[0][:, directions.shape[1] :]
 
 
-def span(directions: Floats) -> Floats:
-    """Orthonormal axes for these independent columns. Where few directions are missing, they lie
-    near the table's own columns, which suits trees."""
-    return complement(complement(directions))
+def orthonormal_basis(directions: Floats) -> Floats:
+    """Returns an orthonormal basis of the space that these independent columns span.
 
-
-MOST_KNOTS, FEW_KNOTS = 4096, 64
+    If they span nearly the whole space, the basis lies near the original axes, which suits trees.
+    """
+    return orthogonal_complement(orthogonal_complement(directions))
 
 
 @dataclass(frozen=True)
 class Ranks:
-    """Maps each value to its mid-rank among the fitted rows, with mean 0 and variance about 1.
+    """The rank transform, which undoes any monotonic stretching of a column.
 
+    Each value is mapped to its mid-rank among the fitted rows, with mean 0 and variance about 1.
     scikit-learn's QuantileTransformer merges values within 1e-7 of a column's ends, which would
-    erase a leak that a defense has merely shrunk. This one only compares.
+    erase a leak that a defense has merely shrunk. This transform only compares values.
     """
 
+    # For each column, a sorted sample of its values, with any missing values last.
     knots: Floats
+    # Whether the output is normally distributed. Otherwise it is uniform.
     bell_shaped: bool
 
     @classmethod
@@ -145,26 +152,29 @@ class Ranks:
 
     def __call__(self, values: Floats) -> Floats:
         count = self.knots.shape[1]
-        levels = _levels(count, self.bell_shaped)
+        levels = _rank_levels(count, self.bell_shaped)
         ranks = np.empty(values.shape[::-1], np.float32)
         for rank, knots, column in zip(ranks, self.knots, values.T.copy(), strict=True):
-            # Knots are in order, with any gaps last, and a gap ties with a gap.
+            # These are the starts of the runs of equal knots. Missing values count as equal.
             starts = np.flatnonzero(
                 np.append(True, (knots[1:] != knots[:-1]) & ~np.isnan(knots[:-1]))
             )
-            distinct, bounds = knots[starts], np.append(starts, [count, count])
-            # Searching many knots in order is several times faster than searching at random.
-            order: Any = np.argsort(column) if len(distinct) > FEW_KNOTS else slice(None)
-            at = distinct.searchsorted(ordered := column[order])
-            found = distinct.take(at, mode="clip")
-            ties = (found == ordered) | (np.isnan(found) & np.isnan(ordered))
-            rank[order] = levels[bounds[at] + bounds[at + ties]]
+            distinct = knots[starts]
+            knots_below = np.append(starts, [count, count])
+            order: Any = slice(None)
+            if len(distinct) > MAX_KNOTS_FOR_UNSORTED_SEARCH:
+                order = np.argsort(column)
+            ordered = column[order]
+            index = distinct.searchsorted(ordered)
+            next_knot = distinct.take(index, mode="clip")
+            ties = (next_knot == ordered) | (np.isnan(next_knot) & np.isnan(ordered))
+            rank[order] = levels[knots_below[index] + knots_below[index + ties]]
         return np.ascontiguousarray(ranks.T)
 
 
 @lru_cache(maxsize=4)
-def _levels(knots: int, bell_shaped: bool) -> Floats:
-    """At each knot, and between each two."""
+def _rank_levels(knots: int, bell_shaped: bool) -> Floats:
+    """Returns the rank transform's output at each knot, between each two, and beyond both ends."""
     shares = (np.arange(2 * knots + 1) + 1) / (2 * knots + 2)
     levels = scipy.special.ndtri(shares) if bell_shaped else (shares - 0.5) * np.sqrt(12)
     return np.asarray(levels, np.float32)
@@ -172,8 +182,12 @@ def _levels(knots: int, bell_shaped: bool) -> Floats:
 
 @dataclass(frozen=True)
 class PiecewiseLinearEncoding:
-    """Adds to each column some ramps from −1 to 1, one between each pair of its quantiles."""
+    """Appends, for each quantile bin of each column, a feature that rises from −1 to 1 across it.
 
+    With this encoding an MLP can match trees on tables (Gorishniy et al. 2022).
+    """
+
+    # Both arrays are columns × bins.
     middles: Floats
     slopes: Floats
 
@@ -188,5 +202,5 @@ class PiecewiseLinearEncoding:
     def __call__(self, values: Floats) -> Floats:
         if not self.slopes.size:
             return values
-        ramps = np.clip((values[:, :, None] - self.middles) * self.slopes, -1, 1)
-        return np.hstack([values, ramps.reshape(len(values), -1)])
+        encoded = np.clip((values[:, :, None] - self.middles) * self.slopes, -1, 1)
+        return np.hstack([values, encoded.reshape(len(values), -1)])
