@@ -1,3 +1,10 @@
+"""An attacker for leaks in the low-order digits of numbers, such as rounding residue.
+
+A digit is any function that sorts a column's values into a few bins: a decimal or binary digit at
+a fixed place, a significant digit, four bits of the float, or the remainder modulo some period.
+The attacker ranks all digits by a chi-square test, and fits naive Bayes on the best of them.
+"""
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,16 +15,18 @@ from veilbench.core.attacker import Attacker, Lesson
 from veilbench.core.release import Scorer
 from veilbench.stats.arrays import Floats, Ints
 
-# Two bins a decimal digit, so that 0.12299999 (a float's 0.123) is not read as 0.122.
+# Each decimal digit gets two bins, so that 0.12299999 (a float's 0.123) is not read as 0.122.
 BINS = 20
+# The numbers of digits that naive Bayes is tried with.
 FEATURE_COUNTS = (1, 2, 4, 8, 16, 32)
+# Digits are ranked on about this many values, but never on fewer than this many rows.
 SEARCHED_VALUES = 300_000
-LEAST_SEARCHED_ROWS = 400
+MIN_SEARCHED_ROWS = 400
 
-# From a column to one bin number per row.
+# Maps a column to one bin number for each row.
 Digit = Callable[[Floats], Ints]
-# The same from a place too. A column of places gives a row of bins for each.
-Reader = Callable[[Any, Floats], Ints]
+# Maps a place and a column to bin numbers. Given a column of places, it returns a row for each.
+DigitFamily = Callable[[Any, Floats], Ints]
 
 
 class Digits(Attacker):
@@ -28,96 +37,111 @@ class Digits(Attacker):
     tends_to_counts = True
 
     def fit(self, lesson: Lesson) -> Scorer:
-        telling = _most_telling(lesson)
-        evidence = []
-        for column, digit in telling:
-            (counts,) = _counts(
-                digit(lesson.values[:, column])[None], lesson.answers, lesson.classes
-            )
-            overall = (counts.sum(axis=1, keepdims=True) + 0.5) / (counts.sum() + BINS / 2)
-            within = (counts + 5 * lesson.draws * overall) / (counts.sum(axis=0) + 5 * lesson.draws)
-            evidence.append(np.log(within / overall).astype(np.float32))
+        digits = _most_informative_digits(lesson)
+        log_ratios = [
+            _log_likelihood_ratios(digit(lesson.values[:, column]), lesson)
+            for column, digit in digits
+        ]
 
         def score(count: int, values: Floats) -> Floats:
             scores = np.tile(np.log(lesson.frequencies).astype(np.float32), (len(values), 1))
-            for (column, digit), table in zip(telling[:count], evidence, strict=False):
+            for (column, digit), table in zip(digits[:count], log_ratios, strict=False):
                 scores += table[digit(values[:, column])]
             return scores
 
         return lesson.climb(partial(score, count) for count in FEATURE_COUNTS)
 
 
-def _most_telling(lesson: Lesson) -> list[tuple[int, Digit]]:
+def _log_likelihood_ratios(bins: Ints, lesson: Lesson) -> Floats:
+    """Returns log P(bin | class) / P(bin) as bins × classes, smoothed by five rows per class."""
+    (counts,) = _contingency_tables(bins[None], lesson.answers, lesson.classes)
+    overall = (counts.sum(axis=1, keepdims=True) + 0.5) / (counts.sum() + BINS / 2)
+    within = (counts + 5 * lesson.draws * overall) / (counts.sum(axis=0) + 5 * lesson.draws)
+    return np.asarray(np.log(within / overall), np.float32)
+
+
+def _most_informative_digits(lesson: Lesson) -> list[tuple[int, Digit]]:
+    """Returns the digits that depend most on the class, best first, each with its column."""
     width = lesson.values.shape[1]
-    rows = max(round(SEARCHED_VALUES * lesson.effort / width), LEAST_SEARCHED_ROWS)
-    _, answers = np.unique(lesson.answers[:rows], return_inverse=True)
-    classes = int(answers.max()) + 1
-    signs = np.where(lesson.rng.permutation(classes) % 2, 1.0, -1.0)[answers]
-    found = []
-    for number, column in enumerate(np.array(lesson.values[:rows].T, np.float64, order="C")):
-        # Any digit that tells two values apart is as good as the next.
+    rows = max(round(SEARCHED_VALUES * lesson.effort / width), MIN_SEARCHED_ROWS)
+    _, labels = np.unique(lesson.answers[:rows], return_inverse=True)
+    classes = int(labels.max()) + 1
+    # The search for a period needs two classes, so the classes are split in half at random.
+    signs = np.where(lesson.rng.permutation(classes) % 2, 1.0, -1.0)[labels]
+    fft_length = 2**17 if width <= 64 else 2**13
+    candidates = []
+    for index, column in enumerate(np.array(lesson.values[:rows].T, np.float64, order="C")):
+        families = _digit_families(column)
         if np.all((column == column.min()) | (column == column.max())):
-            families = _families(column)[-1:]
+            # A column of two values needs only one family, because its bits tell the two apart.
+            families = families[-1:]
         else:
-            remainder = _strongest_remainder(column, signs, 2**17 if width <= 64 else 2**13)
-            families = [*_families(column), (remainder, np.ones(1))]
-        for read, places in families:
-            tables = _counts(read(places[:, None], column), answers, classes)
-            pairs = zip(_dependence(tables).tolist(), places, strict=True)
-            found += [(strength, number, partial(read, place)) for strength, place in pairs]
-    found.sort(key=lambda entry: -entry[0])
-    return [(number, digit) for _, number, digit in found[: max(FEATURE_COUNTS)]]
+            families.append((_best_remainder(column, signs, fft_length), np.ones(1)))
+        for family, places in families:
+            tables = _contingency_tables(family(places[:, None], column), labels, classes)
+            for strength, place in zip(_chi_square_z(tables).tolist(), places, strict=True):
+                candidates.append((strength, index, partial(family, place)))
+    candidates.sort(key=lambda candidate: -candidate[0])
+    return [(index, digit) for _, index, digit in candidates[: max(FEATURE_COUNTS)]]
 
 
-def _families(column: Floats) -> list[tuple[Reader, Any]]:
-    """Each kind of digit, with the places at which to read it."""
+def _digit_families(column: Floats) -> list[tuple[DigitFamily, Any]]:
+    """Lists the decimal, binary, significant and bit families, each with the places to read."""
     typical = float(np.median(np.abs(column))) or float(np.abs(column).max()) or 1.0
-    tens, twos = (int(np.clip(log(typical), -280, 280)) for log in (np.log10, np.log2))
+    decimal_exponent = int(np.clip(np.log10(typical), -280, 280))
+    binary_exponent = int(np.clip(np.log2(typical), -280, 280))
     return [
-        (partial(_phase, BINS), 10.0 ** (np.arange(-1, 15) - tens)),
-        (partial(_phase, 16), 2.0 ** (np.arange(0, 50, 4) - twos)),
+        (partial(_fractional_part, BINS), 10.0 ** (np.arange(-1, 15) - decimal_exponent)),
+        (partial(_fractional_part, 16), 2.0 ** (np.arange(0, 50, 4) - binary_exponent)),
         (_significant_digit, np.arange(15)),
-        (_bits, np.arange(0, 64, 4)),
+        (_four_bits, np.arange(0, 64, 4)),
     ]
 
 
-def _phase(bins: int, frequency: Any, column: Floats) -> Ints:
-    turns = np.minimum(np.abs(column), 1e17 / frequency) * (frequency * bins)
-    return np.asarray(turns * (1 + 2**-51)).astype(np.int64) % bins
+def _fractional_part(bins: int, multiplier: Any, column: Floats) -> Ints:
+    """Bins the fractional part of |column| × multiplier."""
+    scaled = np.minimum(np.abs(column), 1e17 / multiplier) * (multiplier * bins)
+    # The small increase keeps a value that was rounded down from falling into the bin below.
+    return np.asarray(scaled * (1 + 2**-51)).astype(np.int64) % bins
 
 
 def _significant_digit(place: Any, column: Floats) -> Ints:
     size = np.maximum(np.abs(column), 1e-280)
-    return _phase(BINS, 10.0**place, size / 10 ** np.floor(np.log10(size)))
+    return _fractional_part(BINS, 10.0**place, size / 10 ** np.floor(np.log10(size)))
 
 
-def _bits(shift: Any, column: Floats) -> Ints:
+def _four_bits(shift: Any, column: Floats) -> Ints:
     return np.asarray((np.ascontiguousarray(column, np.float64).view(np.int64) >> shift) & 15)
 
 
-def _strongest_remainder(column: Floats, signs: Floats, length: int) -> Reader:
-    """The place within the period, of any length, that best splits the classes in two."""
+def _best_remainder(column: Floats, signs: Floats, fft_length: int) -> DigitFamily:
+    """Finds the period whose remainder best predicts `signs`, by a Fourier transform."""
     low, high = np.quantile(column, (0.02, 0.98))
-    cell = max(high - low, 1e-280) / (length // 4)
+    cell_width = max(high - low, 1e-280) / (fft_length // 4)
     inside = (column >= low) & (column <= high)
-    cells = ((column[inside] - low) / cell).astype(np.int64)
-    spectrum = np.abs(np.fft.rfft(np.bincount(cells, (signs - signs.mean())[inside]), length))
-    frequency = max(int(spectrum.argmax()), 1) / (length * cell)
-    return lambda times, values: (
-        (np.mod((values - low) * (times * frequency), 1) * 8).astype(np.int64) % 8
-    )
+    cells = ((column[inside] - low) / cell_width).astype(np.int64)
+    spectrum = np.abs(np.fft.rfft(np.bincount(cells, (signs - signs.mean())[inside]), fft_length))
+    frequency = max(int(spectrum.argmax()), 1) / (fft_length * cell_width)
+
+    def remainder(harmonic: Any, values: Floats) -> Ints:
+        phase = np.mod((values - low) * (harmonic * frequency), 1)
+        return np.asarray((phase * 8).astype(np.int64) % 8)
+
+    return remainder
 
 
-def _counts(bins: Ints, answers: Ints, classes: int) -> Floats:
-    """From digits × rows to digits × bins × classes."""
-    cells = (bins + BINS * np.arange(len(bins))[:, None]) * classes + answers
+def _contingency_tables(bins: Ints, labels: Ints, classes: int) -> Floats:
+    """Turns bin numbers (digits × rows) into counts of rows (digits × bins × classes)."""
+    cells = (bins + BINS * np.arange(len(bins))[:, None]) * classes + labels
     counts = np.bincount(cells.ravel(), minlength=len(bins) * BINS * classes)
-    return counts.reshape(len(bins), BINS, classes) * 1.0
+    return counts.reshape(len(bins), BINS, classes).astype(np.float64)
 
 
-def _dependence(counts: Floats) -> Floats:
-    """Pearson's chi-square, in standard deviations above what chance gives."""
-    per_bin, per_class = counts.sum(axis=2), counts[0].sum(axis=0)
+def _chi_square_z(tables: Floats) -> Floats:
+    """Returns Pearson's chi-square for each table, in standard deviations above its null mean."""
+    per_bin = tables.sum(axis=2)
+    per_class = tables[0].sum(axis=0)
     freedom = np.maximum((np.count_nonzero(per_bin, axis=1) - 1) * (len(per_class) - 1), 1)
-    fit = (counts**2 @ (1 / per_class) / np.maximum(per_bin, 1)).sum(axis=1)
-    return np.asarray((per_class.sum() * (fit - 1) - freedom) / np.sqrt(2 * freedom))
+    ratios = (tables**2 @ (1 / per_class) / np.maximum(per_bin, 1)).sum(axis=1)
+    chi_square = per_class.sum() * (ratios - 1)
+    return np.asarray((chi_square - freedom) / np.sqrt(2 * freedom))

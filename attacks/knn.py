@@ -1,5 +1,12 @@
+"""A k-nearest-neighbours attacker, with its own blocked search.
+
+Manhattan distance suits tables, and Euclidean distance suits embeddings, so the width of the rows
+decides which is used. Manhattan distance is slower. A large table is therefore searched by
+Euclidean distance, and only the nearest few rows are then reordered by Manhattan distance.
+"""
+
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,147 +16,194 @@ from veilbench.core.attacker import Attacker, Lesson
 from veilbench.core.release import Scorer
 from veilbench.stats.arrays import Floats, Ints, to_float32
 
-# How many neighbours vote, and how fast a vote falls off with the neighbour's rank.
+# Each pair is a number of neighbours, and the power of a neighbour's rank that divides its vote.
 VOTES = ((8, 1.0), (32, 1.0), (128, 1.0), (32, 0.5), (128, 0.5), (384, 0.5), (384, 0.0))
-# Tables are better served by the sum of differences; embeddings by the straight line.
-MOST_MANHATTAN_COLUMNS = 32
-# Among more values, the straight line finds the neighbours, and that sum orders the first few.
-MOST_MANHATTAN_VALUES, REORDERED = 60_000, 64
-# With many classes all hangs on the nearest few, so that shortcut starts later.
-MANY_CLASSES, MOST_MANHATTAN_VALUES_FOR_MANY = 10, 1_000_000
-# Blocks of distances that stay in the processor's cache.
-BLOCK_DISTANCES, BLOCK_PRODUCTS = 80_000, 1_000_000
-# More known rows would add little, and the search would grow with the square of the table.
-MOST_KNOWN, MOST_KNOWN_PER_CLASS = 60_000, 200
-MOST_REMEMBERED_BYTES = 64_000_000
+# Wider rows are treated as embeddings.
+MAX_MANHATTAN_COLUMNS = 32
+# The search by Manhattan distance is exact up to this many training values (rows × columns).
+MAX_MANHATTAN_VALUES = 60_000
+# With many classes the nearest few rows decide the vote, so the exact search is used for longer.
+MANY_CLASSES = 10
+MAX_MANHATTAN_VALUES_FOR_MANY_CLASSES = 1_000_000
+# In a larger table, this many Euclidean neighbours are reordered by Manhattan distance.
+REORDERED_NEIGHBOURS = 64
+# These numbers of distances are computed at a time, so that they stay in the processor's cache.
+MANHATTAN_BLOCK_SIZE = 80_000
+EUCLIDEAN_BLOCK_SIZE = 1_000_000
+# The larger of these two limits applies. More training rows would add little, and the search would
+# grow with the square of the table.
+MAX_TRAINING_ROWS = 60_000
+MAX_TRAINING_ROWS_PER_CLASS = 200
+MAX_CACHE_BYTES = 64_000_000
+# A float32 that is cast to float64 leaves this many low bits zero.
+SPARE_BITS = 29
 
 
 class Knn(Attacker):
     """A vote among the nearest known rows."""
 
     name = "knn"
-    is_slow = tends_to_counts = True
+    is_slow = True
+    tends_to_counts = True
 
     def fit(self, lesson: Lesson) -> Scorer:
-        return _vote(lesson, _Searches())
+        return _fit_vote(lesson, _CachedSearch())
 
     def fit_many(self, lessons: Sequence[Lesson]) -> Iterator[Scorer]:
-        searches = _Searches()
-        return (_vote(lesson, searches) for lesson in lessons)
+        search = _CachedSearch()
+        return (_fit_vote(lesson, search) for lesson in lessons)
 
 
-class _Searches:
-    """The secrets of one release have the same neighbours, so recent searches are kept."""
+class _CachedSearch:
+    """Calls `nearest` and keeps recent results, since a release's secrets share neighbours."""
 
     def __init__(self) -> None:
-        self.found: dict[object, Ints] = {}
+        self.cache: dict[object, Ints] = {}
 
-    def __call__(self, known: Floats, asked: Floats, count: int, many: bool) -> Ints:
-        known, asked = (np.ascontiguousarray(to_float32(each, 1e15)) for each in (known, asked))
-        key = count, many, known.shape, *(hashlib.sha256(e.data).digest() for e in (known, asked))
-        if (rows := self.found.get(key)) is None:
-            rows = self.found[key] = nearest(known, asked, count, many)
-            while sum(each.nbytes for each in self.found.values()) > MOST_REMEMBERED_BYTES:
-                del self.found[next(iter(self.found))]
-        return rows
-
-
-def nearest(known: Floats, asked: Floats, count: int, many_classes: bool = False) -> Ints:
-    """For each row asked about, the numbers of the nearest known rows, the nearest first."""
-    is_narrow, kind = known.shape[1] <= MOST_MANHATTAN_COLUMNS, np.min_scalar_type(len(known))
-    most = MOST_MANHATTAN_VALUES_FOR_MANY if many_classes else MOST_MANHATTAN_VALUES
-    if is_narrow and known.size <= most:
-        return np.concatenate([_least(each, count).astype(kind) for each in _sums(known, asked)])
-    found = np.concatenate([_least(each, count).astype(kind) for each in _lines(known, asked)])
-    if not is_narrow:
-        return found
-    for start in range(0, len(asked), 256):
-        near, own = found[start : start + 256, :REORDERED], asked[start : start + 256, None]
-        gaps = np.abs(known.take(near, axis=0) - own) @ np.ones(known.shape[1], np.float32)
-        near[:] = _first(gaps, near, near.shape[1])
-    return found
+    def __call__(self, train: Floats, queries: Floats, count: int, many_classes: bool) -> Ints:
+        train = np.ascontiguousarray(to_float32(train, 1e15))
+        queries = np.ascontiguousarray(to_float32(queries, 1e15))
+        hashes = hashlib.sha256(train.data).digest(), hashlib.sha256(queries.data).digest()
+        key = count, many_classes, train.shape, hashes
+        if key in self.cache:
+            return self.cache[key]
+        neighbours = nearest(train, queries, count, many_classes)
+        self.cache[key] = neighbours
+        while sum(each.nbytes for each in self.cache.values()) > MAX_CACHE_BYTES:
+            oldest = next(iter(self.cache))
+            del self.cache[oldest]
+        return neighbours
 
 
-def _sums(known: Floats, asked: Floats) -> Iterator[Floats]:
-    """Twice as fast as scikit-learn, which does not vectorise this distance."""
-    columns = known.T.copy()
-    for start in range(0, len(asked), step := max(BLOCK_DISTANCES // len(known), 1)):
-        block = asked[start : start + step]
-        distances, gaps = np.zeros((2, len(block), len(known)), np.float32)
-        for own, column in zip(block.T, columns, strict=True):
-            distances += np.abs(np.subtract(own[:, None], column, out=gaps), out=gaps)
+def _fit_vote(lesson: Lesson, search: _CachedSearch) -> Scorer:
+    """Returns the weighting in `VOTES` that does best on the validation rows."""
+    lesson = lesson.at_most(20_000)
+    train = lesson.values[: max(MAX_TRAINING_ROWS, MAX_TRAINING_ROWS_PER_CLASS * lesson.classes)]
+    labels = lesson.answers.astype(np.min_scalar_type(lesson.classes))
+    votes = VOTES if lesson.effort == 1 else VOTES[:2]
+    max_count = min(max(count for count, _ in votes), len(train))
+    many_classes = lesson.classes > MANY_CLASSES
+    validation_labels = labels[search(train, lesson.validation, max_count, many_classes)]
+
+    def score(count: int, decay: float, values: Floats) -> Floats:
+        if values is lesson.validation:
+            neighbour_labels = validation_labels
+        else:
+            searched = min(max(count, REORDERED_NEIGHBOURS), max_count)
+            neighbour_labels = labels[search(train, values, searched, many_classes)]
+        weights = np.arange(1.0, min(count, max_count) + 1) ** -decay
+        blocks = np.array_split(neighbour_labels[:, :count], len(neighbour_labels) // 2048 + 1)
+        totals = np.concatenate([_sum_votes(block, weights, lesson.classes) for block in blocks])
+        return np.asarray(np.log(totals + lesson.frequencies.astype(np.float32)))
+
+    return lesson.best(partial(score, count, decay) for count, decay in votes)
+
+
+def _sum_votes(labels: Ints, weights: Floats, classes: int) -> Floats:
+    """Sums the weights by class. `labels` is queries × neighbours."""
+    if classes == 2:
+        positive = labels @ weights
+        negative = np.maximum(weights.sum() - positive, 0)
+        return np.column_stack([negative, positive]).astype(np.float32)
+    cells = (labels + classes * np.arange(len(labels))[:, None]).ravel()
+    sums = np.bincount(cells, np.tile(weights, len(labels)), len(labels) * classes)
+    return sums.reshape(-1, classes).astype(np.float32)
+
+
+def nearest(train: Floats, queries: Floats, count: int, many_classes: bool = False) -> Ints:
+    """Returns the numbers of the `count` training rows nearest to each query, the nearest first."""
+    index_type = np.min_scalar_type(len(train))
+
+    def select(blocks: Iterable[Floats]) -> Ints:
+        return np.concatenate([_argsmallest(block, count).astype(index_type) for block in blocks])
+
+    if train.shape[1] > MAX_MANHATTAN_COLUMNS:
+        return select(_euclidean_blocks(train, queries))
+    limit = MAX_MANHATTAN_VALUES_FOR_MANY_CLASSES if many_classes else MAX_MANHATTAN_VALUES
+    if train.size <= limit:
+        return select(_manhattan_blocks(train, queries))
+    neighbours = select(_euclidean_blocks(train, queries))
+    for start in range(0, len(queries), 256):
+        block = slice(start, start + 256)
+        closest = neighbours[block, :REORDERED_NEIGHBOURS]
+        differences = np.abs(train.take(closest, axis=0) - queries[block, None])
+        distances = differences @ np.ones(train.shape[1], np.float32)
+        closest[:] = _indices_of_smallest(distances, closest, closest.shape[1])
+    return neighbours
+
+
+def _manhattan_blocks(train: Floats, queries: Floats) -> Iterator[Floats]:
+    """Yields the Manhattan distances from a block of queries at a time to all training rows.
+
+    This is twice as fast as scikit-learn, which does not vectorise this distance.
+    """
+    train_columns = train.T.copy()
+    step = max(MANHATTAN_BLOCK_SIZE // len(train), 1)
+    for start in range(0, len(queries), step):
+        block = queries[start : start + step]
+        distances, buffer = np.zeros((2, len(block), len(train)), np.float32)
+        for query_column, train_column in zip(block.T, train_columns, strict=True):
+            np.subtract(query_column[:, None], train_column, out=buffer)
+            distances += np.abs(buffer, out=buffer)
         yield distances
 
 
-def _lines(known: Floats, asked: Floats) -> Iterator[Floats]:
-    """Squared distances, less what is the same for all the known rows."""
-    centre = np.median(known[:1000], axis=0)
-    kind = np.float64 if _has_far_clusters(known[:2000] - centre) else np.float32
-    known, asked = (np.subtract(each, centre, dtype=kind) for each in (known, asked))
-    columns = np.vstack([-2 * known.T, np.einsum("ij,ij->i", known, known)])
+def _euclidean_blocks(train: Floats, queries: Floats) -> Iterator[Floats]:
+    """Yields squared Euclidean distances by block, less a constant for each query."""
+    centre = np.median(train[:1000], axis=0)
+    dtype = np.float64 if _needs_float64(train[:2000] - centre) else np.float32
+    train = np.subtract(train, centre, dtype=dtype)
+    queries = np.subtract(queries, centre, dtype=dtype)
+    coefficients = np.vstack([-2 * train.T, np.einsum("ij,ij->i", train, train)])
     # Wide rows need a taller block to multiply at full speed.
-    step = max(BLOCK_PRODUCTS // len(known), min(known.shape[1], 128), 8)
-    for start in range(0, len(asked), step):
-        block = asked[start : start + step]
-        distances = np.column_stack([block, np.ones(len(block), kind)]) @ columns
-        yield distances if kind is np.float32 else distances - distances.min(axis=1, keepdims=True)
+    step = max(EUCLIDEAN_BLOCK_SIZE // len(train), min(train.shape[1], 128), 8)
+    for start in range(0, len(queries), step):
+        block = queries[start : start + step]
+        distances = np.column_stack([block, np.ones(len(block), dtype)]) @ coefficients
+        if dtype is np.float64:
+            # Distances are later sorted as float32, which is precise enough only near zero.
+            distances = distances - distances.min(axis=1, keepdims=True)
+        yield distances
 
 
-def _has_far_clusters(centred: Floats) -> bool:
-    """Whether near rows are so near, beside their lengths, that rounding would reorder them."""
+def _needs_float64(centred: Floats) -> bool:
+    """Checks whether neighbours are so close, for their norms, that float32 would misorder them."""
     probes = centred[:32].astype(np.float64)
     squares = cdist(probes, centred, "sqeuclidean")
     nearest_other = np.where(squares > 0, squares, np.inf).min(axis=1)
     return bool(np.mean(nearest_other < 1e-5 * np.sum(probes**2, axis=1)) > 0.1)
 
 
-def _least(distances: Floats, count: int) -> Ints:
-    """The places of each row's least, in order. Most are ruled out a group at a time."""
+def _argsmallest(distances: Floats, count: int) -> Ints:
+    """Returns the column numbers of the `count` smallest distances in each row, in order.
+
+    Columns are dealt into groups. Only the `count` groups with the smallest minima can hold the
+    result, so the other groups are skipped.
+    """
     rows, size = distances.shape
-    if (each := int(np.sqrt(size / count))) < 2:
-        return _first(distances, np.arange(size), count)
-    groups = size // each
-    lows = distances[:, : each * groups].reshape(rows, each, groups).min(axis=1)
-    chosen = _first(lows, np.arange(groups), count, in_order=False)[:, None]
-    inside = (chosen + groups * np.arange(each)[:, None]).reshape(rows, -1)
-    places = np.hstack([inside, np.tile(np.arange(each * groups, size), (rows, 1))])
-    return _first(distances.take(places + size * np.arange(rows)[:, None]), places, count)
+    group_size = int(np.sqrt(size / count))
+    if group_size < 2:
+        return _indices_of_smallest(distances, np.arange(size), count)
+    groups = size // group_size
+    grouped = group_size * groups
+    minima = distances[:, :grouped].reshape(rows, group_size, groups).min(axis=1)
+    chosen = _indices_of_smallest(minima, np.arange(groups), count, in_order=False)[:, None]
+    members = (chosen + groups * np.arange(group_size)[:, None]).reshape(rows, -1)
+    candidates = np.hstack([members, np.tile(np.arange(grouped, size), (rows, 1))])
+    candidate_distances = distances.take(candidates + size * np.arange(rows)[:, None])
+    return _indices_of_smallest(candidate_distances, candidates, count)
 
 
-def _first(distances: Floats, places: Ints, count: int, in_order: bool = True) -> Ints:
-    """A float32's place rides in the spare bits of a float64. That sorts faster than `argsort`."""
+def _indices_of_smallest(
+    distances: Floats, indices: Ints, count: int, in_order: bool = True
+) -> Ints:
+    """Returns the entries of `indices` that go with the `count` smallest distances in each row.
+
+    Each index is packed into the spare low bits of its distance, because sorting those values is
+    faster than `argsort`.
+    """
     keys = distances.astype(np.float32, copy=False).astype(np.float64)
-    keys.view(np.int64)[:] |= places
+    keys.view(np.int64)[:] |= indices
     keys.partition(count - 1, axis=1)
     keys = np.sort(keys[:, :count], axis=1) if in_order else keys[:, :count]
-    return keys.view(np.int64) & 2**29 - 1
-
-
-def _vote(lesson: Lesson, search: _Searches) -> Scorer:
-    lesson = lesson.at_most(20_000)
-    known = lesson.values[: max(MOST_KNOWN, MOST_KNOWN_PER_CLASS * lesson.classes)]
-    votes = VOTES if lesson.effort == 1 else VOTES[:2]
-    answers = lesson.answers.astype(np.min_scalar_type(lesson.classes))
-    widest = min(max(count for count, _ in votes), len(known))
-    many = lesson.classes > MANY_CLASSES
-    around_validation = answers[search(known, lesson.validation, widest, many)]
-
-    def score(count: int, decay: float, values: Floats) -> Floats:
-        near = around_validation
-        if values is not lesson.validation:
-            near = answers[search(known, values, min(max(count, REORDERED), widest), many)]
-        weights = np.arange(1.0, min(count, widest) + 1) ** -decay
-        parts = np.array_split(near[:, :count], len(near) // 2048 + 1)
-        tally = np.concatenate([_tally(part, weights, lesson.classes) for part in parts])
-        return np.asarray(np.log(tally + lesson.frequencies.astype(np.float32)))
-
-    return lesson.best(partial(score, count, decay) for count, decay in votes)
-
-
-def _tally(answers: Ints, weights: Floats, classes: int) -> Floats:
-    if classes == 2:
-        yes = answers @ weights
-        return np.column_stack([np.maximum(weights.sum() - yes, 0), yes]).astype(np.float32)
-    cells = (answers + classes * np.arange(len(answers))[:, None]).ravel()
-    sums = np.bincount(cells, np.tile(weights, len(answers)), len(answers) * classes)
-    return sums.reshape(-1, classes).astype(np.float32)
+    return keys.view(np.int64) & ((1 << SPARE_BITS) - 1)

@@ -1,3 +1,5 @@
+"""A linear attacker: multinomial logistic regression, regularised only by early stopping."""
+
 import math
 from functools import partial
 from typing import Any
@@ -10,8 +12,11 @@ from veilbench.models.device import Arrays
 from veilbench.models.perceptrons import cross_entropy
 from veilbench.stats.arrays import Floats, to_float32
 
-MOST_STEPS, PATIENCE = 150, 10
-BLOCK_SCORES = 250_000
+MAX_ITERATIONS = 150
+# Training stops after this many iterations without a gain on the validation rows.
+PATIENCE = 10
+# The loss is computed on about this many logits (rows × classes) at a time.
+LOGITS_PER_BLOCK = 250_000
 
 
 class Linear(Attacker):
@@ -23,46 +28,61 @@ class Linear(Attacker):
     def fit(self, lesson: Lesson) -> Scorer:
         from scipy.optimize import minimize
 
-        model = _Model(lesson)
+        model = _LogisticModel(lesson)
         start = np.zeros((model.values.shape[1] + 1) * lesson.classes)
-        steps, grades = [start], [-math.inf]
+        best = start
+        grades = [-math.inf]
 
-        def watch(step: Floats) -> None:
-            grades.append(lesson.grade(model.scores(step, lesson.validation)))
-            if grades[-1] > max(grades[:-1]):
-                steps[:] = [step.copy()]
+        def stop_early(parameters: Floats) -> None:
+            nonlocal best
+            grade = lesson.grade(model.scores(parameters, lesson.validation))
+            if grade > max(grades):
+                best = parameters.copy()
+            grades.append(grade)
             earlier = max(grades[:-PATIENCE], default=-math.inf)
-            if max(grades) < earlier + LEAST_GAIN or grades[-1] >= TOP_GRADE:
+            if max(grades) < earlier + LEAST_GAIN or grade >= TOP_GRADE:
                 raise StopIteration
 
-        options = {"maxiter": math.ceil(MOST_STEPS * lesson.effort), "ftol": 1e-7, "gtol": 1e-7}
-        minimize(model.loss, start, method="L-BFGS-B", jac=True, callback=watch, options=options)
-        return partial(model.scores, steps[0])
+        iterations = math.ceil(MAX_ITERATIONS * lesson.effort)
+        options = {"maxiter": iterations, "ftol": 1e-7, "gtol": 1e-7}
+        minimize(
+            model.loss, start, method="L-BFGS-B", jac=True, callback=stop_early, options=options
+        )
+        return partial(model.scores, best)
 
 
-class _Model:
-    """Its weights are in units that make rare classes and common ones as quick to learn."""
+class _LogisticModel:
+    """The scores and the loss of logistic regression, as functions of a flat parameter vector."""
 
     def __init__(self, lesson: Lesson) -> None:
-        self.values, self.answers = to_float32(lesson.values, 1e4), lesson.answers
+        self.values = to_float32(lesson.values, 1e4)
+        self.labels = lesson.answers
         self.log_prior = np.log(lesson.frequencies).astype(np.float32)
-        self.units = (lesson.classes * lesson.frequencies)[:, None] ** -0.5
+        # Each class's parameters are scaled, so that rare classes learn as fast as common ones.
+        self.class_scale = (lesson.classes * lesson.frequencies)[:, None] ** -0.5
         self.arrays = Arrays("cpu")
 
-    def _weights(self, flat: Floats) -> tuple[Any, Any]:
-        weights = to_float32(flat.reshape(len(self.units), -1) * self.units)
-        return weights[:, :-1], weights[:, -1] + self.log_prior
+    def _weights_and_biases(self, parameters: Floats) -> tuple[Any, Any]:
+        scaled = to_float32(parameters.reshape(len(self.class_scale), -1) * self.class_scale)
+        return scaled[:, :-1], scaled[:, -1] + self.log_prior
 
-    def scores(self, flat: Floats, values: Floats) -> Floats:
-        weights, biases = self._weights(flat)
+    def scores(self, parameters: Floats, values: Floats) -> Floats:
+        weights, biases = self._weights_and_biases(parameters)
         return np.asarray(to_float32(values, 1e4) @ weights.T + biases)
 
-    def loss(self, flat: Floats) -> tuple[float, Floats]:
-        (weights, biases), rows = self._weights(flat), len(self.values)
-        loss, gradient = 0.0, np.zeros((len(weights), weights.shape[1] + 1))
-        for start in range(0, rows, step := max(BLOCK_SCORES // len(weights), 256)):
-            values, answers = self.values[start : start + step], self.answers[start : start + step]
-            errors, share = weights @ values.T + biases[:, None], len(values) / rows
-            loss += share * float(cross_entropy(self.arrays, errors[None], answers[None])[0])
-            gradient += share * np.column_stack([errors @ values, errors.sum(axis=1)])
-        return loss, (gradient * self.units).ravel()
+    def loss(self, parameters: Floats) -> tuple[float, Floats]:
+        """Returns the mean cross-entropy on the training rows, and its gradient."""
+        weights, biases = self._weights_and_biases(parameters)
+        rows = len(self.values)
+        loss = 0.0
+        gradient = np.zeros((len(weights), weights.shape[1] + 1))
+        step = max(LOGITS_PER_BLOCK // len(weights), 256)
+        for start in range(0, rows, step):
+            values = self.values[start : start + step]
+            labels = self.labels[start : start + step]
+            share = len(values) / rows
+            logits = weights @ values.T + biases[:, None]
+            loss += share * float(cross_entropy(self.arrays, logits[None], labels[None])[0])
+            # `cross_entropy` has overwritten the logits with their gradient.
+            gradient += share * np.column_stack([logits @ values, logits.sum(axis=1)])
+        return loss, (gradient * self.class_scale).ravel()

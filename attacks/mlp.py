@@ -1,11 +1,14 @@
+"""A multilayer perceptron attacker. This file chooses its size and its training settings."""
+
 from collections.abc import Sequence
 
 from veilbench.core.attacker import Attacker, Lesson
 from veilbench.core.release import Scorer
 
-MOST_RAMPS = 160
-# With more rows than this, a batch can be larger.
-LARGE = 15_000
+# The piecewise-linear encoding adds at most this many features, over all columns.
+MAX_ENCODED_FEATURES = 160
+# With more distinct training rows than this, batches are twice as large.
+MAX_ROWS_FOR_SMALL_BATCHES = 15_000
 
 
 class Mlp(Attacker):
@@ -13,27 +16,29 @@ class Mlp(Attacker):
 
     name = "mlp"
     redundant_views = ("as-is",)
-    is_slow = tends_to_counts = True
+    is_slow = True
+    tends_to_counts = True
 
     def fit_many(self, lessons: Sequence[Lesson]) -> list[Scorer]:
         from veilbench.models.classifier import Recipe, fit_classifiers
 
         def recipe(lesson: Lesson) -> Recipe:
-            bins = min(16, MOST_RAMPS // lesson.values.shape[1])
+            bins = min(16, MAX_ENCODED_FEATURES // lesson.values.shape[1])
+            is_large = len(lesson.values) > MAX_ROWS_FOR_SMALL_BATCHES * lesson.draws
             return Recipe(
-                layers=_layers(lesson),
+                layers=_hidden_layers(lesson),
                 learning_rate=0.005,
                 weight_decay=0.1,
                 bins=bins if bins > 3 else 0,
                 dropout=0.2,
-                batch=512 if len(lesson.values) > LARGE * lesson.draws else 256,
+                batch=512 if is_large else 256,
             )
 
         return fit_classifiers(lessons, recipe)
 
 
-def _layers(lesson: Lesson) -> tuple[int, ...]:
+def _hidden_layers(lesson: Lesson) -> tuple[int, ...]:
     if lesson.classes <= 10:
         return (64, 32)
-    # With many classes, one wide layer scores as well as two, and gets there sooner.
+    # With many classes, one wide layer scores as well as two, and trains sooner.
     return (64,) if lesson.effort < 1 else (128,)

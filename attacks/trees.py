@@ -1,5 +1,12 @@
-import itertools
-from typing import Any
+"""A tree-ensemble attacker: extremely randomised trees, and gradient boosting.
+
+One forest is grown and then scored at several minimum leaf sizes. With few classes, gradient
+boosting competes with it, and a small pilot forest decides whether a full one is worth growing.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -7,17 +14,27 @@ from veilbench.core.attacker import LEAST_GAIN, TOP_GRADE, Attacker, Lesson
 from veilbench.core.release import Scorer
 from veilbench.stats.arrays import Floats, spaced_rows, to_float32
 
+if TYPE_CHECKING:
+    from veilbench.models.forest import Forest
+
 LEAF_SIZES = (1, 4, 16, 64, 256, 1024)
-ROUGH_TREES, PILOT_TREES, TREES = 12, 6, 48
-# A leaf votes for few classes, so the more there are, the more trees it takes.
-TREES_FOR_MANY_CLASSES = 100, 200
-# A pilot forest that is this far behind the boosted trees will not catch up with them.
-HOPELESS = 0.03
-BOOSTING_STAGES, ROUNDS_PER_GRADE = (30, 70, 150), 5
-# Boosting grows a tree per class in every round.
-MOST_BOOSTED_CLASSES = 8
-# Fine bins cost time in each column that fills them, so many such columns get coarse ones.
-FINE_BINS, COARSE_BINS, MOST_FINE_COLUMNS = 127, 31, 64
+# The sizes of a forest for model selection, of a pilot forest, and of a full one.
+SCREENING_TREES = 12
+PILOT_TREES = 6
+FULL_TREES = 48
+# A leaf votes for few classes, so many classes get a tree each, within this range.
+TREES_FOR_MANY_CLASSES = (100, 200)
+# A full forest is not expected to beat its pilot's validation score by more than this.
+MAX_GAIN_OVER_PILOT = 0.03
+# Boosting may stop after each of these numbers of rounds.
+BOOSTING_STAGES = (30, 70, 150)
+ROUNDS_PER_VALIDATION = 5
+# Boosting grows a tree per class in every round, so it is too slow for more classes than this.
+MAX_BOOSTED_CLASSES = 8
+# Fine bins cost time in each column that fills them, so many such columns get coarse bins.
+FINE_BINS = 127
+COARSE_BINS = 31
+MAX_FINE_COLUMNS = 64
 
 
 class Trees(Attacker):
@@ -25,39 +42,58 @@ class Trees(Attacker):
 
     name = "trees"
     redundant_views = ("as-is", "standardised")
-    is_slow = tends_to_counts = True
+    is_slow = True
+    tends_to_counts = True
 
     def fit(self, lesson: Lesson) -> Scorer:
         from veilbench.models.forest import Forest
 
-        few_classes = lesson.classes <= MOST_BOOSTED_CLASSES
-        # Few classes need no single-row leaves, and the deepest levels are most of the work.
-        sizes = LEAF_SIZES[few_classes : 4 if lesson.classes > 200 else None]
         forest = Forest(lesson.at_most(20_000))
+        leaf_sizes = _leaf_sizes(lesson)
         if lesson.effort < 1:
-            sizes = tuple(each for each in sizes if each > 1)
-            forest.grow(ROUGH_TREES, sizes[0])
-            return lesson.climb(map(forest.scorer, sizes))
-        if not few_classes:
-            forest.grow(int(np.clip(lesson.classes, *TREES_FOR_MANY_CLASSES)), sizes[0])
-            return lesson.climb(map(forest.scorer, sizes))
-        forest.grow(PILOT_TREES, sizes[0])
-        grades = [lesson.grade(forest.scorer(size)(lesson.validation)) for size in sizes]
-        boosted = _boosted(lesson.at_most(40_000)) if np.ptp(lesson.answers) else None
-        # Small leaves are noisy, and gain much more from further trees.
-        within_reach = max(grades) + HOPELESS * (3 if np.argmax(grades) < 2 else 1)
-        if boosted and lesson.grade(boosted(lesson.validation)) > min(within_reach, TOP_GRADE):
+            trees = SCREENING_TREES
+        elif lesson.classes > MAX_BOOSTED_CLASSES:
+            trees = int(np.clip(lesson.classes, *TREES_FOR_MANY_CLASSES))
+        else:
+            return _forest_or_boosting(forest, leaf_sizes, lesson)
+        forest.grow(trees, leaf_sizes[0])
+        return lesson.climb(map(forest.scorer, leaf_sizes))
+
+
+def _leaf_sizes(lesson: Lesson) -> tuple[int, ...]:
+    """Returns the minimum leaf sizes to try, the smallest first."""
+    sizes = LEAF_SIZES[:4] if lesson.classes > 200 else LEAF_SIZES
+    # The deepest levels are most of the work, and only a full fit of many classes needs them.
+    if lesson.effort < 1 or lesson.classes <= MAX_BOOSTED_CLASSES:
+        return sizes[1:]
+    return sizes
+
+
+def _forest_or_boosting(forest: "Forest", leaf_sizes: tuple[int, ...], lesson: Lesson) -> Scorer:
+    """Returns the better of the two. The full forest is grown only if it might win."""
+    forest.grow(PILOT_TREES, leaf_sizes[0])
+    grades = [lesson.grade(forest.scorer(size)(lesson.validation)) for size in leaf_sizes]
+    best = int(np.argmax(grades))
+    rivals = []
+    # Boosting cannot be fitted on a single class.
+    if np.ptp(lesson.answers):
+        boosted = _fit_boosting(lesson.at_most(40_000))
+        # Small leaves are noisy, so they gain much more from further trees.
+        reachable = max(grades) + MAX_GAIN_OVER_PILOT * (3 if best < 2 else 1)
+        if lesson.grade(boosted(lesson.validation)) > min(reachable, TOP_GRADE):
             return boosted
-        # More trees can do with smaller leaves than a few.
-        sizes = sizes[max(int(np.argmax(grades)) - 1, 0) :]
-        forest.grow(TREES, sizes[0])
-        return lesson.best(filter(None, [lesson.climb(map(forest.scorer, sizes[:3])), boosted]))
+        rivals.append(boosted)
+    # A full forest can use smaller leaves than its pilot, so the search starts one size lower.
+    leaf_sizes = leaf_sizes[max(best - 1, 0) :]
+    forest.grow(FULL_TREES, leaf_sizes[0])
+    return lesson.best([lesson.climb(map(forest.scorer, leaf_sizes[:3])), *rivals])
 
 
-def _boosted(lesson: Lesson) -> Scorer:
+def _fit_boosting(lesson: Lesson) -> Scorer:
+    """Fits gradient-boosted trees, and keeps the number of rounds that validates best."""
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    binned, bins = _binning(lesson.values)
+    to_bins, bins = _fit_binning(lesson.values)
     model = HistGradientBoostingClassifier(
         learning_rate=0.15,
         max_leaf_nodes=12,
@@ -70,52 +106,58 @@ def _boosted(lesson: Lesson) -> Scorer:
         random_state=int(lesson.rng.integers(2**31)),
     )
 
-    def scores(margins: Floats) -> Floats:
-        margins = np.column_stack([-margins / 2, margins / 2]) if margins.ndim == 1 else margins
-        every = np.full((len(margins), lesson.classes), margins.min() - 20, np.float32)
-        every[:, model.classes_] = margins
-        return every
+    def class_scores(margins: Floats) -> Floats:
+        """Gives every class a score, including a very low one to classes not seen in training."""
+        if margins.ndim == 1:
+            margins = np.column_stack([-margins / 2, margins / 2])
+        scores = np.full((len(margins), lesson.classes), margins.min() - 20, np.float32)
+        scores[:, model.classes_] = margins
+        return scores
 
-    def staged(values: Floats) -> Any:
-        stages = model.staged_decision_function(values)
-        return itertools.islice(stages, ROUNDS_PER_GRADE - 1, None, ROUNDS_PER_GRADE)
+    def checkpoints(binned: Floats) -> Iterator[Floats]:
+        """Yields the margins after every few rounds."""
+        by_round = model.staged_decision_function(binned)
+        return islice(by_round, ROUNDS_PER_VALIDATION - 1, None, ROUNDS_PER_VALIDATION)
 
-    known, validation = binned(lesson.values), binned(lesson.validation)
+    train, validation = to_bins(lesson.values), to_bins(lesson.validation)
     for rounds in BOOSTING_STAGES:
-        model.set_params(max_iter=rounds).fit(known, lesson.answers)
-        tried = list(map(scores, staged(validation)))
-        grades = list(map(lesson.grade, tried))
+        model.set_params(max_iter=rounds).fit(train, lesson.answers)
+        validation_scores = [class_scores(margins) for margins in checkpoints(validation)]
+        grades = [lesson.grade(scores) for scores in validation_scores]
         earlier = max(grades[: 2 * len(grades) // 3])
-        is_level = max(grades) < earlier + 5 * LEAST_GAIN
-        if max(grades) >= TOP_GRADE or (is_level and not lesson.is_faint(max(grades))):
+        has_plateaued = max(grades) < earlier + 5 * LEAST_GAIN
+        if max(grades) >= TOP_GRADE or (has_plateaued and not lesson.is_faint(max(grades))):
             break
     best = int(np.argmax(grades))
-    on_validation = tried[best]
+    best_validation_scores = validation_scores[best]
 
     def score(values: Floats) -> Floats:
         if values is lesson.validation:
-            return on_validation
-        return scores(next(itertools.islice(staged(binned(values)), best, None)))
+            return best_validation_scores
+        return class_scores(next(islice(checkpoints(to_bins(values)), best, None)))
 
     return score
 
 
-def _binning(values: Floats) -> tuple[Scorer, int]:
-    """Done once, since scikit-learn would seek the quantiles again at every stage."""
+def _fit_binning(values: Floats) -> tuple[Callable[[Floats], Floats], int]:
+    """Returns a function that maps values to quantile bins, and the number of bins.
+
+    Binning is done here once, because scikit-learn would find the quantiles again at every stage.
+    """
     ordered = np.sort(to_float32(values[spaced_rows(len(values), 50_000)]).T, axis=1)
-    # A table's categories make it wide, but each of their columns has two values.
+    # One-hot columns make a table wide but fill only two bins each, so they are not counted.
     many_valued = np.sum(np.sum(ordered[:, 1:] > ordered[:, :-1], axis=1) >= COARSE_BINS)
-    bins, edges = FINE_BINS if many_valued <= MOST_FINE_COLUMNS else COARSE_BINS, []
+    bins = FINE_BINS if many_valued <= MAX_FINE_COLUMNS else COARSE_BINS
+    edges_by_column = []
     for column in ordered:
         distinct = np.unique(column)
-        edges.append(
-            distinct[:-1]
-            if len(distinct) <= bins
-            else np.unique(column[spaced_rows(len(column), bins + 1)[1:-1]])
-        )
+        if len(distinct) <= bins:
+            edges_by_column.append(distinct[:-1])
+        else:
+            edges_by_column.append(np.unique(column[spaced_rows(len(column), bins + 1)[1:-1]]))
 
-    def binned(rows: Floats) -> Floats:
-        pairs = zip(edges, to_float32(rows).T, strict=True)
-        return np.array([own.searchsorted(column) for own, column in pairs], np.float64).T
+    def to_bins(rows: Floats) -> Floats:
+        pairs = zip(edges_by_column, to_float32(rows).T, strict=True)
+        return np.array([edges.searchsorted(column) for edges, column in pairs], np.float64).T
 
-    return binned, bins
+    return to_bins, bins
