@@ -1,8 +1,23 @@
-"""One file per defense. A new file is found without being listed."""
+"""The defenses, one in each file. A new file in this folder is found without being listed."""
 
-# These carry a `version`. Any other file here is a user's, and is keyed by its source.
+# Each of these files carries a `version`, which identifies its results. Any other file here is
+# taken to be a user's, and its results are identified by a hash of its source.
 BUILT_IN = (
-    *("adv_classifier", "adv_generation", "bottleneck", "channel", "decluster", "fare", "gan"),
-    *("hsic", "inlp", "laplace", "leace", "metric_noise", "mondrian", "none", "prediction"),
-    *("project", "quantize"),
+    "adv_classifier",
+    "adv_generation",
+    "bottleneck",
+    "channel",
+    "decluster",
+    "fare",
+    "gan",
+    "hsic",
+    "inlp",
+    "laplace",
+    "leace",
+    "metric_noise",
+    "mondrian",
+    "none",
+    "prediction",
+    "project",
+    "quantize",
 )

@@ -1,3 +1,9 @@
+"""Adversarial classification (Coavoux et al. 2018).
+
+A classifier learns to predict the secrets from the representation. The encoder is trained to solve
+the tasks, and to make that classifier give wrong answers.
+"""
+
 from typing import ClassVar
 
 from pydantic import Field

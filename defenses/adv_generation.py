@@ -1,3 +1,10 @@
+"""Adversarial generation (Coavoux et al. 2018).
+
+A generator learns to rebuild the input from the representation. The encoder is trained to solve
+the tasks, and to make the generator fail. If there is no task, the encoder is trained to keep each
+row's nearest neighbours instead.
+"""
+
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -10,9 +17,10 @@ from veilbench.models.frozen import FrozenCorrectedMap, ScaledInputs
 from veilbench.models.trainable import Shape
 
 SIZE_WITHOUT_TASK = 64
-# Any more, and no strength of the grid would move the encoder from the principal components.
+# With a larger weight, no strength in the grid moves the encoder off the principal components.
 NEIGHBOURS_WEIGHT = 0.01
-# For each of `head_steps`. With fewer, the encoder outruns the generator, and hides nothing.
+# Without a task, `head_steps` is multiplied by this. With fewer steps, the encoder changes faster
+# than the generator can follow, and hides nothing.
 GENERATOR_STEPS_WITHOUT_TASK = 4
 
 
@@ -34,8 +42,11 @@ class AdversarialGeneration(Adversarial):
     """Replaces `size` when there is no task, since neighbours need many more values."""
 
     @model_serializer(mode="wrap")
-    def _recorded(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Records are found by their settings, and those with tasks do not have this one."""
+    def _without_default_size(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Leaves `size_without_task` out of a record while it has its default.
+
+        Records are looked up by their settings, and those of runs with tasks do not have this one.
+        """
         settings: dict[str, Any] = dump(self)
         if self.size_without_task == SIZE_WITHOUT_TASK:
             settings.pop("size_without_task", None)
@@ -62,5 +73,5 @@ class AdversarialGeneration(Adversarial):
         )
 
 
-# By their names in a saved release.
+# The classes that a saved release may hold, under their stored names.
 SAVED_PARTS = {"scaled-inputs": ScaledInputs, "corrected-map": FrozenCorrectedMap}

@@ -1,9 +1,15 @@
-"""An adversarial encoder that cannot win by shrinking its leak.
+"""An adversarial encoder with a narrow, bounded and noisy output.
 
-A spare value is room for a leak, so it has as few as the tasks need. Each is standardised, since an
-LSTM's output starts far below the noise, and then bounded and drowned in noise. The encoder's step
-size falls to zero while the adversary's stays, so the adversary ends up competent. Training does
-not see the rounding to `levels`. Too much `strength` costs the task without hiding more.
+An ordinary adversarial encoder can defeat its adversary by making a leak small, which a fresh
+attacker then rescales. This one prevents that as follows.
+
+- It releases only as many values as the tasks need, because spare values can carry a leak.
+- It standardises each value, bounds it and adds noise. Without standardising, an LSTM's output
+  would start far below the noise.
+- The encoder's learning rate falls to zero while the adversary's does not, so training ends with a
+  competent adversary.
+
+Training does not see the rounding to `levels`. Too much `strength` costs utility and hides no more.
 """
 
 from collections.abc import Sequence
@@ -16,7 +22,6 @@ from veilbench.core.defense import Rows
 from veilbench.core.encoder import TrainingSetup
 from veilbench.core.plugin import Layers
 from veilbench.core.release import Release
-from veilbench.core.target import Target
 from veilbench.models.adversarial import (
     Adversarial,
     AdversaryLayers,
@@ -30,18 +35,21 @@ from veilbench.models.adversarial import (
 from veilbench.models.boosting import Boosted
 from veilbench.models.trainable import Shape
 
+# The encoder's inputs get a piecewise-linear encoding with this many bins.
 INPUT_BINS = 8
-MOST_VALUES_PER_TASK = 8
+# By default, a task gets one value fewer than it has classes, up to this limit.
+MAX_VALUES_PER_TASK = 8
+# The `general` setting adds this many values to the default size.
 VALUES_FOR_GENERAL_USE = 2
-# Boosting grows a tree per class in every round.
-MOST_TAUGHT_CLASSES = 10
+# Boosting grows a tree per class in every round, so tasks with more classes get no teacher.
+MAX_TEACHER_CLASSES = 10
 
 
 class Bottleneck(Adversarial):
     """Very few values, bounded and noisy in training and in release.
 
-    The noise means that shrinking a leak destroys it, and the bound means that the encoder cannot
-    outrun its adversary, whose step size stays up while the encoder's falls.
+    Because of the noise, shrinking a leak destroys it. Because of the bound, the encoder cannot
+    escape the noise or its adversary by growing its values.
     """
 
     name = "bottleneck"
@@ -75,37 +83,45 @@ class Bottleneck(Adversarial):
     head_steps: HeadSteps = 2
     encoder_layers: EncoderLayers = (64, 32)
     ally_layers: Layers = ()
-    """Hidden layers of the head that predicts the tasks. With none, it cannot settle on a code
-    that is high at both ends."""
+    """Hidden layers of the head that predicts the tasks. With none, the encoder cannot learn a
+    code in which both very low and very high values mean the same class."""
     adversary_layers: AdversaryLayers = (32,)
 
     def terms(self) -> tuple[Head, ...]:
         ally = Head("tasks", self.ally_layers, 1.0)
-        # An adversary that is fooled can be read backwards, and fooling it costs the task.
+        # The encoder stops pushing once the adversary is at chance. An adversary that is reliably
+        # wrong still shows a leak, and making it wrong costs utility.
         adversary = Head("secrets", self.adversary_layers, -self.strength, until_blind=True)
-        return (ally, adversary, Head("inputs", (64,), self.general))[: 3 if self.general else 2]
+        if not self.general:
+            return ally, adversary
+        return ally, adversary, Head("inputs", (64,), self.general)
 
     def reads_vectors(self) -> bool:
         return self.teacher
 
     def plan(self, rows: Rows) -> TrainingPlan:
-        needed = sum(min(task.classes - 1, MOST_VALUES_PER_TASK) for task in rows.needed("tasks"))
-        size = self.size or needed + (VALUES_FOR_GENERAL_USE if self.general else 0)
-        shape = Shape(size, self.encoder_layers, INPUT_BINS)
+        needed = sum(min(task.classes - 1, MAX_VALUES_PER_TASK) for task in rows.needed("tasks"))
+        if self.general:
+            needed += VALUES_FOR_GENERAL_USE
+        shape = Shape(self.size or needed, self.encoder_layers, INPUT_BINS)
         channel = NoisyQuantiser(self.noise, self.levels)
         return replace(super().plan(rows), shape=shape, channel=channel, settle=True)
 
     @classmethod
     def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Release]:
         setup.progress(0)
-        taught = [(each, _taught(rows) if each.teacher else rows) for each, rows in jobs]
-        return super().fit_many(taught, setup)
+        prepared = []
+        for defense, rows in jobs:
+            prepared.append((defense, _with_soft_labels(rows) if defense.teacher else rows))
+        return super().fit_many(prepared, setup)
 
 
-def _taught(rows: Rows) -> Rows:
-    def soften(task: Target) -> Target:
-        if task.classes > MOST_TAUGHT_CLASSES:
-            return task
-        return replace(task, soft=Boosted.fit(rows.values, task, rows.rng)(rows.values))
-
-    return replace(rows, tasks=tuple(map(soften, rows.tasks)))
+def _with_soft_labels(rows: Rows) -> Rows:
+    """Gives each task the probabilities that boosted trees predict, as targets for distillation."""
+    tasks = []
+    for task in rows.tasks:
+        if task.classes <= MAX_TEACHER_CLASSES:
+            teacher = Boosted.fit(rows.values, task, rows.rng)
+            task = replace(task, soft=teacher(rows.values))
+        tasks.append(task)
+    return replace(rows, tasks=tuple(tasks))

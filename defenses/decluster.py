@@ -1,3 +1,9 @@
+"""Declustering (Coavoux et al. 2018).
+
+The encoder is trained on the tasks, with a penalty that keeps rows with the same secrets from
+clustering together. There is no adversary.
+"""
+
 from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
@@ -25,9 +31,12 @@ class Decluster(Adversarial):
 
 
 def declustering(vectors: "Tensor", secrets: list["Tensor"]) -> "Tensor":
-    """(0.5 − share of secrets that agree) × squared distance. A batch is shuffled, so each row's
-    neighbour is a random partner."""
-    agreements = [(answers == answers.roll(1, dims=1)).float() for answers in secrets]
-    share = sum(agreements[1:], agreements[0]) / len(secrets)
+    """Computes the mean of (0.5 − share of secrets that agree) × squared distance, over pairs.
+
+    `vectors` is models × rows × values, and each secret is models × rows. Each row is paired with
+    the one before it, which is a random partner because batches are shuffled.
+    """
+    agreements = [(labels == labels.roll(1, dims=1)).float() for labels in secrets]
+    share_agreeing = sum(agreements[1:], agreements[0]) / len(secrets)
     distances = (vectors - vectors.roll(1, dims=1)).square().sum(2)
-    return ((0.5 - share) * distances).mean(1)
+    return ((0.5 - share_agreeing) * distances).mean(1)

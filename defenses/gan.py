@@ -1,7 +1,11 @@
-"""Algorithm 1 of Yang et al., with their layer sizes.
+"""The generative adversarial network of Yang et al.: their Algorithm 1, with their layer sizes.
 
-We rank-transform the inputs, use plain cross-entropy where the paper applies a sigmoid twice, and
-clip the encoder's gradient, since the adversary's loss has no upper bound.
+The encoder minimises the loss of an ally, which predicts the tasks, and maximises the loss of an
+adversary, which predicts the secrets. This version differs from the paper in three ways.
+
+- It rank-transforms the inputs.
+- It uses plain cross-entropy where the paper applies a sigmoid twice.
+- It clips the encoder's gradient, because the adversary's loss has no upper bound.
 """
 
 from typing import ClassVar

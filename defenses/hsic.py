@@ -1,17 +1,18 @@
-"""A kernel penalty of the family of Obliviator (Akbari et al. 2025), and no reproduction of it.
+"""An encoder trained with a penalty on the Hilbert-Schmidt independence criterion (HSIC).
 
-Both penalise the root of the Hilbert-Schmidt independence criterion, by random Fourier features.
-This one differs as follows.
+Like Obliviator (Akbari et al. 2025), it penalises the square root of the HSIC between the release
+and the secrets, estimated with random Fourier features. It is not a reproduction of that paper, and
+differs as follows.
 
-- It has one network, whose penalty rises gradually. Three rounds of a network and an eigenproblem
-  did no better on `ufrgs` or `adult`.
+- It trains one network, with a penalty that rises gradually. Three rounds of a network and an
+  eigenproblem did no better on `ufrgs` or `adult`.
 - Linear heads keep the task and the input. They do about as well as further kernel terms.
-- It releases as few values as the tasks need, since spare ones leak.
-- It uses three kernel widths on values of fixed spread, so a leak cannot hide by shrinking.
-- Classes are weighted by their rarity, since identity has thousands.
+- It releases only as many values as the tasks need, because spare values leak.
+- It uses three kernel bandwidths on standardised values, so that shrinking a leak does not hide it.
+- It weights classes by their rarity, because identity has thousands of classes.
 
 Where many rows are alike, as on `adult`, trees still find the secret. The likely cause is that the
-released values form clumps finer than the kernel.
+released values form clusters that are finer than the kernel.
 """
 
 from collections.abc import Sequence
@@ -34,16 +35,31 @@ from veilbench.stats.preprocessing import Ranks, Standardiser
 if TYPE_CHECKING:
     from torch import Tensor
 
-# The kernel is the mean of Gaussians this wide, in deviations of the release.
-WIDTHS, WAVES_PER_WIDTH = (1, 0.5, 0.25), 16
-# Dependence shows only in pairs of rows of one class, so a batch needs several of each.
-BATCH, ROWS_PER_CLASS, LEAST_STEPS = 1024, 4, 100
-# The share of the steps over which the penalty rises to its strength.
+# The kernel is the mean of Gaussians with these bandwidths, in standard deviations of the release.
+BANDWIDTHS = (1, 0.5, 0.25)
+FREQUENCIES_PER_BANDWIDTH = 16
+# Dependence shows only in pairs of rows of one class, so a batch needs several rows of each class.
+MIN_BATCH = 1024
+ROWS_PER_CLASS = 4
+MIN_STEPS = 100
+# The penalty rises to its full strength over this share of the steps.
 WARM_UP = 0.3
-# Bounds the slope of the root where no dependence is left.
+# This is added under the square root, to bound its slope where no dependence is left.
 SMOOTHING = 1e-4
-WEIGHT_DECAY, KNOTS = 0.1, 256
-MOST_FOR_TASKS, GENERAL_VALUES = 16, 2
+WEIGHT_DECAY = 0.1
+RANK_KNOTS = 256
+# By default, each task gets one value fewer than it has classes, up to this limit in all.
+MAX_VALUES_FOR_TASKS = 16
+# The `general` setting adds this many values to the default size.
+VALUES_FOR_GENERAL_USE = 2
+
+
+class _WeightedLabels(NamedTuple):
+    """One column of class labels, with the weight of its term in the loss."""
+
+    labels: "Tensor"
+    classes: int
+    weight: float
 
 
 class Hsic(Defense):
@@ -70,48 +86,67 @@ class Hsic(Defense):
     """Adam's step size, which falls to zero over the second half of the steps."""
 
     def fit(self, rows: Rows) -> ReleaseFunction:
-        import torch  # noqa: F401  (only a loaded library can be limited)
+        # torch is loaded first, because `threads_limited` acts only on loaded libraries.
+        import torch  # noqa: F401
 
-        ranks = Ranks.fit(rows.values, knots=KNOTS)
+        ranks = Ranks.fit(rows.values, knots=RANK_KNOTS)
         inputs = ranks(rows.values)
-        tasks = rows.tasks if self.general else rows.needed("tasks")
         with threads_limited(1):
-            network = self._trained(inputs, tasks, rows.needed("secrets"), rows.rng)
-        return Erased(ranks, network, Standardiser.fit(network(inputs)))
+            tasks = _weighted_labels(rows.tasks if self.general else rows.needed("tasks"))
+            secrets = _weighted_labels(rows.needed("secrets"))
+            network = self._train(inputs, tasks, secrets, rows.rng)
+        return HsicEncoder(ranks, network, Standardiser.fit(network(inputs)))
 
-    def _trained(
-        self, values: Floats, tasks: Sequence[Target], secrets: Sequence[Target], rng: Rng
+    def _output_size(self, tasks: Sequence[_WeightedLabels]) -> int:
+        if self.size:
+            return self.size
+        size = min(MAX_VALUES_FOR_TASKS, sum(task.classes - 1 for task in tasks))
+        if self.general:
+            size += VALUES_FOR_GENERAL_USE
+        return max(size, 1)
+
+    def _train(
+        self,
+        values: Floats,
+        tasks: Sequence[_WeightedLabels],
+        secrets: Sequence[_WeightedLabels],
+        rng: Rng,
     ) -> FrozenMlp:
+        """Trains the encoder together with linear heads for the tasks and for the input."""
         import torch
         from torch.nn.functional import cross_entropy, mse_loss
 
-        inputs, kept, hidden = torch.from_numpy(values), _questions(tasks), _questions(secrets)
-        needed = min(MOST_FOR_TASKS, sum(each.classes - 1 for each in kept))
-        size = self.size or max(1, needed + GENERAL_VALUES * bool(self.general))
-        encoder = _Network((values.shape[1], *self.layers, size), rng)
-        heads = [_Network((size, each.classes), rng) for each in kept]
-        decoder = _Network((size, values.shape[1]), rng)
-        weights = [w for part in (encoder, decoder, *heads) for w in (*part.weights, *part.biases)]
-        optimiser = torch.optim.AdamW(weights, weight_decay=WEIGHT_DECAY, fused=True)
+        inputs = torch.from_numpy(values)
+        rows, width = values.shape
+        size = self._output_size(tasks)
+        encoder = _SeededMlp((width, *self.layers, size), rng)
+        heads = [_SeededMlp((size, task.classes), rng) for task in tasks]
+        decoder = _SeededMlp((size, width), rng)
+        parameters = []
+        for network in (encoder, decoder, *heads):
+            parameters += network.weights + network.biases
+        optimiser = torch.optim.AdamW(parameters, weight_decay=WEIGHT_DECAY, fused=True)
 
-        batch = min(len(values), max(BATCH, *(ROWS_PER_CLASS * each.classes for each in hidden)))
-        steps = max(LEAST_STEPS, self.epochs * len(values) // batch)
+        most_classes = max(secret.classes for secret in secrets)
+        batch_size = min(rows, max(MIN_BATCH, ROWS_PER_CLASS * most_classes))
+        steps = max(MIN_STEPS, self.epochs * rows // batch_size)
         for step in range(steps):
-            chosen = torch.from_numpy(rng.choice(len(values), batch, replace=False))
-            released = encoder(inputs[chosen])
-            # At a fixed spread, since shrinking a leak would hide it from the kernel alone.
+            batch = torch.from_numpy(rng.choice(rows, batch_size, replace=False))
+            released = encoder(inputs[batch])
+            # The output is standardised. Otherwise shrinking a leak would hide it from the kernel,
+            # although not from an attacker.
             released = (released - released.mean(0)) * (released.var(0) + 1e-12).rsqrt()
-            waves = fourier_features(released, rng)
+            features = fourier_features(released, rng)
             strength = self.strength * min(1, (step + 1) / (WARM_UP * steps))
             losses = []
-            for each in hidden:
-                left = dependence(waves, each.answers[chosen]).relu()
-                # The root, unlike HSIC itself, still pushes when little dependence is left.
-                losses.append(strength * each.weight * (left + SMOOTHING).sqrt())
-            for head, each in zip(heads, kept, strict=True):
-                losses.append(each.weight * cross_entropy(head(released), each.answers[chosen]))
+            for secret in secrets:
+                hsic = dependence(features, secret.labels[batch]).relu()
+                # The root, unlike HSIC itself, keeps a gradient when little dependence is left.
+                losses.append(strength * secret.weight * (hsic + SMOOTHING).sqrt())
+            for head, task in zip(heads, tasks, strict=True):
+                losses.append(task.weight * cross_entropy(head(released), task.labels[batch]))
             if self.general:
-                losses.append(self.general * mse_loss(decoder(released), inputs[chosen]))
+                losses.append(self.general * mse_loss(decoder(released), inputs[batch]))
             optimiser.param_groups[0]["lr"] = self.learning_rate * min(1, 2 * (1 - step / steps))
             optimiser.zero_grad()
             torch.stack(losses).sum().backward()
@@ -120,7 +155,9 @@ class Hsic(Defense):
 
 
 @dataclass(frozen=True)
-class Erased:
+class HsicEncoder:
+    """Releases the standardised output of the trained network, on rank-transformed rows."""
+
     ranks: Ranks
     network: FrozenMlp
     standardise: Standardiser
@@ -130,71 +167,79 @@ class Erased:
 
 
 def fourier_features(vectors: "Tensor", rng: Rng) -> "Tensor":
-    """Their inner products estimate the kernel (Rahimi and Recht 2007), with no matrix of pairs.
-    Each call draws other waves, so that a network cannot learn to hide between them."""
+    """Returns random features whose inner products estimate the kernel (Rahimi and Recht 2007).
+
+    They avoid a matrix of all pairs. Each call draws new frequencies, so that the network cannot
+    learn to put a leak where fixed ones would miss it.
+    """
     import torch
 
-    size, widths = vectors.shape[1], np.repeat(WIDTHS, WAVES_PER_WIDTH)
-    waves = rng.normal(size=(size, len(widths))) / (widths * np.sqrt(size))
-    phases = vectors @ torch.from_numpy(waves).to(vectors.dtype)
-    return torch.cat([phases.cos(), phases.sin()], dim=1).mul(len(widths) ** -0.5)
+    size = vectors.shape[1]
+    bandwidths = np.repeat(BANDWIDTHS, FREQUENCIES_PER_BANDWIDTH)
+    frequencies = rng.normal(size=(size, len(bandwidths))) / (bandwidths * np.sqrt(size))
+    phases = vectors @ torch.from_numpy(frequencies).to(vectors.dtype)
+    return torch.cat([phases.cos(), phases.sin()], dim=1).mul(len(bandwidths) ** -0.5)
 
 
-def dependence(features: "Tensor", answers: "Tensor") -> "Tensor":
-    """The features' variance less their variance within classes, which is 0 on average if the two
-    are independent. It estimates HSIC where the answers' kernel is 1 / a class's share for two
-    rows of that class, so that rare classes and many classes still count."""
-    _, classes, counts = answers.unique(return_inverse=True, return_counts=True)
+def dependence(features: "Tensor", labels: "Tensor") -> "Tensor":
+    """Estimates HSIC as the features' total variance less their variance within classes.
+
+    The estimate is 0 on average if features and labels are independent. It corresponds to a label
+    kernel of 1 / (the class's frequency) for two rows of one class, so that rare classes count.
+    """
+    _, classes, counts = labels.unique(return_inverse=True, return_counts=True)
     centred = features - features.mean(0)
     sums = centred.new_zeros(len(counts), centred.shape[1]).index_add(0, classes, centred)
-    total, between = centred.square().sum(), (sums.square().sum(1) / counts).sum()
-    if len(counts) == len(answers):
+    total = centred.square().sum()
+    between = (sums.square().sum(1) / counts).sum()
+    if len(counts) == len(labels):
+        # No class has two rows. The zero is computed from `total` so that it has a gradient.
         return 0 * total
-    within: Tensor = (total - between) / (len(answers) - len(counts))
-    return total / (len(answers) - 1) - within
+    within: Tensor = (total - between) / (len(labels) - len(counts))
+    return total / (len(labels) - 1) - within
 
 
-class _Question(NamedTuple):
-    answers: "Tensor"
-    classes: int
-    weight: float
-
-
-def _questions(goals: Sequence[Target]) -> list[_Question]:
-    """Each goal weighs the same, however many questions it has."""
+def _weighted_labels(targets: Sequence[Target]) -> list[_WeightedLabels]:
+    """Lists the label columns of all targets. Each target gets the same total weight."""
     import torch
 
-    return [
-        _Question(torch.tensor(each.values).long(), each.classes, 1 / len(goals) / len(questions))
-        for questions in (goal.questions() for goal in goals)
-        for each in questions
-    ]
+    weighted = []
+    for target in targets:
+        columns = target.questions()
+        for column in columns:
+            labels = torch.tensor(column.values).long()
+            weighted.append(
+                _WeightedLabels(labels, column.classes, 1 / len(targets) / len(columns))
+            )
+    return weighted
 
 
-class _Network:
-    """An MLP that starts from the defense's own generator, which PyTorch's layers cannot."""
+class _SeededMlp:
+    """An MLP that is initialised from a NumPy generator, which PyTorch's own layers cannot be."""
 
     def __init__(self, widths: Sequence[int], rng: Rng) -> None:
         import torch
 
-        def drawn(fan_in: int, *shape: int) -> "Tensor":
-            start = rng.uniform(-1, 1, shape) / np.sqrt(fan_in)
-            return torch.tensor(start, dtype=torch.float32, requires_grad=True)
+        def parameter(fan_in: int, shape: tuple[int, ...]) -> "Tensor":
+            initial = rng.uniform(-1, 1, shape) / np.sqrt(fan_in)
+            return torch.tensor(initial, dtype=torch.float32, requires_grad=True)
 
-        self.weights = [drawn(into, into, out) for into, out in pairwise(widths)]
-        self.biases = [drawn(into, out) for into, out in pairwise(widths)]
+        shapes = list(pairwise(widths))
+        self.weights = [parameter(fan_in, (fan_in, fan_out)) for fan_in, fan_out in shapes]
+        self.biases = [parameter(fan_in, (fan_out,)) for fan_in, fan_out in shapes]
 
     def __call__(self, values: "Tensor") -> "Tensor":
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            values = bias.addmm(values.relu() if layer else values, weight)
+            if layer > 0:
+                values = values.relu()
+            values = bias.addmm(values, weight)
         return values
 
     def frozen(self) -> FrozenMlp:
-        parts = (self.weights, self.biases)
-        return FrozenMlp(
-            *(tuple(each.detach().double().numpy() for each in part) for part in parts)
-        )
+        weights = tuple(weight.detach().double().numpy() for weight in self.weights)
+        biases = tuple(bias.detach().double().numpy() for bias in self.biases)
+        return FrozenMlp(weights, biases)
 
 
-# By their names in a saved release.
-SAVED_PARTS = {"hsic-erased": Erased}
+# The classes that a saved release may hold, under their stored names.
+SAVED_PARTS = {"hsic-erased": HsicEncoder}

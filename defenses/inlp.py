@@ -1,3 +1,10 @@
+"""INLP: iterative null-space projection (Ravfogel et al. 2020).
+
+Each round fits a linear classifier of a secret, and projects the rows onto its null space. The
+classifier here is Fisher's linear discriminant.
+"""
+
+from itertools import cycle, islice
 from typing import ClassVar
 
 import numpy as np
@@ -10,14 +17,14 @@ from veilbench.stats.preprocessing import (
     Projection,
     Standardiser,
     centred,
-    complement,
+    orthogonal_complement,
+    orthonormal_basis,
     principal_axes,
-    span,
 )
 
 RIDGE = 1e-3
-# How seldom a direction that tells nothing is taken for one that does.
-FALSE_ALARMS = 1e-3
+# The significance level of the test of whether the last direction leaks.
+SIGNIFICANCE = 1e-3
 
 
 class Inlp(Defense):
@@ -34,42 +41,50 @@ class Inlp(Defense):
     def fit(self, rows: Rows) -> ReleaseFunction:
         standardise = Standardiser.fit(rows.values)
         values = centred(standardise(rows.values))
-        asked = [each.values for secret in rows.needed("secrets") for each in secret.questions()]
-        # The release is in a basis of what is left. A projection in the old basis would leave
-        # rounding residue of what was dropped.
-        basis = span(principal_axes(values)[0])
+        secrets = [each.values for secret in rows.needed("secrets") for each in secret.questions()]
+        # The release uses a basis of the space that is left. A projection in the original basis
+        # would keep rounding residue of the dropped directions.
+        basis = orthonormal_basis(principal_axes(values)[0])
         values = values @ basis
-        for answers in (asked * self.rounds)[: basis.shape[1]]:
-            if basis.shape[1] == 1 and not any(_leaks(values, each) for each in asked):
+        for labels in islice(cycle(secrets), min(self.rounds * len(secrets), basis.shape[1])):
+            if basis.shape[1] == 1 and not any(_leaks(values, secret) for secret in secrets):
                 break
-            rest = complement(_strongest_direction(values, answers))
-            values, basis = values @ rest, basis @ rest
+            null_space = orthogonal_complement(_fisher_discriminant(values, labels))
+            values = values @ null_space
+            basis = basis @ null_space
         return Projection.onto(standardise, basis)
 
 
-def _strongest_direction(values: Floats, answers: Ints) -> Floats:
-    """Fisher's first discriminant, as a column. A classifier of many classes would use every
-    direction."""
+def _fisher_discriminant(values: Floats, labels: Ints) -> Floats:
+    """Returns the direction that best separates the classes, as a column.
+
+    Only the first discriminant is used, because a classifier of many classes uses every direction.
+    """
     from scipy.linalg import eigh
 
-    between, total = _between_classes(values, answers), values.T @ values
-    last, ridge = [len(total) - 1] * 2, RIDGE * len(values) * np.eye(len(total))
-    (found, steady), (most, exact) = (
-        eigh(between, each, subset_by_index=last) for each in (total + ridge, total)
-    )
-    # The ridge keeps a round from being spent on faint noise, but also hides a faint leak.
-    return np.asarray(steady if found[0] > most[0] / 2 else exact)
+    between = _between_class_scatter(values, labels)
+    total = values.T @ values
+    ridge = RIDGE * len(values) * np.eye(len(total))
+    largest = [len(total) - 1, len(total) - 1]
+    ridge_separation, ridge_direction = eigh(between, total + ridge, subset_by_index=largest)
+    exact_separation, exact_direction = eigh(between, total, subset_by_index=largest)
+    # The ridge keeps a round from being spent on noise in a narrow direction. It would also hide a
+    # real leak in such a direction, so it is not used if it loses half of the separation.
+    if ridge_separation[0] > exact_separation[0] / 2:
+        return np.asarray(ridge_direction)
+    return np.asarray(exact_direction)
 
 
-def _leaks(column: Floats, answers: Ints) -> bool:
+def _leaks(column: Floats, labels: Ints) -> bool:
+    """Tests whether the class means of one centred column differ."""
     from scipy.stats import chi2
 
-    score = _between_classes(column, answers).item() / column.var()
-    return bool(chi2.sf(score, len(np.unique(answers)) - 1) < FALSE_ALARMS)
+    statistic = _between_class_scatter(column, labels).item() / column.var()
+    return bool(chi2.sf(statistic, len(np.unique(labels)) - 1) < SIGNIFICANCE)
 
 
-def _between_classes(values: Floats, answers: Ints) -> Floats:
-    counts = np.bincount(answers)
+def _between_class_scatter(values: Floats, labels: Ints) -> Floats:
+    counts = np.bincount(labels)
     sums = np.zeros((len(counts), values.shape[1]))
-    np.add.at(sums, answers, values)
+    np.add.at(sums, labels, values)
     return np.asarray(sums.T @ (sums / np.maximum(counts, 1)[:, None]))

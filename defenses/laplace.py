@@ -1,3 +1,14 @@
+"""The Laplace mechanism (Dwork et al. 2006), which gives each row local differential privacy.
+
+Each value is clipped to a range, and the noise is scaled to that range. The `bounds` setting says
+where the ranges come from, and so which rows the guarantee covers.
+
+- `clip` uses quantiles of the fitted rows, and covers only other rows.
+- `private` estimates the ranges with differential privacy, which spends ε a second time.
+- `FILE.json` holds ranges that the user declares, and covers every row.
+- `observed` clips nothing and scales the noise to the two most distant rows, so it proves nothing.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,15 +29,16 @@ from veilbench.stats.differential_privacy import common_values, value_range
 from veilbench.stats.preprocessing import MissingValues
 from veilbench.stats.rng import Unseeded, with_discrete_laplace, with_laplace
 
-# Tighter than the extremes, where a few outliers would set the noise for everyone.
-CLIP_QUANTILES = (0.05, 0.95)
-GRID_STEPS = 2**24
 BOUNDS = ("clip", "private", "observed")
-# The δ of the private estimates of all ranges and categories together.
+# `clip` uses these quantiles, because with the extremes a few outliers would set everyone's noise.
+CLIP_QUANTILES = (0.05, 0.95)
+# Each column's range is divided into this many steps, and noise is added in whole steps.
+GRID_STEPS = 2**24
+# This is the total δ of the private estimates of all ranges and categories.
 DELTA = 1e-6
-# The values of a wider vector share one range, since each alone would get too little of ε.
-MOST_SEPARATE_RANGES = 32
-# For a column that too few people fill to estimate its range.
+# The values of a wider vector share one range, because each alone would get too little of ε.
+MAX_SEPARATE_RANGES = 32
+# A column gets this range if too few people have a value in it for a private estimate.
 DEFAULT_RANGE = (-1.0, 1.0)
 
 
@@ -36,7 +48,8 @@ class Laplace(Defense):
     name = "laplace"
     paper = "Dwork et al. 2006"
     version: ClassVar = 1
-    keeps_columns = names_privately = True
+    keeps_columns = True
+    names_privately = True
     grid = along("epsilon", 3, 10, 20, 50, 100, 1000)
 
     epsilon: float = Field(10.0, ge=0.001, le=1e12)
@@ -85,82 +98,104 @@ class Laplace(Defense):
     def public_categories(
         self, column: str, values: Sequence[str], person: Ints, columns: int
     ) -> Sequence[str]:
-        if self._declared and (declared := self._declared.categories_of(column)):
+        """Returns the declared categories, or else a private estimate of the common ones."""
+        declared = self._declared.categories_of(column) if self._declared else []
+        if declared:
             return declared
         rng = Unseeded()
         names, codes = np.unique(np.array(values, object), return_inverse=True)
-        own = codes[_one_row_each(person, rng)]
-        common, counts = common_values(own, self.epsilon / columns, DELTA / columns, rng)
+        sample = codes[_one_row_per_person(person, rng)]
+        common, counts = common_values(sample, self.epsilon / columns, DELTA / columns, rng)
         return list(names[common[np.argsort(-counts)]])
 
     def fit(self, rows: Rows) -> ReleaseFunction:
-        return self._fitted(rows).function
+        return self._fit_release(rows).function
 
     @classmethod
     def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Release]:
-        return [defense._fitted(rows) for defense, rows in jobs]
+        return [defense._fit_release(rows) for defense, rows in jobs]
 
-    def _fitted(self, rows: Rows) -> Release:
+    def _fit_release(self, rows: Rows) -> Release:
+        """Finds the ranges that `bounds` asks for, with any warnings and figures for the record."""
         width = rows.values.shape[1]
         table = rows.inputs if isinstance(rows.inputs, Table) else Table(rows.values)
         if self._declared:
-            ranges = self._declared.for_columns(table.columns, width, _text_columns(table))
-            return Release(ClippedNoise(*ranges, self.epsilon))
+            low, high = self._declared.for_columns(table.columns, width, _text_columns(table))
+            return Release(ClippedNoise(low, high, self.epsilon))
         if self.bounds == "private":
-            return self._with_private_ranges(rows, table)
+            return self._fit_private_ranges(rows, table)
         filled = MissingValues.fit(rows.values)(rows.values)[:, :width]
         if self.bounds == "observed":
             sensitivity = largest_l1_distance(filled)
-            # To two digits, since it is the distance between two people's rows.
+            # The record gets only two digits, since this is the distance between two people's rows.
             found = {"sensitivity": float(f"{sensitivity:.2g}")}
             return Release(PlainNoise(sensitivity / self.epsilon), found=found)
         low, high = np.quantile(filled, CLIP_QUANTILES, axis=0)
-        # A column that is rarely other than 0 would be clipped to nothing.
-        flat = low == high
-        low, high = np.where(flat, filled.min(0), low), np.where(flat, filled.max(0), high)
+        # A column that is nearly constant uses its extremes, or it would be clipped to one value.
+        nearly_constant = low == high
+        low = np.where(nearly_constant, filled.min(0), low)
+        high = np.where(nearly_constant, filled.max(0), high)
         return Release(ClippedNoise(low, high, self.epsilon))
 
-    def _with_private_ranges(self, rows: Rows, table: Table) -> Release:
-        """Each column of the file gets an equal share of ε. One of text spends it on categories."""
-        values, rng = rows.values[_one_row_each(rows.person, rows.rng)], rows.rng
+    def _fit_private_ranges(self, rows: Rows, table: Table) -> Release:
+        """Estimates each column's range with differential privacy.
+
+        Each column of the user's file gets an equal share of ε. A text column has spent its share
+        in `public_categories`, and its indicators have the range 0 to 1.
+        """
+        rng = rows.rng
+        values = rows.values[_one_row_per_person(rows.person, rng)]
         sources = np.array(table.sources or ["the vectors"] * values.shape[1])
-        ranges, unknown_ranges = np.tile([0.0, 1.0], (len(sources), 1)), list[str]()
-        names, of_text = dict.fromkeys(sources.tolist()), _text_columns(table)
-        for source in (each for each in names if each not in of_text):
-            places = np.flatnonzero(sources == source)
-            groups = [places] if len(places) > MOST_SEPARATE_RANGES else list(places[:, None])
-            share = 1 / (len(names) * len(groups))
+        file_columns = list(dict.fromkeys(sources.tolist()))
+        text_columns = _text_columns(table)
+        ranges = np.tile([0.0, 1.0], (len(sources), 1))
+        not_estimated: list[str] = []
+        for source in file_columns:
+            if source in text_columns:
+                continue
+            columns = np.flatnonzero(sources == source)
+            groups = [columns] if len(columns) > MAX_SEPARATE_RANGES else list(columns[:, None])
+            share = 1 / (len(file_columns) * len(groups))
             for group in groups:
-                own = values[np.arange(len(values)), rng.choice(group, len(values))]
-                found = value_range(own, share * self.epsilon, share * DELTA, rng)
-                ranges[group] = found or DEFAULT_RANGE
-                if found is None and source not in unknown_ranges:
-                    unknown_ranges.append(source)
+                # Each person contributes one value, from a random column of the group.
+                sample = values[np.arange(len(values)), rng.choice(group, len(values))]
+                estimate = value_range(sample, share * self.epsilon, share * DELTA, rng)
+                ranges[group] = estimate or DEFAULT_RANGE
+                if estimate is None and source not in not_estimated:
+                    not_estimated.append(source)
+        function = ClippedNoise(ranges[:, 0], ranges[:, 1], self.epsilon)
+        if not not_estimated:
+            return Release(function)
         warning = (
             f"At this ε there are too few people to estimate the range of "
-            f"{first_few(unknown_ranges, 8)}, whose values are therefore clipped to −1 to 1. "
+            f"{first_few(not_estimated, 8)}, whose values are therefore clipped to −1 to 1. "
             "Declare the ranges with --set bounds=FILE.json."
         )
-        release = ClippedNoise(ranges[:, 0], ranges[:, 1], self.epsilon)
-        return Release(release, warnings=(warning,) if unknown_ranges else ())
+        return Release(function, warnings=(warning,))
 
 
-def _one_row_each(person: Ints, rng: Rng) -> Ints:
-    """A random row of each person, so that nobody counts more than once."""
+def _one_row_per_person(person: Ints, rng: Rng) -> Ints:
+    """Picks a random row of each person, so that nobody counts more than once."""
     shuffled = rng.permutation(len(person))
     return shuffled[np.unique(person[shuffled], return_index=True)[1]]
 
 
 def _text_columns(table: Table) -> list[str]:
-    """The file's columns that were turned into indicators of categories."""
-    pairs = zip(table.columns, table.sources, strict=False)
-    return list({own: None for name, own in pairs if name.startswith((f"{own}=", f"{own} ("))})
+    """Lists the columns of the user's file that were turned into indicators of categories."""
+    found = []
+    for name, source in zip(table.columns, table.sources, strict=False):
+        if name.startswith((f"{source}=", f"{source} (")):
+            found.append(source)
+    return list(dict.fromkeys(found))
 
 
 @dataclass(frozen=True)
 class ClippedNoise:
-    """Noise is added on a fine grid of integers. Added to a float, its last bits could give the
-    value away (Mironov 2012)."""
+    """Clips each value to its range, rounds it to a fine grid, and adds discrete Laplace noise.
+
+    Noise that is added to a float can leave the value readable in the last bits (Mironov 2012), so
+    it is added to integers.
+    """
 
     low: Floats
     high: Floats
@@ -168,20 +203,23 @@ class ClippedNoise:
 
     @property
     def proved_epsilon(self) -> float:
-        """What a saved release may state."""
+        """The ε that a ceiling may rest on, and that a saved release may state."""
         return self.epsilon
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
-        span = self.high - self.low
-        share = (np.clip(values, self.low, self.high) - self.low) / np.where(span > 0, span, 1)
-        # A gap that stayed a gap would be a signal with no noise on it.
-        steps = np.rint(np.nan_to_num(share, nan=0.5) * GRID_STEPS).astype(np.int64)
+        extent = self.high - self.low
+        clipped = np.clip(values, self.low, self.high)
+        position = (clipped - self.low) / np.where(extent > 0, extent, 1)
+        # A missing value becomes the midpoint. If it stayed missing, that fact would have no noise.
+        steps = np.rint(np.nan_to_num(position, nan=0.5) * GRID_STEPS).astype(np.int64)
         noisy = with_discrete_laplace(steps, values.shape[1] * GRID_STEPS / self.epsilon, rng)
-        return np.asarray(self.low + span * (noisy / GRID_STEPS))
+        return np.asarray(self.low + extent * (noisy / GRID_STEPS))
 
 
 @dataclass(frozen=True)
 class PlainNoise:
+    """Adds Laplace noise without clipping, for `bounds=observed`. It proves nothing."""
+
     scale: float
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
@@ -189,18 +227,22 @@ class PlainNoise:
 
 
 def largest_l1_distance(values: Floats) -> float:
-    """Exact. Two rows are no further apart than the sum of their distances from the centre, so
-    most pairs need no look."""
+    """Returns the exact largest L1 distance between two rows.
+
+    Two rows are no further apart than the sum of their distances from the centre, so most pairs
+    can be skipped.
+    """
     radii = np.abs(values - np.median(values, axis=0)).sum(axis=1)
     order = np.argsort(-radii)
-    values, radii, largest = values[order], radii[order], 0.0
+    values, radii = values[order], radii[order]
+    largest = 0.0
     for row, radius in enumerate(radii):
-        rivals = values[row + 1 : np.count_nonzero(radii + radius > largest)]
-        if not len(rivals):
+        candidates = values[row + 1 : np.count_nonzero(radii + radius > largest)]
+        if not len(candidates):
             break
-        largest = max(largest, float(np.abs(rivals - values[row]).sum(axis=1).max()))
+        largest = max(largest, float(np.abs(candidates - values[row]).sum(axis=1).max()))
     return largest
 
 
-# By their names in a saved release.
+# The classes that a saved release may hold, under their stored names.
 SAVED_PARTS = {"clipped-noise": ClippedNoise, "plain-noise": PlainNoise}

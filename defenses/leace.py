@@ -1,3 +1,9 @@
+"""LEACE: least-squares concept erasure (Belrose et al. 2023).
+
+It whitens the rows, projects out the directions that covary with the secrets, and undoes the
+whitening. No linear classifier can then predict a secret, but a nonlinear one may.
+"""
+
 from typing import ClassVar
 
 import numpy as np
@@ -5,18 +11,19 @@ from pydantic import Field
 
 from veilbench.core.defense import Defense, Rows, along
 from veilbench.core.release import ReleaseFunction
+from veilbench.stats.arrays import Floats
 from veilbench.stats.preprocessing import (
     Projection,
     Standardiser,
     centred,
-    complement,
+    orthogonal_complement,
+    orthonormal_basis,
     principal_axes,
-    span,
 )
 
-# A covariance that is none at all, such as that with the sum of a secret's indicators.
-ROUNDING = 1e-12
-ROWS_TOGETHER = 4096
+# A smaller covariance is rounding error, such as that with the sum of a secret's indicators.
+MIN_COVARIANCE = 1e-12
+ROWS_PER_BLOCK = 4096
 
 
 class Leace(Defense):
@@ -36,20 +43,27 @@ class Leace(Defense):
         standardise = Standardiser.fit(rows.values)
         values = centred(standardise(rows.values))
         secrets = np.hstack([each.indicators() for each in rows.needed("secrets")])
-        # Whitened exactly. Under a shrunk covariance, a leak in a faint direction looks small.
-        axes, spread = principal_axes(values)
-        whiten, unwhiten = axes / spread, axes * spread
-        white = centred(values @ whiten)
-        # In pieces, because thousands of classes make a large matrix in float64.
-        pieces = (slice(at, at + ROWS_TOGETHER) for at in range(0, len(white), ROWS_TOGETHER))
-        covariance = sum(white[piece].T @ secrets[piece] for piece in pieces) / len(white)
-        leaks, sizes, _ = np.linalg.svd(covariance, full_matrices=False)
-        erased = leaks[:, sizes > max(self.tolerance, ROUNDING)]
+        # The whitening is exact. A shrunk covariance would understate a leak in a narrow direction.
+        axes, deviations = principal_axes(values)
+        whiten, unwhiten = axes / deviations, axes * deviations
+        covariance = _cross_covariance(centred(values @ whiten), secrets)
+        directions, strengths, _ = np.linalg.svd(covariance, full_matrices=False)
+        erased = directions[:, strengths > max(self.tolerance, MIN_COVARIANCE)]
         if self.same_columns:
             edit = whiten @ erased @ (unwhiten @ erased).T
             return Projection(standardise, np.eye(len(edit)) - edit)
-        # The same points, on axes of the space that is left. An erased direction is then absent,
-        # and not merely 1e-16 times what it was.
-        kept = complement(erased)
-        back = unwhiten @ kept
-        return Projection.onto(standardise, whiten @ kept @ (back.T @ span(back)))
+        # The edited rows are released in a basis of the space that is left. An erased direction is
+        # then absent, and not merely 1e-16 times what it was.
+        kept = orthogonal_complement(erased)
+        unwhitened = unwhiten @ kept
+        to_basis = unwhitened.T @ orthonormal_basis(unwhitened)
+        return Projection.onto(standardise, whiten @ kept @ to_basis)
+
+
+def _cross_covariance(centred_values: Floats, indicators: Floats) -> Floats:
+    """Sums by blocks of rows, because indicators of thousands of classes are large in float64."""
+    total = np.zeros((centred_values.shape[1], indicators.shape[1]))
+    for start in range(0, len(indicators), ROWS_PER_BLOCK):
+        block = slice(start, start + ROWS_PER_BLOCK)
+        total += centred_values[block].T @ indicators[block]
+    return total / len(indicators)

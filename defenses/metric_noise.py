@@ -1,3 +1,5 @@
+"""Metric differential privacy: Gaussian noise that hides a row among the rows near it."""
+
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -13,9 +15,10 @@ from veilbench.stats.rng import with_discrete_gaussian
 
 # The grid's step is the power of two that is 2^24 to 2^25 times smaller than the noise.
 GRID_BITS = 24
-# Leaves room for the noise in a 64-bit integer. Clipping never moves two rows apart.
-MOST_STEPS = 2**62
-# Of unit vectors: unrelated texts lie near the first, and rewordings near the second.
+# Values are clipped to this many steps, which leaves room for the noise in a 64-bit integer. The
+# guarantee survives, because clipping never moves two rows apart.
+MAX_STEPS = 2**62
+# The limits of the guarantee are explained with the cosines of unrelated texts and of paraphrases.
 EXAMPLE_COSINES = (0.0, 0.95)
 
 
@@ -23,7 +26,8 @@ class MetricNoise(Defense):
     """Gaussian noise, which provably hides a row among those very near it; needs no labels.
 
     Noise of density exp(−ε‖z‖) (Feyisetan et al. 2020) is nearly this on a wide vector, with
-    sigma = √(width + 1) / ε. OpenDP cannot draw it exactly, and floats void its proof.
+    sigma = √(width + 1) / ε. That noise is not used, because OpenDP cannot draw it exactly, and
+    its proof does not hold for floating-point numbers.
     """
 
     name = "metric-noise"
@@ -39,18 +43,18 @@ class MetricNoise(Defense):
         return GridGaussian(self.sigma).distance_guarantee()
 
     def limits_of_guarantee(self, most_rows: int | None) -> list[str]:
-        unrelated, alike = (
+        unrelated, similar = (
             best_auc(math.sqrt(2 - 2 * cosine), self.sigma) for cosine in EXAMPLE_COSINES
         )
-        spent = "rho is for one release of one row. It adds up over a person's rows"
+        composition = "rho is for one release of one row. It adds up over a person's rows"
         if most_rows:
-            spent += f" (up to {most_rows:,} here)"
+            composition += f" (up to {most_rows:,} here)"
         return [
             f"The guarantee hides a row only among those within about {self.sigma:g} of it. "
             f"Unit vectors are up to 2 apart: the best attacker tells two unrelated ones apart "
             f"with AUC {unrelated:.2f}, and two of cosine {EXAMPLE_COSINES[1]} with AUC "
-            f"{alike:.2f}. It sets no ceiling on what a release says of words or secrets.",
-            f"{spent}, and over releases of the same row, whose noise averages away.",
+            f"{similar:.2f}. It sets no ceiling on what a release says of words or secrets.",
+            f"{composition}, and over releases of the same row, whose noise averages away.",
         ]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
@@ -58,27 +62,28 @@ class MetricNoise(Defense):
 
 
 def best_auc(distance: float, sigma: float) -> float:
-    """Of telling which of two known rows was released."""
+    """Returns the best possible AUC for telling which of two known rows was released."""
     return NormalDist().cdf(distance / (sigma * math.sqrt(2)))
 
 
 @dataclass(frozen=True)
 class GridGaussian:
-    """Noise is added on a fine grid of integers. Added to a float, its last bits could give the
-    value away (Mironov 2012). The bound is that of Canonne, Kamath and Steinke (2020).
+    """Rounds each value to a fine grid, and adds discrete Gaussian noise.
 
-    It learns nothing from any row, so that the guarantee covers them all.
+    Noise that is added to a float can leave the value readable in the last bits (Mironov 2012), so
+    it is added to integers. The privacy bound is that of Canonne, Kamath and Steinke (2020). No
+    parameter is learned from the data, so the guarantee covers every row.
     """
 
     sigma: float
 
     @property
     def step(self) -> float:
-        """A power of two, by which floats divide exactly."""
+        """The grid's step. It is a power of two, so that floats divide by it exactly."""
         return math.ldexp(1, math.frexp(self.sigma)[1] - 1 - GRID_BITS)
 
     def distance_guarantee(self) -> str:
-        """What a saved release may state."""
+        """Returns the guarantee that a saved release may state."""
         return (
             f"Concentrated privacy by distance, with sigma = {self.sigma:g}, for each row. If two "
             "vectors of n values are a Euclidean distance d apart, with gaps counted as 0, their "
@@ -89,11 +94,11 @@ class GridGaussian:
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
         step = self.step
-        # A gap that stayed a gap would be a signal with no noise on it.
+        # A missing value becomes 0. If it stayed missing, that fact would have no noise on it.
         filled = np.nan_to_num(np.asarray(values, np.float64))
-        steps = np.rint(filled.clip(-MOST_STEPS * step, MOST_STEPS * step) / step).astype(np.int64)
+        steps = np.rint(filled.clip(-MAX_STEPS * step, MAX_STEPS * step) / step).astype(np.int64)
         return np.asarray(with_discrete_gaussian(steps, self.sigma / step, rng) * step)
 
 
-# By their names in a saved release.
+# The classes that a saved release may hold, under their stored names.
 SAVED_PARTS = {"grid-gaussian": GridGaussian}

@@ -1,9 +1,13 @@
-"""Mondrian k-anonymity (LeFevre, DeWitt and Ramakrishnan 2006): median cuts, until none is allowed.
+"""Mondrian k-anonymity (LeFevre, DeWitt and Ramakrishnan 2006).
 
-`k` counts people, since ten rows of one person hide nobody. Categories are cut in alphabetical
-order, rare and missing ones first. A range runs between the cuts, so it is true of new rows too,
-but those fall into the groups by chance, and `k` holds for the fitted rows alone. Attackers and
-arrays get a group's mean, which tells the same as its ranges. `for_task` is no part of the paper.
+The rows are cut at a median again and again, until no cut leaves k people on both sides.
+
+- `k` counts people and not rows, because ten rows of one person hide nobody.
+- Categories are cut in alphabetical order, with rare and missing ones first.
+- A released range runs from one cut to the next, so it is also true of new rows. But new rows fall
+  into the groups by chance, so `k` holds only for the fitted rows.
+- Attackers and arrays get a group's mean, which carries the same information as its ranges.
+- `for_task` is not part of the paper.
 """
 
 import math
@@ -26,8 +30,12 @@ class Mondrian(Defense):
     name = "mondrian"
     paper = "LeFevre, DeWitt and Ramakrishnan 2006"
     version: ClassVar = 2
-    keeps_columns = forms_groups = True
-    grid = tuple({"k": k, "for_task": own} for own in (False, True) for k in (10, 50, 500, 2500))
+    keeps_columns = True
+    forms_groups = True
+    grid = (
+        *({"k": k, "for_task": False} for k in (10, 50, 500, 2500)),
+        *({"k": k, "for_task": True} for k in (10, 50, 500, 2500)),
+    )
 
     k: int = Field(10, ge=1)
     """The fewest people in a group, among the rows that it is fitted on."""
@@ -35,110 +43,147 @@ class Mondrian(Defense):
     """Cut the column that best sorts the tasks, and not the widest."""
 
     def limits_of_guarantee(self, most_rows: int | None) -> list[str]:
-        unnamed = " Without --person, each row counts as a person." * (most_rows is None)
-        return [
+        limit = (
             "A group hides which row is whose. It does not hide what its members have in common, "
-            f"and it proves nothing about their secrets.{unnamed}"
-        ]
+            "and it proves nothing about their secrets."
+        )
+        if most_rows is None:
+            limit += " Without --person, each row counts as a person."
+        return [limit]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         axes = _axes(rows)
-        placed = axes(rows.values)
-        # Ranks, since a few huge values would keep their column the widest for ever.
-        levels = np.column_stack([np.unique(each, return_inverse=True)[1] for each in placed.T])
-        tops = levels.max(axis=0).clip(1)
-        tasks = (
-            [q for task in rows.needed("tasks") for q in task.questions()] if self.for_task else []
-        )
-        answers = [each.indicators() for each in tasks]
+        positions = axes(rows.values)
+        # Widths are measured in ranks, or a few huge values would keep their axis the widest.
+        ranks = np.column_stack([np.unique(axis, return_inverse=True)[1] for axis in positions.T])
+        full_widths = ranks.max(axis=0).clip(1)
+        task_indicators = []
+        if self.for_task:
+            for task in rows.needed("tasks"):
+                task_indicators += [each.indicators() for each in task.questions()]
 
-        nodes, cuts, means = (
-            [np.arange(len(placed))],
-            list[tuple[int, float, int]](),
-            list[Floats](),
-        )
+        # The tree grows breadth first: `nodes` holds each node's rows, and grows during the loop.
+        nodes = [np.arange(len(positions))]
+        # Each node gets its axis, threshold and child, as `Partition` describes them.
+        cuts: list[tuple[int, float, int]] = []
+        means: list[Floats] = []
         for members in nodes:
-            own = levels[members]
-            spans = np.ptp(own, axis=0)
-            merit = _gains(own, [each[members] for each in answers]) if answers else spans / tops
-            order = [axis for axis in np.argsort(-merit, kind="stable") if spans[axis]]
-            if found := _first_cut(own, order, rows.person[members], self.k):
-                axis, above = found
-                sides = placed[members[~above], axis].max(), placed[members[above], axis].min()
-                cuts.append((axis, _roundest(*sides), len(nodes)))
-                nodes += [members[~above], members[above]]
+            node_ranks, person = ranks[members], rows.person[members]
+            widths = np.ptp(node_ranks, axis=0)
+            if task_indicators:
+                priority = _gini_gains(node_ranks, [each[members] for each in task_indicators])
             else:
+                priority = widths / full_widths
+            order = [axis for axis in np.argsort(-priority, kind="stable") if widths[axis]]
+            cut = _first_allowed_cut(node_ranks, order, person, self.k)
+            if cut is None:
                 cuts.append((-1, 0.0, len(means)))
-                means.append(
-                    _mean(rows.values[members], rows.person[members], self.k) * (axes.axis >= 0)
-                )
-        cut, threshold, child = map(np.array, zip(*cuts, strict=True))
-        return Partition(
-            axes, cut, threshold, child, np.array(means), np.asarray(np.isneginf(placed).any(0))
-        )
+                # Columns that belong to no axis are zeroed, so that they are not released.
+                means.append(_group_mean(rows.values[members], person, self.k) * (axes.axis >= 0))
+                continue
+            axis, is_above = cut
+            below, above = members[~is_above], members[is_above]
+            threshold = _round_between(positions[below, axis].max(), positions[above, axis].min())
+            cuts.append((axis, threshold, len(nodes)))
+            nodes += [below, above]
+
+        cut_axes, thresholds, children = map(np.array, zip(*cuts, strict=True))
+        has_missing = np.asarray(np.isneginf(positions).any(axis=0))
+        return Partition(axes, cut_axes, thresholds, children, np.array(means), has_missing)
 
 
 def _axes(rows: Rows) -> Axes:
-    width = rows.values.shape[1]
-    axis, place = np.arange(width), np.zeros(width, np.int64)
-    if isinstance(table := rows.inputs, Table) and len(table.sources) == width:
-        for at, (name, source) in enumerate(zip(table.columns, table.sources, strict=True)):
+    """Makes an axis of each numeric column, and one axis of the indicators of each text column."""
+    width, table = rows.values.shape[1], rows.inputs
+    # An indicator's place among its text column's categories counts from 1. A number's place is 0.
+    place = np.zeros(width, np.int64)
+    if isinstance(table, Table) and len(table.sources) == width:
+        for column, (name, source) in enumerate(zip(table.columns, table.sources, strict=True)):
             if name.startswith(f"{source}="):
-                place[at] = 1 + (place[at - 1] if at and table.sources[at - 1] == source else 0)
+                continues = column > 0 and table.sources[column - 1] == source
+                place[column] = place[column - 1] + 1 if continues else 1
             elif name.startswith(f"{source} ("):
-                # The codes of rare values, which no reader could follow.
-                place[at] = -1
-        axis = np.where(place < 0, -1, np.cumsum(np.isin(place, (0, 1))) - 1)
-    return Axes(axis, place.clip(0)) if axis.max() >= 0 else Axes(axis.clip(0), place * 0 + 1)
+                # The codes of rare values get no axis, because a reader could not interpret them.
+                place[column] = -1
+    starts_axis = np.isin(place, (0, 1))
+    axis = np.where(place < 0, -1, np.cumsum(starts_axis) - 1)
+    if axis.max() < 0:
+        # Every column is such a code. A partition needs an axis, so they share one.
+        return Axes(np.zeros_like(axis), np.ones_like(place))
+    return Axes(axis, place.clip(0))
 
 
-def _first_cut(
-    levels: Ints, order: Sequence[int], person: Ints, k: int
+def _first_allowed_cut(
+    ranks: Ints, order: Sequence[int], person: Ints, k: int
 ) -> tuple[int, Bools] | None:
-    """On the first axis that allows one, the cut nearest the median with k people on each side."""
-    for axis in order if len(np.unique(person)) >= k and len(person) >= 2 * k else ():
-        by_level = np.argsort(levels[:, axis], kind="stable")
-        ordered, who = levels[by_level, axis], person[by_level]
-        first, last = (np.sort(np.unique(e, return_index=True)[1])[k - 1] for e in (who, who[::-1]))
-        # After each of these many rows, the level changes.
-        steps = np.flatnonzero(np.diff(ordered)) + 1
-        if len(allowed := steps[(steps > first) & (steps < len(who) - last)]):
-            step = allowed[np.abs(allowed - len(who) / 2).argmin()]
-            return int(axis), levels[:, axis] >= ordered[step]
+    """Finds the cut nearest the median that leaves k people on each side.
+
+    Returns the first axis in `order` that has such a cut, and a mask of the rows above the cut.
+    """
+    rows = len(person)
+    if rows < 2 * k or len(np.unique(person)) < k:
+        return None
+    for axis in order:
+        by_rank = np.argsort(ranks[:, axis], kind="stable")
+        sorted_ranks, sorted_people = ranks[by_rank, axis], person[by_rank]
+        min_below = _rows_to_reach(k, sorted_people)
+        min_above = _rows_to_reach(k, sorted_people[::-1])
+        # A cut must fall where the rank changes. Each is given as the number of rows below it.
+        cuts = np.flatnonzero(np.diff(sorted_ranks)) + 1
+        allowed = cuts[(cuts >= min_below) & (rows - cuts >= min_above)]
+        if len(allowed):
+            cut = allowed[np.abs(allowed - rows / 2).argmin()]
+            return int(axis), ranks[:, axis] >= sorted_ranks[cut]
     return None
 
 
-def _gains(levels: Ints, answers: Sequence[Floats]) -> Floats:
-    """For each axis, how far a cut at its median lowers the tasks' Gini impurity."""
-    middle = np.median(levels, axis=0)
-    over, under = levels > middle, levels < middle
-    side = np.where(over.sum(axis=0) >= under.sum(axis=0), over, under).astype(np.float64)
+def _rows_to_reach(k: int, person: Ints) -> int:
+    """Counts the leading rows that are needed to include k distinct people."""
+    first_rows = np.sort(np.unique(person, return_index=True)[1])
+    return int(first_rows[k - 1]) + 1
+
+
+def _gini_gains(ranks: Ints, task_indicators: Sequence[Floats]) -> Floats:
+    """Returns, for each axis, how far a cut at its median lowers the tasks' Gini impurity."""
+    median = np.median(ranks, axis=0)
+    above, below = ranks > median, ranks < median
+    side = np.where(above.sum(axis=0) >= below.sum(axis=0), above, below).astype(np.float64)
     size = side.sum(axis=0)
-    apart = sum(np.square(side.T @ (each - each.mean(axis=0))).sum(axis=1) for each in answers)
-    return np.asarray(apart / (size * (len(side) - size)).clip(1))
+    separation = sum(
+        np.square(side.T @ (each - each.mean(axis=0))).sum(axis=1) for each in task_indicators
+    )
+    return np.asarray(separation / (size * (len(side) - size)).clip(1))
 
 
-def _roundest(low: float, high: float) -> float:
-    """From `low` up to just below `high`, so that a range need not end on one person's value."""
+def _round_between(low: float, high: float) -> float:
+    """Returns a round number that is at least `low` and below `high`.
+
+    A released range then need not end on one person's exact value.
+    """
     if low == -np.inf:
         return low
     coarsest = -math.ceil(math.log10(max(abs(low), abs(high))))
-    for places in range(coarsest, coarsest + 12):
-        if low <= (middle := round(float(low / 2 + high / 2), places)) < high:
-            return middle + 0.0
-        if low <= (near := round(float(low), places)) < high:
-            return near + 0.0
+    for decimals in range(coarsest, coarsest + 12):
+        for target in (low / 2 + high / 2, low):
+            rounded = round(float(target), decimals)
+            if low <= rounded < high:
+                # Adding zero turns −0.0 into 0.0.
+                return rounded + 0.0
     return low
 
 
-def _mean(values: Floats, person: Ints, k: int) -> Floats:
-    """The mean over people. It is a gap where fewer than k people have a value, since the mean of
-    one person is that person's value. A table of fewer than k people releases only zeros."""
+def _group_mean(values: Floats, person: Ints, k: int) -> Floats:
+    """Returns each column's mean over people, with each person's rows averaged first.
+
+    The mean is missing where fewer than k people have a value, because the mean of one person is
+    that person's value. A table of fewer than k people releases only zeros.
+    """
     people, person = np.unique(person, return_inverse=True)
     if len(people) < k:
         return np.zeros(values.shape[1])
-    sums, filled = np.zeros((2, len(people), values.shape[1]))
+    sums, counts = np.zeros((2, len(people), values.shape[1]))
     np.add.at(sums, person, np.nan_to_num(values))
-    np.add.at(filled, person, ~np.isnan(values))
-    holders = np.count_nonzero(filled, axis=0)
-    return np.where(holders >= k, np.sum(sums / filled.clip(1), axis=0) / holders.clip(1), np.nan)
+    np.add.at(counts, person, ~np.isnan(values))
+    contributors = np.count_nonzero(counts, axis=0)
+    means = np.sum(sums / counts.clip(1), axis=0) / contributors.clip(1)
+    return np.where(contributors >= k, means, np.nan)

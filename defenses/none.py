@@ -1,3 +1,5 @@
+"""The undefended baseline, which releases the vectors unchanged."""
+
 from typing import ClassVar
 
 from veilbench.core.defense import Defense, Rows
@@ -10,7 +12,8 @@ class Undefended(Defense):
     name = "none"
     paper = "A baseline, with no paper"
     version: ClassVar = 1
-    changes_nothing = keeps_columns = True
+    changes_nothing = True
+    keeps_columns = True
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         return unchanged

@@ -1,3 +1,5 @@
+"""Principal component analysis, as a baseline that compresses rows without seeing any label."""
+
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -22,25 +24,28 @@ class Project(Defense):
     """Values in the release, or as many as there are directions in which the rows vary."""
 
     def fit(self, rows: Rows) -> ReleaseFunction:
-        # Columns are not scaled, and gaps are not marked, since either would change distances.
+        # Columns are not scaled and missing values not marked, as either would change distances.
         fill = MissingValues.unmarked(rows.values)
         values = fill(rows.values).astype(np.float64)
-        centre = values.mean(axis=0)
-        axes = principal_axes(values - centre)[0][:, : self.size]
-        axes = np.ascontiguousarray(axes) if axes.size else np.zeros((len(centre), 1))
-        return Components(fill, axes, centre @ axes)
+        mean = values.mean(axis=0)
+        axes = principal_axes(values - mean)[0][:, : self.size]
+        # If all rows are equal there is no axis, and the release is a single zero.
+        axes = np.ascontiguousarray(axes) if axes.size else np.zeros((len(mean), 1))
+        return PrincipalComponents(fill, axes, mean @ axes)
 
 
 @dataclass(frozen=True)
-class Components:
+class PrincipalComponents:
+    """Releases a row's coordinates on the principal axes."""
+
     fill: MissingValues
     axes: Floats
-    # On the axes, where there are fewer values to subtract it from.
+    # The projected mean. Subtracting it after the projection touches fewer values.
     centre: Floats
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
         return self.fill(values) @ self.axes - self.centre
 
 
-# By their names in a saved release.
-SAVED_PARTS = {"principal-components": Components}
+# The classes that a saved release may hold, under their stored names.
+SAVED_PARTS = {"principal-components": PrincipalComponents}

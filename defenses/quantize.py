@@ -1,3 +1,5 @@
+"""Binary and product quantisation, as vector databases use them to compress embeddings."""
+
 import warnings
 from dataclasses import dataclass
 from typing import ClassVar
@@ -12,10 +14,11 @@ from veilbench.core.release import ReleaseFunction
 from veilbench.stats.arrays import Floats, Ints, Rng
 from veilbench.stats.preprocessing import MissingValues
 
-# More of either hardly changes which neighbours are kept.
-KMEANS_STEPS, MOST_ROWS_PER_CENTROID = 8, 32
-# Their distances to the centroids then stay in the processor's cache.
-ROWS_TOGETHER = 256
+# Raising either limit hardly changes which neighbours are kept.
+KMEANS_ITERATIONS = 8
+MAX_ROWS_PER_CENTROID = 32
+# The distances from this many rows to the centroids stay in the processor's cache.
+ROWS_PER_BLOCK = 256
 
 
 class Quantize(Defense):
@@ -39,8 +42,8 @@ class Quantize(Defense):
         fill = MissingValues.unmarked(rows.values)
         values = fill(rows.values).astype(np.float64)
         if not self.parts:
-            # About the mean, or a column that is never negative would release nothing.
-            return Signs(fill, values.mean(axis=0))
+            # Signs are taken about the mean, or a column that is never negative would be constant.
+            return SignBits(fill, values.mean(axis=0))
         people, person = np.unique(rows.person, return_inverse=True)
         if len(people) < self.least_people:
             raise InputError(
@@ -49,56 +52,69 @@ class Quantize(Defense):
             )
         count = min(self.centroids, len(people) // self.least_people)
         parts = np.array_split(values, min(self.parts, values.shape[1]), axis=1)
+        codebooks = []
         with one_thread():
-            books = [self._shared(each, _kmeans(each, count, rows.rng), person) for each in parts]
-        return Centroids(fill, tuple(books))
-
-    def _shared(self, values: Floats, centroids: Floats, person: Ints) -> Floats:
-        """k-means gives an outlier a centroid of its own, which would publish that row. Such
-        centroids are dropped, and their rows join the others."""
-        codes = nearest(values, centroids)
-        people = np.bincount(codes, _one_vote_each(codes, person), len(centroids)).round()
-        enough = people >= self.least_people
-        kept = centroids[enough] if enough.any() else centroids[:1]
-        codes = nearest(values, kept)
-        votes, sums = _one_vote_each(codes, person), np.zeros_like(kept)
-        np.add.at(sums, codes, values * votes[:, None])
-        return np.asarray(sums / np.bincount(codes, votes)[:, None])
+            for part in parts:
+                centroids = _kmeans(part, count, rows.rng)
+                codebooks.append(_shared_centroids(part, centroids, person, self.least_people))
+        return ProductQuantiser(fill, tuple(codebooks))
 
 
 def _kmeans(values: Floats, count: int, rng: Rng) -> Floats:
+    """Returns up to `count` distinct centroids, found on a sample of the rows."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
-    sample = values[rng.permutation(len(values))[: count * MOST_ROWS_PER_CENTROID]]
+    sample = values[rng.permutation(len(values))[: count * MAX_ROWS_PER_CENTROID]]
     with warnings.catch_warnings():
-        # Columns of few values have fewer distinct rows than centroids.
+        # scikit-learn warns if there are fewer distinct rows than centroids, which is harmless.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        model = KMeans(count, init=sample[:count], n_init=1, max_iter=KMEANS_STEPS).fit(sample)
+        model = KMeans(count, init=sample[:count], n_init=1, max_iter=KMEANS_ITERATIONS).fit(sample)
     return np.unique(model.cluster_centers_, axis=0)
 
 
-def _one_vote_each(codes: Ints, person: Ints) -> Floats:
-    """Weights under which each person's rows with one code add up to 1."""
+def _shared_centroids(values: Floats, centroids: Floats, person: Ints, min_people: int) -> Floats:
+    """Drops the centroids of fewer than `min_people`, and recomputes the rest as means over people.
+
+    k-means gives an outlier a centroid of its own, which would publish that row.
+    """
+    codes = _nearest_centroid(values, centroids)
+    people = np.bincount(codes, _person_weights(codes, person), len(centroids)).round()
+    enough = people >= min_people
+    kept = centroids[enough] if enough.any() else centroids[:1]
+    codes = _nearest_centroid(values, kept)
+    weights = _person_weights(codes, person)
+    sums = np.zeros_like(kept)
+    np.add.at(sums, codes, values * weights[:, None])
+    return np.asarray(sums / np.bincount(codes, weights)[:, None])
+
+
+def _person_weights(codes: Ints, person: Ints) -> Floats:
+    """Returns row weights under which each person's rows with the same code add up to 1."""
     pairs = codes * (person.max() + 1) + person
     _, pair, counts = np.unique(pairs, return_inverse=True, return_counts=True)
     return np.asarray(1 / counts[pair])
 
 
-def nearest(values: Floats, centroids: Floats) -> Ints:
-    # From a point among them, since squares far from the origin lose their last digits.
+def _nearest_centroid(values: Floats, centroids: Floats) -> Ints:
+    # The origin is moved to a centroid, because the squares of large numbers lose precision.
     values, centroids = values - centroids[0], centroids - centroids[0]
-    halves, codes = np.square(centroids).sum(axis=1) / 2, np.empty(len(values), np.int64)
-    for at in range(0, len(values), ROWS_TOGETHER):
-        closeness = values[at : at + ROWS_TOGETHER] @ centroids.T
-        closeness -= halves
-        codes[at : at + ROWS_TOGETHER] = closeness.argmax(axis=1)
+    half_squared_norms = np.square(centroids).sum(axis=1) / 2
+    codes = np.empty(len(values), np.int64)
+    for start in range(0, len(values), ROWS_PER_BLOCK):
+        block = slice(start, start + ROWS_PER_BLOCK)
+        closeness = values[block] @ centroids.T
+        closeness -= half_squared_norms
+        codes[block] = closeness.argmax(axis=1)
     return codes
 
 
 @dataclass(frozen=True)
-class Signs:
-    """As ±1, so that Euclidean and cosine distance both rank rows by the bits that differ."""
+class SignBits:
+    """Releases +1 for each value above its column's mean, and −1 for the others.
+
+    With ±1, both Euclidean and cosine distance rank rows by the number of bits that differ.
+    """
 
     fill: MissingValues
     centre: Floats
@@ -108,8 +124,11 @@ class Signs:
 
 
 @dataclass(frozen=True)
-class Centroids:
-    """They are looked up, not computed, so that equal codes give equal bits."""
+class ProductQuantiser:
+    """Replaces each run of columns by the nearest centroid in that run's codebook.
+
+    Centroids are looked up and not computed, so rows with equal codes are equal bit for bit.
+    """
 
     fill: MissingValues
     codebooks: tuple[Floats, ...]
@@ -117,8 +136,8 @@ class Centroids:
     def __call__(self, values: Floats, rng: Rng) -> Floats:
         parts = np.array_split(self.fill(values), len(self.codebooks), axis=1)
         pairs = zip(parts, self.codebooks, strict=True)
-        return np.hstack([book[nearest(part, book)] for part, book in pairs])
+        return np.hstack([codebook[_nearest_centroid(part, codebook)] for part, codebook in pairs])
 
 
-# By their names in a saved release.
-SAVED_PARTS = {"sign-bits": Signs, "product-centroids": Centroids}
+# The classes that a saved release may hold, under their stored names.
+SAVED_PARTS = {"sign-bits": SignBits, "product-centroids": ProductQuantiser}
