@@ -11,14 +11,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=500)
     parser.add_argument("--jobs", type=int, default=-1)
-    options, columns = parser.parse_args(), {}
+    options = parser.parse_args()
+
+    columns = {}
     for kind, folds in itertools.product(KINDS, (1, 5)):
         work = (delayed(trial)(kind, folds, number) for number in range(options.trials))
         columns[f"{kind}, {folds} of 5 folds"] = Parallel(options.jobs)(work)
-    print(f"| Figure | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
-    for name in next(iter(columns.values()))[0]:
-        found = (coverage([each[name] for each in trials]) for trials in columns.values())
-        print(f"| {name} | {' | '.join(f'{e.covered:.1%}, {e.width:.2f}×' for e in found)} |")
+
+    print(f"| Figure | {' | '.join(columns)} |")
+    print("|---" * (len(columns) + 1) + "|")
+    first_trial = next(iter(columns.values()))[0]
+    for figure in first_trial:
+        cells = []
+        for trials in columns.values():
+            covered, width = coverage([each[figure] for each in trials])
+            cells.append(f"{covered:.1%}, {width:.2f}×")
+        print(f"| {figure} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -1,18 +1,20 @@
-"""Whether 95% intervals are right, by gathering made-up data again and again.
+"""Measures the coverage of 95% intervals, by simulating the same experiment many times.
 
-The splits, metrics and intervals are the real ones. The model guesses by the nearest class mean,
-which learns from its rows as the attackers do, in a thousandth of their time. The truth is a
-figure's mean over the trials, and its true spread is how far the trials scatter.
+The splits, metrics and intervals are the real ones. The model is a nearest-class-mean classifier,
+which learns from its rows as the attackers do, in a thousandth of their time. A figure's true value
+is taken to be its mean over the trials, and its true standard error to be their deviation.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import binom
 
 from veilbench.core.dataset import Dataset
 from veilbench.core.inputs import Table, table_values
 from veilbench.core.record import Leakage, Measured
+from veilbench.core.release import ReleaseFunction
 from veilbench.core.secrets import Attribute, Identity
 from veilbench.core.shares import NORMAL_REACH, Share, Span
 from veilbench.core.splits import Split, make_splits, units
@@ -22,91 +24,125 @@ from veilbench.stats.arrays import Floats, Rng
 from veilbench.stats.rng import stream
 
 KINDS = ("identity", "attribute", "task")
-Release = Callable[[Floats, Rng], Floats]
+NOMINAL_COVERAGE = 0.95
+# The name of the one release whose fits differ from each other.
+SEED_VARIANCE = "seed variance"
 
 
-def _noisy(scale: float, luck: float = 0) -> Release:
-    """With `luck`, each fit comes out with another amount of noise."""
-    return lambda values, rng: values + rng.normal(0, scale * rng.lognormal(0, luck), values.shape)
+def _with_noise(scale: float, seed_deviation: float = 0) -> ReleaseFunction:
+    """Adds Gaussian noise. With `seed_deviation`, each fit draws a different scale for it."""
+
+    def release(values: Floats, rng: Rng) -> Floats:
+        return values + rng.normal(0, scale * rng.lognormal(0, seed_deviation), values.shape)
+
+    return release
 
 
-RELEASES: dict[str, Release] = {
+RELEASES: dict[str, ReleaseFunction] = {
     "undefended": lambda values, rng: values,
     "a leak": lambda values, rng: values[:, :2],
-    "a noisy leak": _noisy(1),
-    # The same in every fold, which makes their errors most alike.
+    "a noisy leak": _with_noise(1),
+    # This is the same in every fold, which makes the folds' errors as correlated as they can be.
     "no leak": lambda values, rng: np.sin(1e6 * values),
     "only noise": lambda values, rng: rng.normal(size=values.shape),
-    "luck": _noisy(1, luck=0.25),
+    SEED_VARIANCE: _with_noise(1, seed_deviation=0.25),
 }
 
 
-def gathered(kind: str, rng: Rng) -> tuple[Dataset, Target]:
-    """An attribute is of 2,000 new people each time, and so is a task of 100.
+def simulate_dataset(kind: str, rng: Rng) -> tuple[Dataset, Target]:
+    """Draws a dataset, and returns it with the target to score.
 
-    Identity is of the same 100 people. They have 20 to 80 rows, and so do those of a task.
+    An attribute has 2,000 new people in each trial, and a task has 100. Identity has the same 100
+    people in every trial. For a task and for identity, each person has 20 to 80 rows.
     """
     person = np.repeat(np.arange(100), np.linspace(20, 80, 100).astype(int))
     secret: Secret = Identity.of("secret", person)
-    goal: Target = secret
+    target: Target = secret
     if kind == "identity":
-        signs = stream("people").normal(size=(100, 3))[person]
+        signal = stream("people").normal(size=(100, 3))[person]
     elif kind == "task":
-        goal = Task("task", 1 * (rng.random(len(person)) < rng.beta(4, 2, 100)[person]), 2)
-        signs = 0.5 * goal.values[:, None] + 0.3 * rng.normal(size=(100, 3))[person]
+        labels = rng.random(len(person)) < rng.beta(4, 2, 100)[person]
+        target = Task("task", labels.astype(np.int64), 2)
+        signal = 0.5 * target.values[:, None] + 0.3 * rng.normal(size=(100, 3))[person]
     else:
         person = np.repeat(np.arange(2000), rng.integers(1, 4, 2000))
-        goal = secret = Attribute("secret", 1 * (rng.random(2000) < 0.3)[person], 2)
-        signs = 0.8 * goal.values[:, None] + 0.5 * rng.normal(size=(2000, 3))[person]
-    return Dataset(kind, Table(signs + rng.normal(size=signs.shape)), (), (secret,), person), goal
+        labels = (rng.random(2000) < 0.3)[person]
+        target = secret = Attribute("secret", labels.astype(np.int64), 2)
+        signal = 0.8 * target.values[:, None] + 0.5 * rng.normal(size=(2000, 3))[person]
+    table = Table(signal + rng.normal(size=signal.shape))
+    return Dataset(kind, table, (), (secret,), person), target
 
 
-def _guesses(goal: Target, values: Floats, split: Split) -> Floats:
-    known, answers = values[split.known], goal.values[split.known]
-    sums = np.column_stack([np.bincount(answers, each, goal.classes) for each in known.T])
-    means = sums / (np.bincount(answers, minlength=goal.classes)[:, None] + 1)
-    nearness: Floats = values[split.test] @ means.T - np.sum(means**2, 1) / 2
-    return nearness + goal.blind_guess(split.known)
+def _nearest_mean_scores(target: Target, values: Floats, split: Split) -> Floats:
+    """Fits a nearest-class-mean classifier on the known rows, and scores the test rows."""
+    train, labels = values[split.known], target.values[split.known]
+    sums = np.column_stack([np.bincount(labels, column, target.classes) for column in train.T])
+    means = sums / (np.bincount(labels, minlength=target.classes)[:, None] + 1)
+    closeness: Floats = values[split.test] @ means.T - np.sum(means**2, 1) / 2
+    return closeness + target.blind_guess(split.known)
 
 
 def trial(kind: str, folds: int, number: int) -> dict[str, Span]:
-    data, goal = gathered(kind, rng := stream("coverage", kind, number))
-    splits, sampling = make_splits(data, number)[:folds], goal.sampling(data.person, units(data))
+    """Returns the intervals of the scores, shares and differences on one simulated dataset."""
+    rng = stream("coverage", kind, number)
+    data, target = simulate_dataset(kind, rng)
+    splits = make_splits(data, number)[:folds]
+    sampling = target.sampling(data.person, units(data))
 
-    def measured(release: Release) -> Measured:
-        guesses = (_guesses(goal, release(table_values(data.inputs), rng), e) for e in splits)
-        marked = [
-            (goal.score(own, goal.values[split.test]), split.test)
-            for own, split in zip(guesses, splits, strict=True)
-        ]
-        found, paired = estimated(marked, sampling, folds), pairing([[e] for e in marked], sampling)
-        return Measured(**dict(found or {}), pairing={"test": paired} if paired else {})
+    def measure(release: ReleaseFunction) -> Measured:
+        by_fold = []
+        for split in splits:
+            scores = _nearest_mean_scores(target, release(table_values(data.inputs), rng), split)
+            by_fold.append((target.score(scores, target.values[split.test]), split.test))
+        estimate = estimated(by_fold, sampling, folds)
+        paired = pairing([[fold] for fold in by_fold], sampling)
+        return Measured(**dict(estimate or {}), pairing={"test": paired} if paired else {})
 
-    scores = {name: measured(release) for name, release in RELEASES.items()}
-    baselines = {"chance": measured(lambda values, rng: 0 * values)}
-    baselines["undefended"] = scores.pop("undefended")
-    floors = dict.fromkeys(("chance", "label_only"), baselines["chance"].value)
-    about = {"metric": goal.metric, "attack": "", "by_attack": {}, "baselines": baselines} | floors
-    shares = {
-        name: Share.of([Leakage.model_validate(dict(own) | about)], by_luck=name == "luck")
-        for name, own in scores.items()
+    scores = {name: measure(release) for name, release in RELEASES.items()}
+    chance = measure(lambda values, rng: np.zeros_like(values))
+    common_fields = {
+        "metric": target.metric,
+        "attack": "",
+        "by_attack": {},
+        "baselines": {"chance": chance, "undefended": scores.pop("undefended")},
+        "chance": chance.value,
+        "label_only": chance.value,
     }
-    first = shares["a leak"]
-    return {
-        **{f"score, {name}": Span.mean([e]) for name, e in scores.items() if name != "luck"},
-        **{f"share, {name}": each.span for name, each in shares.items()},
-        **{f"difference, {name}": first.minus(e) for name, e in shares.items() if e is not first},
-    }
+    intervals, shares = {}, {}
+    for name, score in scores.items():
+        is_random = name == SEED_VARIANCE
+        shares[name] = Share.of(
+            [Leakage.model_validate(dict(score) | common_fields)], by_luck=is_random
+        )
+        # A score's own interval does not claim to allow for seed variance.
+        if not is_random:
+            intervals[f"score, {name}"] = Span(score.value, score.low, score.high)
+    for name, share in shares.items():
+        intervals[f"share, {name}"] = share.span
+    for name, share in shares.items():
+        if name != "a leak":
+            intervals[f"difference, {name}"] = shares["a leak"].minus(share)
+    return intervals
 
 
 class Coverage(NamedTuple):
+    # The share of the intervals that contain the true value.
     covered: float
-    # The mean width, against that which the true spread calls for.
+    # Their mean width, as a multiple of the width that the true standard error calls for.
     width: float
 
 
-def coverage(spans: Sequence[Span]) -> Coverage:
-    values, lows, highs = np.array(spans).T
+def coverage(intervals: Sequence[Span]) -> Coverage:
+    """Measures the coverage and width of one figure's intervals over many trials."""
+    values, lows, highs = np.array(intervals).T
     covered = np.mean((lows <= values.mean()) & (values.mean() <= highs))
     needed = 2 * NORMAL_REACH * values.std(ddof=1)
     return Coverage(float(covered), float(np.mean(highs - lows) / needed))
+
+
+def min_coverage(trials: int, false_alarm_rate: float) -> float:
+    """Returns the lowest observed coverage that is consistent with a correct 95% interval.
+
+    A correct interval falls below it with a probability of less than `false_alarm_rate`.
+    """
+    return float(binom.ppf(false_alarm_rate, trials, NOMINAL_COVERAGE)) / trials
