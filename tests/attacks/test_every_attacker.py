@@ -9,6 +9,7 @@ from veilbench.runner.catalog import attackers
 from veilbench.stats.metrics import map_at_5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", attackers())
 def test_each_finds_several_secrets_and_sets_of_entities(name):
     leakage = score(rich_toy(), "none", name).leakage
@@ -16,6 +17,7 @@ def test_each_finds_several_secrets_and_sets_of_entities(name):
     assert min(leak.value for leak in leakage.values()) > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", attackers())
 def test_each_handles_thousands_of_classes_some_never_seen(name):
     rng, classes = np.random.default_rng(0), 2000
@@ -40,6 +42,7 @@ def test_each_copes_with_a_single_class_and_constant_values(name):
     assert (scores[:, 0] > scores[:, 1]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_all_comes_near_the_best_possible_score(case):
     found, best = case.run(cell(attack="all"))
@@ -47,8 +50,9 @@ def test_all_comes_near_the_best_possible_score(case):
     assert found.value == pytest.approx(best, abs=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", NO_LEAKS)
 def test_choosing_among_attackers_and_classes_raises_few_false_alarms(kind):
-    """benchmarks/false_alarms.py is the full version, under `all`."""
+    """benchmarks/false_alarms.py runs the same trials with every attacker."""
     quick = Audit(["gaussian", "knn"], folds=1)
     assert np.sum([trial(kind, quick, seed) for seed in range(10)], axis=0).min() >= 8

@@ -10,10 +10,12 @@ from veilbench.attacks.knn import Knn, nearest
 
 @pytest.mark.parametrize(("rows", "count"), [(900, 32), (5, 5)])
 def test_its_search_agrees_with_scikit_learn(rows, count):
-    known, asked = np.split(np.random.default_rng(0).normal(size=(rows + 200, 6)), [rows])
-    known, asked = (np.round(each * 2**16).astype(np.float32) for each in (known, asked))
-    expected = NearestNeighbors(n_neighbors=count, metric="manhattan").fit(known).kneighbors(asked)
-    distances = np.abs(known[nearest(known, asked, count)] - asked[:, None]).sum(axis=2)
+    train, queries = np.split(np.random.default_rng(0).normal(size=(rows + 200, 6)), [rows])
+    train, queries = (np.round(each * 2**16).astype(np.float32) for each in (train, queries))
+    expected = (
+        NearestNeighbors(n_neighbors=count, metric="manhattan").fit(train).kneighbors(queries)
+    )
+    distances = np.abs(train[nearest(train, queries, count)] - queries[:, None]).sum(axis=2)
     assert np.array_equal(distances, expected[0])
 
 
@@ -28,17 +30,17 @@ def test_lessons_that_share_a_search_score_as_they_would_alone():
 
 
 @pytest.mark.parametrize(("rows", "width", "count"), [(5003, 40, 32), (9001, 8, 384)])
-def test_a_large_search_finds_the_nearest_by_the_straight_line(rows, width, count):
+def test_a_large_search_finds_the_nearest_by_euclidean_distance(rows, width, count):
     values = np.random.default_rng(0).integers(-200, 200, (rows + 50, width)).astype(np.float32)
-    known, asked = np.split(values, [rows])
-    squares = ((known - asked[:, None]) ** 2).sum(axis=2)
-    found = np.take_along_axis(squares, nearest(known, asked, count).astype(int), axis=1)
+    train, queries = np.split(values, [rows])
+    squares = ((train - queries[:, None]) ** 2).sum(axis=2)
+    found = np.take_along_axis(squares, nearest(train, queries, count).astype(int), axis=1)
     np.testing.assert_array_equal(np.sort(found), np.sort(squares)[:, :count])
 
 
 def test_neighbours_within_far_apart_clusters_are_not_lost_to_rounding():
     rng = np.random.default_rng(0)
     centres = 1e4 * rng.normal(size=(4, 40))[rng.integers(4, size=2050)]
-    known, asked = np.split((centres + rng.normal(size=centres.shape)).astype(np.float32), [2000])
-    squares = ((known - asked[:, None]) ** 2).sum(axis=2, dtype=np.float64)
-    assert np.array_equal(nearest(known, asked, 8)[:, 0], squares.argmin(axis=1))
+    train, queries = np.split((centres + rng.normal(size=centres.shape)).astype(np.float32), [2000])
+    squares = ((train - queries[:, None]) ** 2).sum(axis=2, dtype=np.float64)
+    assert np.array_equal(nearest(train, queries, 8)[:, 0], squares.argmin(axis=1))

@@ -11,7 +11,7 @@ from veilbench.attacks.linear import Linear
 
 
 @pytest.mark.parametrize("classes", [2, 5])
-def test_left_to_run_it_is_logistic_regression(classes):
+def test_without_early_stopping_it_is_logistic_regression(classes):
     rng = np.random.default_rng(0)
     answers = rng.choice(classes, 2000, p=softmax(np.arange(classes)))
     given = lesson(rng.normal(size=(2000, 3)) + 0.4 * answers[:, None], answers, classes)

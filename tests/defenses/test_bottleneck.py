@@ -1,22 +1,20 @@
 import numpy as np
 import pytest
 import torch
-from builders import cell, rows_of, toy
+from builders import rows_of, score, toy
 from scipy import stats
 
+import veilbench
 from veilbench.core.dataset import Dataset
 from veilbench.core.encoder import TrainingSetup
 from veilbench.core.inputs import Texts
 from veilbench.core.secrets import Attribute, Entities
 from veilbench.core.target import Task
 from veilbench.defenses.bottleneck import Bottleneck
-from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.models.adversarial import Head, NoisyQuantiser
 from veilbench.models.heads import predictor_for
 from veilbench.models.stack import Stack
-from veilbench.release import saving
-from veilbench.release.fitting import Protection
-from veilbench.runner.catalog import defenses, encoders
+from veilbench.runner.catalog import encoders
 
 
 def skewed_texts(rows=1200):
@@ -36,11 +34,10 @@ def fitted_on(data, **settings):
     return Bottleneck.fit_many([job], TrainingSetup(encoders()["mlp"]()))[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_it_learns_the_task_behind_an_lstm(seed):
-    planned = cell("bottleneck", kind="text", seed=seed)
-    found = CrossValidation(skewed_texts(), planned).examine(planned.defense)
-    assert found.utility["task"].value > 0.9
+    assert score(skewed_texts(), "bottleneck", seed=seed).utility["task"].value > 0.9
 
 
 @pytest.mark.parametrize(("mean", "spread"), [(0, 0.005), (-6, 0.05), (0, 50)])
@@ -98,10 +95,11 @@ def test_a_rows_release_does_not_depend_on_the_rows_beside_it():
 
 def test_a_release_with_levels_is_saved_and_loaded(tmp_path):
     data = toy(300)
-    fitted = fitted_on(data, levels=4, size=2)
-    protection = Protection(fitted.function, fitted.encode, keeps_columns=False)
-    saved = saving.Saved("bottleneck", "", None, "", (), 4, protection)
-    saving.write(saving.packed(saved, Bottleneck), tmp_path)
-    loaded = saving.load(tmp_path, defenses()).protection
-    again = loaded.release(loaded.encode(data.inputs), np.random.default_rng(0))
-    assert again.tobytes() == fitted.apply(data.inputs, np.random.default_rng(0)).tobytes()
+    values, task, secret = data.inputs.values, data.tasks[0].values, data.secrets[0].values
+    settings = {"epochs": 5, "batch": 32, "teacher": False, "levels": 4, "size": 2}
+    protector = veilbench.Protector("bottleneck", settings, random_state=0)
+    protector.fit(values, task, sensitive_features=secret).save(tmp_path / "saved")
+    loaded = veilbench.load(tmp_path / "saved")
+    assert set(loaded.transform(values).ravel()) == {-0.75, -0.25, 0.25, 0.75}
+    # Unlike `transform`, `queries` draws its noise from a fixed seed.
+    assert loaded.queries(values).tobytes() == protector.queries(values).tobytes()

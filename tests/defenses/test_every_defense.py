@@ -3,28 +3,43 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from builders import arrays_in, built_in_defenses, cell, rich_toy, rows_of, score, toy, unstratified
+from builders import arrays_in, built_in_defenses, rich_toy, rows_of, score, toy
 
+from veilbench.core.encoder import TrainingSetup
 from veilbench.core.inputs import Table
 from veilbench.core.secrets import Attribute
 from veilbench.defenses.decluster import declustering
-from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.models.adversarial import Head
 from veilbench.models.heads import PredictorTerm
 from veilbench.models.stack import Stack
-from veilbench.runner.catalog import defenses
+from veilbench.runner.catalog import defenses, encoders
 
 # They know nothing of the task or the secret, so a setting that keeps one keeps the other.
 KEEP_EVERYTHING_ALIKE = ("none", "laplace", "metric-noise", "project", "quantize")
+# Fitting these trains networks or boosted trees, or solves linear programs.
+SLOW_TO_FIT = (
+    "adv-classifier",
+    "adv-generation",
+    "bottleneck",
+    "channel",
+    "decluster",
+    "gan",
+    "prediction",
+)
+
+
+def marked(name):
+    return pytest.param(name, marks=pytest.mark.slow if name in SLOW_TO_FIT else ())
 
 
 def quick(name):
-    """Settings under which each keeps the task on a few hundred rows."""
+    """Returns settings under which each keeps the task on a few hundred rows."""
     mild = {"epochs": 10, "batch": 32, "epsilon": 200, "rounds": 1, "tolerance": 0.1}
     mild |= {"for_task": True}
     return {key: value for key, value in mild.items() if key in defenses()[name].model_fields}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", built_in_defenses())
 def test_several_tasks_and_secrets_of_every_kind_are_scored(name):
     record = score(rich_toy(400), name, **quick(name))
@@ -45,7 +60,7 @@ def test_several_tasks_and_secrets_of_every_kind_are_scored(name):
     assert (leak.value < leak.undefended.value - 0.1) == (name not in KEEP_EVERYTHING_ALIKE)
 
 
-@pytest.mark.parametrize("name", built_in_defenses())
+@pytest.mark.parametrize("name", [marked(name) for name in built_in_defenses()])
 def test_missing_values_and_constant_columns_are_no_obstacle(name):
     data = toy(600)
     data.inputs.values[::7, 2], data.inputs.values[:, 3] = np.nan, 1
@@ -54,6 +69,7 @@ def test_missing_values_and_constant_columns_are_no_obstacle(name):
     assert record.utility["task"].value > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
@@ -73,6 +89,7 @@ def test_a_secret_apart_from_the_task_is_removed_and_the_task_kept(name, setting
     assert record.utility["task"].value > 0.86
 
 
+@pytest.mark.slow
 def test_bottleneck_hides_every_secret_that_the_task_would_draw_in():
     data = rich_toy(2500)
     gender, _, entities, _ = data.secrets
@@ -84,21 +101,22 @@ def test_bottleneck_hides_every_secret_that_the_task_would_draw_in():
         tasks=(dataclasses.replace(data.tasks[0], values=drawn_in),),
         secrets=(gender, entities),
     )
-    # Much stronger, and rounding decides whether it gives up the task, which hides anything.
+    # At a much higher strength it may give up the task, and would then hide any secret.
     weak, strong = (score(data, "bottleneck", strength=s, folds=3) for s in (0, 1))
     assert strong.utility["pass"].value > 0.75
     for secret in ("gender", "entities"):
         assert strong.leakage[secret].value < weak.leakage[secret].value - 0.03
 
 
-@unstratified()
 def test_adv_generation_never_reads_the_secrets():
-    data, planned = toy(300), cell("adv-generation", epochs=2)
-    fits = [
-        CrossValidation(d, planned).fit(planned.defense)
-        for d in (data, dataclasses.replace(data, secrets=()))
-    ]
-    assert all(map(np.array_equal, *map(arrays_in, fits)))
+    defense, setup = defenses()["adv-generation"](epochs=2), TrainingSetup(encoders()["mlp"]())
+
+    def weights(data):
+        return arrays_in(defense.fit_many([(defense, rows_of(data))], setup))
+
+    with_secrets, without = weights(toy(300)), weights(dataclasses.replace(toy(300), secrets=()))
+    assert len(with_secrets) == len(without) > 0
+    assert all(map(np.array_equal, with_secrets, without))
 
 
 def test_declustering_follows_the_papers_formula():
@@ -108,6 +126,7 @@ def test_declustering_follows_the_papers_formula():
     assert losses == [-12.5, 0, 12.5]
 
 
+@pytest.mark.slow
 def test_the_rounding_residue_of_leace_in_the_same_columns_is_found():
     assert score(toy(3000), "leace", same_columns=True).leakage["secret"].value > 0.8
 
@@ -145,6 +164,7 @@ def test_prediction_in_bins_releases_equally_common_bin_numbers():
     assert counts == pytest.approx([500] * 4, abs=50)
 
 
+@pytest.mark.slow
 def test_bottlenecks_general_setting_serves_an_unseen_task():
     data = toy(2000)
     unseen = dataclasses.replace(

@@ -10,13 +10,13 @@ from veilbench.core.dataset import Dataset
 from veilbench.core.inputs import Table
 from veilbench.core.secrets import Attribute
 from veilbench.core.target import Task
-from veilbench.defenses.fare import FairGini, Fare, Term
+from veilbench.defenses.fare import FairGini, Fare, GiniTerm
 
 
 def table(values, task, secret):
     task, secret = np.asarray(task, int), np.asarray(secret, int)
-    goals = (Task.of("task", task),), (Attribute.of("secret", secret),)
-    return Dataset("made", Table(np.asarray(values, float)), *goals, np.arange(len(task)))
+    targets = (Task.of("task", task),), (Attribute.of("secret", secret),)
+    return Dataset("made", Table(np.asarray(values, float)), *targets, np.arange(len(task)))
 
 
 def leaves_of(data, values=None, **settings):
@@ -31,8 +31,8 @@ def same_groups(first, second):
 def test_fair_gini_on_four_rows_worked_by_hand():
     # Each label starts at 4 rows × 1/2. A side of three rows holds 3 × 4/9, so the task gains
     # 2/3, 2 and 2/3 from the three cuts, and the secret 2/3, 0 and 2/3.
-    task, secret = Term(np.array([0, 0, 1, 1]), 0.25), Term(np.array([0, 1, 0, 1]), -0.75)
-    gains = FairGini([task], [secret]).gains(np.arange(4), least=1)
+    task, secret = GiniTerm(np.array([0, 0, 1, 1]), 0.25), GiniTerm(np.array([0, 1, 0, 1]), -0.75)
+    gains = FairGini([task], [secret]).gains(np.arange(4))
     assert gains == pytest.approx([-1 / 3, 1 / 2, -1 / 3, 0])
 
 
@@ -46,7 +46,7 @@ def test_the_gain_is_the_fall_in_gini_for_few_classes_or_many(classes):
 
     sides = [(answers[places <= cut], answers[places > cut]) for cut in range(29)]
     expected = [impurity(answers) - impurity(left) - impurity(right) for left, right in sides]
-    assert FairGini([Term(answers, 1)], []).gains(places, 1)[:-1] == pytest.approx(expected)
+    assert FairGini([GiniTerm(answers, 1)], []).gains(places)[:-1] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("task", [0, 1])
@@ -79,12 +79,12 @@ def test_one_split_takes_several_categories_and_keeps_the_secret_mixed():
     assert same_groups(leaves_of(data, gamma=0.9, leaves=2), category % 2)
 
 
-@pytest.mark.parametrize("gaps_are_like", [-1, 1, None])
-def test_gaps_go_to_the_side_that_they_resemble_or_to_their_own(gaps_are_like):
+@pytest.mark.parametrize("missing_is_like", [-1, 1, None])
+def test_missing_values_go_to_the_side_that_they_resemble_or_to_their_own(missing_is_like):
     rng = np.random.default_rng(0)
-    values, gaps = rng.normal(size=600), rng.random(600) < 0.3
-    task = gaps if gaps_are_like is None else np.where(gaps, gaps_are_like, values) > 0
-    columns = np.c_[np.where(gaps, np.nan, values), np.full(600, np.nan)]
+    values, missing = rng.normal(size=600), rng.random(600) < 0.3
+    task = missing if missing_is_like is None else np.where(missing, missing_is_like, values) > 0
+    columns = np.c_[np.where(missing, np.nan, values), np.full(600, np.nan)]
     data = table(columns, task, rng.integers(2, size=600))
     assert same_groups(leaves_of(data, gamma=0, leaves=2), task)
 
@@ -110,6 +110,7 @@ def test_fifty_rows_are_split_although_a_leaf_should_have_more():
     assert leaves_of(toy(50), least_rows=1000).any()
 
 
+@pytest.mark.slow
 def test_a_secret_apart_from_the_task_is_removed_and_the_task_kept():
     record = score(toy(3000), "fare")
     assert record.leakage["secret"].value < 0.56

@@ -17,7 +17,7 @@ ROWS = 2000
 
 
 def tables():
-    """By name: values and secrets. Column 0 holds the task and nothing else."""
+    """Returns values and secrets by name. Column 0 holds the task and nothing else."""
     rng = np.random.default_rng(0)
     secret, many = rng.integers(2, size=ROWS), rng.integers(12, size=ROWS)
     sets, rare = rng.integers(2, size=(ROWS, 3)), (np.arange(ROWS) < 5).astype(int)
@@ -64,13 +64,13 @@ def released(defense, values, secrets):
 
 
 def whitened(values):
-    """Every direction at one scale, however faint: rounding errors count as much as the rest."""
+    """Scales every direction to unit variance, so that even rounding errors can show a leak."""
     axes, lengths, _ = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
     return axes[:, lengths > 0] * np.sqrt(len(values))
 
 
 def correlation(values, targets):
-    """Of the best linear probe, with the target that it finds best."""
+    """Returns the highest correlation that a linear probe reaches with any of the targets."""
     scaled = (targets - targets.mean(axis=0)) / targets.std(axis=0)
     return np.linalg.norm(whitened(values).T @ scaled / len(values), axis=0).max()
 

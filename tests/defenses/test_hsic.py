@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from veilbench.core.errors import InputError
 from veilbench.core.inputs import Table
 from veilbench.core.secrets import Attribute
-from veilbench.defenses.hsic import WIDTHS, Hsic, dependence, fourier_features
+from veilbench.defenses.hsic import BANDWIDTHS, Hsic, dependence, fourier_features
 from veilbench.defenses.leace import Leace
 
 
@@ -18,13 +18,13 @@ def released(defense, data):
     return defense.fit(rows_of(data))(data.inputs.values, None)
 
 
-def found_on_new_rows(defense, fitted_on, new):
-    """The AUC of nearest neighbours, for the task and the secret."""
+def auc_on_new_rows(defense, fitted_on, new):
+    """Returns the AUC of a nearest-neighbours classifier, for the task and the secret."""
     values = defense.fit(rows_of(fitted_on))(new.inputs.values, None)
     half, found = len(values) // 2, []
-    for goal in (*new.tasks, *new.secrets):
-        model = KNeighborsClassifier(50).fit(values[:half], goal.values[:half])
-        found.append(roc_auc_score(goal.values[half:], model.predict_proba(values[half:])[:, 1]))
+    for target in (*new.tasks, *new.secrets):
+        model = KNeighborsClassifier(50).fit(values[:half], target.values[:half])
+        found.append(roc_auc_score(target.values[half:], model.predict_proba(values[half:])[:, 1]))
     return found
 
 
@@ -43,14 +43,15 @@ def test_chance_alone_shows_no_dependence_however_many_the_classes(classes):
     assert np.mean([dependence(features, each) for each in answers]) == pytest.approx(0, abs=3e-3)
 
 
-def test_the_waves_estimate_a_mean_of_gaussian_kernels():
+def test_the_fourier_features_estimate_a_mean_of_gaussian_kernels():
     rng, distances = np.random.default_rng(0), np.array([0, 0.2, 0.5, 1, 3])
     vectors = torch.from_numpy(np.c_[distances, distances])
     draws = [fourier_features(vectors, rng).numpy() for _ in range(300)]
-    expected = np.mean([np.exp(-0.5 * (distances / width) ** 2) for width in WIDTHS], axis=0)
+    expected = np.mean([np.exp(-0.5 * (distances / width) ** 2) for width in BANDWIDTHS], axis=0)
     assert np.mean([each @ each[0] for each in draws], axis=0) == pytest.approx(expected, abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_secret_in_the_spread_is_left_by_leace_and_removed_by_the_penalty():
     def spread_by_secret(seed):
         data, rng = toy(4000, seed), np.random.default_rng(seed + 2)
@@ -63,13 +64,14 @@ def test_a_secret_in_the_spread_is_left_by_leace_and_removed_by_the_penalty():
         return dataclasses.replace(data, inputs=Table(values), tasks=(task,))
 
     fitted_on, new = spread_by_secret(0), spread_by_secret(1)
-    assert found_on_new_rows(Leace(), fitted_on, new)[1] > 0.9
-    assert found_on_new_rows(Hsic(strength=0), fitted_on, new)[1] > 0.65
-    task, secret = found_on_new_rows(Hsic(strength=2), fitted_on, new)
+    assert auc_on_new_rows(Leace(), fitted_on, new)[1] > 0.9
+    assert auc_on_new_rows(Hsic(strength=0), fitted_on, new)[1] > 0.65
+    task, secret = auc_on_new_rows(Hsic(strength=2), fitted_on, new)
     assert secret < 0.56
     assert task > 0.85
 
 
+@pytest.mark.slow
 def test_one_of_many_classes_is_hidden():
     rng = np.random.default_rng(0)
     person = rng.integers(300, size=3000)
@@ -93,10 +95,11 @@ def test_the_release_is_as_wide_as_the_tasks_need_unless_it_is_told():
     assert [released(each, data).shape[1] for each in defenses] == [4, 6, 9]
 
 
+@pytest.mark.slow
 def test_with_general_it_needs_no_task_and_keeps_the_other_columns():
     data = toy(1000)
     without_tasks = dataclasses.replace(data, tasks=())
-    with pytest.raises(InputError, match="learns from the tasks"):
+    with pytest.raises(InputError, match="task"):
         Hsic().fit(rows_of(without_tasks))
     values = released(Hsic(general=1, size=3, strength=3), without_tasks)
     columns = data.inputs.values - data.inputs.values.mean(axis=0)

@@ -11,6 +11,7 @@ from scipy.spatial.distance import pdist
 from scipy.stats import beta
 
 from veilbench.core.errors import InputError
+from veilbench.core.release import Release
 from veilbench.defenses.laplace import Laplace, largest_l1_distance
 
 RANGES = {"a": [2, 3], "b": [-50, 10], "c": [0, 1e-3], "d": [100, 400]}
@@ -29,8 +30,10 @@ def declared(tmp_path):
 
 
 def epsilon_shown(release, first, second, low=LOW, high=HIGH):
-    """A lower bound on the true ε, wrong once in 10,000: how much likelier is some event under
-    one input than under the other?"""
+    """Returns a lower bound on the true ε, which is wrong at most once in 10,000 calls.
+
+    It measures how much likelier some events are under one input than under the other.
+    """
     rng = np.random.default_rng(0)
 
     def count_events(row):
@@ -66,6 +69,7 @@ PAIRS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epsilon", [0.5, 2])
 def test_extreme_inputs_cannot_be_told_apart_better_than_epsilon_allows(declared, epsilon):
     shown = max(epsilon_shown(declared(epsilon=epsilon), *pair) for pair in PAIRS)
@@ -73,6 +77,7 @@ def test_extreme_inputs_cannot_be_told_apart_better_than_epsilon_allows(declared
     assert 0.6 * epsilon < shown <= epsilon
 
 
+@pytest.mark.slow
 def test_the_same_test_catches_one_draw_shared_across_a_row():
     def shared(values, rng):
         draw = rng.laplace(0, 4 / 2, (len(values), 1))
@@ -81,6 +86,7 @@ def test_the_same_test_catches_one_draw_shared_across_a_row():
     assert max(epsilon_shown(shared, *pair) for pair in PAIRS) > 2
 
 
+@pytest.mark.slow
 def test_learned_bounds_give_the_guarantee_for_other_rows():
     rows = rows_of(toy())
     release = Laplace(epsilon=2).fit(dataclasses.replace(rows, values=np.exp(rows.values) + 5))
@@ -89,12 +95,19 @@ def test_learned_bounds_give_the_guarantee_for_other_rows():
 
 def test_observed_bounds_scale_independent_noise_by_the_largest_distance():
     rows = rows_of(toy(200))
-    noise = Laplace(bounds="observed", epsilon=4).fit(rows)(np.zeros((DRAWS, 4)), rows.rng)
+    release = Laplace(bounds="observed", epsilon=4).fit(rows)
+    noise = release(np.zeros((DRAWS, 4)), rows.rng)
     assert np.abs(noise).mean(0) == pytest.approx(
         pdist(rows.values, "cityblock").max() / 4, rel=0.02
     )
     assert np.abs(np.corrcoef(noise.T) - np.eye(4)).max() < 0.02
-    assert Laplace(bounds="observed").guarantee().startswith("None")
+
+
+def test_observed_bounds_claim_no_epsilon():
+    defense = Laplace(bounds="observed", epsilon=4.25)
+    assert Release(defense.fit(rows_of(toy(50)))).epsilon is None
+    assert "4.25" not in defense.guarantee()
+    assert "4.25" in Laplace(epsilon=4.25).guarantee()
 
 
 @given(arrays(float, st.tuples(st.integers(2, 30), st.integers(1, 4)), elements=st.floats(-99, 99)))
@@ -108,19 +121,19 @@ def test_a_star_covers_the_other_columns(declared):
 
 
 @pytest.mark.parametrize(
-    ("ranges", "message"),
+    ("ranges", "named"),
     [
-        ("{", "not valid JSON"),
-        ("[[0, 1]]", "map column names"),
-        ('{"*": [1, 0]}', "two numbers"),
-        ('{"*": [0, Infinity]}', "two numbers"),
-        ('{"*": [0, 1], "*": [0, 2]}', "two ranges"),
-        ({"a": [0, 1]}, "no range for b, c, d"),
-        ({"aa": [0, 1], "*": [0, 1]}, "Did you mean 'a'"),
+        pytest.param("{", "bounds.json", id="not JSON"),
+        pytest.param("[[0, 1]]", "bounds.json", id="not a mapping"),
+        pytest.param('{"a": [1, 0], "*": [0, 1]}', "'a'", id="reversed"),
+        pytest.param('{"a": [0, Infinity], "*": [0, 1]}', "'a'", id="infinite"),
+        pytest.param('{"a": [0, 1], "a": [0, 2], "*": [0, 1]}', "'a'", id="repeated"),
+        pytest.param({"a": [0, 1]}, "b, c, d", id="columns left out"),
+        pytest.param({"aa": [0, 1], "*": [0, 1]}, "'aa'.*'a'", id="misspelled"),
     ],
 )
-def test_bad_bounds_are_refused_with_the_cause(declared, ranges, message):
-    with pytest.raises(InputError, match=message):
+def test_bad_bounds_are_refused_with_the_file_or_column(declared, ranges, named):
+    with pytest.raises(InputError, match=named):
         declared(ranges)
 
 

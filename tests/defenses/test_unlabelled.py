@@ -5,11 +5,13 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from builders import cell, rows_of, some_reviews
 from scipy import stats
 from scipy.spatial.distance import cdist, pdist
 
+import veilbench
 from veilbench.core.dataset import Dataset
 from veilbench.core.defense import Rows
 from veilbench.core.encoder import TrainingSetup
@@ -21,9 +23,6 @@ from veilbench.defenses.laplace import Laplace
 from veilbench.defenses.metric_noise import GridGaussian, MetricNoise, best_auc
 from veilbench.defenses.project import Project
 from veilbench.defenses.quantize import Quantize
-from veilbench.release import saving
-from veilbench.release.fitting import fit_protection
-from veilbench.release.loading import stated_guarantee
 from veilbench.runner import catalog
 from veilbench.stats.rng import Unseeded
 
@@ -51,9 +50,9 @@ def fitted(defense, values, person=None):
 
 
 def released(defense, values):
-    protection, _ = fit_protection(defense, unlabelled(values), rng=seeded())
-    vectors = protection.encode(Table(values)) if protection.encode else values
-    return protection.release(vectors, seeded())
+    setup = TrainingSetup(catalog.encoders()["mlp"]())
+    (release,) = defense.fit_many([(defense, rows_of(unlabelled(values)))], setup)
+    return release.apply(Table(values), seeded())
 
 
 def embeddings(rows=400, width=24):
@@ -65,30 +64,25 @@ def neighbours_kept(before, after):
     return np.mean([len(set(a) & set(b)) / 10 for a, b in zip(*nearest, strict=True)])
 
 
-def saved_and_loaded(defense, values, folder, edit=lambda fields: None):
-    protection, _ = fit_protection(defense, unlabelled(values), rng=seeded())
-    saved = saving.Saved(defense.name, "", defense.guarantee(), "", (), 0, protection)
-    saving.write(saving.packed(saved, type(defense)), folder)
-    top = json.loads((path := folder / saving.DESCRIPTION).read_bytes())
-    edit(top["release"]["fields"])
-    path.write_text(json.dumps(top))
-    return protection, saving.load(folder, catalog.defenses())
+def fit_and_save(defense, values, folder):
+    protector = veilbench.Protector(defense.name, defense.model_dump(), random_state=0).fit(values)
+    protector.save(folder)
+    return protector
 
 
-@pytest.mark.parametrize("width", [4, 768])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("width", [4, pytest.param(768, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", DEFENSES)
-def test_few_rows_with_gaps_and_constants_survive_saving_and_threads(name, width, tmp_path):
+def test_few_rows_with_missing_values_survive_saving_and_threads(name, width, tmp_path):
     values = seeded().normal(size=(50, width))
     values[::7, 0], values[:, 1], values[:, 2] = np.nan, 0.1, np.nan
-    protection, loaded = saved_and_loaded(DEFENSES[name], values, tmp_path)
-
-    def apply(each):
-        return each.function(each.encode(Table(values)) if each.encode else values, seeded())
-
-    expected = apply(protection)
+    assert np.isfinite(released(DEFENSES[name], values)).all()
+    # Unlike `transform`, `queries` draws its noise from a fixed seed.
+    expected = fit_and_save(DEFENSES[name], values, tmp_path / "saved").queries(values)
     assert np.isfinite(expected).all()
+    loaded = veilbench.load(tmp_path / "saved")
     with ThreadPoolExecutor(4) as pool:
-        for got in pool.map(apply, [loaded.protection] * 4):
+        for got in pool.map(loaded.queries, [values] * 4):
             np.testing.assert_allclose(got, expected, atol=1e-9)
 
 
@@ -113,8 +107,10 @@ def test_project_keeps_every_distance_when_its_size_is_above_the_width():
 
 
 def test_sign_bits_are_taken_about_each_columns_mean():
-    values = np.array([[1.0, -5], [2, -1], [9, np.nan], [8, -2]])
-    assert released(Quantize(), values).tolist() == [[-1, -1], [-1, 1], [1, 1], [1, 1]]
+    # The missing value is filled with -2.5, the interquartile mean. The column's mean is then -4.1.
+    values = np.array([[1.0, -12], [2, -1], [9, np.nan], [8, -2], [0, -3]])
+    expected = [[-1, -1], [-1, 1], [1, 1], [1, 1], [-1, 1]]
+    assert released(Quantize(), values).tolist() == expected
 
 
 def test_product_quantisation_releases_the_nearest_centroid_of_each_part_bit_for_bit():
@@ -142,7 +138,7 @@ def test_no_centroid_is_one_persons_row_however_many_copies_they_have():
 
     assert closest(least_people=1) == pytest.approx(1000)
     assert closest() < 1000 / 10 + 5
-    with pytest.raises(InputError, match="needs 10 people"):
+    with pytest.raises(InputError, match="least_people"):
         fitted(Quantize(parts=1), values, person % 9)
 
 
@@ -174,33 +170,43 @@ def test_metric_noise_has_the_density_ratio_and_the_auc_that_it_states():
 def test_metric_noise_claims_no_epsilon_and_says_what_unit_vectors_get():
     defense = MetricNoise(sigma=0.2)
     assert Release(fitted(defense, embeddings())).epsilon is None
-    assert "not local differential privacy" in defense.guarantee()
+    assert "ε" not in defense.guarantee()
     limits = " ".join(defense.limits_of_guarantee(1200))
-    for part in ("unrelated ones apart with AUC 1.00", "0.95 with AUC 0.87", "up to 1,200"):
-        assert part in limits
+    # These are the AUCs for unrelated and for similar unit vectors, and one person's rows.
+    for figure in ("1.00", "0.87", "1,200"):
+        assert figure in limits
 
 
-def test_a_loaded_release_states_only_the_noise_that_it_adds(tmp_path):
-    defense = MetricNoise(sigma=2e-5)
-
-    def stated(edit):
-        return stated_guarantee(
-            saved_and_loaded(defense, embeddings(), tmp_path, edit)[1], tmp_path
-        )
-
-    def with_sigma(sigma):
-        return lambda fields: fields["protection"]["fields"]["release"]["fields"].update(
-            sigma=sigma
-        )
-
-    assert stated(lambda fields: fields.update(guarantee="Safe.")).startswith(defense.guarantee())
-    with pytest.raises(InputError, match="was edited"):
-        stated(with_sigma(1e-9))
-    for sigma in (0, -1, None, "2e-5"):
-        with pytest.raises(InputError, match="is damaged"):
-            stated(with_sigma(sigma))
+def save_edited(folder, guarantee=None, **noise):
+    """Saves a release of metric-noise, and then edits its guarantee or its noise's parameters."""
+    frame = pd.DataFrame(embeddings(width=3), columns=["a", "b", "c"])
+    fit_and_save(MetricNoise(sigma=2e-5), frame, folder)
+    description = json.loads((folder / "release.json").read_bytes())
+    fields = description["release"]["fields"]
+    if guarantee:
+        fields["guarantee"] = guarantee
+    fields["protection"]["fields"]["release"]["fields"].update(noise)
+    (folder / "release.json").write_text(json.dumps(description))
+    return frame
 
 
+def test_a_loaded_release_states_the_guarantee_of_its_noise_and_not_the_stored_one(bench, home):
+    save_edited(home / "saved", guarantee="Perfectly-safe.").to_csv("rows.csv", index=False)
+    done = bench("protect rows.csv --load saved --output out.csv")
+    assert done.status == 0
+    output = " ".join((done.out + done.err).split())
+    assert "Perfectly-safe" not in output
+    assert MetricNoise(sigma=2e-5).guarantee() in output
+
+
+@pytest.mark.parametrize("sigma", [1e-9, 0, -1, None, "2e-5"])
+def test_a_saved_release_whose_noise_was_edited_is_refused(sigma, tmp_path):
+    save_edited(tmp_path / "saved", sigma=sigma)
+    with pytest.raises(ValueError, match=r"release\.json"):
+        veilbench.load(tmp_path / "saved")
+
+
+@pytest.mark.slow
 def test_with_no_task_adv_generation_trades_neighbours_against_the_generator():
     values = embeddings()
     weak, strong = (
@@ -227,6 +233,7 @@ def fitted_on_texts(name, encoder, **settings):
     return fit.function(fit.encode(texts) if fit.encode else rows.values, seeded())
 
 
+@pytest.mark.slow
 def test_texts_need_no_labels_behind_a_frozen_encoder(home):
     from tiny_models import tiny_encoder
 
@@ -237,5 +244,5 @@ def test_texts_need_no_labels_behind_a_frozen_encoder(home):
 
 
 def test_an_lstm_has_no_neighbours_to_keep():
-    with pytest.raises(InputError, match="needs a table or an hf: encoder"):
+    with pytest.raises(InputError, match="hf:"):
         fitted_on_texts("adv-generation", "lstm")

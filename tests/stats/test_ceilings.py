@@ -36,7 +36,8 @@ def test_margins_follow_the_manual():
     alone = ceilings.auc_bound(0 * rows, has, rows)
     assert alone.best == pytest.approx(0.5)
     assert alone.margin(0.05) == pytest.approx(math.sqrt((1 / 200 + 1 / 800) / 2 * math.log(20)))
-    assert ceilings.auc_bound(0 * rows, has, rows // 10).sway == pytest.approx(10 * alone.sway)
+    in_tens = ceilings.auc_bound(0 * rows, has, rows // 10)
+    assert in_tens.margin(0.05) == pytest.approx(10**0.5 * alone.margin(0.05))
     named = ceilings.map_at_5_bound(0 * rows, rows % 10, rows // 4)
     assert named.margin(0.05) == pytest.approx(math.sqrt(math.log(20) / (2 * 250)))
 
@@ -53,7 +54,7 @@ def test_a_class_that_the_rows_lack_is_not_bounded():
     assert ceilings.auc_bound(0 * rows, rows < 0, rows).ceiling(0.05) == 1
 
 
-def test_the_least_difference_parts_two_rows():
+def test_rows_that_differ_in_a_single_bit_are_not_identical():
     values = np.array([[0.0, 1], [-0.0, 1], [0, np.nextafter(1, 2)], [np.nan, 1], [np.nan, 1]])
     assert len(set(ceilings.number_alike(values))) == 4
 

@@ -48,6 +48,7 @@ def test_a_private_range_holds_most_values_and_ignores_an_outlier(mean, spread):
     assert high - low < 12 * spread
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shares", [(0.5, 0.5), (0.97, 0.03), (0.1,) * 10])
 def test_the_p_value_of_a_shuffled_order_is_valid(shares):
     rng = np.random.default_rng(0)
