@@ -1,4 +1,4 @@
-"""An earlier release, checked out beside today's code and run in the same environment."""
+"""Unpacks an earlier release, so that benchmarks can run it in the same environment."""
 
 import io
 import os
@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 def environments(folder: Path) -> dict[str, dict[str, str]]:
-    """By name: the variables under which Python imports that code."""
+    """Returns, for each version, the environment variables under which Python imports it."""
     if not (source := folder.resolve() / RELEASE / "src").exists():
         packed = subprocess.run(
             ["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True
@@ -22,5 +22,5 @@ def environments(folder: Path) -> dict[str, dict[str, str]]:
 
 
 def ufrgs() -> Path:
-    """Column 1 is the secret, and column 11 the task."""
+    """Returns the path of the UFRGS table. Column 1 is the secret, and column 11 the task."""
     return next(Path(os.environ["VEILBENCH_DATA"], "ufrgs").glob("*.csv*"))

@@ -1,4 +1,4 @@
-"""How long a saved release takes over one vector and over a thousand, in wall and CPU time."""
+"""Times a saved release on one vector and on a thousand, in wall and CPU time."""
 
 import tempfile
 import time
@@ -16,7 +16,7 @@ REPEATS = 200
 
 
 def milliseconds(work: Callable[[], object]) -> str:
-    """Medians, since other programs interrupt some calls."""
+    """Times a call. It reports medians, since other programs interrupt some calls."""
     times = []
     for _ in range(REPEATS):
         wall, cpu = time.perf_counter(), time.process_time()

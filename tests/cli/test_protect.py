@@ -1,3 +1,5 @@
+"""`bench protect`, with `--save` and `--load`."""
+
 import json
 import re
 import shutil
@@ -9,11 +11,16 @@ import pandas as pd
 import pytest
 from builders import built_in_defenses, rich_toy
 from fresh_runs import fresh_run
+from made_files import harmless
 from made_tables import people
 from scipy import stats
 
+import veilbench
+from veilbench.core.spec import FileSpec
+from veilbench.io.formats import Source
 from veilbench.release import fitting, output, saving
-from veilbench.release.fitting import fit_protection
+from veilbench.release.loading import apply_saved
+from veilbench.release.protect import protect_file
 from veilbench.runner import catalog
 from veilbench.stats import rng as noise
 
@@ -29,29 +36,58 @@ def rows(home):
     return frame
 
 
+def recorded(bench, line):
+    done = bench(f"{line} --json")
+    assert done.status == 0, done.err
+    return json.loads(done.out)
+
+
+def warnings_of(record, kind):
+    pairs = zip(record["warning_kinds"], record["warnings"], strict=True)
+    return " ".join(text for each, text in pairs if each == kind)
+
+
+def applied(file="rows.csv", folder="release", kept=()):
+    """Does the work of `--load`, whose warnings and guarantee are in no record."""
+    return apply_saved(Source(str(file)), Path(folder), output.Output(Path("more.csv"), kept))
+
+
+@pytest.mark.parametrize(("limit", "passes"), [(0.75, True), (0.2, False)])
+def test_the_whole_job_runs_without_the_command_line(home, limit, passes):
+    people(600).to_csv("rows.csv", index=False)
+    roles = {"secrets": ["gender"], "tasks": ["passed"]}
+    audit = {"attacks": ["linear"], "folds": 1, "fail_above": limit}
+    files = {"file": "rows.csv", "output": "out.csv", "save": "release"}
+    done = protect_file(FileSpec("protect", defense="leace", **roles, **audit, **files))
+    assert done.audits.trial.leakage["gender"].undefended.value > 0.85
+    assert "limited-guarantee" in done.audits.trial.warning_kinds
+    assert (Path("out.csv").exists(), Path("release").exists(), not done.reasons) == (passes,) * 3
+    if passes:
+        np.testing.assert_allclose(applied().released.values, pd.read_csv("out.csv"))
+
+
 def test_the_output_is_the_representation_in_order_with_the_kept_columns(bench, rows):
-    done = bench(f"{FIT} --defense prediction --keep id --save release")
+    assert bench(f"{FIT} --defense prediction --keep id --save release").status == 0
     out = pd.read_csv("out.csv", dtype={"id": str})
     assert (list(out), out.id.tolist()) == (["id", "z1"], rows.id.tolist())
     assert abs(np.corrcoef(out.z1, rows.passed)[0, 1]) > 0.6
-    for part in ("has not seen", "The rows as written", "carry no guarantee", "kept column id"):
-        assert part in " ".join(done.out.split())
     rows[list("dcba")][::-1].to_parquet("new.parquet", index=False)
     assert bench("protect new.parquet --load release --output new.npy").status == 0
     np.testing.assert_allclose(np.load("new.npy")[::-1, 0], out.z1)
 
 
-def test_real_noise_ignores_the_seed_and_is_explained(bench, rows, home):
-    line = f"{FIT} --defense laplace --features a,b --set epsilon=2 --seed 1"
-    said = " ".join(bench(line).out.split())
+def test_real_noise_ignores_the_seed_and_its_limits_are_stated(bench, rows, home):
+    line = f"{FIT} --defense laplace --features a,b --set epsilon=37 --seed 1"
+    record = recorded(bench, line)
     first = pd.read_csv("out.csv")
-    assert "n × ε" in said
-    assert "Estimating the ranges costs" in said
-    (home / "bounds.json").write_text('{"*": [-2, 4]}')
-    assert "Estimating" not in bench(f"{line} --set bounds=bounds.json").out
-    bench(line)
+    assert "37" in warnings_of(record, "limited-guarantee")
+    recorded(bench, line)
     assert list(first) == ["a", "b"]
     assert not np.isclose(first, pd.read_csv("out.csv"), rtol=1e-9).any()
+    # Only estimated ranges need a δ.
+    (home / "bounds.json").write_text('{"*": [-2, 4]}')
+    declared = recorded(bench, f"{line} --set bounds=bounds.json")
+    assert ["δ" in each["defense"]["guarantee"] for each in (record, declared)] == [True, False]
 
 
 def test_real_laplace_noise_comes_from_opendp_at_the_right_scale():
@@ -76,39 +112,41 @@ def test_a_defense_that_remembers_its_rows_is_caught_by_the_second_audit(bench, 
     assert record["leakage"]["gender"]["value"] == 0.5
     assert record["fitted_rows"]["leakage"]["gender"]["value"] == 1
     assert (done.status, (home / "out.csv").exists()) == (1, False)
-    assert "cannot be saved" in bench(f"{FIT} --defense memory:Memory --save release").err
+    done = bench(f"{FIT} --defense memory:Memory --save release")
+    assert (done.status, "memory" in done.err, (home / "release").exists()) == (2, True, False)
 
 
 def test_a_kept_secret_is_warned_of_and_a_formula_is_guarded(bench, rows):
     rows.assign(id="=cmd()").to_csv("rows.csv", index=False)
-    said = " ".join(bench(f"{FIT} --defense leace --keep gender,id").out.split())
-    assert "--keep writes gender as it is" in said
+    record = recorded(bench, f"{FIT} --defense leace --keep gender,id")
+    assert "gender" in warnings_of(record, "disclosed")
+    assert record["fitted_rows"]["leakage"]["gender"]["value"] == 1
     assert set(pd.read_csv("out.csv").id) == {"'=cmd()"}
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"),
+    ("flags", "status", "named"),
     [
-        ("--defense none --output rows.csv", "is an input"),
-        ("--defense none --output link.csv", "is an input"),
-        ("--defense none --output new/../rows.csv", "is an input"),
-        ("--defense none --output here/rows.csv", "is an input"),
-        ("--defense none --output twin.csv", "is an input"),
-        ("--defense none --output new.csv --save ./new.csv", "--save"),
-        ("--defense none --output out.txt", "must end in"),
-        ("--defense none --save rows.csv", "takes a folder"),
-        ("--defense gan --set epochs=1 --set learning_rate=1e30", "diverged"),
-        ("--load release", "takes only"),
+        ("--defense none --output rows.csv", 2, "rows.csv"),
+        ("--defense none --output link.csv", 2, "link.csv"),
+        ("--defense none --output new/../rows.csv", 2, "rows.csv"),
+        ("--defense none --output here/rows.csv", 2, "rows.csv"),
+        ("--defense none --output twin.csv", 2, "twin.csv"),
+        ("--defense none --output new.csv --save ./new.csv", 2, "--save"),
+        ("--defense none --output out.txt", 2, ".csv"),
+        ("--defense none --save rows.csv", 2, "rows.csv"),
+        ("--defense gan --set epochs=1 --set learning_rate=1e30", 1, "diverged"),
+        ("--load release", 2, "--load"),
     ],
 )
-def test_a_refusal_changes_no_file(bench, rows, home, flags, cause):
+def test_a_refusal_changes_no_file(bench, rows, home, flags, status, named):
     (home / "link.csv").symlink_to("rows.csv")
     (home / "here").symlink_to(".")
     (home / "twin.csv").hardlink_to("rows.csv")
     (home / "out.csv").write_text("earlier")
     before = contents(home)
     done = bench(f"{FIT} {flags}")
-    assert (done.status > 0, cause in done.err) == (True, True)
+    assert (done.status, named in done.err) == (status, True)
     assert contents(home) == before
 
 
@@ -129,22 +167,71 @@ def test_sigterm_leaves_no_partial_file(bench, rows, home, monkeypatch):
 
 def test_load_states_epsilon_only_for_what_it_covers(bench, rows, home):
     rows.assign(town=["Oslo", "Voss"] * 150).to_csv("rows.csv", index=False)
-    bench(f"{FIT} --defense laplace --set epsilon=2 --features a,town --save release")
+    bench(f"{FIT} --defense laplace --set epsilon=37 --features a,town --save release")
+    line = "protect rows.csv --load release --output more.csv"
+    assert "ε = 37" in bench(line).err
+    # Its ranges were estimated privately, so the fitted rows need no warning.
+    assert applied().warnings == []
+    with_kept = applied(kept=["gender"])
+    assert with_kept.guarantee.startswith("None")
+    assert ["gender" in each for each in with_kept.warnings] == [True]
 
-    def said(flags=""):
-        return " ".join(
-            bench(f"protect rows.csv --load release --output o.csv {flags}").err.split()
-        )
+    stored = json.loads((home / "release/release.json").read_text())
+    stored["release"]["fields"]["settings"]["json"]["epsilon"] = 0.1
+    (home / "release/release.json").write_text(json.dumps(stored))
+    done = bench(line)
+    assert (done.status, "epsilon" in done.err) == (2, True)
 
-    for part in ("ε = 2 for each row that the defense was not", "very rows", "estimated privately"):
-        assert part in said()
-    assert "Guarantee: None for the file" in said("--keep gender")
-    assert "written unchanged: gender" in said("--keep gender")
-    stored = home / "release/release.json"
-    stored.write_text(
-        re.sub(r"(= |epsilon=)2(\.0)?", r"\g<1>0.1", stored.read_text("utf-8")), "utf-8"
-    )
-    assert "was edited" in said()
+
+def test_load_warns_of_fitted_rows_that_no_guarantee_covers(bench, rows):
+    bench(f"{FIT} --defense leace --features a,b,c,d --save release")
+    people(seed=1).to_csv("new.csv", index=False)
+    assert (len(applied().warnings), len(applied("new.csv").warnings)) == (1, 0)
+
+
+CENTRE = """
+from dataclasses import dataclass
+from veilbench import Defense
+
+@dataclass(frozen=True)
+class Centred:
+    def __call__(self, values, rng):
+        return values - values.mean(axis=0)
+
+class Centre(Defense):
+    name = "centre-bags"
+    per_bag = True
+
+    def fit(self, rows):
+        return Centred()
+"""
+
+
+def test_a_per_bag_release_gets_each_persons_rows_together(bench, home, fresh_catalog):
+    def write(name, seed):
+        table = harmless(100, 4, seed)
+        table.to_csv(name, index=False)
+        return table[[*"abc"]] - table.groupby("id")[[*"abc"]].transform("mean")
+
+    (home / "centring.py").write_text(CENTRE)
+    flags = "--defense centring:Centre --output out.csv"
+    fit = f"protect rows.csv --secret sex --features a,b,c --attack linear --folds 1 {flags}"
+    centred = write("rows.csv", 0)
+    assert bench(f"{fit} --person id --save release").status == 0
+    np.testing.assert_allclose(pd.read_csv("out.csv"), centred, atol=1e-9)
+    centred = write("new.csv", 1)
+    assert bench(f"protect new.csv --load release {flags}").status == 0
+    np.testing.assert_allclose(pd.read_csv("out.csv"), centred, atol=1e-9)
+
+    # Without people, each row would be a bag of its own.
+    centred.to_csv("new.csv", index=False)
+    for line, named in ((fit, "--person"), (f"protect new.csv --load release {flags}", "'id'")):
+        done = bench(line)
+        assert (done.status, named in done.err) == (2, True)
+    with pytest.raises(ValueError, match="--person"):
+        veilbench.Protector("centring:Centre").fit(centred)
+    with pytest.raises(ValueError, match="--person"):
+        veilbench.load("release", "centring:Centre").transform(centred)
 
 
 @pytest.fixture
@@ -156,42 +243,49 @@ def fixed_noise(monkeypatch):
 def test_every_release_saves_and_loads(tmp_path, fixed_noise, name):
     data, cls = rich_toy(300), catalog.defenses()[name]
     data.inputs.values[::9, 0] = np.nan
-    made, _ = fit_protection(cls(**{"epochs": 1} if cls.trains_encoder else {}), data)
+    defense = cls(epochs=1) if cls.trains_encoder else cls()
+    made = fitting.fit_real_release(defense, data)
+    saved = saving.SavedRelease.of(defense, made, data.inputs, features=(), columns=0)
     for _ in range(2):
-        saving.write(saving.packed(saving.Saved(name, "", None, "", (), 0, made), cls), tmp_path)
+        saving.write(saving.packed(saved, cls), tmp_path)
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors"]
-    loaded = saving.load(tmp_path, catalog.defenses()).protection
-    np.testing.assert_allclose(loaded(data.inputs).values, made(data.inputs).values, atol=1e-6)
+    loaded = saving.load(tmp_path, catalog.defenses())
+    assert cls(**loaded.settings) == defense
+    before, after = (fitting.released_values(each, data.inputs) for each in (made, loaded.release))
+    np.testing.assert_allclose(after, before, atol=1e-6)
 
 
 @pytest.mark.parametrize(
     "saved", sorted(FIXTURES.parent.glob("release-*/*/")), ids=lambda e: "/".join(e.parts[-2:])
 )
 def test_each_format_gives_what_it_gave(bench, fixed_noise, saved):
-    done = bench(f"protect {saved.parent}/rows.csv --load {saved} --output out.csv")
+    done = bench(f"protect {saved.parent}/rows.csv --load {saved} --output out.csv --json")
     # A proof of format 2 cannot recognise rounded rows, so it vouches for no file.
     has_proof = '"part": "proof"' in (saved / "release.json").read_text("utf-8")
     is_proved = has_proof and saved.parent.name != "release-format-2"
-    assert (done.status, "ceilings hold" in done.err) == (0, is_proved)
-    assert ("at most 0." in done.err) == has_proof
+    assert (done.status, bool(done.out)) == (0, has_proof)
+    if has_proof:
+        record = json.loads(done.out)
+        assert record["file_is_proved"] == is_proved
+        assert all(each["ceiling"] < 1 for each in record["leakage"].values())
     expected = pd.read_csv(saved / "expected.csv")
     pd.testing.assert_frame_equal(pd.read_csv("out.csv"), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
-    ("file", "old", "new", "cause"),
+    ("file", "old", "new", "named"),
     [
-        ("release.json", b'"format": 1', b'"format": 99', "upgrade Veilbench"),
-        ("release.json", b'"projection"', b'"os.system"', "is damaged"),
-        ("release.json", b'"column": "a"', b'"column": "e"', "Unknown column"),
-        ("*.safetensors", b"F64", b"F32", "its hash"),
+        ("release.json", b'"format": 1', b'"format": 99', "99"),
+        ("release.json", b'"projection"', b'"os.system"', "os.system"),
+        ("release.json", b'"column": "a"', b'"column": "e"', "'e'"),
+        ("*.safetensors", b"F64", b"F32", ".safetensors"),
     ],
 )
-def test_a_release_that_cannot_be_used_is_named(bench, home, file, old, new, cause):
+def test_a_release_that_cannot_be_used_is_named(bench, home, file, old, new, named):
     (path,) = shutil.copytree(FIXTURES / "inlp", home / "release").glob(file)
     path.write_bytes(path.read_bytes().replace(old, new))
     done = bench(f"protect {FIXTURES}/rows.csv --load release --output out.csv")
-    assert (done.status, cause in done.err) == (2, True)
+    assert (done.status, named in done.err) == (2, True)
 
 
 def test_a_kept_task_is_attacked_too(bench, rows):
@@ -213,7 +307,7 @@ def test_an_epsilon_that_is_no_number_is_named(bench, home):
     stored = shutil.copytree(FIXTURES / "laplace", home / "release") / "release.json"
     stored.write_text(re.sub(r'"epsilon": [\d.]+', '"epsilon": "a"', stored.read_text()))
     done = bench(f"protect {FIXTURES}/rows.csv --load release --output out.csv")
-    assert (done.status, "is damaged" in done.err) == (2, True)
+    assert (done.status, "epsilon" in done.err) == (2, True)
 
 
 def test_a_kept_column_in_a_guessed_code_page_is_warned_of(bench, rows):

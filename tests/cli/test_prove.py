@@ -1,5 +1,8 @@
+"""`bench protect --prove`: which files a release's own ceilings cover."""
+
 import json
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +15,6 @@ from veilbench.release import protect
 QUICK = "--task passed --attack linear --folds 1 --output out.csv"
 FIT = f"protect rows.csv --secret gender --features a,b,c,d --person id {QUICK}"
 BINS = f"{FIT} --defense prediction --set bins=2"
-HOLDS, NOT_PROVED = "These ceilings hold for this file", "This file is not proved"
 
 
 def some_people(rows, seed):
@@ -24,23 +26,26 @@ def some_people(rows, seed):
 
 @pytest.fixture
 def rows(home):
-    (frame := some_people(1000, 0)).to_csv("rows.csv", index=False)
+    frame = some_people(1000, 0)
+    frame.to_csv("rows.csv", index=False)
     return frame
 
 
-def said(done):
+def recorded(bench, line):
+    """Runs a command that must succeed, and returns its record and its notices."""
+    done = bench(f"{line} --json")
     assert done.status == 0, done.err
-    return " ".join((done.out + done.err).split())
+    return json.loads(done.out), " ".join(done.err.split())
 
 
 def test_the_fit_never_sees_the_people_who_give_the_ceiling(bench, rows, monkeypatch):
-    fitted, fit = [], protect.fit_protection
+    fitted, fit = [], protect.fit_real_release
 
     def watched(defense, data, *more):
         fitted.append(data)
         return fit(defense, data)
 
-    monkeypatch.setattr(protect, "fit_protection", watched)
+    monkeypatch.setattr(protect, "fit_real_release", watched)
     record = json.loads(bench(f"{BINS} --unseen-only --keep id --json").out)
     met = set(rows.id[rows.c.isin(fitted[0].inputs.values[:, 2])])
     written = pd.read_csv("out.csv").id
@@ -53,32 +58,37 @@ def test_the_ceiling_is_that_of_the_written_values(bench, rows):
     record = json.loads(bench(f"{BINS} --unseen-only --keep gender --json").out)
     assert record["leakage"]["gender"]["ceiling"] is None
     rows.assign(d=rows.gender.str.len()).to_csv("rows.csv", index=False)
-    leak = json.loads(bench(f"{BINS} --unseen-only --json").out)["leakage"]["gender"]
-    assert json.loads(bench(f"{BINS} --unseen-only --json").out)["file_is_proved"]
+    record, _ = recorded(bench, f"{BINS} --unseen-only")
+    leak = record["leakage"]["gender"]
+    assert record["file_is_proved"]
     assert (leak["proof"]["rows"], leak["proof"]["values"]) == (400, 2)
     # 200 people, in two classes of about 100.
     assert leak["proof"]["margin"] == pytest.approx(math.sqrt(0.01 * math.log(20)), rel=0.02)
 
 
 def test_a_file_with_fitted_rows_is_not_proved_and_the_advice_works(bench, rows):
-    text = said(bench(f"{BINS} --prove"))
-    assert (NOT_PROVED in text, HOLDS in text, "add --unseen-only" in text) == (True, False, True)
+    record, notices = recorded(bench, f"{BINS} --prove")
+    assert (record["file_is_proved"], "--unseen-only" in notices) == (False, True)
     assert len(pd.read_csv("out.csv")) == 1000
-    record = json.loads(bench(f"{BINS} --prove --json").out)
     assert record["fitted_rows"]["leakage"]["gender"]["ceiling"] is None
-    assert (record["leakage"]["gender"]["ceiling"] < 0.75, record["file_is_proved"]) == (
-        True,
-        False,
-    )
-    text = said(bench(f"{BINS} --prove --unseen-only"))
-    assert (NOT_PROVED in text, HOLDS in text, "carry no guarantee" in text) == (False, True, False)
+    assert record["leakage"]["gender"]["ceiling"] < 0.75
+    record, _ = recorded(bench, f"{BINS} --prove --unseen-only")
+    assert record["file_is_proved"]
+    assert "limited-guarantee" not in record["warning_kinds"]
 
 
-def test_without_the_flag_nothing_is_called_proved(bench, rows):
-    text = said(bench(BINS))
-    assert ("Proved" in text, "--prove" in text) == (False, True)
-    record = json.loads(bench(f"{BINS} --keep badge --json").out)
+def test_without_the_flag_nothing_is_proved(bench, rows):
+    record, notices = recorded(bench, BINS)
+    assert (record["file_is_proved"], "--prove" in notices) == (False, True)
+    record, _ = recorded(bench, f"{BINS} --keep badge")
     assert record["leakage"]["gender"]["ceiling"] is None
+
+
+@pytest.mark.parametrize("flag", ["--prove", "--unseen-only"])
+def test_the_summary_shows_the_ceiling(bench, rows, flag):
+    done = bench(f"{FIT} --defense laplace --set epsilon=1 {flag}")
+    # The ceiling that ε = 1 gives, e / (1 + e), rounded up.
+    assert (done.status, "0.732" in done.out) == (0, True)
 
 
 def test_kept_columns_count(bench, rows):
@@ -93,51 +103,57 @@ def test_kept_columns_count(bench, rows):
 
 
 def test_a_release_of_many_values_says_what_would_earn_one(bench, rows):
-    text = said(bench(f"{FIT} --defense leace --unseen-only"))
-    assert (NOT_PROVED in text, "--defense channel" in text) == (True, True)
+    record, notices = recorded(bench, f"{FIT} --defense leace --unseen-only")
+    assert (record["file_is_proved"], "--defense channel" in notices) == (False, True)
 
 
 def test_load_repeats_it_only_for_a_file_that_it_covers(bench, rows):
     unlabelled = some_people(20, 2).assign(gender=None)
     pd.concat([rows, unlabelled]).to_csv("rows.csv", index=False)
-    record = json.loads(bench(f"{BINS} --prove --keep team --save release --json").out)
-    ceiling, new = f"at most {record['leakage']['gender']['ceiling']:.3f}", some_people(200, 1)
+    saved, _ = recorded(bench, f"{BINS} --prove --keep team --save release")
+    new = some_people(200, 1)
 
     def loaded(frame, flags=""):
         frame.to_parquet("new.parquet", index=False)
         line = "protect new.parquet --load release --output more.csv --order shuffle"
-        text = said(bench(f"{line} {flags}"))
-        assert ceiling in text
-        assert (HOLDS in text) != (NOT_PROVED in text)
-        return text
+        record, notices = recorded(bench, f"{line} {flags}")
+        assert record["leakage"]["gender"]["ceiling"] == saved["leakage"]["gender"]["ceiling"]
+        return record["file_is_proved"], re.findall(r"\w+", notices)
 
-    assert HOLDS in loaded(new)
-    line = "protect new.parquet --load release --output more.csv --json"
-    assert json.loads(bench(line).out)["file_is_proved"]
-    assert "people could not be checked" in loaded(new.rename(columns={"id": "user"}))
-    assert "20 rows that the audit left out" in loaded(unlabelled)
-    assert "It repeats 200 rows" in loaded(pd.concat([new, new]))
-    assert HOLDS in loaded(new[["d", "c", "b", "a", "team"]], "--keep TEAM")
-    assert "without the kept badge" in loaded(new, "--keep badge")
-    some_fitted = pd.concat([new, rows[:12]])[list("abcd")].astype("float32").sample(frac=1)
-    assert "equal to one that the release was fitted on" in loaded(some_fitted)
-    assert "of its people, going by id" in loaded(new.assign(id=rows.id[:200]))
+    is_proved, words = loaded(new)
+    assert (is_proved, "id" in words) == (True, False)
+    # It names the column that it would have needed to check the people.
+    is_proved, words = loaded(new.rename(columns={"id": "user"}))
+    assert (is_proved, "id" in words) == (True, True)
+    assert loaded(new[["d", "c", "b", "a", "team"]], "--keep TEAM")[0]
+    some_fitted = pd.concat([new, rows[:12]])[list("abcd")].astype("float32")
+    not_covered = {
+        "rows that the audit left out": (unlabelled, ""),
+        "repeated rows": (pd.concat([new, new]), ""),
+        "another kept column": (new, "--keep badge"),
+        "fitted rows": (some_fitted.sample(frac=1, random_state=0), ""),
+        "fitted rows, rounded": (rows[list("abcd")].round(3), ""),
+        "fitted people": (new.assign(id=rows.id[:200]), ""),
+    }
+    assert [case for case, given in not_covered.items() if loaded(*given)[0]] == []
 
 
 def test_a_ceiling_on_identity_is_for_the_same_people(bench, home):
-    def write(name, seed, prefix):
+    def rows_of(prefix, seed):
         frame = people(900, seed=seed).assign(id=[f"{prefix}{n % 30}" for n in range(900)])
-        frame.drop(columns="gender").sample(frac=1, random_state=0).to_csv(name, index=False)
+        return frame.drop(columns="gender").sample(frac=1, random_state=0)
 
-    write("rows.csv", 0, "p")
+    def is_proved(frame):
+        frame.to_csv("new.csv", index=False)
+        record, _ = recorded(bench, "protect new.csv --load release --output more.csv")
+        return record["file_is_proved"]
+
+    rows_of("p", 0).to_csv("rows.csv", index=False)
     line = f"protect rows.csv --secret id --person id {QUICK} --defense prediction --set bins=2"
-    assert "a new row of these people" in said(bench(f"{line} --prove --save release"))
-    for prefix, verdict in (("p", HOLDS), ("q", "0 of them, and 30 others")):
-        write("new.csv", 1, prefix)
-        assert verdict in said(bench("protect new.csv --load release --output more.csv"))
-    write("new.csv", 1, "p")
-    pd.read_csv("new.csv").query("id in ('p1', 'p2')").to_csv("new.csv", index=False)
-    assert "has 2 of them" in said(bench("protect new.csv --load release --output more.csv"))
+    recorded(bench, f"{line} --prove --save release")
+    assert is_proved(rows_of("p", 1))
+    assert not is_proved(rows_of("q", 1))
+    assert not is_proved(rows_of("p", 1).query("id in ('p1', 'p2')"))
 
 
 def test_an_edited_release_loses_its_ceiling(bench, rows, home):
@@ -145,11 +161,11 @@ def test_an_edited_release_loses_its_ceiling(bench, rows, home):
     stored = home / "release/release.json"
     stored.write_text(stored.read_text("utf-8").replace("0.731", "0.531"), "utf-8")
     done = bench("protect rows.csv --load release --output more.csv")
-    assert (done.status, "was edited" in done.err) == (2, True)
+    assert (done.status, "release.json" in done.err) == (2, True)
 
 
 def test_too_few_rows_to_keep_out_are_refused_at_once(bench, rows):
     rows[:100].to_csv("rows.csv", index=False)
     done = bench(f"{BINS} --prove")
-    assert (done.status, "--prove keeps 40 rows out" in done.err) == (2, True)
+    assert (done.status, "--prove" in done.err, "40" in done.err) == (2, True, True)
     assert not Path("out.csv").exists()

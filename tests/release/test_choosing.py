@@ -1,4 +1,4 @@
-"""--defense auto, on a short list of defenses."""
+"""`bench protect --defense auto`, on a short list of defenses."""
 
 import dataclasses
 import json
@@ -8,9 +8,10 @@ import pytest
 from builders import toy
 from made_tables import people, students
 
-from veilbench.release import auto as choosing
-from veilbench.release.audit import Audit
-from veilbench.report.limits import Limits
+from veilbench.core.parallel import cores_limited
+from veilbench.core.spec import FileSpec
+from veilbench.release import auto
+from veilbench.release.audit import Auditor
 
 AUTO = (
     "protect rows.csv --secret gender --task passed --attack linear --defense auto --output o.csv"
@@ -19,12 +20,17 @@ AUTO = (
 
 @pytest.fixture
 def among(monkeypatch):
-    monkeypatch.setattr(choosing, "cores", lambda: 1)
+    """Limits the candidates to `none` and the given defenses, each at one setting."""
 
     def only(**grids):
-        monkeypatch.setattr(choosing, "candidates", lambda data: [("none", {}), *grids.items()])
+        monkeypatch.setattr(auto, "candidates", lambda data: [("none", {}), *grids.items()])
 
-    return only
+    with cores_limited(1):
+        yield only
+
+
+def tried(done):
+    return {each["defense"]: each for each in json.loads(done.out)["tried"]}
 
 
 def test_it_picks_the_most_useful_within_the_limit_and_shows_the_rest(bench, among):
@@ -32,31 +38,29 @@ def test_it_picks_the_most_useful_within_the_limit_and_shows_the_rest(bench, amo
     among(laplace={"epsilon": 2}, inlp={"rounds": 1})
     done = bench(f"{AUTO} --fail-above 0.7 --folds 2")
     assert (done.status, Path("o.csv").exists()) == (0, True)
-    assert "Chose inlp rounds=1 of 3 settings" in done.out
-    assert "laplace epsilon=2" in done.out
+    assert 0 <= done.out.find("inlp rounds=1") < done.out.find("laplace epsilon=2")
 
 
 def test_a_proved_one_wins_if_it_is_about_as_good(bench, among, monkeypatch):
     people(3000).to_csv("rows.csv", index=False)
     among(prediction={"bins": 4}, inlp={"rounds": 1})
-    chosen = []
-    for slack in (0, 0.2):
-        monkeypatch.setattr(choosing, "ABOUT_AS_GOOD", slack)
+    for cost, expected in ((0, "inlp"), (0.2, "prediction")):
+        monkeypatch.setattr(auto, "MAX_COST_OF_PROOF", cost)
         done = bench(f"{AUTO} --fail-above 0.7 --folds 1 --json")
-        chosen.append(json.loads(done.out)["defense"]["name"])
-    assert chosen == ["inlp", "prediction"]
+        assert json.loads(done.out)["defense"]["name"] == expected
+        assert [name for name, each in tried(done).items() if each["chosen"]] == [expected]
 
 
-def test_if_none_passes_it_writes_nothing_and_says_how_near_it_came(bench, among):
+def test_if_none_passes_it_writes_nothing_and_lists_the_nearest_first(bench, among):
     frame = people(600)
     frame.assign(passed=frame.gender == "Weiblich").to_csv("rows.csv", index=False)
-    # A tree that cannot split releases a constant, which no luck makes useful.
+    # A tree that cannot split releases a constant, which is never useful.
     among(prediction={"bins": 2}, fare={"gamma": 0.99})
-    done = bench(f"{AUTO} --fail-above 0.6 --report page.html")
-    assert (done.status, Path("o.csv").exists()) == (1, False)
-    assert "The nearest is prediction bins=2" in done.err
-    assert "Those within it keep no clear utility" in done.err
-    assert "<strong>Fail.</strong>" in Path("page.html").read_text("utf-8")
+    done = bench(f"{AUTO} --fail-above 0.6 --report page.html --json")
+    assert (done.status, Path("o.csv").exists(), Path("page.html").exists()) == (1, False, True)
+    assert json.loads(done.out)["verdict"]["result"] == "fail"
+    assert next(iter(tried(done))) == "prediction"
+    assert (tried(done)["fare"]["within"], tried(done)["fare"]["useful"]) == (True, False)
 
 
 def test_a_limit_on_unique_people_rules_out_a_release_that_links(bench, among):
@@ -65,28 +69,37 @@ def test_a_limit_on_unique_people_rules_out_a_release_that_links(bench, among):
     flags = "--person id --known region,age,score --fail-above unique=0.01 --folds 1 --json"
     done = bench(f"{AUTO} {flags}")
     assert (done.status, json.loads(done.out)["defense"]["name"]) == (0, "mondrian")
+    # No defense changes a kept column, so none is tried.
     done = bench(f"{AUTO} {flags} --keep score")
-    assert (done.status, "No defense changes the kept columns" in done.err) == (1, True)
+    record = json.loads(done.out)
+    failed = {each["kind"] for each in record["verdict"]["findings"] if each["result"] == "fail"}
+    assert (done.status, failed, record.get("tried", [])) == (1, {"unique", "choice"}, [])
 
 
-def test_no_score_of_a_test_row_has_a_say(among, monkeypatch):
+def with_perfect_test_scores(record):
+    def perfect(scores):
+        ends = dict.fromkeys(("value", "low", "high"), 0.999)
+        return {name: score.model_copy(update=ends) for name, score in scores.items()}
+
+    changes = {"leakage": perfect(record.leakage), "utility": perfect(record.utility)}
+    return record.model_copy(update=changes)
+
+
+def test_the_choice_reads_no_score_of_a_test_row(among, monkeypatch):
     among(laplace={"epsilon": 2}, inlp={"rounds": 1})
-    audit, data, records = Audit(["linear"], 1, fail_above=Limits(0.7)), toy(800), choosing._records
-    honest = choosing.choose(data, audit, None, lambda title: lambda share: None).tried
-
-    def spoiled(*given):
-        found = records(*given)
-        for score in (e for r in found for e in (r.leakage | r.utility).values()):
-            score.value = score.low = score.high = 0.999
-        return found
-
-    monkeypatch.setattr(choosing, "_records", spoiled)
-    assert choosing.choose(data, audit, None, lambda title: lambda share: None).tried == honest
+    auditor, data = Auditor(FileSpec(attacks=["linear"], folds=1, fail_above=0.7)), toy(800)
+    honest, evaluate = auto.choose(data, auditor, None), auto._evaluate_candidates
+    monkeypatch.setattr(
+        auto,
+        "_evaluate_candidates",
+        lambda *given: [with_perfect_test_scores(each) for each in evaluate(*given)],
+    )
+    assert auto.choose(data, auditor, None).tried == honest.tried
 
 
 def test_every_candidate_is_a_valid_setting_of_a_defense_that_fits():
-    data = toy(2000)
-    for own in (data, dataclasses.replace(data, tasks=()), dataclasses.replace(data, secrets=())):
-        names = {Audit().request(n, settings=s).defense for n, s in choosing.candidates(own)}
-        assert ("channel" in names, "leace" in names) == (own is data, bool(own.secrets))
+    full, auditor = toy(2000), Auditor(FileSpec())
+    for data in (full, dataclasses.replace(full, tasks=()), dataclasses.replace(full, secrets=())):
+        names = {auditor.run_of(*each).defense.name for each in auto.candidates(data)}
+        assert ("channel" in names, "leace" in names) == (data is full, bool(data.secrets))
         assert {"none", "mondrian", "laplace"} <= names

@@ -1,4 +1,4 @@
-"""What goes out, and that what comes back is scored like a plug-in's release."""
+"""What `bench export` writes, and that external vectors are scored like a plug-in's release."""
 
 import dataclasses
 import json
@@ -26,22 +26,21 @@ from veilbench.core.dataset import Context, Dataset
 from veilbench.core.inputs import Table
 from veilbench.core.retrieval import Neighbours, Search
 from veilbench.core.secrets import Attribute, Identity
+from veilbench.core.spec import RunSpec, ScoreSpec
 from veilbench.core.splits import make_splits
 from veilbench.core.target import Task
 from veilbench.datasets.loader import Loader, LoadOptions
 from veilbench.release.export import write_export
-from veilbench.release.external import Submission
-from veilbench.report.verdict import verdict
+from veilbench.release.external import runs_of_export
 from veilbench.runner import catalog
 from veilbench.runner.evaluate import evaluate_now, evaluate_one
-from veilbench.runner.resolve import Request
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/export-format-1"
 
 
 @pytest.fixture
 def exported(home, monkeypatch):
-    """Exports a dataset to `out`. Gives a function that scores what is there, and `none` too."""
+    """Exports a dataset to `out`, and returns a function that scores the vectors saved there."""
 
     def export(dataset, folds=1, **settings):
         class Made(Loader):
@@ -52,17 +51,16 @@ def exported(home, monkeypatch):
                 return dataset
 
         monkeypatch.setattr(catalog, "datasets", lambda: {"made": Made})
-        write_export(Request("none", ["linear"], "made", None, settings, folds), home / "out")
+        write_export(RunSpec("none", ["linear"], "made", None, settings, folds), home / "out")
 
         def scored(attack="linear", beside_none=False):
-            cells, data = Submission(Path("out"), "mine", [attack]).cells(LoadOptions())
-            cells = [dataclasses.replace(e, utility_models=cell().utility_models) for e in cells]
-            records = list(evaluate_now(cells, data))
+            runs, data = runs_of_export(ScoreSpec("out", "mine", [attack]), LoadOptions())
+            quick = cell().utility_models
+            runs = [dataclasses.replace(each, utility_models=quick) for each in runs]
+            records = list(evaluate_now(runs, data))
             assert [each.error for each in records] == [None] * len(records)
             if beside_none:
-                return records[0], evaluate_one(
-                    dataclasses.replace(cells[0], defense=cell().defense), data
-                )
+                return records[0], evaluate_one(dataclasses.replace(runs[0], lookup=None), data)
             return records[0] if len(records) == 1 else records
 
         return scored
@@ -140,6 +138,7 @@ def test_texts_and_events_go_out_beside_their_vectors(exported, home):
     exported(data := some_clicks(), **LSTM)
     first = pd.read_parquet("out/fold-1/fit.parquet").iloc[0]
     steps = data.inputs.steps.take(make_splits(data, 0)[0].defense[:1])
+    assert all(f"`{name}`" in Path("out/README.md").read_text() for name in ("actions", "values"))
     assert list(first["actions"]) == [data.inputs.actions[each] for each in steps.tokens]
     np.testing.assert_array_equal(np.stack(first["values"]), steps.values)
 
@@ -177,7 +176,6 @@ def test_a_release_of_few_values_gets_no_ceiling_and_wider_intervals(exported):
         "made-outside",
     )
     assert (record.defense.made_outside, record.defense.depends_on_luck) == (True, True)
-    assert "With mine (outside)" in verdict(record)
 
 
 def test_attackers_learn_from_each_draw_and_never_replay_the_scored_one(exported, monkeypatch):
@@ -201,16 +199,15 @@ def test_noise_with_too_few_draws_is_flagged(exported, method):
     data = toy(400)
     scored = exported(dataclasses.replace(data, inputs=Table(data.inputs.values.round())))
     send_back("out", method)
-    assert "too few draws" in verdict(scored())
+    assert "weak-protocol" in scored().warning_kinds
 
 
 def test_one_fold_out_of_order_is_named(exported):
     scored = exported(toy(400), folds=3)
     send_back("out")
     np.save("out/fold-2/released.npy", np.load("out/fold-2/released.npy")[::-1])
-    record = scored()
-    assert "shows in fold-2/released.npy. Unless" in record.warnings[0]
-    assert "may be out of order" in verdict(record)
+    warning = dict(scored().coded_warnings)["unsure-match"]
+    assert [f"fold-{number}" in warning for number in (1, 2, 3)] == [False, True, False]
 
 
 def test_labels_from_other_folds_are_flagged(exported):
@@ -218,7 +215,7 @@ def test_labels_from_other_folds_are_flagged(exported):
     every = pd.concat(pd.read_parquet(path) for path in Path("out").glob("*/fit.parquet"))
     label = dict(zip(every["a"], every["task"], strict=True))
     send_back("out", lambda inputs, fit: np.array([label[each] for each in inputs[:, 0]]))
-    assert "labels have probably leaked into mine" in verdict(scored())
+    assert "leaked-labels" in scored().warning_kinds
 
 
 def test_each_file_is_a_setting(exported):

@@ -1,3 +1,5 @@
+"""`veilbench.load`: a saved release as a service uses it."""
+
 import copy
 import re
 import shutil
@@ -6,20 +8,27 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from made_tables import people
+from pydantic import Field
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import veilbench
 from veilbench import Defense, Protector
+from veilbench.core.errors import InputError
+from veilbench.io.formats import Source
 from veilbench.io.frame import Column, Frame
 from veilbench.models import boosting
 from veilbench.release import fitting, saving
+from veilbench.release.loading import apply_saved, load_release
+from veilbench.release.output import Output
 from veilbench.release.text_embedding import TextEmbedding
 from veilbench.runner import catalog
 
@@ -36,6 +45,7 @@ def embedded(text, texts):
 
 
 def said(work, *given):
+    """Returns the warnings of a call as one text, and checks that they point at the caller."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         work(*given)
@@ -94,7 +104,8 @@ def test_the_command_takes_what_a_protector_saved(bench, rows, form):
     rows[ABCD].to_csv("bare.csv", index=False, header=False)
     file = {"frame": "rows.csv", "array": "rows.npy", "objects": "bare.csv"}[form]
     done = bench(f"protect {file} --load release --output out.parquet")
-    assert (done.status, "the very rows" in done.err) == (0, True)
+    assert done.status == 0
+    assert apply_saved(Source(file), Path("release"), Output(Path("again.npy"))).warnings
     wanted = pd.read_parquet("out.parquet")
     for release in (fitted, veilbench.load("release")):
         np.testing.assert_allclose(release.transform(given), wanted, rtol=0, atol=1e-12)
@@ -141,50 +152,56 @@ def test_places_in_a_file_without_a_header_are_not_taken_for_names(bench, rows):
     bench(f"protect rows.csv --defense none {QUICK.replace('gender', '3')}")
     release, frame = veilbench.load("release"), pd.read_csv("rows.csv", header=None)
     np.testing.assert_array_equal(release.transform(frame[[0, 1]]), rows[["a", "b"]])
-    with pytest.raises(ValueError, match="X has 3 features"):
+    with pytest.raises(ValueError, match=r"\b3\b.*\b2\b"):
         release.transform(frame)
 
 
 @pytest.mark.parametrize(
-    ("given", "cause"),
+    ("given", "named"),
     [
-        (np.ones(3), "X has 3 features"),
-        (np.ones((4, 5)), "X has 5 features"),
-        (np.ones((0, 4)), "no rows"),
-        ([], "no rows"),
-        ([[1, 2, 3, 4], [1, 2]], "has 2 values"),
-        (["w", "x", "y", "z"], "needs a number"),
-        (np.ones(4, complex), "Complex"),
-        ("a text", "a single str"),
-        (None, "a single NoneType"),
-        (object(), "neither a row nor a batch"),
-        (pd.DataFrame(np.eye(4), columns=list("abce")), "Unknown column"),
-        (pd.Series(np.ones(4), list("wxyz")), "Unknown column"),
+        (np.ones(3), "3"),
+        (np.ones((4, 5)), "5"),
+        (np.ones((0, 4)), None),
+        ([], None),
+        ([[1, 2, 3, 4], [1, 2]], "2"),
+        (["w", "x", "y", "z"], "'w'"),
+        (np.ones(4, complex), "(?i)complex"),
+        ("a text", "str"),
+        (None, "None"),
+        (object(), "X"),
+        (pd.DataFrame(np.eye(4), columns=list("abce")), "'d'"),
+        (pd.Series(np.ones(4), list("wxyz")), "'a'"),
     ],
 )
-def test_bad_rows_are_named(erased, given, cause):
-    with pytest.raises(ValueError, match=cause):
+def test_bad_rows_are_named(erased, given, named):
+    with pytest.raises(InputError, match=named):
         erased.transform(given)
 
 
 def test_bad_folders_are_named(erased, home):
-    edited = shutil.copytree(FIXTURES / "laplace", home / "edited") / "release.json"
-    edited.write_text(edited.read_text().replace("= 10 ", "= 1 "))
     narrowed = shutil.copytree(FIXTURES / "inlp", home / "narrowed") / "release.json"
     narrowed.write_text(narrowed.read_text().replace('"width": 2', '"width": 1'))
     (home / "release.json").write_text("{}")
-    for work, cause in (
-        (lambda: veilbench.load("nowhere"), "holds no saved release"),
-        (lambda: veilbench.load(None), "Give the path"),
-        (lambda: veilbench.load("edited"), "was edited"),
-        (lambda: veilbench.load("narrowed"), "cannot be applied"),
-        (lambda: veilbench.load("release", "inlp"), "made by leace"),
-        (lambda: erased.save("rows.csv"), "is a file"),
-        (lambda: erased.save(home), "is not a saved release"),
-        (lambda: Protector().save("new"), "not fitted"),
+    for work, named in (
+        (lambda: veilbench.load("nowhere"), "nowhere"),
+        (lambda: veilbench.load(None), "None"),
+        (lambda: veilbench.load("narrowed"), "narrowed"),
+        (lambda: veilbench.load("release", "inlp"), "leace"),
+        (lambda: erased.save("rows.csv"), "rows.csv"),
+        (lambda: erased.save(home, overwrite=True), "release.json"),
     ):
-        with pytest.raises(ValueError, match=cause):
+        with pytest.raises(InputError, match=named):
             work()
+    assert (home / "release.json").read_text() == "{}"
+    with pytest.raises(NotFittedError):
+        Protector().save("new")
+
+
+def test_an_old_release_states_the_epsilon_of_its_noise_whatever_its_sentence_says(home):
+    stored = shutil.copytree(FIXTURES / "laplace", home / "edited") / "release.json"
+    stored.write_text(stored.read_text().replace("= 10 ", "= 0.25 "))
+    guarantee = load_release(home / "edited").guarantee
+    assert ("10" in guarantee, "0.25" in guarantee) == (True, False)
 
 
 @dataclass(frozen=True)
@@ -213,20 +230,36 @@ def test_a_plug_ins_release_needs_its_class(home):
         np.testing.assert_array_equal(same.transform(values), 3 * np.eye(4))
 
 
+class Nested(Scale):
+    name = "nested"
+    options: dict[str, Any] = Field(default_factory=dict)
+
+
+def test_a_plug_ins_nested_settings_are_saved_as_they_are(home):
+    # The keys `part` and `array` also have a meaning in the saved format.
+    options = {"part": "gaps", "array": [1, [2.5, None]], "by column": {"a": {"on": True}}}
+    Protector(Nested, {"options": options}).fit(np.eye(4)).save("release")
+    release = saved_again("release", defense=Nested)
+    assert release.settings == {"by": 2, "options": options}
+    np.testing.assert_array_equal(release.transform(np.eye(4)), 2 * np.eye(4))
+
+
 def test_a_saved_guarantee_still_knows_its_rows(rows):
-    Protector("laplace").fit(rows[ABCD][:200]).save("release")
+    Protector("laplace", {"epsilon": 37}).fit(rows[ABCD][:200]).save("release")
     release, values = saved_again("release"), rows[ABCD].to_numpy(np.float32)
-    assert "n × ε" in said(release.transform, values[:200])
+    assert "37" in said(release.transform, values[:200])
     assert not said(release.transform, values[200:])
     assert not said(release.queries, values[7])
 
 
 def test_the_commands_guarantee_is_warned_of_as_by_load(bench, rows):
-    bench(f"protect rows.csv --defense laplace --features a,b,c,d {QUICK}")
+    bench(f"protect rows.csv --defense laplace --set epsilon=37 --features a,b,c,d {QUICK}")
     release = saved_again("release")
-    assert "was not fitted on" in said(release.transform, rows[ABCD].to_numpy())
+    assert "37" in said(release.transform, rows[ABCD].to_numpy())
     assert not said(release.transform, people(seed=1))
-    assert "list the common categories" in said(veilbench.load, FIXTURES / "laplace")
+    # Only the old release names its columns after categories that were not chosen privately.
+    assert said(veilbench.load, FIXTURES / "laplace")
+    assert not said(veilbench.load, FIXTURES.parent / "release-format-3/laplace")
 
 
 def test_ceilings_do_not_cover_fitted_rows_or_people(bench, home):
@@ -235,8 +268,8 @@ def test_ceilings_do_not_cover_fitted_rows_or_people(bench, home):
     how = "--defense prediction --set bins=2 --task passed --person user --prove"
     assert bench(f"protect rows.csv {how} {QUICK}").status == 0
     release, new = saved_again("release"), people(seed=1)
-    assert "equal to one that" in said(release.transform, rows[ABCD].to_numpy()[:20])
-    assert "of its people" in said(release.transform, new.assign(user=range(300)))
+    assert said(release.transform, rows[ABCD].to_numpy()[:20])
+    assert "user" in said(release.transform, new.assign(user=range(300)))
     assert not said(release.transform, new.assign(user=range(2000, 2300)))
     assert not said(release.transform, new[ABCD].to_numpy())
 

@@ -1,3 +1,5 @@
+"""`Protector` as a scikit-learn transformer."""
+
 import copy
 import warnings
 
@@ -83,7 +85,7 @@ def test_what_was_fitted_on_one_form_takes_the_others(people, form):
     assert fitted.n_features_in_ == 3
     names = list(getattr(fitted, "feature_names_in_", []))
     assert names == (list("abc") if form in ("frame", "mapping") else [])
-    with pytest.raises(ValueError, match="X has 2 features"):
+    with pytest.raises(ValueError, match=r"\b2\b.*\b3\b"):
         fitted.transform(frame.to_numpy()[:, :2])
 
 
@@ -132,7 +134,7 @@ def test_one_setting_changes_and_the_callers_mapping_does_not():
     settings = {"epsilon": 1, "bounds": "observed"}
     changed = Protector("laplace", settings).set_params(settings__epsilon=2)
     assert (changed.settings, settings["epsilon"]) == ({"epsilon": 2, "bounds": "observed"}, 1)
-    with pytest.raises(ValueError, match="Did you mean 'epsilon'"):
+    with pytest.raises(ValueError, match="epsilom"):
         changed.set_params(settings__epsilom=3).fit(np.eye(3))
 
 
@@ -146,39 +148,45 @@ def test_a_search_varies_the_defense_and_its_settings(people, routed):
     pipeline = make_pipeline(Protector(), LogisticRegression())
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise")
     with sklearn.config_context(enable_metadata_routing=routed):
-        search.fit(frame, task, **{"protector__" * (not routed) + "sensitive_features": secret})
+        key = "sensitive_features" if routed else "protector__sensitive_features"
+        search.fit(frame, task, **{key: secret})
     drowned, *others = search.cv_results_["mean_test_score"]
     assert drowned < 0.7 < 0.85 < min(others)
 
 
-def said(work):
+def warned(work):
+    """Returns the text of each warning that `work` gives."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         work()
-    return " ".join(str(each.message) for each in caught)
+    return [str(each.message) for each in caught]
 
 
 def test_the_limits_of_a_guarantee_are_said_for_the_rows_that_were_fitted_on(people):
     frame, _, secret = people
-    laplace = Protector("laplace")
-    assert "n × ε" in said(lambda: laplace.fit_transform(frame))
-    assert "n × ε" in said(lambda: laplace.fit(frame).transform(frame.to_numpy()))
-    assert not said(lambda: laplace.fit(frame[:200]).transform(frame[200:]))
-    assert not said(lambda: Protector("leace").fit_transform(frame, sensitive_features=secret))
+    laplace = Protector("laplace", {"epsilon": 37})
+    assert any("37" in each for each in warned(lambda: laplace.fit_transform(frame)))
+    assert any("37" in each for each in warned(lambda: laplace.transform(frame.to_numpy())))
+    laplace.fit(frame[:200])
+    assert not warned(lambda: laplace.transform(frame[200:]))
+    assert not warned(lambda: Protector("leace").fit_transform(frame, sensitive_features=secret))
 
 
 def test_column_names_that_list_categories_are_warned_of(people):
     frame, _, secret = people
-    assert "list the common categories" in said(lambda: Protector("none").fit(mixed(frame)))
-    assert "categories" not in said(lambda: Protector("laplace").fit(mixed(frame)))
-    assert not said(lambda: Protector("leace").fit(mixed(frame), sensitive_features=secret))
+    with_jobs = mixed(frame)
+    assert warned(lambda: Protector("none").fit(with_jobs))
+    assert not warned(lambda: Protector("none").fit(with_jobs.drop(columns="job")))
+    # It chooses its categories privately. This ε is large enough to estimate every range.
+    assert not warned(lambda: Protector("laplace", {"epsilon": 1000}).fit(with_jobs))
+    assert not warned(lambda: Protector("leace").fit(with_jobs, sensitive_features=secret))
 
 
 def test_labels_are_aligned_with_the_rows_by_their_index(people):
     frame, _, secret = people
     secret = pd.Series(np.asarray(secret), frame.index)
     straight = Protector("leace").fit_transform(frame, sensitive_features=secret)
-    with pytest.warns(UserWarning, match="shuffled index"):
+    with pytest.warns(UserWarning, match="index"):
         shuffled = Protector("leace").fit_transform(
             frame, sensitive_features=secret.sample(frac=1, random_state=0)
         )

@@ -1,4 +1,4 @@
-"""A method's side of an export."""
+"""Stands in for an external method, which reads an export and saves its vectors there."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,7 @@ import pandas as pd
 
 
 def send_back(folder, method=lambda inputs, fit: inputs, file="released.npy"):
-    """`method` gets a fold's feature columns, and its whole fit.parquet."""
+    """Saves what `method` returns for each fold. It gets the features, and all of fit.parquet."""
     manifest = json.loads((Path(folder) / "export.json").read_text())
     for name in manifest["folders"]:
         fit, inputs = (
@@ -18,6 +18,7 @@ def send_back(folder, method=lambda inputs, fit: inputs, file="released.npy"):
 
 
 def noisy(draws, scale=1.0, seed=0):
+    """Returns a method that gives several draws of its inputs with Gaussian noise."""
     def method(inputs, fit):
         noise = np.random.default_rng(seed).normal(size=(draws, *inputs.shape))
         return inputs + scale * inputs.std(axis=0) * noise

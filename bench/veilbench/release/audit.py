@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -44,6 +45,7 @@ VALUES_PER_AUDIT = 12_000_000
 VALUES_PER_TEXT = 384
 # These attack the side channels whatever --attack says. They find trends, runs, cycles and codes.
 SIDE_ATTACKERS = ("digits", "knn", "linear", "trees")
+# These side channels concern only a few rows.
 SMALL_GROUPS = (
     SideChannelKind.UNLABELLED_ROWS,
     SideChannelKind.RARE_CLASSES,
@@ -55,6 +57,7 @@ R = TypeVar("R", bound=Record)
 
 
 def default_folds(dataset: Dataset) -> int:
+    """Returns the number of folds for an audit, which is smaller for a large dataset."""
     inputs = dataset.inputs
     width = inputs.values.shape[1] if isinstance(inputs, Table) else VALUES_PER_TEXT
     return int(np.clip(VALUES_PER_AUDIT // max(len(dataset) * width, 1), 1, FOLDS))
@@ -65,6 +68,7 @@ def source_of(spec: FileSpec) -> Source:
 
 
 def roles_of(spec: FileSpec) -> Roles:
+    """Returns the roles that a specification gives the columns, and checks that they are enough."""
     if not (spec.secrets or spec.recover or spec.known):
         raise InputError(
             "Name what must not leak, with --secret COLUMN. With no labels, --recover COLUMN "
@@ -95,7 +99,7 @@ def file_record(
 ) -> R:
     """Builds the record of a user's file from the scores of its rows and the further `keys`.
 
-    `judge` gives the verdict on all the rest.
+    `judge` gets the record without a verdict, and returns the verdict.
     """
     content = dict(scores) | dict(keys) | warning_keys([*scores.coded_warnings, *warnings])
     return cls(**content | {"verdict": judge(cls(**content))})
@@ -118,7 +122,7 @@ class Auditor:
 
     @property
     def general_attacks(self) -> list[Name]:
-        """The attackers that are not aimed at a defense, for rows that come without one."""
+        """The attackers that are not aimed at a defense, for rows that are already released."""
         return [each for each in self.spec.attacks if not catalog.is_aimed(each)] or [ALL]
 
     def run_of(
@@ -135,10 +139,10 @@ class Auditor:
         if kind == "text":
             encoder = encoder or "words"
         folds = FOLDS if spec.folds is None else spec.folds
-        own = RunSpec(
+        run_spec = RunSpec(
             defense, attacks or spec.attacks, None, encoder, settings or {}, folds, spec.seed
         )
-        run = resolve(own, kind, for_real_release=True)
+        run = resolve(run_spec, kind, for_real_release=True)
         is_audit = run.defense.changes_nothing
         # An audited table may have come out of any defense, fitted on these very rows.
         whole_file = is_audit and kind == "table"
@@ -153,7 +157,7 @@ class Auditor:
             raise InputError("--risks needs a --secret, or --known.")
 
     def score_rows(self, run: Run, dataset: Dataset, folds: int | None = None) -> Record:
-        """Evaluates a run on the rows alone."""
+        """Evaluates a run on the features alone, without the side channels of their file."""
         folds = folds or self.spec.folds or (FOLDS if self.spec.risks else default_folds(dataset))
         run = replace(run, folds=folds)
         if run.encoder.shares_the_text and len(dataset.labelled.secrets) < len(dataset.secrets):
@@ -182,6 +186,7 @@ class Auditor:
         return file_record(Record, scores, keys, found.warnings)
 
     def _score_probe(self, run: Run, probe: Probe, folds: int) -> Record:
+        """Evaluates one side channel, with no ceiling."""
         run = replace(
             run if probe.reads_features else self.run_of(attacks=SIDE_ATTACKERS),
             # A small group needs every fold, so that each of its people is tested.
@@ -197,7 +202,7 @@ class Auditor:
             return evaluate_one(run, probe.dataset, self.spec.device)
 
     def column_keys(self, scores: Record, dataset: Dataset) -> dict[str, Any]:
-        """Returns the record's keys on the columns: their names, and what `--explain` finds."""
+        """Returns the record's keys about columns: their names, and what `--explain` finds."""
         keys: dict[str, Any] = {
             "features": list(dict.fromkeys(getattr(dataset.inputs, "sources", ())))
         }
@@ -215,7 +220,7 @@ class Auditor:
 def audit_file(spec: FileSpec, stages: Stages = quietly) -> tuple[Record, Risks | None]:
     """Does the work of `bench audit`. It also returns each row's risk, if that was asked for."""
     auditor, source, roles = Auditor(spec, stages), source_of(spec), roles_of(spec)
-    # A mistake in the flags shows before the file is read.
+    # Resolving the run reports a mistake in the flags before the file is read.
     auditor.run_of(kind="text" if spec.text else "table", encoder=spec.encoder)
     stages(f"Reading {source.name}")(0)
     return audit_frame(source.read(roles.named), roles, auditor)
@@ -234,7 +239,7 @@ def audit_frame(frame: Frame, roles: Roles, auditor: Auditor) -> tuple[Record, R
     grouped = Grouped(frame, known, roles.person) if known else None
     if grouped:
         keys["exposure"] = Exposure(**dict(grouped.summary(data.secrets, assigned.rows)))
-    record = file_record(Record, scores, keys, judge=lambda own: gate.judge(own, auditor.limits))
+    record = file_record(Record, scores, keys, judge=partial(gate.judge, limits=auditor.limits))
     if not spec.risks or record.status != "ok":
         return record, None
     return record, Risks.of(record, data, assigned.rows, frame, roles.person, grouped)

@@ -1,4 +1,7 @@
-"""`--defense auto`: the most useful defense within the limits, by validation rows."""
+"""Chooses for `--defense auto` the defense that is most useful within the limits.
+
+The choice reads only the scores of validation rows, so that the test rows can still judge it.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -22,24 +25,28 @@ from veilbench.report.limits import LINK, UNIQUE, Limits
 from veilbench.runner.evaluate import Plan, evaluate
 from veilbench.runner.executors import SweepOptions
 
-# Of the utility: what a proved defense may cost beside the best one.
-ABOUT_AS_GOOD = 0.03
+# A proved defense is preferred to the best one if it loses at most this share of the utility.
+MAX_COST_OF_PROOF = 0.03
 # A candidate's ceiling rests on 60% as many rows as the release's own will.
 PROOF_ROWS_SHARE = 0.6
-# Folds are added until this many validation people choose.
+# Folds are added until their validation rows hold this many people.
 ENOUGH_VALIDATION_PEOPLE = 1000
 # A table with more columns is taken for an embedding.
-MOST_TABLE_WIDTH = 128
+MAX_TABLE_WIDTH = 128
+# This stands in for a missing ceiling, and is above every limit.
+NO_CEILING = 2
 
 
 class Choice(NamedTuple):
+    """The run that was chosen, if any, and every candidate that was tried."""
+
     run: Run | None
-    # The chosen one first, or else the nearest.
+    # The first is the chosen candidate or, with none chosen, the one nearest to the limits.
     tried: list[Tried]
 
 
 def candidates(data: Dataset) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A few settings that span each defense which has what it needs in this data."""
+    """Yields each defense that can be fitted on this data, at a few settings across its range."""
     has_task, has_secret = bool(data.labelled.tasks), bool(data.labelled.secrets)
     width = table_values(data.inputs).shape[1]
     sizes = [each for each in (5, 20, 100, 500) if 2 * each <= 0.6 * data.people]
@@ -57,11 +64,11 @@ def candidates(data: Dataset) -> Iterator[tuple[str, dict[str, Any]]]:
         grids["prediction"] = along("bins", 2, 8)
     if has_secret:
         grids |= {"leace": [{}], "inlp": [{}]}
-    if width <= MOST_TABLE_WIDTH:
+    if width <= MAX_TABLE_WIDTH:
         grids["mondrian"] = [{"k": each, "for_task": has_task} for each in sizes]
     if not (has_task and has_secret):
-        grids["project"] = along("size", *(e for e in (1, 4, 16, 64) if e < width))
-    if width > MOST_TABLE_WIDTH:
+        grids["project"] = along("size", *(size for size in (1, 4, 16, 64) if size < width))
+    if width > MAX_TABLE_WIDTH:
         grids["quantize"] = along("parts", 0, 16, 2)
     grids["laplace"] = along("epsilon", *(each * width for each in (1, 5)))
     return ((name, settings) for name, grid in grids.items() for settings in grid)
@@ -72,60 +79,62 @@ def choose(
 ) -> Choice:
     """Tries the candidates, and takes the most useful one that is likely to pass the gate.
 
-    `singled_out` fits a defense on the file, and gives what the limit on `unique` judges. With
-    `needs_proof`, a candidate is judged by its ceilings too.
+    `singled_out` fits a defense on the file, and returns the share of people who can be picked
+    out. With `needs_proof`, a candidate is judged by its ceilings too.
     """
     limits, options = auditor.limits, list(candidates(data))
     runs = [auditor.run_of(name, settings) for name, settings in options]
-    records = _records(runs, data, auditor)
+    records = _evaluate_candidates(runs, data, auditor)
     working = [at for at, record in enumerate(records) if record.status == "ok"]
     if not working:
         raise InputError(f"No defense could be tried. {records[0].error}")
-    # Where even the undefended rows serve no task, no defense can be asked to.
+    # If even the undefended rows serve no task, no defense is required to.
     needs_use = _is_useful(records[working[0]])
-    tries = sum(any(e.ceiling for e in records[at].leakage.values()) for at in working) or 1
+    with_ceilings = [at for at in working if any(e.ceiling for e in records[at].leakage.values())]
+    tries = max(len(with_ceilings), 1)
     tried = {
-        at: _judged(options[at][1], records[at], limits, tries, needs_use, needs_proof)
+        at: _judge_candidate(options[at][1], records[at], limits, tries, needs_use, needs_proof)
         for at in working
     }
 
     def is_eligible(at: int) -> bool:
-        """Checks the limit on `unique` only when a candidate is reached, since that needs a fit."""
-        own = tried[at]
-        if own.within and own.useful and UNIQUE in limits.named and UNIQUE not in own.scores:
-            auditor.stages(f"Looking for people who stand out under {own.defense}")(0)
+        """Checks a candidate. The limit on `unique` needs a fit, so it is checked last."""
+        candidate = tried[at]
+        if not (candidate.within and candidate.useful):
+            return False
+        if UNIQUE in limits.named and UNIQUE not in candidate.scores:
+            auditor.stages(f"Looking for people who stand out under {candidate.defense}")(0)
             share = singled_out(runs[at])
-            excess = max(own.excess, share - limits.named[UNIQUE])
-            found = {
-                "scores": own.scores | {UNIQUE: share},
-                "excess": excess,
-                "within": excess <= 0,
-            }
-            own = tried[at] = own.model_copy(update=found)
-        return own.within and own.useful
+            excess = max(candidate.excess, share - limits.named[UNIQUE])
+            scores = candidate.scores | {UNIQUE: share}
+            tried[at] = candidate.model_copy(
+                update={"scores": scores, "excess": excess, "within": excess <= 0}
+            )
+        return tried[at].within
 
     def preference(at: int) -> tuple[bool, float, float]:
         # One that is only just within the limit would fail on the test rows half of the time.
-        own = tried[at]
-        return not own.safely, -own.kept if own.safely else 0, own.excess
+        candidate = tried[at]
+        return not candidate.safely, -candidate.kept if candidate.safely else 0, candidate.excess
 
     ranked = sorted(working, key=preference)
     chosen = next(filter(is_eligible, ranked), None)
     if chosen is not None:
-        enough = tried[chosen].kept - ABOUT_AS_GOOD
+        enough = tried[chosen].kept - MAX_COST_OF_PROOF
         proved = [at for at in ranked if tried[at].proved and tried[at].kept >= enough]
         chosen = next(filter(is_eligible, proved), chosen)
         tried[chosen] = tried[chosen].model_copy(update={"chosen": True})
-    listed = sorted((tried[at] for at in ranked), key=_display_order)
+    listed = sorted((tried[at] for at in ranked), key=_display_key)
     return Choice(None if chosen is None else runs[chosen], listed)
 
 
-def _display_order(each: Tried) -> tuple[bool, bool, bool, float]:
+def _display_key(each: Tried) -> tuple[bool, bool, bool, float]:
+    """Sorts the chosen candidate first, and then those that are useful and within the limits."""
     figure = -each.kept if each.within else each.excess
     return not each.chosen, not each.useful, not each.within, figure
 
 
-def _records(runs: Sequence[Run], data: Dataset, auditor: Auditor) -> list[Record]:
+def _evaluate_candidates(runs: Sequence[Run], data: Dataset, auditor: Auditor) -> list[Record]:
     """Evaluates the candidates on as few folds as give enough validation people."""
     needed = math.ceil(2 * FOLDS * ENOUGH_VALIDATION_PEOPLE / data.people)
     folds = min(needed, default_folds(data), auditor.spec.folds or FOLDS)
@@ -140,11 +149,15 @@ def _records(runs: Sequence[Run], data: Dataset, auditor: Auditor) -> list[Recor
 
 
 def _is_useful(record: Record) -> bool:
-    pairs = ((e.validation, e.baselines["chance"].validation) for e in record.utility.values())
-    return any(own.low > chance.value for own, chance in pairs if own and chance)
+    """Checks whether any task scores clearly above chance on the validation rows."""
+    for utility in record.utility.values():
+        score, chance = utility.validation, utility.baselines["chance"].validation
+        if score and chance and score.low > chance.value:
+            return True
+    return False
 
 
-def _judged(
+def _judge_candidate(
     settings: dict[str, Any],
     record: Record,
     limits: Limits,
@@ -154,38 +167,46 @@ def _judged(
 ) -> Tried:
     """Judges single rows and whole people as the gate will. No score of a test row is read.
 
-    A ceiling is raised, so that it holds for any pick.
+    Each ceiling is raised so that it holds for whichever of the `tries` candidates is chosen.
     """
-    scores, excess, cautious, proved = {}, [-1.0], [-1.0], list[bool]()
+    scores: dict[str, float] = {}
+    proved: list[bool] = []
+    # How far each score is over its limit, and how far the upper end of each interval is.
+    excess, upper_excess = [-1.0], [-1.0]
     for name, leak in record.leakage.items():
         row = leak.validation or Estimate(value=1, low=1, high=1)
         person = leak.whole_person.validation if leak.whole_person else None
         scores[name] = max(row.value, person.value if person else 0)
         if (limit := limits.of_secret(name)) is None:
             continue
-        proved.append((leak.ceiling_among(tries) or 2) <= limit)
+        is_proved = (leak.ceiling_among(tries) or NO_CEILING) <= limit
+        proved.append(is_proved)
         excess.append(scores[name] - limit)
         # The gate needs the upper end of the test rows' interval to be within the limit.
-        cautious += [0 if proved[-1] else row.high - limit, person.high - limit if person else -1]
+        if not is_proved:
+            upper_excess.append(row.high - limit)
+        if person:
+            upper_excess.append(person.high - limit)
         if needs_proof:
             margin = leak.proof.margin if leak.proof else 0
-            excess.append((leak.ceiling or 2) - margin * (1 - PROOF_ROWS_SHARE**0.5) - limit)
+            # The margin of a ceiling shrinks with the square root of the number of rows.
+            expected = (leak.ceiling or NO_CEILING) - margin * (1 - PROOF_ROWS_SHARE**0.5)
+            excess.append(expected - limit)
     if LINK in limits.named:
         links = (record.link, record.link.whole_person) if record.link else ()
         found = [each.validation for each in links if each and each.validation is not None]
         scores[LINK] = max(found, default=1.0)
         excess.append(scores[LINK] - limits.named[LINK])
+    kept = fmean(as_share([each], validation=True) for each in record.utility.values())
     return Tried(
         defense=record.defense.name,
         settings=format_settings(settings),
         values=settings,
-        kept=float(
-            np.clip(fmean(as_share([e], validation=True) for e in record.utility.values()), -1, 2)
-        ),
+        kept=float(np.clip(kept, -1, 2)),
         useful=_is_useful(record) or not needs_use,
         scores=scores,
         excess=max(excess),
         within=max(excess) <= 0,
-        safely=max(*excess, *cautious) <= 0,
+        safely=max(*excess, *upper_excess) <= 0,
         proved=bool(proved) and all(proved),
     )

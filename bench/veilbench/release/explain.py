@@ -1,4 +1,4 @@
-"""`--explain`: which columns leak, and what is left as the worst are dropped in turn."""
+"""Finds where a leak lies: in which columns (`--explain`), and in which rows (`--risks`)."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -15,13 +15,14 @@ from veilbench.evaluation.feature_importance import feature_importance
 from veilbench.report.audit_verdict import leaks
 from veilbench.report.columns import MOST_EXPLAINED
 
-DROPPED = (0, 1, 2, 3, 5, 8, 16, 32, 64, 128)
+# How many of the columns that leak most are dropped at each step.
+DROP_COUNTS = (0, 1, 2, 3, 5, 8, 16, 32, 64, 128)
 
-# Audits these rows on their first fold.
-Examine = Callable[[Dataset], Record]
+AuditFirstFold = Callable[[Dataset], Record]
 
 
 def check_explainable(dataset: Dataset) -> Table:
+    """Returns the dataset's table, or raises if `--explain` cannot rank its columns."""
     if not isinstance(table := dataset.inputs, Table):
         raise InputError("--explain ranks the columns of a table, and cannot be used with --text.")
     if not dataset.labelled.secrets:
@@ -35,7 +36,7 @@ def check_explainable(dataset: Dataset) -> Table:
 
 
 def explain(
-    dataset: Dataset, seed: int, examine: Examine, stages: Stages
+    dataset: Dataset, seed: int, audit: AuditFirstFold, stages: Stages
 ) -> tuple[dict[str, list[ColumnEffect]], dict[str, list[Left]]]:
     """For each secret, ranks the columns, and scores what is left as the worst are dropped.
 
@@ -45,26 +46,29 @@ def explain(
     for secret in dataset.labelled.secrets:
         progress = stages(f"Finding the columns that leak {secret.name}")
         progress(0)
-        own = dataset.about(secret, dataset.labelled.tasks)
-        table, split = check_explainable(own), make_splits(own, seed)[0]
+        data = dataset.about(secret, dataset.labelled.tasks)
+        table, split = check_explainable(data), make_splits(data, seed)[0]
         rows = np.concatenate([split.known, split.validation])
-        columns[secret.name] = feature_importance(table, own.secrets[0], rows, units(own), seed)
+        columns[secret.name] = feature_importance(table, data.secrets[0], rows, units(data), seed)
         steps = dropping[secret.name] = []
-        for step in _steps(own, table, columns[secret.name], examine):
+        for step in _drop_steps(data, table, columns[secret.name], audit):
             steps.append(step)
-            progress(len(steps) / len(DROPPED))
+            progress(len(steps) / len(DROP_COUNTS))
         progress(1)
     return columns, dropping
 
 
-def _steps(
-    dataset: Dataset, table: Table, ranked: Sequence[ColumnEffect], examine: Examine
+def _drop_steps(
+    dataset: Dataset, table: Table, ranked: Sequence[ColumnEffect], audit: AuditFirstFold
 ) -> Iterator[Left]:
-    """Fresh attackers each time, since columns stand in for each other."""
+    """Drops more and more of the ranked columns, until no leak is found.
+
+    Each step trains new attackers, because the remaining columns may carry the same information.
+    """
     name = dataset.secrets[0].name
-    for count in sorted({min(each, len(ranked) - 1) for each in DROPPED}):
+    for count in sorted({min(each, len(ranked) - 1) for each in DROP_COUNTS}):
         left = table.only({each.column for each in ranked[count:]})
-        found = examine(replace(dataset, inputs=left))
+        found = audit(replace(dataset, inputs=left))
         if found.status != "ok":
             raise InputError(f"--explain failed without {count} columns. {found.error}")
         yield Left(

@@ -1,8 +1,3 @@
-"""One fold's two tables. They hold what a plug-in is given, and no more.
-
-Writing an export: whole, or not at all.
-"""
-
 import json
 import os
 import shlex
@@ -43,59 +38,70 @@ from veilbench.runner.catalog import is_code
 from veilbench.runner.resolve import resolve, resolve_and_load
 from veilbench.stats.arrays import Floats
 
-Columns = list[tuple[str, Any]]
+TEMPLATES = Path(__file__).parent / "templates"
+EXAMPLE = "example.py"
+# The README gives a longer list of columns by its first and last name.
+MAX_LISTED_COLUMNS = 12
+
+NamedColumns = list[tuple[str, Any]]
 
 
 @dataclass(frozen=True)
-class Frames:
+class ExportedTables:
+    """The two tables of one fold, and the names of their columns by role."""
+
     fit: pa.Table
     inputs: pa.Table
-    # The names of their columns. `raw` are those of the texts or the events.
     features: list[str]
+    # The columns that hold the encoder's inputs, such as texts or events.
     raw: list[str]
     tasks: list[str]
     secrets: list[str]
     person: list[str]
 
 
-def frames_of(fold: ExportedFold) -> Frames:
+def _tables_of(fold: ExportedFold) -> ExportedTables:
+    """Builds the fitting rows with their labels, and all rows without labels in shuffled order."""
     cv, data = fold.cv, fold.cv.dataset
     sample, vectors = cv.sample(fold.number, "export"), cv.encoded(fold.number)
-    given = getattr(data.inputs, "columns", ())
-    own = given if len(given) == vectors.shape[1] else [f"x{n + 1}" for n in range(len(vectors[0]))]
-    tasks, secrets = _labels(sample.tasks), _labels(sample.secrets)
-    repeats = len(np.unique(sample.person)) < len(sample.person)
-    is_label = any(np.array_equal(sample.person, values) for _, values in secrets)
-    person = [("person", sample.person)] * (repeats and not is_label)
-    raw, taken = _raw(data.inputs), set[str]()
-    # Labels come first, so that they keep their names.
-    names = [_unused((name for name, _ in each), taken) for each in (tasks, secrets, person, raw)]
-    features = _unused(own, taken)
+    tasks, secrets = _label_columns(sample.tasks), _label_columns(sample.secrets)
+    people_repeat = len(np.unique(sample.person)) < len(sample.person)
+    person_is_secret = any(np.array_equal(sample.person, values) for _, values in secrets)
+    person = [("person", sample.person)] if people_repeat and not person_is_secret else []
+    columns = getattr(data.inputs, "columns", ())
+    if len(columns) != vectors.shape[1]:
+        columns = [f"x{at + 1}" for at in range(vectors.shape[1])]
 
-    def table(vectors: Floats, raw: Columns) -> pa.Table:
-        columns = [*np.asarray(vectors, np.float64).T, *(values for _, values in raw)]
-        return pa.table(columns, names=[*features, *names[3]])
+    # Labels are named first, so that they keep their names.
+    taken: set[str] = set()
+    task_names = _unique_names((name for name, _ in tasks), taken)
+    secret_names = _unique_names((name for name, _ in secrets), taken)
+    person_names = _unique_names((name for name, _ in person), taken)
+    raw_names = _unique_names(data.inputs.raw_columns(), taken)
+    features = _unique_names(columns, taken)
 
-    everything = table(vectors, raw)
-    fit = everything.take(cv.splits[fold.number].fitting)
-    labels = [name for each in names[:3] for name in each]
-    for name, (_, values) in zip(labels, (*tasks, *secrets, *person), strict=True):
+    def table(vectors: Floats, inputs: Inputs) -> pa.Table:
+        values = [*np.asarray(vectors, np.float64).T, *inputs.raw_columns().values()]
+        return pa.table(values, names=[*features, *raw_names])
+
+    every_row = table(vectors, data.inputs)
+    fit = every_row.take(cv.splits[fold.number].fitting)
+    label_names = [*task_names, *secret_names, *person_names]
+    for name, (_, values) in zip(label_names, [*tasks, *secrets, *person], strict=True):
         fit = fit.append_column(name, pa.array(values, pa.int64()))
     if (queries := queries_of(data)) is not None:
-        asked = table(cv.encoded(fold.number, queries), _raw(queries))
-        everything = pa.concat_tables([everything, asked])
-    return Frames(fit, everything.take(fold.order), features, names[3], *names[:3])
+        every_row = pa.concat_tables([every_row, table(cv.encoded(fold.number, queries), queries)])
+    return ExportedTables(
+        fit, every_row.take(fold.order), features, raw_names, task_names, secret_names, person_names
+    )
 
 
-def _labels(goals: Sequence[Target]) -> Columns:
-    return [(each.name, each.values) for goal in goals for each in goal.questions()]
+def _label_columns(targets: Sequence[Target]) -> NamedColumns:
+    return [(each.name, each.values) for target in targets for each in target.questions()]
 
 
-def _raw(inputs: Inputs) -> Columns:
-    return list(inputs.raw_columns().items())
-
-
-def _unused(names: Iterable[str], taken: set[str]) -> list[str]:
+def _unique_names(names: Iterable[str], taken: set[str]) -> list[str]:
+    """Adds underscores to each name until it is not in `taken`, and then adds it there."""
     found = []
     for name in names:
         while name in taken:
@@ -105,20 +111,10 @@ def _unused(names: Iterable[str], taken: set[str]) -> list[str]:
     return found
 
 
-TEMPLATES = Path(__file__).parent / "templates"
-EXAMPLE = "example.py"
-MOST_NAMED = 12
-RAW = {
-    "text": "the text, from which the encoder made the vector",
-    "events": "the events, from which the encoder made the vector: each one's action, its numbers "
-    "(the time in seconds comes first), and perhaps what the row is about, such as the video",
-}
-
-
 def write_export(
     spec: RunSpec, folder: Path, device: str = "cpu", stages: Stages = quietly
 ) -> Manifest:
-    """`spec` names the data, the encoder, the folds and the seed. Its defense is `none`."""
+    """Exports the data, encoder, folds and seed of `spec`, whose defense is `none`."""
     check_device(device)
     if resolve(spec).encoder.shares_the_text:
         raise InputError("That encoder takes no defense. Use lstm or hf:MODEL.")
@@ -130,10 +126,10 @@ def write_export(
                     f"{folder} exists already, and is left as it is. Name a new folder."
                 )
             partial = stack.enter_context(partial_beside(target, is_folder=True))
-        manifest = _fill(partial, folder, spec, device, stages)
+        manifest = _write_files(partial, folder, spec, device, stages)
         with writing(folder):
-            # An empty folder may be someone's working directory, so it stays. The manifest, which
-            # makes it an export, comes last.
+            # An empty folder may be someone's working directory, so it is filled and not replaced.
+            # The manifest is moved last, because it is what makes the folder an export.
             target.mkdir(exist_ok=True)
             for path in sorted(partial.iterdir(), key=lambda each: each.name == MANIFEST):
                 shutil.move(path, target / path.name)
@@ -141,48 +137,57 @@ def write_export(
 
 
 def score_command(folder: Path, dataset: str) -> str:
-    """Code is imported only if the user names it, and never on a manifest's word."""
+    """Returns the `bench score` command for an export."""
     words = ["bench", "score", as_argument(folder), "--name", "example"]
-    return shlex.join(words + ["--dataset", dataset] * is_code(dataset))
+    # `bench score` imports code only if the user names it, and never because a manifest does.
+    if is_code(dataset):
+        words += ["--dataset", dataset]
+    return shlex.join(words)
 
 
-def _fill(partial: Path, folder: Path, spec: RunSpec, device: str, stages: Stages) -> Manifest:
+def _write_files(
+    partial: Path, folder: Path, spec: RunSpec, device: str, stages: Stages
+) -> Manifest:
+    """Writes every file into `partial`. Messages name `folder`, where the files will end up."""
     ((run, dataset),) = resolve_and_load([spec], LoadOptions(device, stages))
     folds, written = folds_of(run, dataset, choose_device(device), stages), {}
     for fold in folds:
-        frames, place = frames_of(fold), partial / fold.name
-        tables = {FIT: frames.fit, INPUTS: frames.inputs}
+        tables, place = _tables_of(fold), partial / fold.name
+        files = {FIT: tables.fit, INPUTS: tables.inputs}
         with writing(folder):
             place.mkdir()
-            for name, table in tables.items():
+            for name, table in files.items():
                 pq.write_table(table, place / name)
-        hashes = {name: files_sha256([place / name]) for name in tables}
+        hashes = {name: files_sha256([place / name]) for name in files}
         written[fold.name] = FolderHashes(rows_sha256=fold.rows_sha256(), files=hashes)
     typed = str(spec.dataset)
     manifest = Manifest(
-        # Paths are made whole, since the vectors may be scored from another directory.
-        dataset=_whole(typed) if is_description(typed) else typed,
+        # Paths are made absolute, since the vectors may be scored from another directory.
+        dataset=_absolute(typed) if is_description(typed) else typed,
         encoder=spec.encoder,
         settings={
-            key: _whole(value) if key.endswith("source") and value else value
+            key: _absolute(value) if key.endswith("source") and value else value
             for key, value in spec.settings.items()
         },
         folds=run.folds,
         seed=run.seed,
         data_sha256=dataset.sha256(),
-        features=frames.features,
-        tasks=frames.tasks,
-        secrets=frames.secrets,
+        features=tables.features,
+        tasks=tables.tasks,
+        secrets=tables.secrets,
         folders=written,
     )
-    notes = ["The inputs include the search's queries."] * (queries_of(dataset) is not None)
-    notes += [
-        "These secrets need two splits of the rows, and each split its own fit: treat each "
-        "`fold-N-split-2` as one more fold."
-    ] * (len(folds) > run.folds)
+    notes = []
+    if queries_of(dataset) is not None:
+        notes.append("The inputs include the search's queries.")
+    if len(folds) > run.folds:
+        notes.append(
+            "These secrets need two splits of the rows, and each split its own fit: treat each "
+            "`fold-N-split-2` as one more fold."
+        )
     readme = Template((TEMPLATES / "README.md.txt").read_text("utf-8")).substitute(
-        about=f"{_code(dataset.name)}: {len(dataset):,} rows, {count(run.folds, 'fold')}",
-        columns="\n".join(_columns(frames, dataset.inputs.kind)),
+        about=f"{_as_code(dataset.name)}: {len(dataset):,} rows, {count(run.folds, 'fold')}",
+        columns="\n".join(_describe_columns(tables, dataset.inputs)),
         notes="".join(f"\n{each}\n" for each in notes),
         score=score_command(folder, typed),
     )
@@ -197,27 +202,28 @@ def _fill(partial: Path, folder: Path, spec: RunSpec, device: str, stages: Stage
     return manifest
 
 
-def _whole(path: str) -> str:
+def _absolute(path: str) -> str:
     return os.fspath(Path(path).expanduser().absolute())
 
 
-def _code(name: str) -> str:
-    """A name, which stays text in Markdown."""
+def _as_code(name: str) -> str:
+    """Quotes a name as Markdown code, whatever characters it holds."""
     return "`" + json.dumps(name, ensure_ascii=False)[1:-1].replace("`", r"\u0060") + "`"
 
 
-def _columns(frames: Frames, kind: str) -> list[str]:
+def _describe_columns(tables: ExportedTables, inputs: Inputs) -> list[str]:
+    """Returns the README's list of the columns and what they hold."""
     meanings = (
-        (frames.features, "the undefended vector"),
-        (frames.raw, RAW.get(kind, "")),
-        (frames.tasks, f"to keep, as classes from 0; in `{FIT}` alone"),
-        (frames.secrets, f"to hide, as classes from 0; in `{FIT}` alone"),
-        (frames.person, f"whose row it is; in `{FIT}` alone"),
+        (tables.features, "the undefended vector"),
+        (tables.raw, f"the {inputs.description} from which the encoder made the vector"),
+        (tables.tasks, f"to keep, as classes from 0; in `{FIT}` alone"),
+        (tables.secrets, f"to hide, as classes from 0; in `{FIT}` alone"),
+        (tables.person, f"whose row it is; in `{FIT}` alone"),
     )
 
     def listed(names: list[str]) -> str:
-        if len(names) > MOST_NAMED:
-            return f"{_code(names[0])} to {_code(names[-1])}"
-        return ", ".join(map(_code, names))
+        if len(names) > MAX_LISTED_COLUMNS:
+            return f"{_as_code(names[0])} to {_as_code(names[-1])}"
+        return ", ".join(map(_as_code, names))
 
     return [f"- {listed(names)}: {meaning}." for names, meaning in meanings if names]

@@ -1,14 +1,16 @@
 """Does the work of `bench score`: evaluates vectors that another program made from an export."""
 
 import hashlib
+import math
 import re
 import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
@@ -16,13 +18,12 @@ from veilbench.core.record import DefenseInfo, NoCeiling
 from veilbench.core.spec import FOLDS, RunSpec, ScoreSpec
 from veilbench.core.splits import Split
 from veilbench.core.target import ReleaseSource
-from veilbench.core.warnings import RunWarning
+from veilbench.core.warnings import RunWarning, WarningKind
 from veilbench.datasets.loader import LoadOptions
-from veilbench.evaluation.released_fold import ReleasedFold
+from veilbench.evaluation.released_fold import ReleasedFold, draws_for
 from veilbench.evaluation.run import Run
 from veilbench.io.draws import DrawsFile
 from veilbench.io.hashes import files_sha256
-from veilbench.release.external_checks import ExternalChecks, draws_wanted
 from veilbench.release.manifest import (
     FIT,
     INPUTS,
@@ -38,9 +39,11 @@ from veilbench.report.external import MARK
 from veilbench.runner import catalog
 from veilbench.runner.catalog import is_code
 from veilbench.runner.resolve import resolve_and_load
-from veilbench.stats.arrays import Floats
+from veilbench.stats.arrays import Floats, Ints, spaced_rows
+from veilbench.stats.ceilings import number_alike
+from veilbench.stats.preprocessing import MissingValues
 
-MOST_NAME, MOST_ABOUT, MOST_SETTINGS = 60, 300, 32
+MAX_NAME_LENGTH, MAX_CREDIT_LENGTH, MAX_SETTINGS = 60, 300, 32
 NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?(e[-+]?\d\d?)?", re.ASCII)
 
 
@@ -54,7 +57,7 @@ class ExternalVectors:
     credits: Mapping[str, str]
     # The file of each fold, by whether its split keeps people whole.
     files: Mapping[bool, Sequence[DrawsFile]]
-    # Of all the files that were scored together. It stands for the method's source code.
+    # The hash of all files that were scored together. It takes the place of a hash of source code.
     run_sha256: str = ""
 
     @property
@@ -82,16 +85,19 @@ class ExternalVectors:
         for fold, (split, inputs) in enumerate(zip(splits, undefended, strict=True)):
             file = self.files[keeps_people_whole(dataset)][fold]
             stored = file.load()
-            draws = _distinct(stored)[:, np.argsort(orders[fold])]
+            draws = _distinct_draws(stored)[:, np.argsort(orders[fold])]
             checks.has_copies |= len(draws) < len(stored)
-            others = {f"fold {n + 1}": orders[fold][np.argsort(e)] for n, e in enumerate(orders)}
+            others = {
+                f"fold {number}": orders[fold][np.argsort(order)]
+                for number, order in enumerate(orders, 1)
+            }
             checks.examine("/".join(file.path.parts[-2:]), draws, inputs, split, others)
             is_raw = len(draws) == 1 and np.array_equal(draws[0, : len(dataset)], inputs, True)
             folds.append(replace(_released_fold(draws, split, inputs), is_unfitted=is_raw))
         return folds, list(checks.warnings())
 
 
-def _distinct(draws: Floats) -> Floats:
+def _distinct_draws(draws: Floats) -> Floats:
     """Drops each draw that is a copy of an earlier one."""
     digests = [hashlib.sha256(each.tobytes()).digest() for each in draws]
     return draws[sorted(set(map(digests.index, digests)))]
@@ -105,7 +111,7 @@ def _released_fold(draws: Floats, split: Split, undefended: Floats) -> ReleasedF
         # Running the method again would not repeat the noise of the draw that is scored.
         averaged[scored] = draws[1:, scored].mean(axis=0)
     source = ReleaseSource(
-        lambda: undefended, lambda own, _: averaged[own], lambda queries, _: averaged[rows:]
+        lambda: undefended, lambda chosen, _: averaged[chosen], lambda queries, _: averaged[rows:]
     )
     known = draws[: draws_wanted(draws, split), split.known]
     validation, test = draws[0, split.validation], draws[0, split.test]
@@ -129,9 +135,10 @@ def runs_of_export(spec: ScoreSpec, options: LoadOptions) -> tuple[list[Run], Da
     folds = folds_of(run, dataset)
     for fold in folds:
         _check_unchanged(folder, manifest, fold)
-    found = [_vectors(spec, name, folds) for name in _file_names(folder, folds)]
+    found = [_read_vectors(spec, name, folds) for name in _file_names(folder, folds)]
     together = hashlib.sha256(" ".join(each.vectors_sha256 for each in found).encode()).hexdigest()
-    return [replace(run, spec=spec, lookup=replace(e, run_sha256=together)) for e in found], dataset
+    lookups = [replace(each, run_sha256=together) for each in found]
+    return [replace(run, spec=spec, lookup=each) for each in lookups], dataset
 
 
 def _credits(spec: ScoreSpec) -> dict[str, str]:
@@ -143,7 +150,7 @@ def check_names(spec: ScoreSpec) -> None:
     """Refuses a name, description or paper that could mislead the reader of a board."""
     name = spec.name
     for flag, text in {"name": name, **_credits(spec)}.items():
-        limit = MOST_NAME if flag == "name" else MOST_ABOUT
+        limit = MAX_NAME_LENGTH if flag == "name" else MAX_CREDIT_LENGTH
         if not (text.isprintable() and 0 < len(text.strip()) <= limit):
             raise InputError(f"--{flag} takes one line of 1 to {limit} printable characters.")
     if name != name.strip() or name[0] == "-" or name.endswith(("*", MARK, ".json")):
@@ -185,9 +192,10 @@ def _check_unchanged(folder: Path, manifest: Manifest, fold: ExportedFold) -> No
             f"The rows of {folder / fold.name} are not dealt as {MANIFEST} says: it was "
             "edited, or is from a release that deals them otherwise. Export again."
         )
-    # The tables are large, and need not come back.
-    for path in filter(Path.is_file, (folder / fold.name / e for e in (FIT, INPUTS))):
-        if files_sha256([path]) != written.files.get(path.name):
+    # The tables are large, so an export may be scored without them.
+    for name in (FIT, INPUTS):
+        path = folder / fold.name / name
+        if path.is_file() and files_sha256([path]) != written.files.get(name):
             raise InputError(
                 f"{path} was changed, or is from another export, so the vectors may be on "
                 "the wrong rows. Export again, and leave the Parquet files as they are."
@@ -201,12 +209,12 @@ def _file_names(folder: Path, folds: Sequence[ExportedFold]) -> list[str]:
         for fold in folds
     }
     names = sorted(set[str]().union(*found.values())) or [RELEASED]
-    if len(names) > MOST_SETTINGS:
-        raise InputError(f"{folder} has more than the limit of {MOST_SETTINGS} settings.")
-    if len({repr(sorted(_settings(name).items())) for name in names}) < len(names):
+    if len(names) > MAX_SETTINGS:
+        raise InputError(f"{folder} has more than the limit of {MAX_SETTINGS} settings.")
+    if len({repr(sorted(_settings_of_file(name).items())) for name in names}) < len(names):
         raise InputError(f"Two of these files name the same setting: {', '.join(names)}.")
     for name in names:
-        if lacking := [fold for fold, own in found.items() if name not in own]:
+        if lacking := [fold for fold, files in found.items() if name not in files]:
             whole = min(fold.number for fold in folds if fold.name in lacking)
             fewer = f", or score the first alone with --folds {whole}" if whole else ""
             raise InputError(
@@ -216,16 +224,18 @@ def _file_names(folder: Path, folds: Sequence[ExportedFold]) -> list[str]:
     return names
 
 
-def _vectors(spec: ScoreSpec, file_name: str, folds: Sequence[ExportedFold]) -> ExternalVectors:
+def _read_vectors(
+    spec: ScoreSpec, file_name: str, folds: Sequence[ExportedFold]
+) -> ExternalVectors:
     files: dict[bool, list[DrawsFile]] = {}
     for fold in folds:
         file = DrawsFile.checked(Path(spec.folder, fold.name, file_name), len(fold.order))
         files.setdefault(keeps_people_whole(fold.cv.dataset), []).append(file)
-    return ExternalVectors(spec.name, _settings(file_name), _credits(spec), files)
+    return ExternalVectors(spec.name, _settings_of_file(file_name), _credits(spec), files)
 
 
-def _settings(file: str) -> dict[str, Any]:
-    """From a name such as released-noise=0.5,size=4.npy."""
+def _settings_of_file(file: str) -> dict[str, Any]:
+    """Reads the settings from a file name such as released-noise=0.5,size=4.npy."""
     if file == RELEASED:
         return {}
     pairs = [each.partition("=") for each in file.removeprefix("released-")[:-4].split(",")]
@@ -235,11 +245,138 @@ def _settings(file: str) -> dict[str, Any]:
             f"{file} names no setting. Call it {RELEASED}, or like released-noise=0.5.npy. "
             "Further draws of one release go into one file, of shape (draws, rows, width)."
         )
-    return {key: _typed(value) for key, _, value in pairs}
+    return {key: _parse_value(value) for key, _, value in pairs}
 
 
-def _typed(value: str) -> int | float | str:
-    """So that a board puts 2 before 10, and takes 1.0 for 1."""
+def _parse_value(value: str) -> int | float | str:
+    """Reads a number as a number, so that a board puts 2 before 10 and takes 1.0 for 1."""
     if not NUMBER.fullmatch(value):
         return value
-    return int(number) if (number := float(value)).is_integer() and abs(number) < 1e15 else number
+    number = float(value)
+    return int(number) if number.is_integer() and abs(number) < 1e15 else number
+
+
+# The checks look at a sample of at most this size.
+MAX_CHECKED_ROWS, MAX_CHECKED_COLUMNS = 10_000, 512
+# The chance that rows in a wrong order raise no warning.
+MISS_RATE = 1e-4
+# The chance that a sound file is refused.
+FALSE_REFUSAL_RATE = 1e-9
+# A difference below this share of a column's spread is taken for rounding, which can vary by batch.
+MIN_NOISE = 1e-3
+
+
+@dataclass
+class ExternalChecks:
+    """Looks for mistakes in external vectors that would make a release look private.
+
+    It collects its findings over the folds of one release, from the rows that attackers know.
+    """
+
+    # The files in which no correlation with the inputs was found.
+    uncorrelated: list[str] = field(default_factory=list)
+    # If a random release has too few draws: how many it has, and how many it needs.
+    draws: tuple[int, int] | None = None
+    has_copies: bool = False
+
+    def examine(
+        self,
+        title: str,
+        draws: Floats,
+        undefended: Floats,
+        split: Split,
+        orders: Mapping[str, Ints],
+    ) -> None:
+        """Checks one fold's file, and raises if it is certainly wrong.
+
+        `orders` gives, by the name of each fold, the order of the rows if the file were its.
+        """
+        rows = split.known[:MAX_CHECKED_ROWS]
+        inputs = _normalised(_ranks(undefended[rows]))
+
+        def p_value(draw: Floats) -> float:
+            return _correlation_p_value(inputs, _normalised(_ranks(draw)))
+
+        # Rows in a wrong order tell an attacker nothing. Equal rows have no wrong order.
+        if number_alike(draws[0]).any() and p_value(draws[0, rows]) > MISS_RATE:
+            self.uncorrelated.append(title)
+            for name, order in orders.items():
+                if p_value(draws[0, order[rows]]) < FALSE_REFUSAL_RATE:
+                    raise InputError(
+                        f"{title} follows the rows of {name}, and not its own. Each fold has its "
+                        "own order, and needs its own fit."
+                    )
+        for number, draw in enumerate(draws[1:], 2):
+            if _difference_p_value(inputs, draws[0, rows], draw[rows]) < FALSE_REFUSAL_RATE:
+                raise InputError(
+                    f"In {title}, draws 1 and {number} differ by more than each row's own noise, "
+                    "which would mislead the attackers. All draws must come from one fit, with "
+                    "the rows in one order."
+                )
+        is_random = len(draws) > 1 or _shows_noise(draws[0, split.known], undefended[split.known])
+        wanted = draws_wanted(draws, split)
+        if is_random and len(draws) < wanted:
+            self.draws = len(draws), wanted
+
+    def warnings(self) -> Iterator[RunWarning]:
+        if self.uncorrelated:
+            yield WarningKind.UNSURE_MATCH(
+                f"No trace of the inputs shows in {', '.join(self.uncorrelated)}. Unless the method "
+                "releases little but noise, the rows are not in the order of inputs.parquet, and "
+                "a low leak means nothing."
+            )
+        if self.draws:
+            given, wanted = self.draws
+            yield WarningKind.WEAK_PROTOCOL(
+                f"The release is random, and came with {given} of the {wanted} draws that "
+                f"attackers get of a plug-in, so a leak may have been missed. Save {wanted} draws."
+            )
+        elif self.has_copies:
+            yield WarningKind.WEAK_PROTOCOL(
+                "Some draws are copies of each other, and count once. If the release is random, "
+                "seed its generator once, before all the draws; if not, save a single draw."
+            )
+
+
+def draws_wanted(draws: Floats, split: Split) -> int:
+    """Returns how many draws the attackers would get of a plug-in's random release."""
+    return draws_for(len(split.known) * draws.shape[2])
+
+
+def _shows_noise(released: Floats, undefended: Floats) -> bool:
+    """Checks whether equal inputs got different vectors, the only sign of noise in one draw."""
+    alike, values = number_alike(undefended), MissingValues.fit(released)(released)
+    firsts = np.unique(alike, return_index=True)[1]
+    spread = abs(values - np.median(values, axis=0)).mean(axis=0)
+    return bool(np.any(abs(values - values[firsts[alike]]) > MIN_NOISE * spread))
+
+
+def _ranks(values: Floats) -> Floats:
+    values = values[:, spaced_rows(values.shape[1], MAX_CHECKED_COLUMNS)]
+    return np.asarray(scipy.stats.rankdata(MissingValues.fit(values)(values), axis=0))
+
+
+def _normalised(values: Floats) -> Floats:
+    """Scales columns to mean 0 and length 1, so that their products are correlations."""
+    centred = values - values.mean(axis=0)
+    return np.asarray(centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-12))
+
+
+def _correlation_p_value(first: Floats, second: Floats) -> float:
+    """Approximates the chance that any two columns of unrelated rows correlate so strongly."""
+    # A column that marks a few rows is far from normal, and two may share a row by chance.
+    # The largest product that one row can contribute is therefore left out.
+    statistic = abs(first.T @ second) - np.outer(abs(first).max(axis=0), abs(second).max(axis=0))
+    return float(2 * statistic.size * scipy.stats.norm.sf(statistic.max() * math.sqrt(len(first))))
+
+
+def _difference_p_value(inputs: Floats, first: Floats, second: Floats) -> float:
+    """Tests whether two draws differ only by each row's own noise.
+
+    Two draws of one release could be swapped in any row, so the sign of their difference is random
+    whatever the inputs. This is Hoeffding's bound on how well the inputs predict it.
+    """
+    difference = np.subtract(*np.split(_ranks(np.vstack([first, second])), 2))
+    inputs = np.column_stack([inputs, np.ones(len(inputs))])
+    statistic = (inputs.T @ difference) ** 2 / np.maximum(inputs.T**2 @ difference**2, 1e-300)
+    return float(2 * statistic.size * np.exp(-statistic.max() / 2))

@@ -6,6 +6,7 @@ from typing import cast
 from veilbench.core.dataset import Dataset
 from veilbench.core.defense import Defense, Rows
 from veilbench.core.encoder import TrainingSetup
+from veilbench.core.errors import InputError
 from veilbench.core.inputs import Table, table_values
 from veilbench.core.progress import Progress, unreported
 from veilbench.core.release import Release
@@ -15,7 +16,7 @@ from veilbench.stats.microaggregation import LEAST_PEOPLE, microaggregated, with
 from veilbench.stats.preprocessing import Projection
 from veilbench.stats.rng import Unseeded
 
-# A fit that keeps less than this share of what its inputs tell of the tasks is made again.
+# A fit that keeps less than this share of its inputs' utility is repeated, up to MAX_FITS times.
 MIN_UTILITY_KEPT, MAX_FITS = 0.85, 4
 
 
@@ -26,9 +27,10 @@ def fit_real_release(
     progress: Progress = unreported,
     rng: Rng | None = None,
 ) -> Release:
-    """Fits a defense on every row of a dataset, so that the release stores no one person's values.
+    """Fits a defense on every row of a dataset, and fits it again if its training collapses.
 
-    It is unseeded by default, since a defense may draw a key while it is fitted.
+    The defense is shown values that several people share, where it would otherwise store one
+    person's. The fit is unseeded by default, since a defense may draw a key while it is fitted.
     """
     # These are imported here so that applying a saved release starts quickly.
     from veilbench.evaluation.fitting import fit_releases
@@ -60,10 +62,15 @@ def fit_real_release(
     return replace(release, warnings=(*release.warnings, warning))
 
 
+def people_needed(defense: str, advice: str) -> InputError:
+    """Returns the error for a per-bag defense that is given rows without their people."""
+    return InputError(f"{defense} releases each person's rows together. {advice}")
+
+
 def released_values(release: Release, table: Table, person: Ints | None = None) -> Floats:
     """Releases rows with a new generator, so that no two threads or forks share any noise."""
     if isinstance(release.function, Projection) and not release.encode:
-        # It leaves its input as it is, so a large batch needs no copy.
+        # A projection never writes to its input, so a large batch needs no copy.
         return release.transform(table.values, Unseeded(), person)
     return release.apply(table, Unseeded(), person)
 

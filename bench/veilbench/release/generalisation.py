@@ -1,6 +1,5 @@
-"""A release of boxes, written as the original columns in ranges and sets."""
+"""Writes the boxes of a partition, such as Mondrian's, as ranges and sets of the input's values."""
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
@@ -17,87 +16,116 @@ from veilbench.io.parsing import number
 from veilbench.models.partition import Partition
 
 ANY, MISSING = "any", "missing"
+BOOLEANS = ("false", "true")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+# It takes whether the column has missing values, and the low and the high end of a box. The low end
+# is excluded. It is None for the first box on an axis, which also holds the missing values.
+RangeFormatter = Callable[[bool, float | None, float], str]
 
 
 def ranges_and_sets(
     fitted: Release, features: Sequence[Feature], frame: Frame, table: Table
 ) -> list[Column]:
-    """Empty for any other release. The ends are those of the box, and so hold for a new row."""
-    if not isinstance(release := fitted.function, Partition):
+    """Returns each row's box as readable columns, or none if the release is not a partition.
+
+    The ends of a range are those of the box, so they also hold for a row that was not fitted on.
+    """
+    partition = fitted.function
+    if not isinstance(partition, Partition):
         return []
-    boxes, columns, start = release.boxes(table.values), [], 0
+    boxes = partition.boxes(table.values)
 
     def column(name: str, axis: int, describe: Callable[[float | None, float], str]) -> Column:
-        texts, describe = np.full(len(release.means), ANY, object), cache(describe)
-        for box, low, high in release.ends(axis) if axis >= 0 else ():
-            texts[box] = ANY if low is None and high == math.inf else describe(low, high)
+        texts, describe = np.full(len(partition.means), ANY, object), cache(describe)
+        if axis >= 0:
+            for box, low, high in partition.ends(axis):
+                texts[box] = ANY if low is None and high == math.inf else describe(low, high)
         return Column(name, text_array(texts[boxes]))
 
+    columns, start = [], 0
     for feature in features:
-        axes, own = release.axes.axis[start : start + feature.width], frame.find(feature.column)
-        gaps = np.isnan(table.values[:, start : start + feature.width]).sum(axis=0)
+        source, places = frame.find(feature.column), slice(start, start + feature.width)
         start += feature.width
+        axes = partition.axes.axis[places]
         if feature.kind == "category":
-            columns.append(column(own.name, axes[0], partial(_set, _titles(feature, own))))
+            names = _category_names(feature, source)
+            columns.append(column(source.name, axes[0], partial(_format_set, names)))
             continue
-        describe = _describer(own) if feature.kind == "number" else partial(_range, _number)
-        for name, axis, gap in zip(feature.names, axes, gaps, strict=True):
-            columns.append(
-                column(name, axis, partial(describe, bool(gap or release.has_gaps[axis])))
-            )
+        describe: RangeFormatter = partial(_format_range, _format_number)
+        if feature.kind == "number":
+            describe = _range_formatter(source)
+        missing = np.isnan(table.values[:, places]).any(axis=0)
+        for name, axis, is_missing in zip(feature.names, axes, missing, strict=True):
+            has_missing = bool(is_missing or partition.has_gaps[axis])
+            columns.append(column(name, axis, partial(describe, has_missing)))
     return columns
 
 
-def _describer(column: Column) -> Callable[[bool, float | None, float], str]:
-    """In the column's own terms: truth values, days, times, percentages or plain numbers."""
+def _range_formatter(column: Column) -> RangeFormatter:
+    """Picks a format that suits the column: booleans, days, times, percentages or numbers."""
     filled = {each.casefold() for each in cells.texts(column) if not cells.is_missing(each)}
-    if filled <= {"true", "false"}:
-        return _truth
+    if filled <= set(BOOLEANS):
+        return _format_booleans
     words = [each for each in filled if math.isnan(number(cells.undecorated(each)))]
     if len(words) > len(filled) / 2:
-        return partial(_range, _time if any(":" in each for each in words) else _day)
-    unit = "%" * all(each.endswith("%") for each in filled)
-    return partial(_range, lambda value: _number(value) + unit)
+        return partial(
+            _format_range, _format_time if any(":" in each for each in words) else _format_day
+        )
+    unit = "%" if all(each.endswith("%") for each in filled) else ""
+    return partial(_format_range, lambda value: _format_number(value) + unit)
 
 
-def _truth(has_gaps: bool, low: float | None, high: float) -> str:
-    inside = (low is None and has_gaps, *((low is None or e > low) and e <= high for e in (0, 1)))
-    return " | ".join(itertools.compress((MISSING, "false", "true"), inside))
+def _is_inside(value: float, low: float | None, high: float) -> bool:
+    return (low is None or value > low) and value <= high
 
 
-def _titles(feature: Feature, column: Column) -> list[str]:
-    """By place on the axis. One spelling serves all rows, since a spelling can tell."""
-    spelled = dict(zip(cells.ids(column), cells.texts(column), strict=True))
-    has_rest = feature.width > len(feature.categories) or not spelled.keys() <= {
-        *feature.categories
-    }
-    spelled |= {str(at): name for at, name in enumerate(column.class_names)}
-    titles = (spelled.get(each, each) for each in feature.categories)
-    quoted = (f'"{each}"' if "|" in each or each.casefold() == ANY else each for each in titles)
-    return ["(other or missing)" * has_rest, *quoted]
+def _format_booleans(has_missing: bool, low: float | None, high: float) -> str:
+    names = [MISSING if has_missing and low is None else "", _format_set(BOOLEANS, low, high)]
+    return " | ".join(filter(None, names))
 
 
-def _set(titles: Sequence[str], low: float | None, high: float) -> str:
-    inside = (each for at, each in enumerate(titles) if (low is None or at > low) and at <= high)
-    return " | ".join(filter(None, inside))
+def _category_names(feature: Feature, column: Column) -> list[str]:
+    """Returns the name of each position on a category's axis, or "" for one that is never used.
+
+    All rows get one spelling of a category, because a row's own spelling could identify it.
+    """
+    spellings = dict(zip(cells.ids(column), cells.texts(column), strict=True))
+    has_unlisted = not spellings.keys() <= set(feature.categories)
+    has_rest = has_unlisted or feature.width > len(feature.categories)
+    spellings |= {str(at): name for at, name in enumerate(column.class_names)}
+    names = ["(other or missing)" if has_rest else ""]
+    for category in feature.categories:
+        name = spellings.get(category, category)
+        names.append(f'"{name}"' if "|" in name or name.casefold() == ANY else name)
+    return names
 
 
-def _range(spell: Callable[[float], str], has_gaps: bool, low: float | None, high: float) -> str:
+def _format_set(names: Sequence[str], low: float | None, high: float) -> str:
+    return " | ".join(name for at, name in enumerate(names) if name and _is_inside(at, low, high))
+
+
+def _format_range(
+    format_end: Callable[[float], str], has_missing: bool, low: float | None, high: float
+) -> str:
     if high == -math.inf:
         return MISSING
-    ends = [f"over {spell(low)}"] if low is not None and low > -math.inf else []
-    ends += [f"up to {spell(high)}"] if high < math.inf else []
-    return (" and ".join(ends) or f"not {MISSING}") + f", or {MISSING}" * (has_gaps and low is None)
+    ends = []
+    if low is not None and low > -math.inf:
+        ends.append(f"over {format_end(low)}")
+    if high < math.inf:
+        ends.append(f"up to {format_end(high)}")
+    text = " and ".join(ends) or f"not {MISSING}"
+    return f"{text}, or {MISSING}" if has_missing and low is None else text
 
 
-def _number(value: float) -> str:
+def _format_number(value: float) -> str:
     return np.format_float_positional(value, trim="-") if abs(value) < 1e16 else f"{value:g}"
 
 
-def _day(seconds: float) -> str:
-    return _time(seconds)[:10]
+def _format_day(seconds: float) -> str:
+    return _format_time(seconds)[:10]
 
 
-def _time(seconds: float) -> str:
+def _format_time(seconds: float) -> str:
     return f"{(EPOCH + timedelta(seconds=seconds)).isoformat(' ')[:-6]} UTC"

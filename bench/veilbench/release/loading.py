@@ -21,13 +21,17 @@ from veilbench.core.versions import is_built_in
 from veilbench.io.features import encode_features
 from veilbench.io.formats import Source
 from veilbench.io.frame import Frame
+from veilbench.io.groups import people_of
 from veilbench.io.parsing import folded, number
 from veilbench.release import saving
 from veilbench.release.fitting import released_table
-from veilbench.release.holdout import person_hashes
-from veilbench.release.output import Output
+from veilbench.release.output import (
+    Output,
+    encoding_warnings,
+    group_size_warnings,
+    unprotected_warnings,
+)
 from veilbench.release.singling_out import WrittenRows
-from veilbench.release.warnings import garbled, small_groups, uncovered
 from veilbench.report import gate
 from veilbench.report.limits import Limits
 from veilbench.report.proof import covers, file_verdict
@@ -41,6 +45,8 @@ FOR_A_PROVED_FILE = (
 
 
 class LoadedRelease(NamedTuple):
+    """A saved release that has been checked and is ready to apply."""
+
     saved: saving.SavedRelease
     # None for a plug-in that was not named, and whose release has only built-in parts.
     defense: type[Defense] | None
@@ -61,11 +67,11 @@ def load_release(folder: Path, defense: str | type[Defense] | None = None) -> Lo
     names = tuple(name for feature in saved.features for name in feature.names)
     rows = Table(np.random.default_rng(0).random((2, len(names))), names)
     with np.errstate(all="ignore"):
-        released = _released(saved, rows, np.zeros(2, int), folder)
+        released = _apply(saved, rows, np.zeros(2, int), folder)
     return LoadedRelease(saved, known.get(saved.defense), guarantee, released.columns)
 
 
-def _released(saved: saving.SavedRelease, table: Table, person: Ints | None, folder: Path) -> Table:
+def _apply(saved: saving.SavedRelease, table: Table, person: Ints | None, folder: Path) -> Table:
     released = attempt(lambda: released_table(saved.release, table, person))
     if isinstance(released, Failure):
         raise InputError(f"The release in {folder} cannot be applied. {released.reason}")
@@ -106,7 +112,7 @@ def _check_noise(saved: saving.SavedRelease, setting: str, amount: object, path:
     """Refuses a release whose settings state another amount of noise than it adds."""
     if not isinstance(amount, int | float) or not 0 < amount < math.inf:
         raise InputError(f"{path} is damaged: {setting} is not a positive number.")
-    stated = dict(saved.settings).get(setting, amount)
+    stated = saved.settings.get(setting, amount)
     if not math.isclose(number(str(stated)), amount, rel_tol=1e-5):
         raise InputError(
             f"{path} was edited: the {setting} that it states is not that of its noise. Fit and "
@@ -121,11 +127,11 @@ class Applied:
     saved: saving.SavedRelease
     released: Table
     exposure: Exposure | None
-    # Unless it is absent or a pass, nothing was written.
+    # The file was written only if this is None or a pass.
     verdict: Verdict | None
     guarantee: str = ""
     warnings: Sequence[str] = ()
-    # What its ceilings, if it has any, say of this file, and the audit that they come from.
+    # What the release's ceilings say of this file, and the audit that they come from.
     proof: Sequence[str] = ()
     audit: ProtectRecord | None = None
 
@@ -146,32 +152,24 @@ def apply_saved(
     table = encode_features(frame, saved.features)
     if output.needs_harmless_order:
         output.refuse_order(_secrets_in_order(frame, saved, person))
+    # A release that works on each person's rows refuses to run without these.
     bags = None
-    if saved.release.per_bag and (column := person or saved.person):
-        bags = person_hashes(frame, column)
-    released = _released(saved, table, bags, folder)
+    if saved.release.per_bag and (person or saved.person):
+        bags = people_of(frame, person or saved.person)
+    released = _apply(saved, table, bags, folder)
     written = WrittenRows(frame, table, released, saved.release, saved.features, output.kept)
     exposure, limits = written.exposure(person, known), Limits.of(limits)
     limits.check_names((), has_link=False, has_groups=bool(exposure))
     verdict = gate.verdict_of([*gate.on_unique(exposure, limits)]) if limits else None
     if verdict and verdict.reasons:
         return Applied(saved, released, exposure, verdict)
+    is_fitted = saved.was_fitted_on(table)
     if output.is_shuffled:
         written = written.take(output.in_order(np.arange(len(frame))))
     output.write(written.frame, written.released, written.readable)
 
     kept = output.kept_columns(frame)
-    is_fitted = saving.sha256_of(table) == saved.fitted_on_sha256
-    found = [
-        *frame.warnings,
-        *uncovered(saved.lists_categories, saved.features, output.kept, bool(guarantee)),
-        *garbled(kept),
-    ]
-    if saved.proof or not is_fitted:
-        found += small_groups(written.readable)
-    warnings = [each.text for each in found]
-    if is_fitted and not saved.proof:
-        warnings.append("These are the very rows that the release was fitted on.")
+    warnings = _warnings(saved, written, bool(guarantee), is_fitted)
     if guarantee and kept:
         guarantee = (
             f"None for the file, which has kept columns. For the other columns alone: {guarantee}"
@@ -189,6 +187,24 @@ def apply_saved(
     return Applied(saved, released, exposure, verdict, guarantee or "", warnings, proof, audit)
 
 
+def _warnings(
+    saved: saving.SavedRelease, written: WrittenRows, has_guarantee: bool, is_fitted: bool
+) -> list[str]:
+    """Returns the warnings on a written file. `is_fitted` says that it holds the fitted rows."""
+    found = [
+        *written.frame.warnings,
+        *unprotected_warnings(saved.lists_categories, saved.features, written.kept, has_guarantee),
+        *encoding_warnings(written.frame.find_all(written.kept)),
+    ]
+    if saved.proof or not is_fitted:
+        found += group_size_warnings(written.readable)
+    warnings = [each.text for each in found]
+    # A proof reports fitted rows among its gaps.
+    if is_fitted and not saved.proof and not saved.covers_fitted_rows:
+        warnings.append("These are the very rows that the release was fitted on.")
+    return warnings
+
+
 def _read(source: Source, saved: saving.SavedRelease, named: Sequence[str]) -> Frame:
     """Reads the columns that a release needs, and the `named` ones."""
     columns = [each.column for each in saved.features]
@@ -196,21 +212,25 @@ def _read(source: Source, saved: saving.SavedRelease, named: Sequence[str]) -> F
         frame = saved.text.added_to(source.read([saved.text.column, *columns[1:], *named]))
     else:
         frame = source.read([*columns, *named])
-    return _lined_up(frame, saved)
+    return _with_fitted_numbering(frame, saved)
 
 
 def _secrets_in_order(frame: Frame, saved: saving.SavedRelease, person: str | None) -> list[str]:
-    """Of the release's secrets that this file holds, those that its order gives away."""
+    """Returns the release's secrets that this file holds and that its order gives away."""
     # Without a header, a number names the same column only if none was left out.
     is_whole = len(frame.columns) == saved.columns
     present = {folded(each.name) for each in frame.columns if each.named or is_whole}
     if person is None and saved.person and folded(saved.person) in present:
         person = saved.person
-    found = []
-    for secret in (each for each in saved.secrets if folded(each) in present):
-        from veilbench.io.order import secrets_in_order
-        from veilbench.io.roles import Roles, assign_roles
+    secrets = [each for each in saved.secrets if folded(each) in present]
+    if not secrets:
+        return []
+    # These are imported here so that a file without labels is released quickly.
+    from veilbench.io.order import secrets_in_order
+    from veilbench.io.roles import Roles, assign_roles
 
+    found = []
+    for secret in secrets:
         roles = Roles([secret], person=person, features=[saved.features[0].column])
         # A batch may be too small to have two classes, and its order then tells nothing.
         with suppress(InputError):
@@ -218,8 +238,11 @@ def _secrets_in_order(frame: Frame, saved: saving.SavedRelease, person: str | No
     return found
 
 
-def _lined_up(frame: Frame, saved: saving.SavedRelease) -> Frame:
-    """Without a header, columns go by number, and leaving out the labels shifts them."""
+def _with_fitted_numbering(frame: Frame, saved: saving.SavedRelease) -> Frame:
+    """Numbers the columns of a file without a header as they were numbered in the fit.
+
+    Leaving out the label columns shifts the numbers of the others.
+    """
     if any(column.named for column in frame.columns) or len(frame.columns) == saved.columns:
         return frame
     numbers = [feature.column for feature in saved.features]

@@ -1,4 +1,8 @@
-"""An export's `export.json`, and the folders that it stands for."""
+"""Writes the folder of `bench export`, and reads its manifest, `export.json`.
+
+Each fold's two tables hold what a plug-in would be given, and no more. An export is written whole
+or not at all.
+"""
 
 import hashlib
 from dataclasses import dataclass
@@ -27,17 +31,19 @@ MANIFEST, FIT, INPUTS, RELEASED = "export.json", "fit.parquet", "inputs.parquet"
 
 
 class FolderHashes(BaseModel):
-    """Of one fold's folder: the hash of how its rows were dealt and ordered, and of each file."""
+    """The hash of how one fold's rows were split and ordered, and the hash of each of its files."""
 
     rows_sha256: str
     files: dict[str, str]
 
 
 class Manifest(BaseModel):
+    """The content of `export.json`: how the export was made, and the hashes of its files."""
+
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
 
     format: int = FORMAT
-    # As they were typed.
+    # The dataset, the encoder and the settings are stored as they were typed.
     dataset: str
     encoder: str | None
     settings: dict[str, str]
@@ -52,6 +58,7 @@ class Manifest(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
+        """Reads and validates the manifest of an export's folder."""
         if not (path := folder / MANIFEST).is_file():
             above = (folder.absolute().parent / MANIFEST).is_file()
             advice = "Name the folder above it." if above else "`bench export` writes one."
@@ -66,18 +73,21 @@ class Manifest(BaseModel):
 
 
 def keeps_people_whole(dataset: Dataset) -> bool:
-    """Tells the splits of a dataset apart, where its secrets need two."""
+    """Returns whether a dataset is split by person. This names one of an export's two splits."""
     return dataset.split_rules[0].keeps_people_whole
 
 
 def queries_of(dataset: Dataset) -> Inputs | None:
-    """They must be released too, so they are exported after the rows, and shuffled in."""
+    """Returns the queries of a search task, which are exported and released like the rows."""
     asked = (each.queries for each in dataset.tasks if isinstance(each, Search) and each.scored)
     return next(asked, None)
 
 
 def exported_order(dataset: Dataset, seed: int, fold: int) -> Ints:
-    """The row at each place of a fold's files. Each fold has its own, so that a mix-up shows."""
+    """Returns the row at each position of a fold's files.
+
+    Each fold has its own order, so that a file in the wrong folder is noticed.
+    """
     rows = len(dataset) + len(queries_of(dataset) or ())
     return stream(seed, fold, "export", keeps_people_whole(dataset)).permutation(rows)
 
@@ -92,14 +102,18 @@ class ExportedFold:
 
     @property
     def name(self) -> str:
-        return f"fold-{self.number + 1}" + f"-split-{self.split_number + 1}" * self.split_number
+        name = f"fold-{self.number + 1}"
+        return f"{name}-split-{self.split_number + 1}" if self.split_number else name
 
     @cached_property
     def order(self) -> Ints:
         return exported_order(self.cv.dataset, self.cv.run.seed, self.number)
 
     def rows_sha256(self) -> str:
-        """Changes with whatever would put a vector on the wrong row, or a fitted row in a test."""
+        """Hashes the encoder's name, the order of the rows and which of them are for fitting.
+
+        A change to any of these could put a vector on the wrong row, or a fitted row in a test.
+        """
         encoder, fitting = self.cv.run.encoder, self.cv.splits[self.number].fitting
         rows = np.concatenate([self.order, fitting]).astype("<i8").tobytes()
         return hashlib.sha256(encoder.name.encode() + rows).hexdigest()
@@ -108,7 +122,12 @@ class ExportedFold:
 def folds_of(
     run: Run, dataset: Dataset, device: str = "cpu", stages: Stages = quietly
 ) -> list[ExportedFold]:
-    for part in (parts := by_split_rule(dataset)):
+    """Returns the folders of an export: every fold of each split that the secrets need."""
+    parts = by_split_rule(dataset)
+    for part in parts:
         check_scorable(part)
-    every = [CrossValidation(part, run, device, stages) for part in parts]
-    return [ExportedFold(cv, fold, at) for at, cv in enumerate(every) for fold in range(run.folds)]
+    folds = []
+    for split_number, part in enumerate(parts):
+        cv = CrossValidation(part, run, device, stages)
+        folds += [ExportedFold(cv, number, split_number) for number in range(run.folds)]
+    return folds

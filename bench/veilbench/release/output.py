@@ -1,15 +1,21 @@
-"""The protected file."""
+"""Writes the protected file, and gives the warnings that someone needs before sharing it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from veilbench.core.dataset import Dataset
+from veilbench.core.defense import Defense
 from veilbench.core.errors import InputError, unknown
 from veilbench.core.inputs import Table
+from veilbench.core.warnings import RunWarning, WarningKind
+from veilbench.io.cells import texts
+from veilbench.io.features import Feature
 from veilbench.io.frame import Column, Frame
 from veilbench.io.output import check_format, write_rows
+from veilbench.io.roles import AssignedTable, Roles
 from veilbench.io.writing import check_output, replacing_together, writing
 from veilbench.stats.arrays import Ints
 from veilbench.stats.rng import Unseeded
@@ -19,15 +25,18 @@ SHUFFLE, KEEP = "shuffle", "keep"
 
 @dataclass(frozen=True)
 class Output:
+    """Where the protected file goes, and which rows and further columns it holds."""
+
     path: Path
     # Columns that are copied as they are.
     kept: Sequence[str] = ()
-    # Whether it holds only the rows that were kept out of the fit.
+    # Whether it holds only the rows that were held out of the fit.
     unseen_only: bool = False
     # None keeps the input's order, unless that gives a secret away.
     order: str | None = None
 
     def check(self, *inputs: str | Path) -> None:
+        """Refuses flags that conflict, an unknown format, and a path that is one of the `inputs`."""
         if self.order not in (None, SHUFFLE, KEEP):
             raise unknown("--order", str(self.order), (SHUFFLE, KEEP))
         if self.unseen_only and self.order == KEEP:
@@ -47,7 +56,7 @@ class Output:
         return self.order is None and not self.unseen_only
 
     def refuse_order(self, secrets: Sequence[str]) -> None:
-        """Stops if the order of the input's rows gives any of these secrets away."""
+        """Raises if the order of the input's rows gives any of these secrets away."""
         if secrets:
             raise InputError(
                 f"The order of the rows gives {', '.join(secrets)} away, and the output would keep "
@@ -56,7 +65,7 @@ class Output:
             )
 
     def in_order(self, rows: Ints) -> Ints:
-        """The rows in the order to write them. A shuffle is unseeded: a seed would undo it."""
+        """Returns the rows in the order to write. A shuffle is unseeded, so it cannot be undone."""
         return np.asarray(Unseeded().permutation(rows)) if self.is_shuffled else rows
 
     def kept_columns(self, frame: Frame) -> list[Column]:
@@ -82,3 +91,60 @@ class Output:
                 with writing(path):
                     partial.write_bytes(content)
             write_rows(partials[-1], suffix, self.kept_columns(frame), values, readable)
+
+
+def fitted_row_warnings(defense: Defense, data: Dataset, roles: Roles) -> list[RunWarning]:
+    """Returns the limits of a defense's guarantee for the rows that it was fitted on."""
+    most_rows = int(np.bincount(data.person).max()) if roles.person else None
+    return list(map(WarningKind.LIMITED_GUARANTEE, defense.limits_of_guarantee(most_rows)))
+
+
+def release_warnings(
+    defense: Defense, assigned: AssignedTable, roles: Roles, frame: Frame
+) -> Iterator[RunWarning]:
+    """Warns of what a newly fitted release writes without protection."""
+    has_guarantee = defense.guarantee() is not None
+    lists_categories = defense.keeps_columns and not defense.names_privately
+    yield from unprotected_warnings(lists_categories, assigned.features, roles.kept, has_guarantee)
+    named = *roles.secrets, roles.person, roles.text, roles.recover
+    revealing = [frame.find(name) for name in filter(None, named)]
+    kept = [frame.find(name) for name in dict.fromkeys(roles.kept)]
+    for column in kept:
+        if any(column is each for each in revealing):
+            yield WarningKind.DISCLOSED(
+                f"--keep writes {column.name} as it is, for anyone to read."
+            )
+    yield from encoding_warnings(kept)
+
+
+def encoding_warnings(kept: Iterable[Column]) -> Iterator[RunWarning]:
+    """Warns of kept columns whose letters may be wrong, because their encoding was guessed."""
+    for column in kept:
+        if column.guessed_encoding and not all(map(str.isascii, texts(column))):
+            yield WarningKind.SUSPECT_COLUMN(
+                f"{column.name} was read as {column.guessed_encoding}, which is a guess. If its "
+                "accents or letters come out wrong, name the --encoding."
+            )
+
+
+def unprotected_warnings(
+    lists_categories: bool, features: Sequence[Feature], kept: Sequence[str], has_guarantee: bool
+) -> Iterator[RunWarning]:
+    """Warns of category names and kept columns, which are written beside the released values."""
+    if lists_categories and any(each.kind == "category" for each in features):
+        yield WarningKind.DISCLOSED(
+            "The written columns list the common categories, with no protection."
+        )
+    if kept and has_guarantee:
+        yield WarningKind.LIMITED_GUARANTEE(
+            f"No guarantee covers the kept columns, which are written unchanged: {', '.join(kept)}."
+        )
+
+
+def group_size_warnings(readable: Sequence[Column]) -> Iterator[RunWarning]:
+    """Warns that groups of k people were formed on other rows than those that are written."""
+    if readable:
+        yield WarningKind.LIMITED_GUARANTEE(
+            "k holds for the rows that the groups were formed on. Other rows fall into them by "
+            "chance, and may be alone there."
+        )

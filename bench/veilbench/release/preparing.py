@@ -1,4 +1,4 @@
-"""From a file to the rows that `bench protect` fits and audits."""
+"""Builds the datasets that `bench protect` fits and audits: from its input, and from its output."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,23 +8,29 @@ import numpy as np
 from veilbench.core.dataset import Dataset
 from veilbench.core.defense import Defense
 from veilbench.core.errors import InputError
-from veilbench.core.inputs import number_copies
+from veilbench.core.inputs import Table, number_copies
 from veilbench.core.progress import Stages
+from veilbench.core.record import SideChannelKind
 from veilbench.core.retrieval import Neighbours
+from veilbench.core.warnings import WarningKind
 from veilbench.io import cells
 from veilbench.io.features import Feature, encode_features
 from veilbench.io.formats import Source
 from veilbench.io.frame import Column, Frame
+from veilbench.io.order import secrets_in_order
+from veilbench.io.raw_cells import exact_cells
 from veilbench.io.roles import AssignedTable, Roles, assign_roles
+from veilbench.io.shared_file import SharedFile, encode_as_written, side_columns
 from veilbench.models.device import choose_device
+from veilbench.release.singling_out import WrittenRows
 from veilbench.release.text_embedding import PREFIX, TextEmbedding
 from veilbench.stats.arrays import number_by_appearance
 
 
-def prepared(
+def read_features(
     source: Source, roles: Roles, encoder: str | None, device: str, stages: Stages
 ) -> tuple[Frame, AssignedTable, TextEmbedding | None]:
-    """A text is embedded first, and its vectors are then a column like any other."""
+    """Reads a file and assigns its columns their roles. A text becomes a column of vectors."""
     if roles.text and not (encoder or "").startswith(PREFIX):
         raise InputError(
             "A defense acts on vectors. Beside --text, name the model that makes them, as in "
@@ -32,13 +38,15 @@ def prepared(
         )
     stages(f"Reading {source.name}")(0)
     frame = source.read(roles.named)
-    if roles.recover and (hidden := frame.find(roles.recover)) in map(frame.find, roles.kept):
+    hidden = frame.find(roles.recover) if roles.recover else None
+    if hidden is not None and hidden in frame.find_all(roles.kept):
         raise InputError(
             f"{hidden.name} must not be read back, and --keep would write it as it is."
         )
     if not (roles.text and encoder):
         return frame, assign_roles(frame, roles, "release"), None
-    text = TextEmbedding.of((column := frame.find(roles.text)).name, encoder)
+    column = frame.find(roles.text)
+    text = TextEmbedding.of(column.name, encoder)
     frame = text.added_to(frame, choose_device(device), stages("Embedding the texts"))
     features = [text.feature, *(roles.features or ())]
     assigned = assign_roles(frame, replace(roles, text=None, features=features), "release")
@@ -61,12 +69,14 @@ def with_public_categories(
         if feature.kind != "category":
             return feature
         values = cells.ids(frame.find(feature.column))
-        if (chosen := defense.public_categories(feature.column, values, person, columns)) is None:
+        chosen = defense.public_categories(feature.column, values, person, columns)
+        if chosen is None:
             return feature
-        keys = [*dict.fromkeys(filter(None, map(cells.label_key, chosen)))]
+        keys = {cells.label_key(each) for each in chosen} - {""}
         return replace(feature, width=len(keys) + 1, categories=tuple(sorted(keys)))
 
-    if (features := tuple(map(public, assigned.features))) == assigned.features:
+    features = tuple(map(public, assigned.features))
+    if features == assigned.features:
         return assigned
     table = encode_features(frame, features)
     return replace(
@@ -78,11 +88,57 @@ def with_public_categories(
     )
 
 
-def for_trial(assigned: AssignedTable, kept: Sequence[Column]) -> Dataset:
-    """With no task, the release is judged by its neighbours. Kept columns help to link it."""
+def trial_dataset(assigned: AssignedTable, kept: Sequence[Column]) -> Dataset:
+    """Returns the dataset on which a defense is cross-validated.
+
+    With no task, utility is the share of neighbours kept. The linkage attack sees the kept columns.
+    """
     data = assigned.dataset
     copied = None
     if kept:
         written = zip(*(cells.texts(column.take(assigned.rows)) for column in kept), strict=True)
         copied = number_by_appearance(np.array([*map(repr, written)], object))
     return replace(data, tasks=data.tasks or (Neighbours.of_rows(len(data)),), copied=copied)
+
+
+SEPARATE_CHANNELS = (SideChannelKind.PERSON_ID, SideChannelKind.ROW_INDEX)
+
+
+def as_written(
+    written: WrittenRows, assigned: AssignedTable, roles: Roles, has_order: bool
+) -> SharedFile:
+    """Returns the protected file as the attackers who receive it see it.
+
+    Kept columns join the released values. A kept id or row index is attacked on its own.
+    """
+    frame, data, values = written.frame, assigned.dataset, written.released.values
+    kept, secret = frame.find_all(written.kept), frame.find_all(roles.secrets)
+    groups = side_columns(frame, roles, [each for each in kept if each not in secret])
+    separate = {kind: columns for kind, columns in groups.items() if kind in SEPARATE_CHANNELS}
+    encoded = {
+        kind: encode_as_written(frame, columns, assigned, kind)
+        for kind, columns in separate.items()
+    }
+    warnings = [each for each in data.warnings if each.kind == WarningKind.UNSURE_MATCH]
+    attacked_separately = [each for columns in separate.values() for each in columns]
+    joined = [each for each in kept if each not in attacked_separately]
+    if joined:
+        shared = encode_as_written(frame, joined, assigned, SideChannelKind.OTHER_COLUMNS)
+        values = np.hstack([values, shared.seen.values]) if shared.seen else values
+        warnings += shared.warnings
+    data = replace(
+        data,
+        inputs=Table(values[assigned.rows]),
+        cells=exact_cells([*kept, *written.readable], len(frame))[assigned.rows],
+        notes=tuple(f"The attackers also see the kept column {each.name}." for each in kept),
+        warnings=tuple(warnings),
+        shows_sizes=True,
+        shows_order=has_order,
+    )
+    return SharedFile(
+        data,
+        replace(assigned.every_row, inputs=Table(values), shows_sizes=True, shows_order=has_order),
+        {kind: shared.seen for kind, shared in encoded.items() if shared.seen},
+        assigned.rare,
+        secrets_in_order(assigned) if has_order else (),
+    )

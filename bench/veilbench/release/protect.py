@@ -32,15 +32,23 @@ from veilbench.models.device import choose_device
 from veilbench.release import saving
 from veilbench.release.audit import Auditor, file_record, roles_of, source_of
 from veilbench.release.auto import choose
-from veilbench.release.fitting import fit_real_release, released_table
+from veilbench.release.fitting import fit_real_release, people_needed, released_table
 from veilbench.release.holdout import Holdout
-from veilbench.release.output import Output
-from veilbench.release.preparing import for_trial, prepared, with_public_categories
+from veilbench.release.output import (
+    Output,
+    fitted_row_warnings,
+    group_size_warnings,
+    release_warnings,
+)
+from veilbench.release.preparing import (
+    as_written,
+    read_features,
+    trial_dataset,
+    with_public_categories,
+)
 from veilbench.release.risks import Risks
 from veilbench.release.singling_out import WrittenRows
 from veilbench.release.text_embedding import TextEmbedding
-from veilbench.release.warnings import limits_on_fitted_rows, release_warnings, small_groups
-from veilbench.release.written_file import as_written
 from veilbench.report import choice, gate
 from veilbench.report.proof import covers
 from veilbench.report.protection import Audits
@@ -80,25 +88,35 @@ def protect_file(spec: FileSpec, stages: Stages = quietly) -> Protected:
         )
     run = None if spec.defense == AUTO else auditor.run_of(spec.defense, spec.settings)
     defense = run.defense if run else None
+    if defense and defense.per_bag and not spec.person:
+        raise people_needed(defense.name, "Name the column of people with --person.")
     output = Output(Path(spec.output or ""), spec.keep, spec.unseen_only, spec.order)
-    # A setting may name a file, such as declared bounds.
-    inputs = [*source.paths, *(e for _, e in defense or () if isinstance(e, str) and "." in e)]
+    inputs = [*source.paths, *_files_in_settings(defense)]
     output.check(*inputs)
     if spec.save:
         saving.check_folder(Path(spec.save), inputs, output.path, spec.overwrite)
-    frame, assigned, text = prepared(source, roles, spec.encoder, spec.device, stages)
+    frame, assigned, text = read_features(source, roles, spec.encoder, spec.device, stages)
     shown = frame.find_all([*roles.known, *roles.kept])
     has_groups = bool(shown or (defense and defense.forms_groups))
-    auditor.check(assigned.dataset, has_groups, not (defense and defense.changes_nothing))
+    has_link = not (defense and defense.changes_nothing)
+    auditor.check(assigned.dataset, has_groups, has_link)
     if output.needs_harmless_order:
         output.refuse_order(secrets_in_order(assigned))
     holdout = Holdout.of(assigned.dataset, spec.seed) if spec.prove or spec.unseen_only else None
     job = _ProtectJob(frame, assigned, text, roles, auditor, output, holdout)
-    return job.suited_to(run.defense).protect(run) if run else job.choose_and_protect()
+    return job.with_categories_of(run.defense).protect(run) if run else job.choose_and_protect()
+
+
+def _files_in_settings(defense: Defense | None) -> list[str]:
+    """Returns the settings that may name a file, such as one of declared bounds."""
+    values = dict(defense).values() if defense else ()
+    return [each for each in values if isinstance(each, str) and "." in each]
 
 
 @dataclass(frozen=True)
 class _ProtectJob:
+    """One run of `bench protect`, once its file has been read and its flags checked."""
+
     frame: Frame
     assigned: AssignedTable
     text: TextEmbedding | None
@@ -109,9 +127,10 @@ class _ProtectJob:
 
     @property
     def trial_data(self) -> Dataset:
-        return for_trial(self.assigned, self.output.kept_columns(self.frame))
+        return trial_dataset(self.assigned, self.output.kept_columns(self.frame))
 
-    def suited_to(self, defense: Defense) -> "_ProtectJob":
+    def with_categories_of(self, defense: Defense) -> "_ProtectJob":
+        """Returns the job with only those categories that the defense lets name a column."""
         return replace(self, assigned=with_public_categories(self.frame, self.assigned, defense))
 
     def protect(self, run: Run, tried: Sequence[Tried] = ()) -> Protected:
@@ -149,12 +168,7 @@ class _ProtectJob:
         audits = Audits(
             self._record(trial, found, exposure, tried, [*self._warnings(defense, whole)])
         )
-        risks = None
-        own = found.fitted_rows or found.unseen_rows
-        if auditor.spec.risks and own and own.status == "ok":
-            known = Grouped(written.frame, written.frame.find_all(roles.known), roles.person)
-            grouped = written.shown(roles.person, roles.known) or (known if roles.known else None)
-            risks = Risks.of(own, found.dataset, places, written.frame, roles.person, grouped)
+        risks = self._risks(found, written, places) if auditor.spec.risks else None
         if reasons := audits.reasons:
             return Protected(audits, reasons, risks=risks)
         self._write(written, saved, type(defense))
@@ -174,7 +188,7 @@ class _ProtectJob:
                 return self._without_release([*verdict.reasons, why], [])
 
         def singled_out(run: Run) -> float:
-            job = self.suited_to(run.defense)
+            job = self.with_categories_of(run.defense)
             made = attempt(lambda: job._fit(run.defense))
             if isinstance(made, Failure):
                 return 1
@@ -188,7 +202,7 @@ class _ProtectJob:
         run, tried = choose(data, self.auditor, singled_out, needs_proof=holdout is not None)
         if run is None:
             return self._without_release([gate.failure("choice", choice.outcome(tried))], tried)
-        return self.suited_to(run.defense).protect(run, tried)
+        return self.with_categories_of(run.defense).protect(run, tried)
 
     def _without_release(self, reasons: Sequence[GateFinding], tried: Sequence[Tried]) -> Protected:
         """Audits the file as it is, so that there is still a record of what was found."""
@@ -223,6 +237,7 @@ class _ProtectJob:
         return WrittenRows(self.frame, table, released, release, assigned.features, self.roles.kept)
 
     def _audit_release(self, whole: WrittenRows, folds: int) -> _ReleaseAudits:
+        """Attacks the exact cells that will be written. Only held-out rows can get a ceiling."""
         auditor, holdout, output = self.auditor, self.holdout, self.output
         file = as_written(whole, self.assigned, self.roles, has_order=not output.is_shuffled)
         run, of_fitted = auditor.run_of(attacks=auditor.general_attacks), None
@@ -246,6 +261,17 @@ class _ProtectJob:
             of_fitted, auditor.score_rows(run, unseen.dataset, folds), file.dataset
         )
 
+    def _risks(self, found: _ReleaseAudits, written: WrittenRows, places: Ints) -> Risks | None:
+        """Returns the risk of each written row. `places` are those of the scored rows."""
+        record = found.fitted_rows or found.unseen_rows
+        if record is None or record.status != "ok":
+            return None
+        frame, person, known = written.frame, self.roles.person, self.roles.known
+        grouped = written.shown(person, known)
+        if grouped is None and known:
+            grouped = Grouped(frame, frame.find_all(known), person)
+        return Risks.of(record, found.dataset, places, frame, person, grouped)
+
     def _record(
         self,
         trial: Record,
@@ -254,6 +280,7 @@ class _ProtectJob:
         tried: Sequence[Tried],
         warnings: Sequence[RunWarning],
     ) -> ProtectRecord:
+        """Builds the one record of the trial and the release's own audits, with their verdict."""
         unseen = found.unseen_rows
         keys = self.auditor.column_keys(trial, self.assigned.dataset) | {
             "leakage": {
@@ -266,8 +293,9 @@ class _ProtectJob:
             "unseen_rows": unseen,
             "file_is_proved": bool(unseen and not found.fitted_rows and covers(unseen, ())),
         }
+        limits = self.auditor.limits
         return file_record(
-            ProtectRecord, trial, keys, warnings, lambda own: Audits(own).judge(self.auditor.limits)
+            ProtectRecord, trial, keys, warnings, lambda record: Audits(record).judge(limits)
         )
 
     def _with_own_ceiling(self, trial: Leakage, held_out: Leakage | None) -> Leakage:
@@ -282,11 +310,11 @@ class _ProtectJob:
     def _warnings(self, defense: Defense, whole: WrittenRows) -> Iterator[RunWarning]:
         # Under --prove, the verdict says which rows are covered.
         if not self.output.unseen_only and (not self.holdout or defense.guarantee()):
-            yield from limits_on_fitted_rows(defense, self.assigned.dataset, self.roles)
+            yield from fitted_row_warnings(defense, self.assigned.dataset, self.roles)
         yield from release_warnings(defense, self.assigned, self.roles, self.frame)
         yield from map(WarningKind.NO_UTILITY, whole.release.warnings)
         if self.holdout:
-            yield from small_groups(whole.readable)
+            yield from group_size_warnings(whole.readable)
 
     def _saved(self, defense: Defense, whole: WrittenRows) -> saving.SavedRelease:
         frame, person = self.frame, self.roles.person
@@ -305,7 +333,8 @@ class _ProtectJob:
         """Writes the output and the saved release together, or neither of them."""
         spec = self.auditor.spec
         if spec.save is None:
-            return self.output.write(written.frame, written.released, written.readable)
+            self.output.write(written.frame, written.released, written.readable)
+            return
         # Another run may have saved a release there during the audits.
         saving.check_folder(Path(spec.save), (), self.output.path, spec.overwrite)
         with saving.placing(saving.packed(saved, cls), Path(spec.save)) as files:

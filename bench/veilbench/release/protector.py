@@ -1,4 +1,4 @@
-"""`Protector`: any defense as a scikit-learn transformer, which can be saved and loaded."""
+"""Offers any defense as a scikit-learn transformer, which can be saved and loaded."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,11 +24,17 @@ from veilbench.io.frame import Column, Frame
 from veilbench.io.memory import TITLE, aligned, flat_columns, is_table, unsure_match
 from veilbench.io.roles import Roles, assign_roles
 from veilbench.release import saving
-from veilbench.release.fitting import fit_real_release, released_table, released_values
+from veilbench.release.fitting import (
+    fit_real_release,
+    people_needed,
+    released_table,
+    released_values,
+)
 from veilbench.release.holdout import row_hashes
 from veilbench.release.loading import LoadedRelease, load_release
+from veilbench.release.output import fitted_row_warnings, release_warnings, unprotected_warnings
 from veilbench.release.preparing import with_public_categories
-from veilbench.release.saving import SavedRelease, sha256_of
+from veilbench.release.saving import SavedRelease
 from veilbench.release.validation import (
     UNNAMED,
     WARNING_FILTERS,
@@ -39,14 +45,21 @@ from veilbench.release.validation import (
     has_names,
     sized,
 )
-from veilbench.release.warnings import limits_on_fitted_rows, release_warnings, uncovered
 from veilbench.report.proof import is_proved
 from veilbench.runner.resolve import resolve
 from veilbench.stats.arrays import Floats, Ints
 
+SETTING_PREFIX = "settings__"
+# These give another result on each call, which scikit-learn's tags must say.
+RANDOM_DEFENSES = ("laplace", "bottleneck", "channel", "metric-noise")
+WITHOUT_PEOPLE = "A Protector is not told whose they are, so use `bench protect --person`."
 
-class Watch:
-    """`guarantee` is the checked one, since anyone can edit the stored sentence."""
+
+class _GuaranteeWarnings:
+    """Warns where a release's guarantee or ceilings do not cover the rows that it is given.
+
+    `guarantee` must be the one that was read from the noise, since anyone can edit a stored one.
+    """
 
     def __init__(self, saved: SavedRelease, guarantee: str | None) -> None:
         self.saved = saved
@@ -60,33 +73,35 @@ class Watch:
             self.fitted_rows = saved.proof.fitted_rows if saved.proof else None
 
     def of_release(self) -> Iterator[str]:
-        """What holds for any rows."""
-        lists_categories = self.saved.lists_categories
-        yield from (e.text for e in uncovered(lists_categories, self.saved.features, (), False))
+        """Yields the warnings that hold for any rows."""
+        saved = self.saved
+        for warning in unprotected_warnings(saved.lists_categories, saved.features, (), False):
+            yield warning.text
         if self.unproved:
             yield f"This release is not proved: it has no ceiling on {', '.join(self.unproved)}."
 
-    def of_rows(self, taken: ValidatedInput) -> Iterator[str]:
-        table, proof = taken.table, self.proof
+    def of_rows(self, validated: ValidatedInput) -> Iterator[str]:
+        """Yields the warnings for a batch that holds fitted rows or people."""
+        table, frame, proof = validated.table, validated.frame, self.proof
+        # Hashing each row is slow, so it is done only where there are hashes to compare with.
         hashes = row_hashes(table) if proof or self.fitted_rows is not None else np.zeros(0, int)
         if self.fitted_rows is not None:
-            yield from self.limits if _any_among(hashes, self.fitted_rows) else ()
-        elif self.limits and sha256_of(table) == self.saved.fitted_on_sha256:
+            if _any_among(hashes, self.fitted_rows):
+                yield from self.limits
+        elif self.limits and self.saved.was_fitted_on(table):
             yield from self.limits
-        if proof and ((proof.person and taken.frame) or _any_among(hashes, proof.fitted_rows)):
-            # Columns without names cannot say who their people are.
-            proof = proof if taken.frame else replace(proof, person=None)
-            frame = taken.frame or Frame(TITLE, [Column(UNNAMED, table.values)])
-            yield from (f"This batch is not proved. {gap}" for gap in proof.gaps(frame, table, ()))
+        if proof and ((proof.person and frame) or _any_among(hashes, proof.fitted_rows)):
+            if not frame:
+                # Columns without names cannot say who their people are.
+                proof = replace(proof, person=None)
+                frame = Frame(TITLE, [Column(UNNAMED, table.values)])
+            for gap in proof.gaps(frame, table, ()):
+                yield f"This batch is not proved. {gap}"
 
 
 def _any_among(hashes: Ints, ordered: Ints) -> bool:
-    """np.isin would sort all the fitted rows again for each call."""
+    """Searches sorted hashes for any of `hashes`. np.isin would sort them again on each call."""
     return bool(np.any(ordered.take(ordered.searchsorted(hashes), mode="clip") == hashes))
-
-
-SETTING = "settings__"
-NOISY = ("laplace", "bottleneck", "channel", "metric-noise")
 
 
 class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -108,22 +123,26 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.defense, self.settings, self.random_state = defense, settings, random_state
 
     def set_params(self, **params: Any) -> Self:
-        single = [key for key in params if key.startswith(SETTING)]
-        changed = {key.removeprefix(SETTING): params.pop(key) for key in single}
+        """Sets parameters. `settings__NAME` changes one setting and keeps the others."""
+        single = [key for key in params if key.startswith(SETTING_PREFIX)]
+        changed = {key.removeprefix(SETTING_PREFIX): params.pop(key) for key in single}
         super().set_params(**params)
         if changed:
             self.settings = {**(self.settings or {}), **changed}
         return self
 
     def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
+        """Fits the defense on every row of `X`."""
         spec = RunSpec(self.defense, ["linear"], settings=self.settings or {})
         defense = resolve(spec, for_real_release=True).defense
-        # In scikit-learn, an array always goes by position.
-        for unsure in unsure_match(X, y, sensitive_features) if hasattr(X, "reindex") else ():
-            warnings.warn(unsure.text, stacklevel=2)
+        if defense.per_bag:
+            raise people_needed(defense.name, WITHOUT_PEOPLE)
+        # In scikit-learn, an array is always matched by position, so only an index can mismatch.
+        if hasattr(X, "reindex"):
+            _warn((each.text for each in unsure_match(X, y, sensitive_features)), stacklevel=3)
         X, y, sensitive_features = aligned(X, y, sensitive_features)
         given = columns_given(X)
-        secrets, tasks = _labels(sensitive_features, "sensitive"), _labels(y, "y")
+        secrets, tasks = _label_columns(sensitive_features, "sensitive"), _label_columns(y, "y")
         roles = Roles(
             [column.name for column in secrets],
             [column.name for column in tasks],
@@ -132,20 +151,24 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             # As in scikit-learn, whole numbers are classes.
             unbinned=[each.name for each in secrets + tasks if not _has_fractions(each)],
         )
-        if len(frame := Frame(TITLE, given + secrets + tasks)) == 1 and secrets + tasks:
+        frame = Frame(TITLE, given + secrets + tasks)
+        if len(frame) == 1 and (secrets or tasks):
             raise InputError("X has 1 sample, and labels need two classes.")
-        parts = with_public_categories(frame, assign_roles(frame, roles, "release"), defense)
-        if parts.table is None:
+        assigned = with_public_categories(frame, assign_roles(frame, roles, "release"), defense)
+        if assigned.table is None:
             raise InputError("X has no columns.")
-        cautions = [each.text for each in release_warnings(defense, parts, roles, frame)]
+        disclosures = [each.text for each in release_warnings(defense, assigned, roles, frame)]
         # A seed would undo the noise that a guarantee rests on, as in the ranges of laplace.
         rng = None if defense.guarantee() else _rng(self.random_state)
-        release = fit_real_release(defense, parts.every_row, rng=rng)
-        for note in (*parts.dataset.notes[1:], *cautions, *release.warnings):
-            warnings.warn(note, stacklevel=2)
-        limits = limits_on_fitted_rows(defense, parts.dataset, roles) if defense.guarantee() else []
-        features = parts.features if is_table(X) else as_in_a_file(parts.features)
-        named = Table(parts.table.values, tuple(name for each in features for name in each.names))
+        release = fit_real_release(defense, assigned.every_row, rng=rng)
+        _warn([*assigned.dataset.notes[1:], *disclosures, *release.warnings], stacklevel=3)
+        limits = (
+            fitted_row_warnings(defense, assigned.dataset, roles) if defense.guarantee() else []
+        )
+        features = assigned.features if is_table(X) else as_in_a_file(assigned.features)
+        named = Table(
+            assigned.table.values, tuple(name for each in features for name in each.names)
+        )
         saved = SavedRelease.of(
             defense,
             release,
@@ -154,22 +177,25 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             columns=len(given),
             limits=tuple(each.text for each in limits),
         )
-        columns = released_table(release, parts.table.take(np.arange(1))).columns
+        columns = released_table(release, assigned.table.take(np.arange(1))).columns
         loaded = LoadedRelease(saved, type(defense), defense.guarantee(), columns)
-        self._adopt(loaded, parts.features, is_table(X))
+        self._set_fitted(loaded, assigned.features, is_table(X))
         self.__dict__.pop("feature_names_in_", None)
         if is_table(X) and all(isinstance(key, str) for key in getattr(X, "column_names", X)):
             self.feature_names_in_ = np.array([column.name for column in given], object)
         return self
 
     def transform(self, X: Any) -> Floats:
-        """One row gives one vector, and a batch gives a matrix. Where the release has a single
-        column, a flat list is a batch."""
-        taken = self._taken(X)
-        _warn(self._watch.of_rows(taken), stacklevel=4)
-        released = _applied(partial(released_values, self.release_), taken)
-        own = getattr(self, "_sklearn_output_config", {})
-        if taken.alone and own.get("transform", get_config()["transform_output"]) != "default":
+        """Releases rows: one row gives one vector, and a batch gives a matrix.
+
+        Where the release takes a single column, a flat list is a batch.
+        """
+        validated = self._validated(X)
+        _warn(self._warnings.of_rows(validated), stacklevel=4)
+        released = _apply(partial(released_values, self.release_), validated)
+        config = getattr(self, "_sklearn_output_config", {})
+        container = config.get("transform", get_config()["transform_output"])
+        if validated.alone and container != "default":
             import pandas as pd
 
             # `set_output` promises a table, which must not get a lone Series' index.
@@ -177,13 +203,13 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return released
 
     def queries(self, X: Any) -> Floats:
-        """As `transform`, with most of any noise averaged away, to search the released rows.
+        """Releases queries for a search of released rows, with most of any noise averaged away.
 
         It protects nothing: never store or share what it gives.
         """
-        taken = self._taken(X)
+        validated = self._validated(X)
         release, rng = self.release_, np.random.default_rng(0)
-        return _applied(lambda table: release.averaged(release.vectors(table), rng), taken)
+        return _apply(lambda table: release.averaged(release.vectors(table), rng), validated)
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Saves the release for `veilbench.load` or `bench protect --load`.
@@ -192,8 +218,7 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self)
         path = _folder(folder)
-        # No protected file is written, so the one that is named here is in nothing's way.
-        saving.check_folder(path, (), path / "rows", overwrite)
+        saving.check_folder(path, overwrite=overwrite)
         saving.write(saving.packed(self._saved, self._defense or Defense), path)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
@@ -203,23 +228,27 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
-        tags.non_deterministic = self.defense in NOISY
+        tags.non_deterministic = self.defense in RANDOM_DEFENSES
         return tags
 
-    def _adopt(self, loaded: LoadedRelease, features: tuple[Feature, ...], by_name: bool) -> None:
+    def _set_fitted(
+        self, loaded: LoadedRelease, features: tuple[Feature, ...], by_name: bool
+    ) -> None:
         saved = self._saved = loaded.saved
-        self._defense, self._watch = loaded.defense, Watch(saved, loaded.guarantee)
-        self._intake = InputValidator(type(self).__name__, features, by_name, saved.text)
+        self._defense, self._warnings = loaded.defense, _GuaranteeWarnings(saved, loaded.guarantee)
+        self._validator = InputValidator(type(self).__name__, features, by_name, saved.text)
         self.release_, self.features_ = saved.release, features
-        self.n_features_in_, self.columns_ = self._intake.width, loaded.released_columns
+        self.n_features_in_, self.columns_ = self._validator.width, loaded.released_columns
 
-    def _taken(self, X: Any) -> ValidatedInput:
+    def _validated(self, X: Any) -> ValidatedInput:
         check_is_fitted(self)
-        return self._intake(X)
+        if self.release_.per_bag:
+            raise people_needed(self._saved.defense, WITHOUT_PEOPLE)
+        return self._validator(X)
 
 
 def load(folder: str | PathLike[str], defense: str | type[Defense] | None = None) -> Protector:
-    """The release that `bench protect --save` or `Protector.save` wrote, fitted and ready.
+    """Loads what `bench protect --save` or `Protector.save` wrote, as a fitted `Protector`.
 
     It runs no code from the folder, so a plug-in's release needs its class as `defense`.
     """
@@ -227,20 +256,21 @@ def load(folder: str | PathLike[str], defense: str | type[Defense] | None = None
         loaded = load_release(_folder(folder), defense)
     saved = loaded.saved
     protector = Protector(defense or saved.defense, dict(saved.settings))
-    protector._adopt(loaded, saved.features, by_name := has_names(saved.features))
+    by_name = has_names(saved.features)
+    protector._set_fitted(loaded, saved.features, by_name)
     if by_name:
         protector.feature_names_in_ = np.array([each.column for each in saved.features], object)
-    _warn(protector._watch.of_release(), stacklevel=3)
+    _warn(protector._warnings.of_release(), stacklevel=3)
     return protector
 
 
-def _applied(release: Callable[[Table], Floats], taken: ValidatedInput) -> Floats:
+def _apply(release: Callable[[Table], Floats], validated: ValidatedInput) -> Floats:
     try:
         with as_guest():
-            values = release(taken.table)
+            values = release(validated.table)
     except DivergedError as error:
         raise InputError(f"The release cannot be applied to X. {error}") from None
-    return values[0] if taken.alone else values
+    return values[0] if validated.alone else values
 
 
 def _warn(notes: Iterable[str], stacklevel: int) -> None:
@@ -255,8 +285,8 @@ def _folder(given: object) -> Path:
     return Path(given).expanduser()
 
 
-def _labels(values: Any, role: str) -> list[Column]:
-    """Under names of their own, so that no column of X is taken for one of them."""
+def _label_columns(values: Any, role: str) -> list[Column]:
+    """Returns labels as columns with new names, so that no column of X is taken for one."""
     columns = () if values is None else flat_columns(sized(values), role)
     return [replace(column, name=f"{role}[{number}]") for number, column in enumerate(columns)]
 

@@ -1,5 +1,3 @@
-"""`--risks`: a file with each row's risk, the highest first."""
-
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,17 +13,21 @@ from veilbench.io.output import SUFFIXES, write_rows
 from veilbench.io.writing import replacing, writing
 from veilbench.stats.arrays import Floats, Ints
 
-SENSITIVE = "This file is itself sensitive: it shows who is easiest to expose. Do not share it."
+SENSITIVE_NOTICE = (
+    "This file is itself sensitive: it shows who is easiest to expose. Do not share it."
+)
 
 
 def check_risks(path: Path) -> None:
-    if path.suffix.lower() not in (suffixes := [each for each in SUFFIXES if each != ".npy"]):
+    """Refuses a path for `--risks` whose format cannot hold text."""
+    suffixes = [each for each in SUFFIXES if each != ".npy"]
+    if path.suffix.lower() not in suffixes:
         raise InputError(f"The name of --risks must end in {', '.join(suffixes)}.")
 
 
 @dataclass(frozen=True)
 class Risks:
-    """For every row of the frame. A row that no test fold held has NaN."""
+    """The risk of every row of a file, by secret. A row that no test fold held has NaN."""
 
     frame: Frame
     person: str | None
@@ -42,7 +44,7 @@ class Risks:
         person: str | None,
         grouped: Grouped | None,
     ) -> "Risks":
-        """`dataset` is the one that was audited, and holds these `rows` of the frame."""
+        """Collects the risks from an audit of `dataset`, which holds these `rows` of the frame."""
         by_secret = {}
         for secret in dataset.labelled.secrets:
             found = record.leakage[secret.name].row_risks
@@ -53,26 +55,28 @@ class Risks:
 
     @property
     def highest(self) -> Floats:
-        """With no secret, the chance of being picked out of one's group."""
+        """Each row's highest risk or, with no secret, its chance of being picked from its group."""
         if self.by_secret or self.group_size is None:
             return np.asarray(np.fmax.reduce(list(self.by_secret.values())))
         return 1 / self.group_size
 
     def write(self, path: Path) -> str:
-        """Gives what to tell the user."""
+        """Writes the rows with the highest risk first, and returns a notice for the user."""
         values = {"risk": self.highest} | {f"risk of {k}": v for k, v in self.by_secret.items()}
-        values |= {} if self.group_size is None else {"group size": self.group_size.astype(float)}
+        if self.group_size is not None:
+            values["group size"] = self.group_size.astype(float)
         order = np.argsort(-self.highest, kind="stable")
         table = Table(np.column_stack(list(values.values()))[order].round(4), tuple(values))
         names = [Column.of("row", order + 1)]
         if self.person:
             names.append(Column("person", self.frame.find(self.person).take(order).cells))
-        note = Column("note", text_array([SENSITIVE, *[""] * (len(order) - 1)]))
+        note = Column("note", text_array([SENSITIVE_NOTICE, *[""] * (len(order) - 1)]))
         with writing(path), replacing(path) as partial:
             partial.chmod(0o600)
             write_rows(partial, path.suffix.lower(), names, table, after=[note])
         # It stays private even where it replaces a file that others could read.
         path.chmod(path.stat().st_mode & 0o600)
-        untested = int(np.isnan(self.highest).sum())
-        gaps = f" {untested:,} rows were not tested, and have no risk given." * bool(untested)
-        return f"Wrote each row's risk to {path}. {SENSITIVE}{gaps}"
+        notice = f"Wrote each row's risk to {path}. {SENSITIVE_NOTICE}"
+        if untested := int(np.isnan(self.highest).sum()):
+            notice += f" {untested:,} rows were not tested, and have no risk given."
+        return notice

@@ -1,4 +1,4 @@
-"""A fitted release on disk: versioned JSON, and arrays in safetensors. Loading runs no code."""
+"""Saves and loads a release, as versioned JSON and safetensors. Loading runs no code."""
 
 import dataclasses
 import hashlib
@@ -28,7 +28,7 @@ from veilbench.io.writing import (
     writing,
 )
 from veilbench.models import adversarial, boosting, frozen, partition, tree_sums
-from veilbench.release.holdout import Precision, SavedProof
+from veilbench.release.holdout import Precision, SavedProof, single_precision
 from veilbench.release.text_embedding import TextEmbedding
 from veilbench.runner import catalog
 from veilbench.stats import preprocessing
@@ -36,6 +36,7 @@ from veilbench.stats.arrays import Ints
 
 FORMAT = 3
 DESCRIPTION = "release.json"
+ANY_WEIGHTS = "weights-????????????.safetensors"
 UNCHANGED, OWN = "unchanged", "own:"
 
 
@@ -44,14 +45,14 @@ class SavedRelease:
     """A release, with everything that is needed to apply it to later rows."""
 
     defense: str
-    # Pairs of a setting's name and its value.
-    settings: tuple[tuple[str, Any], ...]
+    # Its settings, as JSON values.
+    settings: Mapping[str, Any]
     # What a plug-in claims to guarantee. A built-in's guarantee is read from its noise instead.
     claim: str | None
-    # To notice when it is applied to the very rows that it learned from.
+    # The hash of the fitted table, to notice when the release is applied to it again.
     fitted_on_sha256: str
     features: tuple[Feature, ...]
-    # Of the table that it was fitted on, labels included.
+    # The number of columns in the file that it was fitted on, labels included.
     columns: int
     release: Release
     proof: SavedProof | None = None
@@ -70,16 +71,27 @@ class SavedRelease:
 
     @classmethod
     def of(cls, defense: Defense, release: Release, fitted_on: Table, **more: Any) -> Self:
+        """Describes a release that `defense` has just fitted. `more` holds the other fields."""
+        built_in = is_built_in(type(defense))
+        # A plug-in may inherit `names_privately` and still choose its ranges in another way.
+        has_private_ranges = built_in and defense.names_privately
         return cls(
             defense=defense.name,
-            settings=tuple(defense.model_dump(mode="json").items()),
-            claim=None if is_built_in(type(defense)) else defense.guarantee(),
+            settings=defense.model_dump(mode="json"),
+            claim=None if built_in else defense.guarantee(),
             fitted_on_sha256=sha256_of(fitted_on),
             release=release,
             names_privately=defense.names_privately,
-            covers_fitted_rows=defense.names_privately and release.epsilon is not None,
+            covers_fitted_rows=has_private_ranges and release.epsilon is not None,
             **more,
         )
+
+    def was_fitted_on(self, table: Table) -> bool:
+        """Checks whether a table holds all the fitted rows, in their order."""
+        if sha256_of(table) == self.fitted_on_sha256:
+            return True
+        # Releases of formats 1 and 2 hashed the values in double precision.
+        return hashlib.sha256(table.content()).hexdigest() == self.fitted_on_sha256
 
     @property
     def lists_categories(self) -> bool:
@@ -114,10 +126,15 @@ PARTS: dict[str, type[Any]] = {
 }
 
 
-def _parts_with(defense: type[Defense] | None) -> dict[str, type[Any]]:
-    """A built-in's module names its parts. A plug-in may add any dataclass of its own module."""
-    own = vars(sys.modules[defense.__module__]).values() if defense else ()
-    classes = (each for each in own if isinstance(each, type) and dataclasses.is_dataclass(each))
+def _part_classes(defense: type[Defense] | None) -> dict[str, type[Any]]:
+    """Returns the classes that a release may be built from, by their stored names.
+
+    A built-in's module lists its own. A plug-in may add any dataclass of its own module.
+    """
+    members = vars(sys.modules[defense.__module__]).values() if defense else ()
+    classes = (
+        each for each in members if isinstance(each, type) and dataclasses.is_dataclass(each)
+    )
     parts = {f"{OWN}{each.__name__}": each for each in classes}
     for built_in in filter(is_built_in, catalog.defenses().values()):
         parts |= getattr(sys.modules[built_in.__module__], "SAVED_PARTS", {})
@@ -125,18 +142,28 @@ def _parts_with(defense: type[Defense] | None) -> dict[str, type[Any]]:
 
 
 def sha256_of(table: Table) -> str:
-    return hashlib.sha256(table.content()).hexdigest()
+    """Hashes a table in single precision, so that most changes of file format keep its hash."""
+    return hashlib.sha256(Table(single_precision(table), table.columns).content()).hexdigest()
 
 
 def check_folder(
-    folder: Path, inputs: Iterable[str | Path], output: Path, overwrite: bool = False
+    folder: Path,
+    inputs: Iterable[str | Path] = (),
+    output: Path | None = None,
+    overwrite: bool = False,
 ) -> None:
-    in_the_way = resolved(output).is_relative_to(resolved(folder) / DESCRIPTION)
-    if in_the_way or resolved(folder).is_relative_to(resolved(output)):
+    """Refuses a folder where saving would replace an input, the `output` or another file.
+
+    An earlier release may be replaced only with `overwrite`.
+    """
+    path = resolved(folder) / DESCRIPTION
+    if output and (
+        resolved(output).is_relative_to(path) or resolved(folder).is_relative_to(resolved(output))
+    ):
         raise InputError(f"--output {output} is in the way of --save {folder}. Name them apart.")
     if resolved(folder).is_file():
         raise InputError(f"{folder} is a file. --save takes a folder.")
-    check_output(path := resolved(folder) / DESCRIPTION, inputs)
+    check_output(path, inputs)
     if path.exists() and b'"weights_sha256"' not in path.read_bytes():
         raise InputError(
             f"{path} is not a saved release, and is left as it is. Use another folder."
@@ -149,8 +176,8 @@ def check_folder(
 
 
 def packed(saved: SavedRelease, defense: type[Defense]) -> dict[str, bytes]:
-    """The files of the folder, in the order to write them."""
-    names, arrays = {cls: name for name, cls in _parts_with(defense).items()}, dict[str, Any]()
+    """Serialises a release, and returns the files of its folder in the order to write them."""
+    names, arrays = {cls: name for name, cls in _part_classes(defense).items()}, dict[str, Any]()
 
     def plain(thing: Any) -> Any:
         if hasattr(thing, "_predictors"):
@@ -165,6 +192,9 @@ def packed(saved: SavedRelease, defense: type[Defense]) -> dict[str, bytes]:
             saved_fields = RELEASE_FIELDS if isinstance(thing, Release) else every
             fields = {name: plain(getattr(thing, name)) for name in saved_fields}
             return {"part": names[type(thing)], "fields": fields}
+        if isinstance(thing, Mapping) and thing is saved.settings:
+            # These are JSON values already, and may be nested in any way.
+            return {"json": dict(thing)}
         if isinstance(thing, tuple | list):
             return [plain(each) for each in thing]
         if thing is None or isinstance(thing, str | int | float | np.number | np.bool_):
@@ -183,23 +213,24 @@ def packed(saved: SavedRelease, defense: type[Defense]) -> dict[str, bytes]:
 
 
 def _seal(top: Mapping[str, Any]) -> str:
-    """Ties the ceilings to the release that earned them. It shows an edit, and stops no forger."""
+    """Hashes the release together with its ceilings. This shows an edit, but stops no forger."""
     content = json.dumps([top["weights_sha256"], top["release"]], sort_keys=True)
     return hashlib.sha256(content.encode()).hexdigest()
 
 
 def _weights_name(digest: str) -> str:
-    # Named by content, so that an earlier release stays whole until the description is replaced.
+    # The name follows the content, so that an earlier release stays whole until it is replaced.
     return f"weights-{int(digest[:12], 16):012x}.safetensors"
 
 
 @contextmanager
 def placing(files: Mapping[str, bytes], folder: Path) -> Iterator[dict[Path, bytes]]:
-    """Gives the files by their paths, for the caller to write. Afterwards it removes the weights
-    of the release that they replaced or, after a failure, a folder that it had to create."""
-    old = [
-        each for each in folder.glob(_weights_name("0").replace("0", "?")) if each.name not in files
-    ]
+    """Yields the files by their paths, for the caller to write, and then cleans up.
+
+    After success it removes the weights of the replaced release. After a failure it removes the
+    folder, if that is new.
+    """
+    old = [each for each in folder.glob(ANY_WEIGHTS) if each.name not in files]
     is_new = not folder.exists()
     try:
         yield {folder / name: content for name, content in files.items()}
@@ -215,12 +246,14 @@ def placing(files: Mapping[str, bytes], folder: Path) -> Iterator[dict[Path, byt
 
 
 def write(files: Mapping[str, bytes], folder: Path) -> None:
+    """Writes all the files of a release, or none of them."""
     with placing(files, folder) as placed, writing(folder), replacing_together([*placed]) as new:
         for partial, content in zip(new, placed.values(), strict=True):
             partial.write_bytes(content)
 
 
 def load(folder: Path, defenses: Mapping[str, type[Defense]]) -> SavedRelease:
+    """Reads a saved release of any format, and checks that it is not damaged or edited."""
     path = folder / DESCRIPTION
     if not path.is_file():
         raise InputError(f"{folder} holds no saved release. `bench protect --save` makes one.")
@@ -228,17 +261,20 @@ def load(folder: Path, defenses: Mapping[str, type[Defense]]) -> SavedRelease:
         top = json.loads(read_text(path))
         if top["format"] > FORMAT:
             raise InputError(f"{path} has format {top['format']}; upgrade Veilbench to read it.")
-        with explained(file := folder / _weights_name(top["weights_sha256"])):
+        file = folder / _weights_name(top["weights_sha256"])
+        with explained(file):
             weights = file.read_bytes()
         if hashlib.sha256(weights).hexdigest() != top["weights_sha256"]:
             raise InputError(f"{file} is damaged: its hash is not the one in {DESCRIPTION}.")
-        parts = _parts_with(defenses.get(top["release"]["fields"]["defense"]))
-        saved = _rebuilt(_migrated(top["release"], top["format"]), parts, safetensors.load(weights))
+        parts = _part_classes(defenses.get(top["release"]["fields"]["defense"]))
+        saved = _deserialise(
+            _migrated(top["release"], top["format"]), parts, safetensors.load(weights)
+        )
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error!r}.") from None
-    if not isinstance(saved, SavedRelease):
+    if not (isinstance(saved, SavedRelease) and isinstance(saved.settings, dict)):
         raise InputError(f"{path} does not describe a release.")
     if saved.proof and top.get("seal") != _seal(top):
         raise InputError(
@@ -254,11 +290,11 @@ def _migrated(description: dict[str, Any], version: int) -> dict[str, Any]:
         return description
     fields = dict(description["fields"])
     protection = dict(fields.pop("protection")["fields"])
-    settings = re.findall(r"(\w+)=(.*?)(?= \w+=|$)", fields["settings"])
+    settings = dict(re.findall(r"(\w+)=(.*?)(?= \w+=|$)", fields["settings"]))
     fields |= {
-        "settings": [list(pair) for pair in settings],
+        "settings": {"json": settings},
         "claim": fields.pop("guarantee"),
-        "covers_fitted_rows": dict(settings).get("bounds", "").lower().endswith(".json"),
+        "covers_fitted_rows": settings.get("bounds", "").lower().endswith(".json"),
         "limits": protection.pop("limits", []),
         "fitted_rows": protection.pop("fitted_rows", None),
     }
@@ -267,11 +303,14 @@ def _migrated(description: dict[str, Any], version: int) -> dict[str, Any]:
     return {"part": "saved", "fields": fields}
 
 
-def _rebuilt(thing: Any, parts: Mapping[str, type[Any]], arrays: Mapping[str, Any]) -> Any:
+def _deserialise(thing: Any, parts: Mapping[str, type[Any]], arrays: Mapping[str, Any]) -> Any:
+    """Rebuilds a value from its JSON description. Only the classes in `parts` are constructed."""
     if isinstance(thing, list):
-        return tuple(_rebuilt(each, parts, arrays) for each in thing)
+        return tuple(_deserialise(each, parts, arrays) for each in thing)
     if not isinstance(thing, dict):
         return thing
+    if "json" in thing:
+        return thing["json"]
     if "array" in thing:
         return arrays[thing["array"]]
     if thing["part"] == UNCHANGED:
@@ -281,5 +320,5 @@ def _rebuilt(thing: Any, parts: Mapping[str, type[Any]], arrays: Mapping[str, An
             "This release was made by a plug-in. Name it with --defense MODULE:CLASS "
             "(in Python, defense=CLASS)."
         )
-    fields = {name: _rebuilt(each, parts, arrays) for name, each in thing["fields"].items()}
+    fields = {name: _deserialise(each, parts, arrays) for name, each in thing["fields"].items()}
     return parts[thing["part"]](**fields)

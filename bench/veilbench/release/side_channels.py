@@ -1,4 +1,4 @@
-"""Attacks on what a file gives away beside its features. docs/audit-table.md lists them.
+"""Attacks what a file gives away beside its features. docs/audit-table.md lists these channels.
 
 Each side channel becomes a small dataset of its own, which is scored like any other.
 """
@@ -15,7 +15,7 @@ from veilbench.core.errors import InputError
 from veilbench.core.formatting import count
 from veilbench.core.inputs import Inputs, Table, Texts, table_values
 from veilbench.core.progress import Stages
-from veilbench.core.record import Leakage, Record, SideChannel
+from veilbench.core.record import Leakage, Record, SideChannel, WholePerson
 from veilbench.core.record import SideChannelKind as Kind
 from veilbench.core.secrets import Attribute
 from veilbench.core.spec import FOLDS
@@ -26,10 +26,10 @@ from veilbench.report.findings import SIDE_CHANNELS
 from veilbench.stats.arrays import Bools, Floats, Ints, number_by_appearance
 from veilbench.stats.rng import stream
 
-# Of the rows that a small group is told apart from. More would hardly narrow the interval.
-MOST_OTHER_ROWS = 5000
-# In standard errors: how far above chance the score of fewer people than folds must be to count.
-BEYOND_LUCK = 2.33
+# A small group is told apart from at most this many rows. More would hardly narrow the interval.
+MAX_OTHER_ROWS = 5000
+# A group of fewer people than folds counts only if it is this many standard errors above chance.
+MIN_Z_SCORE = 2.33
 
 
 class Probe(NamedTuple):
@@ -55,7 +55,8 @@ def attack_side_channels(
     file: SharedFile, attack: Callable[[Probe], Record], stages: Stages
 ) -> SideChannelResults:
     """Calls `attack` on each side channel of each secret."""
-    probes = [(each.name, p) for each in file.every_row.secrets for p in _probes(file, each)]
+    secrets = file.every_row.secrets
+    probes = [(secret.name, probe) for secret in secrets for probe in _probes(file, secret)]
     progress, results = stages("Attacking the rest of the file"), SideChannelResults({}, [], [])
     for done, (name, probe) in enumerate(probes):
         progress(done / len(probes))
@@ -77,18 +78,20 @@ def attack_side_channels(
 
 
 def _too_few_to_tell(probe: Probe, leak: Leakage) -> int:
-    """The people in a group so small that its score may well be luck, or else 0."""
+    """Returns the size of a group so small that its score may well be chance, or else 0."""
     if probe.kind not in (Kind.RARE_CLASSES, Kind.MISSING_SECRET):
         return 0
     people = len(np.unique(probe.dataset.person[probe.dataset.secrets[0].values == 1]))
-    is_luck = people < FOLDS and leak.value - 0.5 < BEYOND_LUCK / math.sqrt(12 * people)
-    return people if is_luck else 0
+    may_be_chance = people < FOLDS and leak.value - 0.5 < MIN_Z_SCORE / math.sqrt(12 * people)
+    return people if may_be_chance else 0
 
 
 def _summary(probe: Probe, leak: Leakage) -> SideChannel:
+    score: Leakage | WholePerson = leak
     whole = leak.whole_person if probe.has_bags else None
     # A single row says nothing of how many rows its person has.
-    score, whole = (whole, None) if whole and probe.kind == Kind.ROW_COUNT else (leak, whole)
+    if whole and probe.kind == Kind.ROW_COUNT:
+        score, whole = whole, None
     return SideChannel(
         value=score.value,
         low=score.low,
@@ -101,6 +104,7 @@ def _summary(probe: Probe, leak: Leakage) -> SideChannel:
 
 
 def _probes(file: SharedFile, secret: Secret) -> Iterator[Probe]:
+    """Yields a dataset for each side channel through which the file could leak this secret."""
     every_row = file.every_row
     rows = np.flatnonzero(secret.labelled & secret.split_rule.scorable(every_row.person))
     data = every_row.about(secret)
@@ -114,46 +118,57 @@ def _probes(file: SharedFile, secret: Secret) -> Iterator[Probe]:
         nothing = Table(np.zeros((len(data), 1)))
         yield Probe(Kind.ROW_COUNT, replace(data, inputs=nothing), has_bags=True)
 
-    lacks_task = np.any(
-        [np.zeros(len(rows)), *(~e.labelled[rows] for e in every_row.tasks)], axis=0
-    )
+    lacks_task = np.zeros(len(rows), bool)
+    for task in every_row.tasks:
+        lacks_task |= ~task.labelled[rows]
     if lacks_task.any():
         subset = data.narrowed(np.flatnonzero(lacks_task))
-        yield Probe(Kind.UNLABELLED_ROWS, subset.about(subset.secrets[0]), True, True)
+        yield Probe(
+            Kind.UNLABELLED_ROWS,
+            subset.about(subset.secrets[0]),
+            reads_features=True,
+            has_bags=True,
+        )
     if isinstance(secret, Attribute):
-        yield from _of_unscored_rows(every_row, secret, file.rare.get(secret.name))
+        yield from _unscored_row_probes(every_row, secret, file.rare.get(secret.name))
     # Columns can give a secret away together that none gives away alone.
     if file.beside or secret.name in file.told_by_order:
-        inputs = _joined(data.inputs, np.hstack([each.values for each in beside.values()]))
-        yield Probe(Kind.WHOLE_FILE, replace(data, inputs=inputs), True, True)
+        inputs = _with_columns(data.inputs, np.hstack([each.values for each in beside.values()]))
+        yield Probe(
+            Kind.WHOLE_FILE, replace(data, inputs=inputs), reads_features=True, has_bags=True
+        )
 
 
-def _of_unscored_rows(every_row: Dataset, secret: Secret, rare: Ints | None) -> Iterator[Probe]:
-    """Rows with a rare class, and rows with no label, are in no class that can be scored."""
+def _unscored_row_probes(every_row: Dataset, secret: Secret, rare: Ints | None) -> Iterator[Probe]:
+    """Yields the attacks on rows that the main audit cannot score: rare classes and no label."""
 
-    def asking(kind: Kind, rows: Ints, answers: Ints) -> Probe:
+    def probe_of(kind: Kind, rows: Ints, answers: Ints) -> Probe:
         data = replace(every_row, tasks=(), secrets=()).narrowed(rows)
-        return Probe(kind, replace(data, secrets=(Attribute.of(secret.name, answers),)), True, True)
+        data = replace(data, secrets=(Attribute.of(secret.name, answers),))
+        return Probe(kind, data, reads_features=True, has_bags=True)
 
     def against_the_rest(kind: Kind, members: Bools) -> Probe:
+        # The other rows are sampled by person, so that each person's rows stay together.
         place = stream("other rows").permutation(every_row.people)[every_row.person]
-        last = np.sort(place[secret.labelled])[:MOST_OTHER_ROWS][-1]
+        last = np.sort(place[secret.labelled])[:MAX_OTHER_ROWS][-1]
         rows = np.flatnonzero(members | (secret.labelled & (place <= last)))
-        return asking(kind, rows, members[rows].astype(np.int64))
+        return probe_of(kind, rows, members[rows].astype(np.int64))
 
     is_rare = np.zeros(len(every_row), bool) if rare is None else rare != UNLABELLED
-    if (is_missing := ~secret.labelled & ~is_rare).any():
+    is_missing = ~secret.labelled & ~is_rare
+    if is_missing.any():
         yield against_the_rest(Kind.MISSING_SECRET, is_missing)
     if rare is None or not is_rare.any():
         return
     yield against_the_rest(Kind.RARE_CLASSES, is_rare)
+    # Only a class that two or more people have can be learned from one and tested on another.
     holders = np.bincount(np.unique(np.c_[rare, every_row.person][is_rare], axis=0)[:, 0])
     if np.sum(holders > 1) > 1:
         rows = np.flatnonzero(is_rare & (holders[rare] > 1))
-        yield asking(Kind.WHICH_RARE_CLASS, rows, number_by_appearance(rare[rows]))
+        yield probe_of(Kind.WHICH_RARE_CLASS, rows, number_by_appearance(rare[rows]))
 
 
-def _joined(inputs: Inputs, values: Floats) -> Inputs:
+def _with_columns(inputs: Inputs, values: Floats) -> Inputs:
     if isinstance(inputs, Texts):
         beside = values if inputs.beside is None else np.hstack([inputs.beside, values])
         return replace(inputs, beside=beside)

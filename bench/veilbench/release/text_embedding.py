@@ -1,4 +1,4 @@
-"""A column of text, embedded by a frozen model before it meets the defense."""
+"""Embeds a column of text with a frozen model, so that a defense can act on its vectors."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -17,9 +17,11 @@ PREFIX = "hf:"
 
 @dataclass(frozen=True)
 class TextEmbedding:
+    """A column of text and the model that embeds it, as a saved release stores them."""
+
     column: str
     model: str
-    # Of the model's files. Another model's vectors would go through the release unprotected.
+    # The hash of the model's files. Another model's vectors would be released unprotected.
     sha256: str
 
     @classmethod
@@ -35,6 +37,7 @@ class TextEmbedding:
         return f"{self.column} embedding"
 
     def _model(self) -> "Model":
+        """Finds the model, and checks that its files are those of the fit."""
         from veilbench.models.encoders.pretrained.hub import find_model
 
         if (model := find_model(self.model)).sha256 != self.sha256:
@@ -47,7 +50,7 @@ class TextEmbedding:
     def added_to(
         self, frame: Frame, device: str = "cpu", progress: Progress = unreported, cache: bool = True
     ) -> Frame:
-        """Without `cache`, no unprotected vector reaches the disk."""
+        """Returns the frame with a column of vectors. Without `cache`, none reaches the disk."""
         from veilbench.models.encoders.pretrained.embeddings import Embed, loaded
 
         texts = [*map(cleaned, cells.texts(frame.find(self.column)))]

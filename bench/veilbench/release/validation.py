@@ -1,4 +1,4 @@
-"""From whatever a Python caller holds, one row or many, to the table that a release takes."""
+"""Converts what a Python caller passes, one row or a batch, to the table that a release takes."""
 
 import threading
 from collections.abc import Sequence
@@ -19,12 +19,13 @@ from veilbench.io.memory import TITLE, columns_of, is_table
 from veilbench.io.vectors import vectors
 from veilbench.release.text_embedding import TextEmbedding
 
-UNNAMED, IN_NPY = "features", "embedding"
+# The name of an array's column in Python, and its name when it is read from a .npy file.
+UNNAMED, NPY_COLUMN = "features", "embedding"
 
-# Reading dates swaps the process's warning filters. Hold this to read cells, and to warn.
+# Reading dates swaps the process's warning filters, so this lock is held to read cells and to warn.
 WARNING_FILTERS = threading.RLock()
-# A tokenizer's settings change with each call.
-_EMBEDDING = threading.Lock()
+# A tokenizer's settings change with each call, so only one thread may embed at a time.
+_EMBEDDING_LOCK = threading.Lock()
 
 
 class ValidatedInput(NamedTuple):
@@ -36,7 +37,10 @@ class ValidatedInput(NamedTuple):
 
 
 class InputValidator:
-    """Columns are matched by name where both sides have names, and else by position."""
+    """Checks and encodes `X` as the fitted rows were encoded.
+
+    Columns are matched by name where both sides have names, and otherwise by position.
+    """
 
     def __init__(
         self,
@@ -56,20 +60,22 @@ class InputValidator:
         X = sized(X)
         if X is None or np.isscalar(X):
             if not (self.text and isinstance(X, str)):
-                wanted = "a text, or " * bool(self.text) + f"a row of {self.width} values"
+                wanted = f"a row of {self.width} values"
+                if self.text:
+                    wanted = f"a text, or {wanted}"
                 raise InputError(f"X is a single {type(X).__name__}. Give {wanted}, or a batch.")
             return self([X])._replace(alone=True)
         if getattr(getattr(X, "dtype", None), "kind", None) == "c":
-            # In the words that scikit-learn looks for.
+            # scikit-learn's checks look for this wording.
             raise InputError("Complex data not supported.")
         if self._is_named_row(X):
-            if X.index.tolist() == self.names and (taken := self._of_numbers(X)):
-                return taken
+            if X.index.tolist() == self.names and (validated := self._from_numbers(X)):
+                return validated
             return self({name: [cell] for name, cell in X.items()})._replace(alone=True)
-        return self._of_numbers(X) or self._of_cells(X)
+        return self._from_numbers(X) or self._from_cells(X)
 
     def _is_named_row(self, X: Any) -> bool:
-        """Such as `frame.iloc[0]`, whose index holds the names."""
+        """Checks for a row such as `frame.iloc[0]`, whose index holds the names of the columns."""
         is_series = hasattr(X, "reindex") and X.ndim == 1
         if not (is_series and self.by_name and len(self.names) > 1):
             return False
@@ -77,44 +83,56 @@ class InputValidator:
         could_be_row = X.dtype.kind in "biuf" or any(str(each) in self.names for each in X.index)
         return could_be_row and any(isinstance(each, str) for each in X.index)
 
-    def _of_numbers(self, X: Any) -> ValidatedInput | None:
-        """The quick way, with the result of the other. None leaves any error to that one."""
-        if not self.is_numeric or self.width == 1 or (values := self._numbers(X)) is None:
+    def _from_numbers(self, X: Any) -> ValidatedInput | None:
+        """Converts plain numbers quickly, with the result that `_from_cells` would give.
+
+        For any other input it returns None, and leaves the error to `_from_cells`.
+        """
+        if not self.is_numeric or self.width == 1:
+            return None
+        values = self._numbers(X)
+        if values is None:
             return None
         if values.ndim not in (1, 2) or values.shape[-1] != self.width or not values.size:
             return None
         rows = values.reshape(-1, self.width)
         check_shape(TITLE, rows.shape)
         rows = np.ascontiguousarray(rows, np.float64)
-        if (endless := np.isinf(rows)).any():
-            rows = np.where(endless, np.copysign(HUGE, rows), rows)
+        infinite = np.isinf(rows)
+        if infinite.any():
+            rows = np.where(infinite, np.copysign(HUGE, rows), rows)
         return ValidatedInput(Table(rows, self.encoded_names), values.ndim == 1)
 
     def _numbers(self, X: Any) -> Any:
+        """Returns `X` as an array of numbers in the fitted order, or None if it is not one."""
         if is_table(X) and not (hasattr(X, "reindex") and X.columns.tolist() == self.names):
             return None
         if hasattr(X, "detach"):
             X = X.detach().cpu().double() if X.is_floating_point() else X.cpu()
         elif isinstance(X, list | tuple) and X and isinstance(X[0], str):
             return None
-        with suppress(ValueError, TypeError, RuntimeError):
-            if not np.ma.isMaskedArray(X) and (values := np.asarray(X)).dtype.kind in "biuf":
-                return values
-        return None
+        if np.ma.isMaskedArray(X):
+            return None
+        try:
+            values = np.asarray(X)
+        except (ValueError, TypeError, RuntimeError):
+            return None
+        return values if values.dtype.kind in "biuf" else None
 
-    def _of_cells(self, X: Any) -> ValidatedInput:
+    def _from_cells(self, X: Any) -> ValidatedInput:
+        """Reads `X` cell by cell, as a file would be read."""
         try:
             given = Frame(TITLE, columns_given(X))
         except (TypeError, RuntimeError) as error:
             raise InputError(f"X is neither a row nor a batch of rows: {error}") from None
         if self.text and (texts := self._texts(X, given, self.text)):
-            with _EMBEDDING:
+            with _EMBEDDING_LOCK:
                 frame = self.text.added_to(texts, cache=False)
         elif is_table(X) and self._goes_by_name(given):
             frame = given
         elif _is_flat(X) and self._is_one_row(given):
             cells = X.tolist() if hasattr(X, "tolist") else list(X)
-            return self._of_cells([cells])._replace(alone=True)
+            return self._from_cells([cells])._replace(alone=True)
         else:
             return ValidatedInput(self._encoded(Frame(TITLE, self._by_position(given))), False)
         return ValidatedInput(self._encoded(frame), False, frame)
@@ -124,7 +142,7 @@ class InputValidator:
             return encode_features(frame, self.features)
 
     def _texts(self, X: Any, given: Frame, text: TextEmbedding) -> Frame | None:
-        """A frame with the column of texts, if they are still to be embedded."""
+        """Returns a frame with the column of texts, or None if `X` holds their vectors already."""
         if is_table(X):
             with suppress(InputError):
                 if all(each.name != text.feature for each in given.columns):
@@ -152,19 +170,23 @@ class InputValidator:
         return self.by_name and not unnamed and not is_spread_vector
 
     def _is_one_row(self, given: Frame) -> bool:
-        """A flat list is a column if one column is enough, or if its cells are vectors."""
+        """Checks whether a flat list is one row, and not a column of single values or vectors."""
         if self.width == 1 or len(given.columns) > 1 or len(given) == 1:
             return False
         return vectors(given, given.columns[0]) is None
 
     def _by_position(self, frame: Frame) -> list[Column]:
+        """Gives the columns the fitted names, in order, and checks their total width."""
         given = frame.columns
-        blocks = [each.cells if (many := vectors(frame, each)) is None else many for each in given]
+        blocks = []
+        for column in given:
+            matrix = vectors(frame, column)
+            blocks.append(column.cells if matrix is None else matrix)
         width = sum(each.shape[1] if isinstance(each, np.ndarray) else 1 for each in blocks)
-        if width != (wanted := self.width):
+        if width != self.width:
             raise InputError(
-                f"X has {width} features, but {self.owner} is expecting {wanted} features "
-                f"as input. Reshape your data: a row needs {wanted} numbers or words."
+                f"X has {width} features, but {self.owner} is expecting {self.width} features "
+                f"as input. Reshape your data: a row needs {self.width} numbers or words."
             )
         if len(given) != len(self.names):
             ends = np.cumsum(self.widths)[:-1]
@@ -178,33 +200,34 @@ def _is_flat(X: Any) -> bool:
 
 
 def _as_numbers(piece: Any) -> Any:
-    """A vector's values turn into objects when they are stacked beside words."""
+    """Converts a vector's values back to numbers. Stacked beside words, they became objects."""
     with suppress(ValueError, TypeError):
         return piece.astype(np.float64) if piece.shape[1] > 1 else piece
     return piece
 
 
 def as_in_a_file(features: Sequence[Feature]) -> tuple[Feature, ...]:
-    """An array's columns, by the names that a .npy file or one without a header gives them."""
+    """Renames an array's columns as they are named in a .npy file, or a file without a header."""
     names = [each.column for each in features]
     if names == [UNNAMED]:
-        names = [IN_NPY]
+        names = [NPY_COLUMN]
     elif names == [f"{UNNAMED}[{at}]" for at in range(len(names))]:
         names = [str(at + 1) for at in range(len(names))]
     return tuple(replace(each, column=name) for each, name in zip(features, names, strict=True))
 
 
 def has_names(features: Sequence[Feature]) -> bool:
-    """Whether a saved release's columns had names, and not just places from 1."""
+    """Checks whether a saved release's columns had names, and not just positions from 1."""
     return any(each.column == "0" or not each.column.isdecimal() for each in features)
 
 
 def columns_given(values: Any) -> list[Column]:
-    """An array of numbers is one column of vectors. Any other has a kind for each column."""
-    if isinstance(values := sized(values), list | tuple) and _are_rows(values):
+    """Splits an input into columns. An array of numbers becomes one column of vectors."""
+    values = sized(values)
+    if isinstance(values, list | tuple) and _are_rows(values):
         values = np.array(values, object)
     if isinstance(values, np.ndarray) and values.ndim == 2:
-        # In the words that scikit-learn looks for.
+        # scikit-learn's checks look for this wording.
         if values.dtype.kind == "c":
             raise InputError("Complex data not supported.")
         if not values.shape[1]:
@@ -222,7 +245,7 @@ def _are_rows(values: Sequence[Any]) -> bool:
 
 
 def sized(values: Any) -> Any:
-    """Some array-likes can do nothing but become an array."""
+    """Converts a sparse matrix, or an array-like that has no length, to an array."""
     if issparse(values):
         return values.toarray()
     bare = hasattr(values, "__array__") and not hasattr(values, "__len__")
