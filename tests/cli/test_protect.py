@@ -263,9 +263,9 @@ def test_each_format_gives_what_it_gave(bench, fixed_noise, saved):
     # A proof of format 2 cannot recognise rounded rows, so it vouches for no file.
     has_proof = '"part": "proof"' in (saved / "release.json").read_text("utf-8")
     is_proved = has_proof and saved.parent.name != "release-format-2"
-    assert (done.status, bool(done.out)) == (0, has_proof)
+    record = json.loads(done.out or "{}")
+    assert (done.status, "leakage" in record) == (0, has_proof)
     if has_proof:
-        record = json.loads(done.out)
         assert record["file_is_proved"] == is_proved
         assert all(each["ceiling"] < 1 for each in record["leakage"].values())
     expected = pd.read_csv(saved / "expected.csv")

@@ -19,6 +19,7 @@ def send_back(folder, method=lambda inputs, fit: inputs, file="released.npy"):
 
 def noisy(draws, scale=1.0, seed=0):
     """Returns a method that gives several draws of its inputs with Gaussian noise."""
+
     def method(inputs, fit):
         noise = np.random.default_rng(seed).normal(size=(draws, *inputs.shape))
         return inputs + scale * inputs.std(axis=0) * noise

@@ -45,6 +45,14 @@ from veilbench.stats.preprocessing import MissingValues
 
 MAX_NAME_LENGTH, MAX_CREDIT_LENGTH, MAX_SETTINGS = 60, 300, 32
 NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?(e[-+]?\d\d?)?", re.ASCII)
+# The checks look at a sample of at most this size.
+MAX_CHECKED_ROWS, MAX_CHECKED_COLUMNS = 10_000, 512
+# The chance that rows in a wrong order raise no warning.
+MISS_RATE = 1e-4
+# The chance that a sound file is refused.
+FALSE_REFUSAL_RATE = 1e-9
+# A difference below this share of a column's spread is taken for rounding, which can vary by batch.
+MIN_NOISE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -256,16 +264,6 @@ def _parse_value(value: str) -> int | float | str:
     return int(number) if number.is_integer() and abs(number) < 1e15 else number
 
 
-# The checks look at a sample of at most this size.
-MAX_CHECKED_ROWS, MAX_CHECKED_COLUMNS = 10_000, 512
-# The chance that rows in a wrong order raise no warning.
-MISS_RATE = 1e-4
-# The chance that a sound file is refused.
-FALSE_REFUSAL_RATE = 1e-9
-# A difference below this share of a column's spread is taken for rounding, which can vary by batch.
-MIN_NOISE = 1e-3
-
-
 @dataclass
 class ExternalChecks:
     """Looks for mistakes in external vectors that would make a release look private.
@@ -321,9 +319,9 @@ class ExternalChecks:
     def warnings(self) -> Iterator[RunWarning]:
         if self.uncorrelated:
             yield WarningKind.UNSURE_MATCH(
-                f"No trace of the inputs shows in {', '.join(self.uncorrelated)}. Unless the method "
-                "releases little but noise, the rows are not in the order of inputs.parquet, and "
-                "a low leak means nothing."
+                f"No trace of the inputs shows in {', '.join(self.uncorrelated)}. Unless the "
+                "method releases little but noise, the rows are not in the order of "
+                "inputs.parquet, and a low leak means nothing."
             )
         if self.draws:
             given, wanted = self.draws

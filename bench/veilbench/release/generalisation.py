@@ -55,9 +55,9 @@ def ranges_and_sets(
         describe: RangeFormatter = partial(_format_range, _format_number)
         if feature.kind == "number":
             describe = _range_formatter(source)
-        missing = np.isnan(table.values[:, places]).any(axis=0)
-        for name, axis, is_missing in zip(feature.names, axes, missing, strict=True):
-            has_missing = bool(is_missing or partition.has_gaps[axis])
+        missing = np.isnan(table.values[:, places]).sum(axis=0)
+        for name, axis, missing_rows in zip(feature.names, axes, missing, strict=True):
+            has_missing = bool(missing_rows or partition.has_gaps[axis])
             columns.append(column(name, axis, partial(describe, has_missing)))
     return columns
 

@@ -36,7 +36,7 @@ class Output:
     order: str | None = None
 
     def check(self, *inputs: str | Path) -> None:
-        """Refuses flags that conflict, an unknown format, and a path that is one of the `inputs`."""
+        """Refuses flags that conflict, an unknown format, and a path that is an input."""
         if self.order not in (None, SHUFFLE, KEEP):
             raise unknown("--order", str(self.order), (SHUFFLE, KEEP))
         if self.unseen_only and self.order == KEEP:

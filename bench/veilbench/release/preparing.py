@@ -26,6 +26,8 @@ from veilbench.release.singling_out import WrittenRows
 from veilbench.release.text_embedding import PREFIX, TextEmbedding
 from veilbench.stats.arrays import number_by_appearance
 
+SEPARATE_CHANNELS = (SideChannelKind.PERSON_ID, SideChannelKind.ROW_INDEX)
+
 
 def read_features(
     source: Source, roles: Roles, encoder: str | None, device: str, stages: Stages
@@ -99,9 +101,6 @@ def trial_dataset(assigned: AssignedTable, kept: Sequence[Column]) -> Dataset:
         written = zip(*(cells.texts(column.take(assigned.rows)) for column in kept), strict=True)
         copied = number_by_appearance(np.array([*map(repr, written)], object))
     return replace(data, tasks=data.tasks or (Neighbours.of_rows(len(data)),), copied=copied)
-
-
-SEPARATE_CHANNELS = (SideChannelKind.PERSON_ID, SideChannelKind.ROW_INDEX)
 
 
 def as_written(

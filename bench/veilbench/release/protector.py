@@ -162,17 +162,15 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         rng = None if defense.guarantee() else _rng(self.random_state)
         release = fit_real_release(defense, assigned.every_row, rng=rng)
         _warn([*assigned.dataset.notes[1:], *disclosures, *release.warnings], stacklevel=3)
-        limits = (
-            fitted_row_warnings(defense, assigned.dataset, roles) if defense.guarantee() else []
-        )
+        limits = []
+        if defense.guarantee():
+            limits = fitted_row_warnings(defense, assigned.dataset, roles)
         features = assigned.features if is_table(X) else as_in_a_file(assigned.features)
-        named = Table(
-            assigned.table.values, tuple(name for each in features for name in each.names)
-        )
+        names = tuple(name for each in features for name in each.names)
         saved = SavedRelease.of(
             defense,
             release,
-            named,
+            Table(assigned.table.values, names),
             features=features,
             columns=len(given),
             limits=tuple(each.text for each in limits),

@@ -267,9 +267,8 @@ def load(folder: Path, defenses: Mapping[str, type[Defense]]) -> SavedRelease:
         if hashlib.sha256(weights).hexdigest() != top["weights_sha256"]:
             raise InputError(f"{file} is damaged: its hash is not the one in {DESCRIPTION}.")
         parts = _part_classes(defenses.get(top["release"]["fields"]["defense"]))
-        saved = _deserialise(
-            _migrated(top["release"], top["format"]), parts, safetensors.load(weights)
-        )
+        description = _migrated(top["release"], top["format"])
+        saved = _deserialise(description, parts, safetensors.load(weights))
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -291,10 +290,11 @@ def _migrated(description: dict[str, Any], version: int) -> dict[str, Any]:
     fields = dict(description["fields"])
     protection = dict(fields.pop("protection")["fields"])
     settings = dict(re.findall(r"(\w+)=(.*?)(?= \w+=|$)", fields["settings"]))
+    has_declared_bounds = settings.get("bounds", "").lower().endswith(".json")
     fields |= {
         "settings": {"json": settings},
         "claim": fields.pop("guarantee"),
-        "covers_fitted_rows": settings.get("bounds", "").lower().endswith(".json"),
+        "covers_fitted_rows": fields["defense"] == "laplace" and has_declared_bounds,
         "limits": protection.pop("limits", []),
         "fitted_rows": protection.pop("fitted_rows", None),
     }
