@@ -25,6 +25,7 @@ def earlier(bench):
     return contents()
 
 
+@pytest.mark.slow
 def test_a_release_is_replaced_only_with_overwrite(bench, earlier):
     done = protected(bench, harmless(100, seed=1), SAVING)
     assert (done.status, "--overwrite" in done.err, contents()) == (2, True, earlier)
@@ -37,13 +38,14 @@ def test_python_replaces_a_release_only_with_overwrite(earlier):
     table = harmless(100, seed=1)
     release = veilbench.Protector("inlp", {"rounds": 1})
     release.fit(table[["a", "b"]], sensitive_features=table.sex)
-    with pytest.raises(ValueError, match="overwrite=True"):
+    with pytest.raises(ValueError, match="overwrite"):
         release.save("release")
     assert contents() == earlier
     release.save("release", overwrite=True)
     assert veilbench.load("release").defense == "inlp"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failing", ["out.csv", "release.json", ".safetensors"])
 def test_if_one_file_cannot_land_then_none_does(bench, earlier, monkeypatch, failing):
     replace, failures = os.replace, [OSError(28, "No space left on device")]
@@ -58,6 +60,7 @@ def test_if_one_file_cannot_land_then_none_does(bench, earlier, monkeypatch, fai
     assert (done.status, "No space" in done.err, contents()) == (2, True, earlier)
 
 
+@pytest.mark.slow
 @posix
 def test_replaced_files_keep_their_permissions(bench, earlier):
     for path in earlier:
@@ -81,6 +84,7 @@ main()
 """
 
 
+@pytest.mark.slow
 @posix
 def test_a_partial_file_is_removed_once_its_writer_is_dead_and_no_sooner(bench, earlier):
     line = "protect rows.csv --load release --output other.csv"

@@ -52,6 +52,7 @@ def applied(file="rows.csv", folder="release", kept=()):
     return apply_saved(Source(str(file)), Path(folder), output.Output(Path("more.csv"), kept))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "passes"), [(0.75, True), (0.2, False)])
 def test_the_whole_job_runs_without_the_command_line(home, limit, passes):
     people(600).to_csv("rows.csv", index=False)
@@ -76,6 +77,7 @@ def test_the_output_is_the_representation_in_order_with_the_kept_columns(bench, 
     np.testing.assert_allclose(np.load("new.npy")[::-1, 0], out.z1)
 
 
+@pytest.mark.slow
 def test_real_noise_ignores_the_seed_and_its_limits_are_stated(bench, rows, home):
     line = f"{FIT} --defense laplace --features a,b --set epsilon=37 --seed 1"
     record = recorded(bench, line)
@@ -100,6 +102,7 @@ def test_real_laplace_noise_comes_from_opendp_at_the_right_scale():
         assert stats.kstest(drawn.ravel(), stats.laplace(7, 1e6).cdf).pvalue > 1e-7
 
 
+@pytest.mark.slow
 def test_a_defense_that_remembers_its_rows_is_caught_by_the_second_audit(bench, rows, home):
     (home / "memory.py").write_text(
         "from veilbench import Defense\n"
@@ -116,6 +119,7 @@ def test_a_defense_that_remembers_its_rows_is_caught_by_the_second_audit(bench, 
     assert (done.status, "memory" in done.err, (home / "release").exists()) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_a_kept_secret_is_warned_of_and_a_formula_is_guarded(bench, rows):
     rows.assign(id="=cmd()").to_csv("rows.csv", index=False)
     record = recorded(bench, f"{FIT} --defense leace --keep gender,id")
@@ -154,6 +158,7 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.mark.slow
 def test_sigterm_leaves_no_partial_file(bench, rows, home, monkeypatch):
     def interrupted(partial, *rest):
         partial.write_text("half")
@@ -165,6 +170,7 @@ def test_sigterm_leaves_no_partial_file(bench, rows, home, monkeypatch):
     assert contents(home) == before
 
 
+@pytest.mark.slow
 def test_load_states_epsilon_only_for_what_it_covers(bench, rows, home):
     rows.assign(town=["Oslo", "Voss"] * 150).to_csv("rows.csv", index=False)
     bench(f"{FIT} --defense laplace --set epsilon=37 --features a,town --save release")
@@ -183,6 +189,7 @@ def test_load_states_epsilon_only_for_what_it_covers(bench, rows, home):
     assert (done.status, "epsilon" in done.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_load_warns_of_fitted_rows_that_no_guarantee_covers(bench, rows):
     bench(f"{FIT} --defense leace --features a,b,c,d --save release")
     people(seed=1).to_csv("new.csv", index=False)
@@ -239,7 +246,14 @@ def fixed_noise(monkeypatch):
     monkeypatch.setattr(fitting, "Unseeded", lambda: np.random.default_rng(0))
 
 
-@pytest.mark.parametrize("name", built_in_defenses())
+SLOW_TO_FIT = ("bottleneck", "channel", "prediction")
+DEFENSES = [
+    pytest.param(name, marks=pytest.mark.slow if name in SLOW_TO_FIT else ())
+    for name in built_in_defenses()
+]
+
+
+@pytest.mark.parametrize("name", DEFENSES)
 def test_every_release_saves_and_loads(tmp_path, fixed_noise, name):
     data, cls = rich_toy(300), catalog.defenses()[name]
     data.inputs.values[::9, 0] = np.nan
@@ -288,11 +302,13 @@ def test_a_release_that_cannot_be_used_is_named(bench, home, file, old, new, nam
     assert (done.status, named in done.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_kept_task_is_attacked_too(bench, rows):
     line = f"{FIT} --defense laplace --set epsilon=0.1 --task a --keep a --fail-above 0.75"
     assert bench(line).status == 1
 
 
+@pytest.mark.slow
 def test_rows_without_a_header_line_up_when_their_labels_are_gone(bench, rows):
     rows[["gender", "a", "b"]].to_csv("rows.csv", index=False, header=False)
     quick = "--attack linear --folds 1 --output out.csv"
@@ -310,6 +326,7 @@ def test_an_epsilon_that_is_no_number_is_named(bench, home):
     assert (done.status, "epsilon" in done.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_kept_column_in_a_guessed_code_page_is_warned_of(bench, rows):
     rows.assign(town="Győr").to_csv("rows.csv", index=False, encoding="cp1250")
     line = f"{FIT} --defense none --keep town --json"
@@ -317,6 +334,7 @@ def test_a_kept_column_in_a_guessed_code_page_is_warned_of(bench, rows):
     assert "--encoding" not in bench(f"{line} --encoding cp1250").err
 
 
+@pytest.mark.slow
 def test_applying_a_matrix_loads_nothing_that_trains(home):
     line = ["protect", FIXTURES / "rows.csv", "--load", FIXTURES / "inlp", "--output", "out.csv"]
     assert {"torch", "sklearn", "scipy.special"} & fresh_run(*line).modules == set()

@@ -38,6 +38,7 @@ def recorded(bench, line):
     return json.loads(done.out), " ".join(done.err.split())
 
 
+@pytest.mark.slow
 def test_the_fit_never_sees_the_people_who_give_the_ceiling(bench, rows, monkeypatch):
     fitted, fit = [], protect.fit_real_release
 
@@ -54,6 +55,7 @@ def test_the_fit_never_sees_the_people_who_give_the_ceiling(bench, rows, monkeyp
     assert (record["unseen_rows"]["dataset"]["rows"], record["fitted_rows"]) == (400, None)
 
 
+@pytest.mark.slow
 def test_the_ceiling_is_that_of_the_written_values(bench, rows):
     record = json.loads(bench(f"{BINS} --unseen-only --keep gender --json").out)
     assert record["leakage"]["gender"]["ceiling"] is None
@@ -66,6 +68,7 @@ def test_the_ceiling_is_that_of_the_written_values(bench, rows):
     assert leak["proof"]["margin"] == pytest.approx(math.sqrt(0.01 * math.log(20)), rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_file_with_fitted_rows_is_not_proved_and_the_advice_works(bench, rows):
     record, notices = recorded(bench, f"{BINS} --prove")
     assert (record["file_is_proved"], "--unseen-only" in notices) == (False, True)
@@ -77,6 +80,7 @@ def test_a_file_with_fitted_rows_is_not_proved_and_the_advice_works(bench, rows)
     assert "limited-guarantee" not in record["warning_kinds"]
 
 
+@pytest.mark.slow
 def test_without_the_flag_nothing_is_proved(bench, rows):
     record, notices = recorded(bench, BINS)
     assert (record["file_is_proved"], "--prove" in notices) == (False, True)
@@ -84,6 +88,7 @@ def test_without_the_flag_nothing_is_proved(bench, rows):
     assert record["leakage"]["gender"]["ceiling"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--prove", "--unseen-only"])
 def test_the_summary_shows_the_ceiling(bench, rows, flag):
     done = bench(f"{FIT} --defense laplace --set epsilon=1 {flag}")
@@ -91,6 +96,7 @@ def test_the_summary_shows_the_ceiling(bench, rows, flag):
     assert (done.status, "0.732" in done.out) == (0, True)
 
 
+@pytest.mark.slow
 def test_kept_columns_count(bench, rows):
     def ceiling(flags):
         return json.loads(bench(f"{flags} --prove --json").out)["leakage"]["gender"]["ceiling"]
@@ -102,11 +108,13 @@ def test_kept_columns_count(bench, rows):
     assert ceiling(f"{noise} --keep team") is None
 
 
+@pytest.mark.slow
 def test_a_release_of_many_values_says_what_would_earn_one(bench, rows):
     record, notices = recorded(bench, f"{FIT} --defense leace --unseen-only")
     assert (record["file_is_proved"], "--defense channel" in notices) == (False, True)
 
 
+@pytest.mark.slow
 def test_load_repeats_it_only_for_a_file_that_it_covers(bench, rows):
     unlabelled = some_people(20, 2).assign(gender=None)
     pd.concat([rows, unlabelled]).to_csv("rows.csv", index=False)
@@ -138,6 +146,7 @@ def test_load_repeats_it_only_for_a_file_that_it_covers(bench, rows):
     assert [case for case, given in not_covered.items() if loaded(*given)[0]] == []
 
 
+@pytest.mark.slow
 def test_a_ceiling_on_identity_is_for_the_same_people(bench, home):
     def rows_of(prefix, seed):
         frame = people(900, seed=seed).assign(id=[f"{prefix}{n % 30}" for n in range(900)])
@@ -156,6 +165,7 @@ def test_a_ceiling_on_identity_is_for_the_same_people(bench, home):
     assert not is_proved(rows_of("p", 1).query("id in ('p1', 'p2')"))
 
 
+@pytest.mark.slow
 def test_an_edited_release_loses_its_ceiling(bench, rows, home):
     bench(f"{FIT} --defense laplace --set epsilon=1 --prove --save release")
     stored = home / "release/release.json"

@@ -39,6 +39,7 @@ def test_an_order_that_gives_the_secret_away_is_refused(bench, how):
     assert "--order shuffle" in done.err
 
 
+@pytest.mark.slow
 def test_a_shuffle_keeps_each_row_whole_and_ignores_the_seed(bench):
     table, orders = ordered(harmless(), "sorted"), []
     for _ in range(2):
@@ -49,6 +50,7 @@ def test_a_shuffle_keeps_each_row_whole_and_ignores_the_seed(bench):
     assert orders[0] != orders[1]
 
 
+@pytest.mark.slow
 def test_a_kept_order_is_written_but_fails_a_gate(bench):
     table = ordered(harmless(), "sorted")
     done = protected(bench, table, f"{GATED} --defense none --order keep")
@@ -57,6 +59,7 @@ def test_a_kept_order_is_written_but_fails_a_gate(bench):
     assert pd.read_csv("out.csv").a.tolist() == table.a.tolist()
 
 
+@pytest.mark.slow
 def test_rows_that_are_grouped_by_person_keep_their_order(bench):
     table = harmless(100, 10).sort_values("id")
     assert protected(bench, table, f"{QUICK} --defense none").status == 0
@@ -70,6 +73,7 @@ def test_a_saved_release_checks_the_order_of_a_later_file(bench):
     assert protected(bench, later, "--load release --order shuffle").status == 0
 
 
+@pytest.mark.slow
 def test_rows_without_a_task_label_are_fitted_on(bench):
     table = with_task(harmless())
     table[:700] = with_leak(table[:700], 5).assign(passed=None)
@@ -85,6 +89,7 @@ def test_a_column_of_the_labels_with_no_role_is_not_released(bench):
     assert (done.status, list(pd.read_csv("out.csv"))) == (0, ["a", "b"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("defense", ["laplace", "none", "mondrian"])
 def test_a_value_of_one_person_with_many_rows_names_no_column(bench, defense):
     table = harmless(200, 8)
@@ -95,6 +100,7 @@ def test_a_value_of_one_person_with_many_rows_names_no_column(bench, defense):
         assert ("surgery" in text, "dr 19" in text) == (True, False)
 
 
+@pytest.mark.slow
 def test_one_outlier_does_not_set_the_noise_of_laplace(bench):
     table = harmless(2000).assign(a=lambda rows: 50 + 5 * rows.a, debt=0.0)
     table.loc[5, ["a", "debt"]] = 9e6
@@ -116,6 +122,7 @@ def test_laplace_refuses_bounds_that_two_people_would_set(bench):
     assert (done.status, Path("out.csv").exists()) == (2, False)
 
 
+@pytest.mark.slow
 def test_mondrian_releases_no_mean_of_fewer_than_k_people(bench):
     table = harmless(100, 10)
     table["bonus"] = np.where(table.id < 3, 4321.0, np.nan)
@@ -128,8 +135,12 @@ def test_mondrian_releases_no_mean_of_fewer_than_k_people(bench):
 @pytest.mark.parametrize(
     ("defense", "settings"),
     [
-        *((name, {}) for name in ("prediction", "channel", "fare", "laplace", "mondrian", "leace")),
-        *((name, {"epochs": 1}) for name in ("gan", "bottleneck", "hsic")),
+        *((name, {}) for name in ("fare", "laplace", "mondrian", "leace")),
+        *(pytest.param(name, {}, marks=pytest.mark.slow) for name in ("prediction", "channel")),
+        *(
+            pytest.param(name, {"epochs": 1}, marks=pytest.mark.slow)
+            for name in ("gan", "bottleneck", "hsic")
+        ),
     ],
 )
 def test_a_saved_release_holds_no_persons_value(home, defense, settings):
@@ -139,13 +150,18 @@ def test_a_saved_release_holds_no_persons_value(home, defense, settings):
     release.fit(values, values[:, 0] > 0, sensitive_features=values[:, 1] > 0).save("release")
     personal = values[np.nan_to_num(values) != 0].astype(np.float32)
     with np.errstate(over="ignore"):
-        assert np.isin(personal, saved_numbers().astype(np.float32)).sum() <= 1
+        saved = saved_numbers().astype(np.float32)
+    # One of a network's many weights may equal a value by chance.
+    assert np.isin(personal, saved).sum() <= 1
+    # Only the first person has a value in the last column.
+    assert np.float32(values[0, 3]) not in saved
 
 
+@pytest.mark.slow
 def test_a_range_in_a_record_does_not_name_the_number_of_one_person(bench):
     table = harmless(200, 10)
     table["sex"] = np.where(table.id == 0, 987_654, 1000 + table.id)
     done = protected(
         bench, table.assign(a=table.a + 20 * (table.id < 5)), f"{QUICK} --defense none"
     )
-    assert "987654" not in done.out
+    assert (done.status, "987654" in done.out) == (0, False)

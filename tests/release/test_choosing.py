@@ -33,6 +33,7 @@ def tried(done):
     return {each["defense"]: each for each in json.loads(done.out)["tried"]}
 
 
+@pytest.mark.slow
 def test_it_picks_the_most_useful_within_the_limit_and_shows_the_rest(bench, among):
     people(1500).to_csv("rows.csv", index=False)
     among(laplace={"epsilon": 2}, inlp={"rounds": 1})
@@ -41,6 +42,7 @@ def test_it_picks_the_most_useful_within_the_limit_and_shows_the_rest(bench, amo
     assert 0 <= done.out.find("inlp rounds=1") < done.out.find("laplace epsilon=2")
 
 
+@pytest.mark.slow
 def test_a_proved_one_wins_if_it_is_about_as_good(bench, among, monkeypatch):
     people(3000).to_csv("rows.csv", index=False)
     among(prediction={"bins": 4}, inlp={"rounds": 1})
@@ -51,6 +53,7 @@ def test_a_proved_one_wins_if_it_is_about_as_good(bench, among, monkeypatch):
         assert [name for name, each in tried(done).items() if each["chosen"]] == [expected]
 
 
+@pytest.mark.slow
 def test_if_none_passes_it_writes_nothing_and_lists_the_nearest_first(bench, among):
     frame = people(600)
     frame.assign(passed=frame.gender == "Weiblich").to_csv("rows.csv", index=False)
@@ -63,6 +66,7 @@ def test_if_none_passes_it_writes_nothing_and_lists_the_nearest_first(bench, amo
     assert (tried(done)["fare"]["within"], tried(done)["fare"]["useful"]) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_limit_on_unique_people_rules_out_a_release_that_links(bench, among):
     students().to_csv("rows.csv", index=False)
     among(project={}, mondrian={"for_task": True})
@@ -85,6 +89,7 @@ def with_perfect_test_scores(record):
     return record.model_copy(update=changes)
 
 
+@pytest.mark.slow
 def test_the_choice_reads_no_score_of_a_test_row(among, monkeypatch):
     among(laplace={"epsilon": 2}, inlp={"rounds": 1})
     auditor, data = Auditor(FileSpec(attacks=["linear"], folds=1, fail_above=0.7)), toy(800)

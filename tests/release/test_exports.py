@@ -89,6 +89,7 @@ def searched():
 LSTM = {"task_epochs": "1", "units": "4"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "settings"),
     [
@@ -210,6 +211,7 @@ def test_one_fold_out_of_order_is_named(exported):
     assert [f"fold-{number}" in warning for number in (1, 2, 3)] == [False, True, False]
 
 
+@pytest.mark.slow
 def test_labels_from_other_folds_are_flagged(exported):
     scored = exported(toy(600), folds=5)
     every = pd.concat(pd.read_parquet(path) for path in Path("out").glob("*/fit.parquet"))

@@ -106,6 +106,7 @@ def test_a_name_that_could_be_misread(bench, name):
     refused(bench(["score", "out", f"--name={name}"]), "--name")
 
 
+@pytest.mark.slow
 def test_a_name_stays_text(bench, out, home):
     name = "../<b>[red]$(x)'`;é"
     done = bench(f"score out --name {name} --attack linear --folds 1")

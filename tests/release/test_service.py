@@ -83,6 +83,7 @@ def test_format_1_gives_what_the_command_gave(home, monkeypatch, name):
         assert list(release.get_feature_names_out()) == list(expected)
 
 
+@pytest.mark.slow
 def test_a_release_of_named_columns_takes_an_array_and_equals_the_command(bench, rows):
     assert bench(f"protect rows.csv --defense leace --features a,b,c,d {QUICK}").status == 0
     new = people(seed=1)
@@ -262,6 +263,7 @@ def test_the_commands_guarantee_is_warned_of_as_by_load(bench, rows):
     assert not said(veilbench.load, FIXTURES.parent / "release-format-3/laplace")
 
 
+@pytest.mark.slow
 def test_ceilings_do_not_cover_fitted_rows_or_people(bench, home):
     rows = people(1000).assign(user=range(1000))
     rows.to_csv("rows.csv", index=False)
@@ -281,6 +283,7 @@ def test_queries_have_less_noise_and_always_the_same(rows):
     assert np.std(fitted.queries(values) - values) < np.std(fitted.transform(values) - values) / 4
 
 
+@pytest.mark.slow
 def test_a_release_of_texts_takes_them_or_their_vectors(home):
     from tiny_models import tiny_encoder
 
