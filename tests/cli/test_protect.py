@@ -67,6 +67,7 @@ def test_the_whole_job_runs_without_the_command_line(home, limit, passes):
         np.testing.assert_allclose(applied().released.values, pd.read_csv("out.csv"))
 
 
+@pytest.mark.slow
 def test_the_output_is_the_representation_in_order_with_the_kept_columns(bench, rows):
     assert bench(f"{FIT} --defense prediction --keep id --save release").status == 0
     out = pd.read_csv("out.csv", dtype={"id": str})

@@ -130,6 +130,7 @@ def test_only_the_fitting_rows_have_labels_and_no_order_shows_a_part(exported):
     assert len(orders) == 5
 
 
+@pytest.mark.slow
 def test_texts_and_events_go_out_beside_their_vectors(exported, home):
     exported(data := some_reviews(), **LSTM)
     assert sorted(pd.read_parquet("out/fold-1/inputs.parquet")["text"]) == sorted(
@@ -161,6 +162,7 @@ def test_a_rotation_leaks_as_much_although_it_hides_the_columns(exported, scale,
     assert "unmixed" in leak.chosen[0]
 
 
+@pytest.mark.slow
 def test_a_plug_in_meets_the_same_attack_on_its_rotation(monkeypatch):
     leak = score(long_tailed(), Rotation()).leakage["secret"]
     assert leak.share == pytest.approx(1, abs=0.05)
