@@ -1,6 +1,6 @@
 """Data without a leak, for counting false alarms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -88,8 +88,8 @@ class NullAudit(NamedTuple):
     is_calm: bool
 
 
-def trial(kind: str, folds: int, seed: int) -> NullAudit:
-    auditor = Auditor(FileSpec(folds=folds, seed=seed))
+def trial(kind: str, folds: int, seed: int, attacks: Sequence[str] = ("all",)) -> NullAudit:
+    auditor = Auditor(FileSpec(attacks=attacks, folds=folds, seed=seed))
     record = auditor.score_rows(auditor.run_of(), NO_LEAKS[kind](stream("no leak", kind, seed)))
     leak = record.leakage["secret"]
     score, exposed = (e.low <= leak.chance <= e.high for e in (leak, leak.most_exposed or leak))

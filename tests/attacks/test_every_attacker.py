@@ -4,7 +4,6 @@ from builders import cell, lesson, rich_toy, score
 from simulations.no_leaks import NO_LEAKS, trial
 from simulations.self_test import CASES
 
-from veilbench.release.audit import Audit
 from veilbench.runner.catalog import attackers
 from veilbench.stats.metrics import map_at_5
 
@@ -54,5 +53,5 @@ def test_all_comes_near_the_best_possible_score(case):
 @pytest.mark.parametrize("kind", NO_LEAKS)
 def test_choosing_among_attackers_and_classes_raises_few_false_alarms(kind):
     """benchmarks/false_alarms.py runs the same trials with every attacker."""
-    quick = Audit(["gaussian", "knn"], folds=1)
-    assert np.sum([trial(kind, quick, seed) for seed in range(10)], axis=0).min() >= 8
+    trials = [trial(kind, 1, seed, ["gaussian", "knn"]) for seed in range(10)]
+    assert np.sum(trials, axis=0).min() >= 8
