@@ -13,8 +13,8 @@ from veilbench.report.external import MADE_OUTSIDE, defense_title, doubt
 from veilbench.report.terminal import dataset_title
 from veilbench.stats.arrays import spaced_rows
 
-from .joining import Advice
 from .points import Point, RankedGoals
+from .published import JoinAdvice
 
 # More tries would buy a defense a better rank by luck.
 MOST_SETTINGS = 8
@@ -30,7 +30,7 @@ class Board:
     # Whether a leak is judged by its ceiling, and not by the attack.
     by_ceiling: bool = False
     # Why its records are not on a published board, if they are the user's.
-    apart: Advice | None = None
+    apart: JoinAdvice | None = None
 
     @property
     def first(self) -> Record:

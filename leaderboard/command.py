@@ -87,16 +87,13 @@ def verify(
     from veilbench.models.device import check_device
     from veilbench.report.terminal import plain
 
-    from .verify import FAILED, conclusion, verified
+    from .verify import FAILED, conclusion, verify_records
 
     check_device(device)
     with progress() as stages:
-        everything = verified(records, not no_rerun, device, stages)
-    for found in everything:
-        lines = (
-            f"{result:8}{words}".replace("\n", "\n" + " " * 8) for result, words in found.lines
-        )
-        # Never wrapped, since some are commands.
-        print(plain("\n".join([found.title, *lines, ""])).plain)
-    print(conclusion(everything))
-    raise Exit(int(any(found.has(FAILED) for found in everything)))
+        verifications = verify_records(records, not no_rerun, device, stages)
+    for verification in verifications:
+        # The lines are printed without wrapping, because some of them are commands.
+        print(plain(str(verification)).plain)
+    print(conclusion(verifications))
+    raise Exit(int(any(each.status == FAILED for each in verifications)))

@@ -11,7 +11,6 @@ from veilbench.report.external import defense_title
 
 from .boards import UNDEFENDED, Board, boards_of
 from .comparison import Comparison, Side
-from .joining import told
 from .points import Point
 from .ranking import Ranking
 from .selection import Selection
@@ -91,7 +90,7 @@ def _tell_what_is_passed_over(board: Board, chosen: Board | None, names: tuple[s
     if not records or (chosen and chosen.first.dataset.name != board.first.dataset.name):
         return
     if board.apart and not (chosen and chosen.first.conditions == board.first.conditions):
-        notice(told(board.apart))
+        notice(str(board.apart))
     for line in board.left_out:
         notice(line)
 

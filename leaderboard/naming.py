@@ -28,7 +28,8 @@ def _title(board: Board, boards: Sequence[Board]) -> str:
     """A record can name a setting that nobody typed, where its default has changed."""
     data = board.first.dataset
     others = (e.first.dataset for e in boards if e.first.dataset.name == data.name)
-    was_typed = any(f"{key}=" in board.first.command for key in data.settings)
+    given = getattr(board.first.spec, "settings", {})
+    was_typed = any(key in given or f"dataset.{key}" in given for key in data.settings)
     if was_typed or not data.settings or any(each.settings != data.settings for each in others):
         return board.title
     return board.title.replace(f" {format_settings(data.settings)}", "", 1)

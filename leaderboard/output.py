@@ -15,7 +15,6 @@ from veilbench.report.terminal import plain
 from . import formats
 from .boards import Board
 from .figures import PICTURES, Figure, captions, figures
-from .joining import told
 from .ranking import Ranking
 from .selection import Selection
 
@@ -71,7 +70,7 @@ def _tell_notes(board: Board, has_notes: bool) -> None:
     for line in () if has_notes else (*board.doubts, *board.omissions):
         notice(f"{board.title}: {line}")
     if board.apart:
-        notice(told(board.apart))
+        notice(str(board.apart))
 
 
 def _text(rankings: list[Ranking], style: str) -> str:

@@ -1,218 +1,293 @@
-"""Running a record's cell again. A record may be a stranger's, so its command is only read."""
+"""Prepares the rerun of a record's specification, and compares the two records afterwards.
 
-from collections.abc import Iterator, Mapping, Sequence
+A record may be a stranger's. Its specification must not make this process import code or fetch a
+model, so every name in it is checked before it is resolved.
+"""
+
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from statistics import pstdev
 from typing import Any, NamedTuple
 
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
-from veilbench.core.formatting import comma_list
 from veilbench.core.record import Estimate, Leakage, Pairing, Record, Utility
-from veilbench.core.spec import FOLDS
+from veilbench.core.spec import RunSpec, ScoreSpec, name_of
 from veilbench.core.versions import file_sha256
 from veilbench.datasets.described import is_description
 from veilbench.datasets.loader import LoadOptions
-from veilbench.evaluation.external import ExternalVectors
 from veilbench.evaluation.run import Run
-from veilbench.release.external import Submission
+from veilbench.release.external import runs_of_export, undefended_spec
 from veilbench.release.manifest import Manifest
 from veilbench.report.external import DOUBTS, doubt
 from veilbench.runner import catalog
-from veilbench.runner.catalog import is_code
-from veilbench.runner.commands import Command
-from veilbench.runner.resolve import Request
+from veilbench.runner.resolve import loader_of, resolve
 
-from .record_validation import ROUNDING
+from .record_validation import ROUNDING, vectors_sha256
 
-SCORED = {"utility", "leakage", "link"}
-LEAKS = (".own_adversary", ".most_exposed.value", ".pooled.", ".whole_person.value", "link.value")
-# Of the rerun's spread by bucket, from which the intervals of shares are made.
-LEAST_SPREAD = 0.7
-LOOSE = 0.02
+SCORE_KEYS = {"utility", "leakage", "link"}
+# New keys may appear within a scoring version, so a record may lack one that the rerun has. It may
+# not lack one whose path holds any of these, since they are evidence of a leak.
+LEAK_PATHS = (
+    ".own_adversary",
+    ".most_exposed.value",
+    ".pooled.",
+    ".whole_person.value",
+    "link.value",
+)
+# The intervals of shares come from the spread of the influence values. A record's spread must be
+# at least this multiple of the rerun's.
+MIN_SPREAD = 0.7
+# Added to the tolerance for leaks that rest on few rows, or on the seed of one fit.
+EXTRA_TOLERANCE = 0.02
+MAX_DIFFERENCES_SHOWN = 5
 
 
-class NotHereError(InputError):
-    """A rerun lacks something that is no fault of the record's."""
+class CannotRerunError(InputError):
+    """The data or code for a rerun is absent or is not trusted. The record is not at fault."""
 
 
-class Repeated(NamedTuple):
-    is_exact: bool
-    is_near: bool
-    words: str
+class RerunResolver:
+    """Resolves records to runs, and loads each dataset once."""
 
-
-class Planner:
-    """Gives a record's cell. Any InputError but NotHereError is a fault of the record."""
-
-    def __init__(self, boards: Sequence[Record], options: LoadOptions) -> None:
-        self.boards, self.options = boards, options
+    def __init__(self, references: Sequence[Record], options: LoadOptions) -> None:
+        self._options = options
+        self._published = [
+            (each.dataset.name, each.dataset.settings, each.encoder.name) for each in references
+        ]
         self._datasets: dict[str, Dataset] = {}
 
-    def __call__(self, record: Record) -> tuple[Run, Dataset]:
-        command = Command.parse(record.command)
-        flags, attacks = command.flags, comma_list([command.flags.get("attack", "")])
-        if code := [e for e in (*attacks, flags.get("dataset", "")) if is_code(e)]:
-            raise NotHereError(f"Its command names the code {code[0]}, which is not run unasked.")
-        if record.defense.made_outside:
-            return self._supplied(record, Path(command.start[-1]), attacks)
-        names = _defense(record, flags), attacks, flags.get("dataset", ""), flags.get("encoder")
-        how = _whole(flags, "folds", FOLDS), _whole(flags, "seed", 0)
-        if is_description(names[2]) and not Path(names[2]).is_file():
-            raise NotHereError(f"There is no {names[2]} here.")
-        request = Request(*names, command.settings, *how, protocol=flags.get("protocol", "strict"))
-        self._check_harmless(request)
-        loader = request.loader()
-        if (source := repr((request.dataset, loader))) not in self._datasets:
-            with _unless_absent():
-                self._datasets[source] = loader.load(self.options)
-        dataset = self._datasets[source]
-        if dataset.name == record.dataset.name and dataset.sha256() != record.dataset.sha256:
-            raise NotHereError(f"The copy of {dataset.name} that is here is not the record's.")
-        return request.cell(), dataset
+    def resolve(self, record: Record) -> tuple[Run, Dataset]:
+        """Returns the run and the data of a record that is whole and current.
 
-    def _supplied(self, record: Record, folder: Path, attacks: list[str]) -> tuple[Run, Dataset]:
+        Any `InputError` other than `CannotRerunError` is a fault of the record.
+        """
+        if isinstance(record.spec, ScoreSpec):
+            return self._resolve_score(record, record.spec)
+        if not isinstance(record.spec, RunSpec) or not record.spec.dataset:
+            raise InputError("It names no dataset.")
+        spec = replace(record.spec, defense=_trusted_defense(record, record.spec.defense))
+        self._check_is_safe(spec)
+        run, loader = resolve(spec), loader_of(spec)
+        source = repr((spec.dataset, loader))
+        if source not in self._datasets:
+            with _skipped_on_bad_input():
+                self._datasets[source] = loader.load(self._options)
+        dataset, stated = self._datasets[source], record.dataset
+        is_as_stated = (dataset.name, dict(dataset.settings)) == (stated.name, stated.settings)
+        if is_as_stated and dataset.sha256() != stated.sha256:
+            raise CannotRerunError(f"The copy of {dataset.name} that is here is not the record's.")
+        return run, dataset
+
+    def _resolve_score(self, record: Record, spec: ScoreSpec) -> tuple[Run, Dataset]:
+        folder = Path(spec.folder)
         if not folder.is_dir():
-            raise NotHereError(f"It was made outside, and its vectors are not in {folder}.")
-        submission = Submission(folder, record.defense.name, attacks, folds=record.folds)
-        with _unless_absent():
-            self._check_harmless(submission.request(Manifest.read(folder)))
-            cells, dataset = submission.cells(self.options)
-        wanted = getattr(record.defense, "vectors_sha256", None)
-        for cell in cells:
-            if isinstance(cell.defense, ExternalVectors) and cell.defense.vectors_sha256 == wanted:
-                return cell, dataset
-        raise NotHereError(f"It was made outside, and {folder} now holds other vectors.")
+            raise CannotRerunError(f"It was made outside, and its vectors are not in {folder}.")
+        with _skipped_on_bad_input():
+            self._check_is_safe(undefended_spec(spec, Manifest.read(folder)))
+            runs, dataset = runs_of_export(spec, self._options)
+        for run in runs:
+            if getattr(run.lookup, "vectors_sha256", None) == vectors_sha256(record):
+                return run, dataset
+        raise CannotRerunError(f"It was made outside, and {folder} now holds other vectors.")
 
-    def _check_harmless(self, request: Request) -> None:
-        """Text can be read by a model from a hub, and only a published board's is fetched."""
-        if is_code(encoder := request.encoder or "") and not encoder.startswith("hf:"):
-            raise NotHereError(f"Its command names the code {encoder}, which is not run unasked.")
-        loader = request.loader()
-        own = loader.name, loader.changed_settings, request.cell().encoder.title
-        known = [(e.dataset.name, e.dataset.settings, e.encoder.name) for e in self.boards]
-        if loader.kind == "text" and own not in known:
-            raise NotHereError("It could fetch a model that no published board uses.")
+    def _check_is_safe(self, spec: RunSpec) -> None:
+        """Refuses attackers, data or an encoder that would import code or fetch a model."""
+        names = list(spec.attacks)
+        if not is_description(spec.dataset):
+            names.append(spec.dataset)
+        elif not Path(spec.dataset).is_file():
+            raise CannotRerunError(f"There is no {spec.dataset} here.")
+        if spec.encoder and not spec.encoder.startswith("hf:"):
+            names.append(spec.encoder)
+        for name in filter(_is_import_path, names):
+            raise CannotRerunError(f"Its spec names the code {name}, which is not run unasked.")
+        # Text may be read by a model from a hub. Only a published board's model is fetched.
+        loader = loader_of(spec)
+        used = loader.name, loader.changed_settings, resolve(spec).encoder.title
+        if loader.kind == "text" and used not in self._published:
+            raise CannotRerunError("It could fetch a model that no published board uses.")
+
+
+def _is_import_path(name: str) -> bool:
+    """Checks for MODULE:CLASS. The module is imported whatever follows the colon."""
+    return ":" in name
 
 
 @contextmanager
-def _unless_absent() -> Iterator[None]:
+def _skipped_on_bad_input() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise NotHereError(str(error)) from None
+        raise CannotRerunError(str(error)) from None
 
 
-def _whole(flags: Mapping[str, str], key: str, default: int) -> int:
-    try:
-        return int(flags.get(key, default))
-    except ValueError:
-        raise InputError(f"Its command gives --{key} no whole number.") from None
+def _trusted_defense(record: Record, named: str) -> str:
+    """Returns the name under which to run the defense that a record's specification names.
 
-
-def _defense(record: Record, flags: Mapping[str, str]) -> str:
-    """A file in the working directory is imported only if it is the one that made the record."""
-    if (name := record.defense.name) in catalog.defenses():
-        return name
-    module = (typed := flags.get("defense", "")).partition(":")[0].removesuffix(".py")
+    A file in the working directory is imported only if it has the hash that the record states.
+    """
+    stated = record.defense
+    installed = catalog.defenses().get(stated.name)
+    if not _is_import_path(named):
+        if installed is None and named == stated.name:
+            raise CannotRerunError(f"The code of {stated.name} is not here.")
+        return named
+    if installed is not None:
+        # A plug-in may have been installed since it ran. A current record has its file's hash.
+        if stated.source_sha256 or named == name_of(installed):
+            return stated.name
+        raise InputError(f"It names the code {named}, which is not the built-in {stated.name}.")
+    module = named.partition(":")[0].removesuffix(".py")
     # A package would run its __init__.py, of which the record has no hash.
-    if not (is_code(typed) and module.isidentifier()) or Path(module).is_dir():
-        raise NotHereError(f"The code of {name} is not here as a single file.")
-    if not (path := Path(f"{module}.py")).is_file():
-        raise NotHereError(f"The code of {name} is not here: there is no {path}.")
-    if file_sha256(module, path) != record.defense.source_sha256:
-        raise NotHereError(f"{path} is not the file that made it, or has changed since.")
-    return typed
+    if not module.isidentifier() or Path(module).is_dir():
+        raise CannotRerunError(f"The code of {stated.name} is not here as a single file.")
+    path = Path(f"{module}.py")
+    if not path.is_file():
+        raise CannotRerunError(f"The code of {stated.name} is not here: there is no {path}.")
+    if file_sha256(module, path) != stated.source_sha256:
+        raise CannotRerunError(f"{path} is not the file that made it, or has changed since.")
+    return named
 
 
-def compared(record: Record, again: Record) -> Repeated:
-    if again.status != "ok":
-        return Repeated(False, False, f"The rerun failed: {again.error}")
-    if _cell_of(record) != _cell_of(again):
-        return Repeated(
-            False,
-            False,
-            "Its command runs another defense, or under other conditions, than it states.",
-        )
-    if doubt([again]) and (DOUBTS.keys() & again.warning_kinds) - set(record.warning_kinds):
-        return Repeated(False, False, f"It does not say that {doubt([again])}.")
-    ours, theirs = (dict(_numbers(e.model_dump(include=SCORED))) for e in (record, again))
-    # New keys may appear within a version, but a record may not lack a sign of a leak.
-    keys = [*ours, *(key for key in theirs if any(each in key for each in LEAKS))]
-    gaps = {key: abs(ours.get(key, 0) - theirs.get(key, 0)) for key in keys}
-    if max(gaps.values()) <= ROUNDING:
-        return Repeated(True, True, "to four decimal places")
-    stated, found = (each.utility | each.leakage for each in (record, again))
-    name = max(stated, key=lambda each: abs(stated[each].value - found[each].value))
-    words = f"{name} is {found[name].value:.4f}, where the record has {stated[name].value:.4f}"
-    if abs(stated[name].value - found[name].value) <= ROUNDING:
-        words = f"the headline scores agree, but not {max(gaps, key=gaps.__getitem__)}"
-    moved = any(gap > ROUNDING for key, gap in gaps.items() if ".undefended." in key)
-    # Training magnifies a last digit, which depends on the machine and on what is trained beside.
-    is_trained = again.defense.depends_on_luck and not again.defense.made_outside
-    is_whole = ours.keys() >= gaps.keys()
-    if (moved or is_trained) and is_whole and _are_near(record, again):
-        return Repeated(False, True, words)
-    return Repeated(False, False, f"On a rerun {words}.")
+class RerunDifferences(NamedTuple):
+    """How a record differs from its rerun. It repeats exactly if there are no `lines`."""
+
+    lines: list[str]
+    # Whether training or another machine can explain the differences.
+    is_near: bool = False
 
 
-def _cell_of(record: Record) -> object:
-    own = record.defense
-    return (
-        record.conditions,
-        record.seed,
-        own.name,
-        own.settings,
-        own.depends_on_luck,
-        own.guarantee,
-    )
+def compare_with_rerun(record: Record, rerun: Record) -> RerunDifferences:
+    if rerun.status != "ok":
+        return RerunDifferences([f"The rerun failed: {rerun.error}"])
+    stated, found = _what_was_run(record), _what_was_run(rerun)
+    if differing := [name for name in stated if stated[name] != found[name]]:
+        return RerunDifferences([f"Its spec runs another {', '.join(differing)} than it states."])
+    if doubt([rerun]) and (DOUBTS.keys() & rerun.warning_kinds) - set(record.warning_kinds):
+        return RerunDifferences([f"It does not say that {doubt([rerun])}."])
+
+    ours, theirs = _scores_by_path(record), _scores_by_path(rerun)
+    missing = [p for p in theirs if p not in ours and any(each in p for each in LEAK_PATHS)]
+    gaps = {path: abs(ours.get(path, 0) - theirs.get(path, 0)) for path in (*ours, *missing)}
+    paths = [path for path, gap in gaps.items() if gap > ROUNDING]
+    if not paths:
+        return RerunDifferences([])
+    # The headline scores have the shortest paths, and are shown first.
+    paths.sort(key=lambda path: (path.count("."), not path.endswith(".value"), -gaps[path]))
+    lines = [
+        f"{path} is {_shown(theirs.get(path))} on a rerun, and {_shown(ours.get(path))} in the "
+        "record"
+        for path in paths[:MAX_DIFFERENCES_SHOWN]
+    ]
+    if len(paths) > MAX_DIFFERENCES_SHOWN:
+        lines.append(f"and {len(paths) - MAX_DIFFERENCES_SHOWN:,} more")
+    # The last digit depends on the machine and on what is trained in the same stack, and training
+    # magnifies it. A baseline that has moved shows that the machine rounds differently.
+    is_trained = rerun.defense.depends_on_luck and not rerun.defense.made_outside
+    has_baseline_moved = any(".undefended." in path for path in paths)
+    may_differ = (is_trained or has_baseline_moved) and not missing
+    return RerunDifferences(lines, may_differ and _is_near(record, rerun))
 
 
-def _are_near(record: Record, again: Record) -> bool:
-    """By the rerun's intervals, which nobody can have widened."""
+def _shown(value: float | None) -> str:
+    return "absent" if value is None else f"{value:.4f}"
 
-    def near(own: Estimate | None, other: Estimate | None) -> bool:
-        if own is None or other is None:
+
+def _what_was_run(record: Record) -> dict[str, object]:
+    defense = record.defense
+    return {
+        **record.conditions_by_name,
+        "set of unseen tasks": [name for name, task in record.utility.items() if task.unseen],
+        "seed": record.seed,
+        "defense": (defense.name, defense.depends_on_luck),
+        "setting": defense.settings,
+        "guarantee": defense.guarantee,
+    }
+
+
+def _scores_by_path(record: Record) -> dict[str, float]:
+    """Returns every number among a record's scores, by a path such as `leakage.sex.value`."""
+    found: dict[str, float] = {}
+
+    def collect(part: Any, path: str) -> None:
+        if isinstance(part, dict | list):
+            for key, each in part.items() if isinstance(part, dict) else enumerate(part):
+                collect(each, f"{path}.{key}")
+        elif isinstance(part, int | float):
+            found[path] = part * Pairing.STEP if ".sums." in path else part
+
+    for key, part in record.model_dump(include=SCORE_KEYS).items():
+        collect(part, key)
+    return found
+
+
+def _is_near(record: Record, rerun: Record) -> bool:
+    """Checks a record by the rerun's intervals, which its author cannot have widened."""
+    stated, found = record.utility | record.leakage, rerun.utility | rerun.leakage
+    if not all(_is_score_near(stated[name], score) for name, score in found.items()):
+        return False
+    if any(_understates_leak(record.leakage[name], leak) for name, leak in rerun.leakage.items()):
+        return False
+    if _understates(record.link, rerun.link):
+        return False
+    return not _understates(*(each.link and each.link.whole_person for each in (record, rerun)))
+
+
+def _is_score_near(stated: Utility | Leakage, found: Utility | Leakage) -> bool:
+    pairs: list[tuple[Estimate | None, Estimate | None]] = [
+        (stated, found),
+        (stated.validation, found.validation),
+        *((stated.baselines.get(key), baseline) for key, baseline in found.baselines.items()),
+    ]
+    if not all(_is_within_interval(*pair) for pair in pairs):
+        return False
+    # Shares are measured from the floor, so a higher floor would hide a leak.
+    floors = [each for key, each in found.baselines.items() if key != "undefended"]
+    floor_tolerance = _half_width(max(floors, key=lambda each: each.value))
+    if abs(stated.floor - found.floor) > floor_tolerance:
+        return False
+    for rows in found.pairing.keys() & {"test", "validation"}:
+        pairing = stated.pairing.get(rows)
+        if pairing is None or pstdev(pairing.sums) < MIN_SPREAD * pstdev(found.pairing[rows].sums):
             return False
-        reach = (other.high - other.low) / 2 + ROUNDING
-        ends = Estimate.model_fields
-        return all(abs(getattr(own, end) - getattr(other, end)) <= reach for end in ends)
-
-    def is_as_wide(own: Utility | Leakage, other: Utility | Leakage) -> bool:
-        ranked = other.pairing.keys() & {"test", "validation"}
-        pairs = ((own.pairing.get(part), other.pairing[part]) for part in ranked)
-        return all(a and pstdev(a.sums) >= LEAST_SPREAD * pstdev(b.sums) for a, b in pairs)
-
-    for name, leak in again.leakage.items():
-        own, is_by_epsilon = record.leakage[name], leak.proof and leak.proof.epsilon is not None
-        slack = ROUNDING if is_by_epsilon else leak.high - leak.low
-        if (own.ceiling or 1) < (leak.ceiling or 1) - slack:
-            return False
-        if (own.own_adversary or 0) < (leak.own_adversary or 0) - (leak.high - leak.low):
-            return False
-        others: list[tuple[Estimate | None, Estimate | None]]
-        others = [(own.pooled.get(rows), each) for rows, each in leak.pooled.items()]
-        others += [(own.most_exposed, leak.most_exposed), (record.link, again.link)]
-        others += [(own.whole_person, leak.whole_person)]
-        # These rest on fewer rows, or on one fit's luck, and may not be understated.
-        if any(
-            b and (a is None or a.value < b.value - 2 * (b.high - b.low) - LOOSE) for a, b in others
-        ):
-            return False
-    stated, found = (each.utility | each.leakage for each in (record, again))
-    return all(
-        near(stated[name], other)
-        and near(stated[name].validation, other.validation)
-        and all(near(stated[name].baselines.get(key), e) for key, e in other.baselines.items())
-        and is_as_wide(stated[name], other)
-        for name, other in found.items()
-    )
+    return True
 
 
-def _numbers(part: Any, place: str = "") -> Iterator[tuple[str, float]]:
-    if isinstance(part, dict | list):
-        for key, each in part.items() if isinstance(part, dict) else enumerate(part):
-            yield from _numbers(each, f"{place}.{key}".lstrip("."))
-    elif isinstance(part, int | float):
-        yield place, part * Pairing.STEP if ".sums." in place else part
+def _half_width(estimate: Estimate) -> float:
+    return (estimate.high - estimate.low) / 2 + ROUNDING
+
+
+def _is_within_interval(stated: Estimate | None, found: Estimate | None) -> bool:
+    """Checks that the value and both ends are within half the width of the rerun's interval."""
+    if stated is None or found is None:
+        return False
+    gaps = stated.value - found.value, stated.low - found.low, stated.high - found.high
+    return max(map(abs, gaps)) <= _half_width(found)
+
+
+def _understates_leak(stated: Leakage, found: Leakage) -> bool:
+    """Checks the findings beside the headline score, which may be too high but not too low."""
+    width = found.high - found.low
+    is_from_epsilon = found.proof is not None and found.proof.epsilon is not None
+    ceiling_tolerance = ROUNDING if is_from_epsilon else width
+    if (stated.ceiling or 1) < (found.ceiling or 1) - ceiling_tolerance:
+        return True
+    if (stated.own_adversary or 0) < (found.own_adversary or 0) - width:
+        return True
+    pairs: list[tuple[Estimate | None, Estimate | None]] = [
+        (stated.own_adversary_estimate, found.own_adversary_estimate),
+        (stated.most_exposed, found.most_exposed),
+        (stated.whole_person, found.whole_person),
+        *((stated.pooled.get(rows), pooled) for rows, pooled in found.pooled.items()),
+    ]
+    return any(_understates(*pair) for pair in pairs)
+
+
+def _understates(stated: Estimate | None, found: Estimate | None) -> bool:
+    if found is None:
+        return False
+    tolerance = 2 * (found.high - found.low) + EXTRA_TOLERANCE
+    return stated is None or stated.value < found.value - tolerance

@@ -11,8 +11,7 @@ from veilbench.io import store
 from veilbench.io.parsing import number
 
 from .boards import Board, boards_of
-from .joining import advice, nearest, standards
-from .published import BOARDS
+from .published import BOARDS, join_advice, nearest_reference, reference_records
 from .ranking import Ranking, rank
 
 OWN = Path("results")
@@ -67,15 +66,15 @@ class Selection:
         is_alone = self.results is not None and not self.results.samefile(BOARDS)
         if not (is_alone or any(yours for _, yours in records)):
             return boards
-        published = standards(store.load_all(BOARDS)[0])
+        published = reference_records(store.load_all(BOARDS)[0])
 
         def advised(board: Board) -> Board:
             if not (is_alone or all(yours for _, yours in board.records)):
                 return board
             # Whoever asks for one folder alone has not asked about other datasets' boards.
-            if is_alone and nearest(board.first, published) is None:
+            if is_alone and nearest_reference(board.first, published) is None:
                 return board
-            return replace(board, apart=advice([each for each, _ in board.records], published))
+            return replace(board, apart=join_advice([each for each, _ in board.records], published))
 
         return [*map(advised, boards)]
 

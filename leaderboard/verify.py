@@ -1,9 +1,10 @@
-"""`bench verify`: the checks of each record, and what they come to."""
+"""Does the work of `bench verify`: validates each record, reruns it, and lists the differences."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
@@ -11,121 +12,151 @@ from veilbench.core.formatting import count, format_settings
 from veilbench.core.progress import Stages
 from veilbench.core.record import Record
 from veilbench.datasets.loader import LoadOptions
-from veilbench.evaluation.recording import blank_record
+from veilbench.evaluation.recording import Recorder
 from veilbench.evaluation.run import Run
 from veilbench.io import store
 from veilbench.report.external import defense_title, doubt
 from veilbench.report.terminal import dataset_title
-from veilbench.runner.evaluate import run_cells
+from veilbench.runner.evaluate import evaluate_now
 
-from .joining import standards
-from .published import BOARDS
-from .record_validation import flaws, mismatches, staleness
-from .rerun import NotHereError, Planner, compared
+from .published import BOARDS, reference_records
+from .record_validation import board_problems, form_problems, version_problems
+from .rerun import CannotRerunError, RerunDifferences, RerunResolver, compare_with_rerun
 
-OK, FAILED, SKIPPED, WARNING = "ok", "FAILED", "skipped", "warning"
-NEAR = "near"
-ROUGHLY = "the scores are only within their intervals, as after training, or a small edit"
-WHOLE, CURRENT = "whole", "current"
-COMPARABLE = "comparable with a published board"
-REPEATS, DIFFER = "the scores repeat", "the scores do not repeat"
+OK, NEAR, FAILED, SKIPPED, WARNING = "ok", "near", "FAILED", "skipped", "warning"
+STATUS_WIDTH = 8
 
 
 @dataclass
-class Findings:
-    path: Path
-    record: Record | None = None
-    # Each one's result, and its words.
-    lines: list[tuple[str, str]] = field(default_factory=list)
+class Verification:
+    """The checks of one record."""
 
-    def check(self, title: str, problems: Iterable[str]) -> bool:
-        found = "\n".join(problems)
-        self.lines.append((FAILED, f"not {title}. {found}") if found else (OK, title))
-        return not found
+    title: str
+    # The status and the text of each check.
+    checks: list[tuple[str, str]] = field(default_factory=list)
 
-    def has(self, result: str) -> bool:
-        return any(own == result for own, _ in self.lines)
+    def add(self, status: str, text: str) -> None:
+        self.checks.append((status, text))
+
+    def check(self, quality: str, problems: Iterable[str]) -> bool:
+        """Adds a check that passes if there are no problems, and returns whether it passed."""
+        text = "\n".join(problems)
+        if text:
+            self.add(FAILED, f"not {quality}. {text}")
+        else:
+            self.add(OK, quality)
+        return not text
+
+    def add_rerun(self, differences: RerunDifferences) -> None:
+        listed = "\n".join(differences.lines)
+        if not differences.lines:
+            self.add(OK, "the scores repeat to four decimal places")
+        elif differences.is_near:
+            cause = "as after training, or a small edit"
+            self.add(NEAR, f"the scores are only within their intervals, {cause}:\n{listed}")
+        else:
+            self.add(FAILED, f"the scores do not repeat:\n{listed}")
 
     @property
-    def title(self) -> str:
-        if self.record is None:
-            return str(self.path)
-        defense = self.record.defense
-        typed = {k: v for k, v in defense.settings.items() if self.record.was_set(k)}
-        name = f"{defense_title(defense)} {format_settings(typed)}".rstrip()
-        return f"{self.path}: {name} on {dataset_title(self.record)}"
+    def status(self) -> str:
+        statuses = {status for status, _ in self.checks}
+        return next((each for each in (FAILED, SKIPPED, NEAR) if each in statuses), OK)
+
+    def __str__(self) -> str:
+        indent = "\n" + " " * STATUS_WIDTH
+        lines = (
+            status.ljust(STATUS_WIDTH) + text.replace("\n", indent) for status, text in self.checks
+        )
+        return "\n".join([self.title, *lines, ""])
 
 
-def verified(paths: Sequence[Path], rerun: bool, device: str, stages: Stages) -> list[Findings]:
-    everything = [Findings(path) for path in _files(paths)]
-    boards = standards(store.load_all(BOARDS)[0])
-    plan = Planner(boards, LoadOptions(device, stages))
-    waiting: defaultdict[int, list[tuple[Findings, Run, Dataset]]] = defaultdict(list)
-    for found in everything:
+class _PendingRerun(NamedTuple):
+    verification: Verification
+    record: Record
+    run: Run
+    dataset: Dataset
+
+
+def verify_records(
+    paths: Sequence[Path], rerun: bool, device: str, stages: Stages
+) -> list[Verification]:
+    """Verifies the records in these files and folders."""
+    files = list(_record_files(paths))
+    references = reference_records(store.load_all(BOARDS)[0])
+    resolver = RerunResolver(references, LoadOptions(device, stages))
+    verifications = []
+    by_dataset: defaultdict[int, list[_PendingRerun]] = defaultdict(list)
+    for path in files:
+        verification = Verification(str(path))
+        verifications.append(verification)
         try:
-            record = found.record = store.load(found.path)
+            record = store.load(path)
         except InputError as error:
-            found.check(WHOLE, [str(error)])
+            verification.check("whole", [str(error)])
             continue
-        if not found.check(WHOLE, flaws(record)):
+        verification.title += f": {_title(record)}"
+        if not verification.check("whole", form_problems(record)):
             continue
-        is_current = found.check(CURRENT, staleness(record))
-        found.check(COMPARABLE, mismatches(record, boards))
+        is_current = verification.check("current", version_problems(record))
+        verification.check("comparable with a published board", board_problems(record, references))
         if reason := doubt([record]):
-            found.lines.append((WARNING, reason))
+            verification.add(WARNING, reason)
+        if not (rerun and is_current):
+            reason = "Other code made it." if rerun else "--no-rerun was given."
+            verification.add(SKIPPED, f"not rerun: {reason}")
+            continue
         try:
-            if not (rerun and is_current):
-                raise NotHereError("Other code made it." if rerun else "--no-rerun was given.")
-            cell, dataset = plan(record)
-            waiting[id(dataset)].append((found, cell, dataset))
-        except NotHereError as error:
-            found.lines.append((SKIPPED, f"not rerun: {error}"))
+            run, dataset = resolver.resolve(record)
+        except CannotRerunError as error:
+            verification.add(SKIPPED, f"not rerun: {error}")
         except InputError as error:
-            found.lines.append((FAILED, f"its command cannot be run. {error}"))
-    for group in waiting.values():
+            verification.add(FAILED, f"its spec cannot be run. {error}")
+        else:
+            by_dataset[id(dataset)].append(_PendingRerun(verification, record, run, dataset))
+    for group in by_dataset.values():
         _rerun(group, device, stages)
-    return everything
+    return verifications
 
 
-def _files(paths: Sequence[Path]) -> Iterator[Path]:
+def _record_files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
         if not path.exists():
             raise InputError(f"There is no record at {path}.")
-        if not (found := sorted(path.rglob("*.json")) if path.is_dir() else [path]):
+        files = sorted(path.rglob("*.json")) if path.is_dir() else [path]
+        if not files:
             raise InputError(f"There is no record in {path}.")
-        yield from found
+        yield from files
 
 
-def _rerun(group: Sequence[tuple[Findings, Run, Dataset]], device: str, stages: Stages) -> None:
-    """Together, so that they share their baselines."""
-    dataset, cells = group[0][2], [cell for _, cell, _ in group]
+def _title(record: Record) -> str:
+    given = {key: value for key, value in record.defense.settings.items() if record.was_set(key)}
+    defense = f"{defense_title(record.defense)} {format_settings(given)}".rstrip()
+    return f"{defense} on {dataset_title(record)}"
+
+
+def _rerun(group: Sequence[_PendingRerun], device: str, stages: Stages) -> None:
+    """Reruns the records of one dataset together, so that they share their baselines."""
+    dataset, runs = group[0].dataset, [each.run for each in group]
     try:
-        again = {each.key: each for each in run_cells(cells, dataset, device, stages)}
+        reruns = {each.key: each for each in evaluate_now(runs, dataset, device, stages)}
     except InputError as error:
         if len(group) == 1:
-            group[0][0].lines.append((FAILED, f"{DIFFER}. The rerun failed: {error}"))
-        for each in group if len(group) > 1 else ():
-            _rerun([each], device, stages)
+            group[0].verification.add_rerun(RerunDifferences([f"The rerun failed: {error}"]))
+        else:
+            # Run them one by one, so that only the record with the bad input fails.
+            for each in group:
+                _rerun([each], device, stages)
         return
-    sha256 = dataset.sha256()
-    for found, cell, _ in group:
-        if found.record:
-            rerun = again[blank_record(cell, dataset, sha256).key]
-            is_exact, is_near, words = compared(found.record, rerun)
-            if is_exact:
-                found.lines.append((OK, f"{REPEATS} {words}"))
-            else:
-                found.lines.append(
-                    (NEAR, f"{ROUGHLY}: {words}") if is_near else (FAILED, f"{DIFFER}. {words}")
-                )
+    data_sha256 = dataset.sha256()
+    for each in group:
+        rerun = reruns[Recorder(each.run, dataset, data_sha256).key]
+        each.verification.add_rerun(compare_with_rerun(each.record, rerun))
 
 
-def conclusion(everything: Sequence[Findings]) -> str:
-    failed = sum(each.has(FAILED) for each in everything)
-    skipped = sum(each.has(SKIPPED) and not each.has(FAILED) for each in everything)
-    near = sum(each.has(NEAR) and not each.has(FAILED) for each in everything)
-    repeated, nearly = len(everything) - failed - skipped - near, f"{near} came only near, "
-    return (
-        f"Of {count(len(everything), 'record')}, {repeated} passed with a rerun, "
-        f"{nearly * bool(near)}{skipped} passed without one, and {failed} failed."
-    )
+def conclusion(verifications: Sequence[Verification]) -> str:
+    statuses = [each.status for each in verifications]
+    parts = [f"Of {count(len(statuses), 'record')}", f"{statuses.count(OK)} passed with a rerun"]
+    if NEAR in statuses:
+        parts.append(f"{statuses.count(NEAR)} came only near")
+    parts.append(f"{statuses.count(SKIPPED)} passed without one")
+    return f"{', '.join(parts)}, and {statuses.count(FAILED)} failed."

@@ -20,9 +20,8 @@ from veilbench.leaderboard.figures import Figure, captions, figures
 from veilbench.leaderboard.formats import markdown_table
 from veilbench.leaderboard.naming import names
 from veilbench.leaderboard.outlook import recommendation, sound_winners
-from veilbench.leaderboard.papers.catalog import PAPERS
 from veilbench.leaderboard.papers.experiments import PROTOCOLS
-from veilbench.leaderboard.papers.report import Report
+from veilbench.leaderboard.papers.report import PAPERS, ReproductionReport
 from veilbench.leaderboard.published import BOARDS, for_the_papers, published_records
 from veilbench.leaderboard.ranking import BUDGET, Ranking, rank
 from veilbench.leaderboard.summary import undecided_table, winners_table
@@ -54,11 +53,11 @@ def example(ranking: Ranking) -> list[str]:
     ]
 
 
-def verdicts(report: Report) -> str:
+def verdicts(report: ReproductionReport) -> str:
     rows = [
         (claim.text, claim.published, *(f"**{e.verdict}**: {e.measured}" for e in found.values()))
-        for claim, found in report.findings
-        if claim.on and not claim.stand_in
+        for claim, found in report.results
+        if claim.experiments and not claim.stand_in
     ]
     table = markdown_table(("Claim", "Published", *PROTOCOLS.values()), rows)
     return table.replace(r"\*\*", "**")
@@ -69,18 +68,20 @@ def cost(work: str, records: Iterable[Record | None]) -> tuple[str, str, str]:
     return work, str(len(seconds)), f"{sum(seconds) / 60:.0f}"
 
 
-def costs(boards: Sequence[Board], reports: dict[str, Report]) -> str:
+def costs(boards: Sequence[Board], reports: dict[str, ReproductionReport]) -> str:
     rows = [
         cost(f"{name}, {count(board.first.folds, 'fold')}", (each for each, _ in board.records))
         for name, board in zip(names(boards), boards, strict=True)
     ]
     for paper, report in reports.items():
-        requests = (request for each in report.experiments for request in each.requests())
-        rows.append(cost(f"bench reproduce {paper}", map(report.evidence.find, requests)))
+        specs = (spec for each in report.experiments for spec in each.specs())
+        rows.append(cost(f"bench reproduce {paper}", report.index.find_all(specs)))
     return markdown_table(("Work", "Cells", "Minutes of one core"), rows)
 
 
-def tables(rankings: Sequence[Ranking], reports: dict[str, Report]) -> dict[str, list[str]]:
+def tables(
+    rankings: Sequence[Ranking], reports: dict[str, ReproductionReport]
+) -> dict[str, list[str]]:
     undecided, winners = undecided_table(rankings), winners_table(rankings)
     advice = " ".join(recommendation(rankings, credits_of))
     return {

@@ -1,4 +1,4 @@
-"""`bench reproduce`."""
+"""The command `bench reproduce`. It imports its work late, so that `bench --help` starts fast."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -32,14 +32,13 @@ def reproduce(
     as_json: Annotated[bool, Option("--json", help="Print the verdicts as JSON.")] = False,
 ) -> None:
     """Rerun a paper's experiments, and give a verdict on each of its claims."""
+    from veilbench.runner import catalog
     from veilbench.runner.executors import SweepOptions
 
     from ..published import for_the_papers, published_records
-    from .catalog import PAPERS
-    from .experiments import Evidence, is_present
-    from .report import Report
+    from .report import PAPERS, ReproductionReport
 
-    def deliver(report: Report) -> None:
+    def deliver(report: ReproductionReport) -> None:
         if as_json:
             print(report.as_json())
         else:
@@ -56,12 +55,12 @@ def reproduce(
     check_output(output / f"{paper}.md", [])
     if published:
         return deliver(chosen.judged_by(for_the_papers(published_records())))
-    experiments = chosen.experiments(is_present)
+    experiments = chosen.experiments(lambda name: catalog.dataset(name).is_present())
     if folds is not None:
         experiments = [replace(each, folds=folds) for each in experiments]
     notice(f"Data: {'; '.join(each.title for each in experiments)}. See `bench data list`.")
     notice("A full run can take hours, and resumes if stopped. --published reads our records.")
-    cells = [request for each in experiments for request in each.requests()]
-    # A claim that does not hold is a finding, and no failure.
-    with swept(cells, results, SweepOptions(device, jobs, scheduler), dry_run, as_json) as records:
-        deliver(Report(chosen, experiments, Evidence(records)))
+    specs = [spec for each in experiments for spec in each.specs()]
+    # A claim that does not hold is a result, so it does not change the exit code.
+    with swept(specs, results, SweepOptions(device, jobs, scheduler), dry_run, as_json) as records:
+        deliver(ReproductionReport(chosen, experiments, records))

@@ -1,4 +1,4 @@
-"""A paper's verdicts, tables and figures, and the forms in which they are written."""
+"""The papers that `bench reproduce` knows, and the report on one of them in each format."""
 
 import csv
 import io
@@ -16,85 +16,114 @@ from veilbench.report.terminal import plain
 
 from ..figures import Figure
 from ..formats import markdown_table
+from ..published import command_of
 from ..tables import TextTable
-from .experiments import PROTOCOLS, Evidence, Experiment
-from .verdicts import Claim, Finding, Verdict
+from . import coavoux, yang, yang_figures
+from .experiments import PROTOCOLS, Claim, ClaimResult, ClaimVerdict, Experiment, RecordIndex
 
-READING = (
+HOW_TO_READ = (
     "Brackets hold 95% intervals, and percentages are relative. A claim holds when the interval "
     "reaches the published figure. Scores on the same rows are compared in pairs."
 )
-STYLES = {Verdict.HOLDS: "green", Verdict.IN_DIRECTION: "yellow", Verdict.FAILS: "red"}
+VERDICT_STYLES = {
+    ClaimVerdict.HOLDS: "green",
+    ClaimVerdict.IN_DIRECTION: "yellow",
+    ClaimVerdict.FAILS: "red",
+    ClaimVerdict.UNTESTED: "bold",
+}
 
 
 @dataclass(frozen=True)
 class Paper:
     title: str
-    # From a test of whether a dataset is at hand.
+    # It is given a function that says whether a dataset is present.
     experiments: Callable[[Callable[[str], bool]], list[Experiment]]
     claims: Callable[[Sequence[Experiment]], list[Claim]]
-    # By the names of their files.
-    tables: Callable[[Sequence[Experiment], Evidence], dict[str, TextTable]]
-    figures: Callable[[Sequence[Experiment], Evidence], dict[str, Figure]] | None = None
+    # These two return their results by the names of their files.
+    tables: Callable[[Sequence[Experiment], RecordIndex], dict[str, TextTable]]
+    figures: Callable[[Sequence[Experiment], RecordIndex], dict[str, Figure]] | None = None
 
-    def judged_by(self, records: Sequence[Record]) -> "Report":
-        """On the datasets that these records are of."""
+    def judged_by(self, records: Sequence[Record]) -> "ReproductionReport":
+        """Returns the report on the datasets that these records cover."""
         datasets = {record.dataset.name for record in records}
-        return Report(self, self.experiments(datasets.__contains__), Evidence(records))
+        return ReproductionReport(self, self.experiments(lambda name: name in datasets), records)
 
 
-class Report:
-    def __init__(self, paper: Paper, experiments: Sequence[Experiment], evidence: Evidence) -> None:
-        self.title, self.experiments, self.evidence = paper.title, experiments, evidence
+PAPERS = {
+    "mooc": Paper(
+        "Yang et al.: Learning Informative and Private Representations via GANs",
+        yang.experiments,
+        yang.claims,
+        yang_figures.tables,
+        yang_figures.figures,
+    ),
+    "text": Paper(
+        "Coavoux et al.: Privacy-preserving Neural Representations of Text",
+        coavoux.experiments,
+        coavoux.claims,
+        coavoux.tables,
+    ),
+}
+
+
+class ReproductionReport:
+    """The verdict on each claim of a paper under each protocol, with its tables and figures."""
+
+    def __init__(
+        self, paper: Paper, experiments: Sequence[Experiment], records: Sequence[Record]
+    ) -> None:
+        self.title = paper.title
+        self.experiments = experiments
+        self.index = RecordIndex(records)
         runs = "; ".join(f"{each.title}, {count(each.folds, 'fold')}" for each in experiments)
-        self.method = f"Run on {runs}."
-        self.lead = f"{self.method} {READING}"
-        self.findings = [
-            (claim, {protocol: claim.finding(evidence, protocol) for protocol in PROTOCOLS})
+        self.lead = f"Run on {runs}. {HOW_TO_READ}"
+        self.results = [
+            (claim, {protocol: claim.result(self.index, protocol) for protocol in PROTOCOLS})
             for claim in paper.claims(experiments)
         ]
-        self.tables = paper.tables(experiments, evidence)
-        self.figures = paper.figures(experiments, evidence) if paper.figures else {}
+        self.tables = paper.tables(experiments, self.index)
+        self.figures = paper.figures(experiments, self.index) if paper.figures else {}
         # Each warning on the paper's own data, with the commands of the records that carry it.
         self.warnings: dict[str, list[str]] = {}
-        requests = (r for each in experiments if not each.stand_in for r in each.requests())
-        for record in filter(None, map(evidence.find, requests)):
+        specs = (spec for each in experiments if not each.stand_in for spec in each.specs())
+        for record in self.index.find_all(specs):
             for warning in record.warnings:
-                self.warnings.setdefault(warning, []).append(record.command)
+                self.warnings.setdefault(warning, []).append(command_of(record))
 
-    def _cautions(self) -> list[str]:
-        return [f"{text} ({count(len(cells), 'record')})" for text, cells in self.warnings.items()]
+    def _counted_warnings(self) -> list[str]:
+        return [f"{text} ({count(len(runs), 'record')})" for text, runs in self.warnings.items()]
 
-    def verdict_table(self) -> str:
-        def cell(found: Finding) -> str:
-            parts = (found.verdict.upper(), found.measured, found.reason)
+    def _verdict_table(self) -> str:
+        def cell(result: ClaimResult) -> str:
+            parts = (result.verdict.upper(), result.measured, result.reason)
             return " ".join(f"{part}." for part in parts if part)
 
         rows = [
-            (f"{claim.text} ({claim.where})", claim.published, *map(cell, found.values()))
-            for claim, found in self.findings
+            (f"{claim.text} ({claim.where})", claim.published, *map(cell, results.values()))
+            for claim, results in self.results
         ]
         return markdown_table(("Claim", "Published", *PROTOCOLS.values()), rows)
 
     def terminal(self) -> Group:
         parts: list[RenderableType] = [plain(self.title, "bold"), plain(self.lead, "dim")]
-        for claim, findings in self.findings:
+        for claim, results in self.results:
             parts += ["", plain(f"{claim.text} ({claim.where})", "bold")]
             lines = [plain(f"Published: {claim.published}")]
-            for protocol, found in findings.items():
+            for protocol, result in results.items():
                 line = plain(f"{PROTOCOLS[protocol]}: ")
-                line.append(found.verdict, STYLES.get(found.verdict, "bold"))
-                line.append(plain(f". {found.measured}" * bool(found.measured) + ". "))
-                lines.append(line.append(plain(f"{found.reason}.", "dim")))
+                line.append(result.verdict, VERDICT_STYLES[result.verdict])
+                line.append(plain(f". {result.measured}. " if result.measured else ". "))
+                line.append(plain(f"{result.reason}.", "dim"))
+                lines.append(line)
             parts += [Padding(line, (0, 0, 0, 2), expand=False) for line in lines]
-        return Group(
-            *parts, "", *(plain(f"Warning: {each}", "yellow") for each in self._cautions())
-        )
+        warnings = [plain(f"Warning: {each}", "yellow") for each in self._counted_warnings()]
+        return Group(*parts, "", *warnings)
 
     def markdown(self) -> str:
-        parts = [f"# {self.title}", self.lead, self.verdict_table()]
+        parts = [f"# {self.title}", self.lead, self._verdict_table()]
         if self.warnings:
-            parts.append(markdown_table(["Warnings"], [[each] for each in self._cautions()]))
+            rows = [[each] for each in self._counted_warnings()]
+            parts.append(markdown_table(["Warnings"], rows))
         for table in self.tables.values():
             parts += [f"## {table.title}", table.lead, markdown_table(table.headers, table.rows)]
         for name, figure in self.figures.items():
@@ -102,32 +131,53 @@ class Report:
         return "\n\n".join(parts) + "\n"
 
     def as_json(self) -> str:
-        def facts(found: Finding) -> dict[str, Any]:
-            ends = found.estimate._asdict() if found.estimate else {}
-            said = {"verdict": found.verdict, "reason": found.reason, "measured": found.measured}
-            return said | {key: ends.get(key) for key in ("value", "low", "high")}
-
+        experiments = [
+            {
+                "dataset": each.dataset,
+                "settings": each.settings,
+                "folds": each.folds,
+                "stand_in": each.stand_in or None,
+            }
+            for each in self.experiments
+        ]
         claims = [
-            {"claim": claim.text, "where": claim.where, "published": claim.published}
-            | {"stand_in": claim.stand_in or None}
-            | {protocol: facts(found) for protocol, found in findings.items()}
-            for claim, findings in self.findings
+            {
+                "claim": claim.text,
+                "where": claim.where,
+                "published": claim.published,
+                "stand_in": claim.stand_in or None,
+                **{str(protocol): _result_keys(result) for protocol, result in results.items()},
+            }
+            for claim, results in self.results
         ]
-        runs = [
-            {"dataset": e.dataset, "settings": e.settings, "folds": e.folds}
-            | {"stand_in": e.stand_in or None}
-            for e in self.experiments
-        ]
-        about = {"paper": self.title, "reading": READING, "experiments": runs}
-        return json.dumps(about | {"claims": claims, "warnings": self.warnings}, indent=1)
+        content = {
+            "paper": self.title,
+            "reading": HOW_TO_READ,
+            "experiments": experiments,
+            "claims": claims,
+            "warnings": self.warnings,
+        }
+        return json.dumps(content, indent=1)
 
     def files(self, stem: str) -> Iterator[tuple[str, bytes]]:
+        """Yields the name and the content of each file of the report."""
         yield f"{stem}.md", self.markdown().encode()
         yield f"{stem}.json", f"{self.as_json()}\n".encode()
         for name, table in self.tables.items():
-            csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
-                [table.headers, *table.rows]
-            )
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerows([table.headers, *table.rows])
             yield f"{name}.csv", text.getvalue().encode()
         for name, figure in self.figures.items():
             yield from figure.files(name)
+
+
+def _result_keys(result: ClaimResult) -> dict[str, Any]:
+    value, low, high = result.estimate or (None, None, None)
+    return {
+        "verdict": result.verdict,
+        "reason": result.reason,
+        "measured": result.measured,
+        "value": value,
+        "low": low,
+        "high": high,
+    }

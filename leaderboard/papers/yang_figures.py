@@ -1,48 +1,49 @@
-"""The paper's Figures 2 to 6, with a row of panels for each protocol."""
+"""Draws Figures 2 to 6 of Yang et al., with panels for each protocol."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ...figures import Figure, Spec, axis, by_name
-from ...plot_styles import COLOURS, DASHES, GREY, SHAPES
-from ...tables import TextTable
-from ..experiments import PROTOCOLS, UNDEFENDED, Evidence, Experiment, Trial, leak_of
-from . import plan
-from .plan import ALPHAS, NAMED_GAN, SECRET, SIZES, TASK
+from ..figures import Figure, Spec, axis, by_name
+from ..plot_styles import COLOURS, DASHES, GREY, SHAPES
+from ..tables import TextTable
+from . import yang
+from .experiments import PROTOCOLS, UNDEFENDED, DefenseSetting, Experiment, RecordIndex, paired_leak
+from .yang import ALPHAS, NAMED_GAN, SECRET, SIZES, TASK
 
 CURVE_POINTS = 60
 TABULATED_GUESSES = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)
 RAW = "Raw features"
 
 # Each panel's curves, by their names.
-Panels = Mapping[str, Mapping[str, Sequence[Trial]]]
+Panels = Mapping[str, Mapping[str, Sequence[DefenseSetting]]]
 
 
-def figures(experiments: Sequence[Experiment], evidence: Evidence) -> dict[str, Figure]:
+def figures(experiments: Sequence[Experiment], index: RecordIndex) -> dict[str, Figure]:
+    """Returns the figures that have any records, by the names of their files."""
     everyone, regulars, even, mixed = experiments
     sizes = {
         f"Size {size}": {
-            "GAN, α from 0 to 1": [plan.gan(alpha, size) for alpha in ALPHAS],
-            "Laplace, ε from 1e3 to 1e7": plan.NOISE_CURVE,
+            "GAN, α from 0 to 1": [yang.gan(alpha, size) for alpha in ALPHAS],
+            "Laplace, ε from 1e3 to 1e7": yang.NOISE_CURVE,
             RAW: [UNDEFENDED],
         }
         for size in SIZES
     }
     readers = {
         title: {
-            "GAN on events and video, by α": plan.events_curve(encoder),
-            "Laplace on features, by ε": plan.NOISE_ON_FEATURES,
-            "GAN on features and video, by α": plan.GAN_ON_FEATURES,
+            "GAN on events and video, by α": yang.gan_on_events(encoder),
+            "Laplace on features, by ε": yang.NOISE_ON_FEATURES,
+            "GAN on features and video, by α": yang.GAN_ON_FEATURES,
         }
-        for title, encoder in (("Last state", plan.LAST_STATE), ("Attention", plan.ATTENTION))
+        for title, encoder in (("Last state", yang.LAST_STATE), ("Attention", yang.ATTENTION))
     }
     drawn = [
-        ("Identities found in K guesses", everyone, _top_k(everyone, evidence)),
-        ("Utility against leakage", regulars, _trade_offs(regulars, evidence, sizes)),
-        ("Utility against leakage", even, _trade_offs(even, evidence, readers)),
-        ("Utility against leakage", mixed, _trade_offs(mixed, evidence, readers)),
-        ("Mean attention", even, _attention(even, evidence)),
+        ("Identities found in K guesses", everyone, _top_k(everyone, index)),
+        ("Utility against leakage", regulars, _trade_offs(regulars, index, sizes)),
+        ("Utility against leakage", even, _trade_offs(even, index, readers)),
+        ("Utility against leakage", mixed, _trade_offs(mixed, index, readers)),
+        ("Mean attention", even, _attention(even, index)),
     ]
     return {
         f"figure-{number}": Figure(f"Figure {number}. {what}, on {on.title}", spec)
@@ -56,21 +57,22 @@ def _facet(field: str, order: Sequence[str]) -> Spec:
     return {"field": field, "title": None, "sort": list(order), "header": header}
 
 
-def _by_curve(channel: str, names: Sequence[str], looks: Sequence[object]) -> Spec:
+def _by_curve(channel: str, names: Sequence[str], styles: Sequence[object]) -> Spec:
     legend = {"orient": "bottom", "labelLimit": 0, "symbolOpacity": 1}
-    return {channel: by_name("curve", names, looks) | {"legend": legend}}
+    return {channel: by_name("curve", names, styles) | {"legend": legend}}
 
 
 _BY_PROTOCOL = _facet("protocol", list(PROTOCOLS.values()))
 
 
-def _top_k(experiment: Experiment, evidence: Evidence) -> Spec:
-    names = [f"GAN, size {plan.NAMED_SIZE}, α {plan.NAMED_ALPHA}", "Laplace, ε 1e3", RAW, "Chance"]
-    trials, rows = [NAMED_GAN, plan.STRONGEST_NOISE, UNDEFENDED], []
-    for protocol, trial, record in evidence.scored(experiment, trials):
+def _top_k(experiment: Experiment, index: RecordIndex) -> Spec:
+    """Draws the share of students found in K guesses, on linear and on logarithmic axes."""
+    names = [f"GAN, size {yang.NAMED_SIZE}, α {yang.NAMED_ALPHA}", "Laplace, ε 1e3", RAW, "Chance"]
+    settings, rows = [NAMED_GAN, yang.STRONGEST_NOISE, UNDEFENDED], []
+    for protocol, setting, record in index.scored(experiment, settings):
         leak = record.leakage[SECRET]
-        curves = {names[trials.index(trial)]: leak.top_k}
-        if trial is UNDEFENDED:
+        curves = {names[settings.index(setting)]: leak.top_k}
+        if setting is UNDEFENDED:
             curves["Chance"] = leak.baselines["chance"].top_k
         ends = 1, len(leak.top_k), CURVE_POINTS
         guesses = np.union1d(np.linspace(*ends).round(), np.geomspace(*ends).round())
@@ -79,31 +81,42 @@ def _top_k(experiment: Experiment, evidence: Evidence) -> Spec:
             for name, curve in curves.items()
             for k in map(int, guesses)
         ]
-    looks = _by_curve("color", names, [*COLOURS[:3], GREY]) | _by_curve("strokeDash", names, DASHES)
+    styles = _by_curve("color", names, [*COLOURS[:3], GREY]) | _by_curve(
+        "strokeDash", names, DASHES
+    )
 
     def panels(scale: str) -> Spec:
         scaled = {"type": scale, "nice": False}
         x_ticks, y_ticks = {"grid": False, "labelSeparation": 6}, {"format": "~%", "grid": False}
         x = axis("k", "Guesses allowed (K)", scale=scaled, axis=x_ticks)
         y = axis("found", "Right student among them", scale=scaled, axis=y_ticks)
-        panel = {"width": 300, "height": 200, "mark": "line", "encoding": {"x": x, "y": y} | looks}
+        panel = {"width": 300, "height": 200, "mark": "line", "encoding": {"x": x, "y": y} | styles}
         shown = [{"filter": "datum.found > 0"}]
         return {"transform": shown, "facet": {"column": _BY_PROTOCOL}, "spec": panel}
 
     return {"data": {"values": rows}, "vconcat": [panels("linear"), panels("log")]}
 
 
-def _trade_offs(experiment: Experiment, evidence: Evidence, panels: Panels) -> Spec:
+def _trade_offs(experiment: Experiment, index: RecordIndex, panels: Panels) -> Spec:
+    """Draws the task's AUC against the leak, with a row of panels for each protocol."""
     rows = []
     for panel, curves in panels.items():
-        for name, trials in curves.items():
-            for protocol, trial, record in evidence.scored(experiment, trials):
-                auc, leak = record.utility[TASK], leak_of(record, SECRET)
+        for name, settings in curves.items():
+            for protocol, setting, record in index.scored(experiment, settings):
+                auc, leak = record.utility[TASK], paired_leak(record, SECRET)
                 rows.append(
-                    {"protocol": protocol, "panel": panel, "curve": name}
-                    | {"order": trials.index(trial), "alpha": str(trial.settings.get("alpha", ""))}
-                    | {"auc": auc.value, "low": auc.low, "high": auc.high, "leak": leak.value}
-                    | {"video": auc.floor if record.dataset.context else None}
+                    {
+                        "protocol": protocol,
+                        "panel": panel,
+                        "curve": name,
+                        "order": settings.index(setting),
+                        "alpha": str(setting.settings.get("alpha", "")),
+                        "auc": auc.value,
+                        "low": auc.low,
+                        "high": auc.high,
+                        "leak": leak.value,
+                        "video": auc.floor if record.dataset.context else None,
+                    }
                 )
     names = list(next(iter(panels.values())))
     x = axis("leak", "Student MAP@5 (lower is better)", axis={"grid": False})
@@ -132,13 +145,20 @@ def _trade_offs(experiment: Experiment, evidence: Evidence, panels: Panels) -> S
     }
 
 
-def _attention(experiment: Experiment, evidence: Evidence) -> Spec:
-    """The paper shows single viewings. These are means, as a record describes no one person."""
+def _attention(experiment: Experiment, index: RecordIndex) -> Spec:
+    """Draws the mean attention on each event.
+
+    The paper shows single viewings, but a record holds nothing about any single person.
+    """
     rows = [
-        {"protocol": protocol, "alpha": trial.settings["alpha"]}
-        | {"event": position, "weight": weight}
-        for protocol, trial, record in evidence.scored(
-            experiment, plan.events_curve(plan.ATTENTION)
+        {
+            "protocol": protocol,
+            "alpha": setting.settings["alpha"],
+            "event": position,
+            "weight": weight,
+        }
+        for protocol, setting, record in index.scored(
+            experiment, yang.gan_on_events(yang.ATTENTION)
         )
         if record.attention
         for position, weight in enumerate(record.attention.by_position, 1)
@@ -152,10 +172,10 @@ def _attention(experiment: Experiment, evidence: Evidence) -> Spec:
     return {"data": {"values": rows}, "facet": {"column": _BY_PROTOCOL}, "spec": panel}
 
 
-def tables(experiments: Sequence[Experiment], evidence: Evidence) -> dict[str, TextTable]:
-    """The paper does not say at which K its 40% holds."""
+def tables(experiments: Sequence[Experiment], index: RecordIndex) -> dict[str, TextTable]:
+    """Tabulates Figure 2 at several K, since the paper does not say where its 40% holds."""
     headers, columns = ["K"], []
-    for protocol, _, record in evidence.scored(experiments[0], [NAMED_GAN]):
+    for protocol, _, record in index.scored(experiments[0], [NAMED_GAN]):
         leak = record.leakage[SECRET]
         headers += [f"{protocol}: raw", "GAN", "Change"]
         columns.append((leak.undefended.top_k, leak.top_k))

@@ -1,1 +1,0 @@
-"""Coavoux, Narayan and Cohen 2018: Privacy-preserving Neural Representations of Text."""

@@ -1,1 +1,0 @@
-"""Yang et al.: Learning Informative and Private Representations via GANs."""
