@@ -1,1 +1,1 @@
-"""What people read, derived from records alone."""
+"""Ranks defenses from their records, verifies records, and judges the claims of two papers."""

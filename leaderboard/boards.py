@@ -1,36 +1,42 @@
-"""Records in groups that can be compared."""
+"""Groups records into boards. The records of a board share their data, folds and attackers."""
 
 import json
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
 from veilbench.core.formatting import count, format_settings
-from veilbench.core.record import SCORING, Record
-from veilbench.report.external import MADE_OUTSIDE, defense_title, doubt
+from veilbench.core.record import SCORING, DefenseInfo, Record
+from veilbench.core.spec import RunSpec
+from veilbench.report.external import MADE_OUTSIDE, doubt
 from veilbench.report.terminal import dataset_title
 from veilbench.stats.arrays import spaced_rows
 
-from .points import Point, RankedGoals
+from .points import Point, RankedTargets, entry_name
 from .published import JoinAdvice
 
-# More tries would buy a defense a better rank by luck.
-MOST_SETTINGS = 8
+# With more settings, a defense could reach a better rank by chance.
+MAX_SETTINGS = 8
 UNDEFENDED = "none"
+
+# A record, and whether it is the user's own among published ones.
+MarkedRecord = tuple[Record, bool]
 
 
 @dataclass(frozen=True, eq=False)
 class Board:
-    # Each with whether it is the user's own, among published ones.
-    records: Sequence[tuple[Record, bool]]
-    # What was left out for being made by other code, in sentences.
+    """Records that can be compared, and the trade-off curve of each defense among them."""
+
+    records: Sequence[MarkedRecord]
+    # Sentences about the records that were left out because other code made them.
     left_out: Sequence[str] = ()
     # Whether a leak is judged by its ceiling, and not by the attack.
     by_ceiling: bool = False
     # Why its records are not on a published board, if they are the user's.
-    apart: JoinAdvice | None = None
+    join_advice: JoinAdvice | None = None
 
     @property
     def first(self) -> Record:
@@ -42,49 +48,53 @@ class Board:
 
     @property
     def method(self) -> str:
+        """Its rows, folds and attackers, in words."""
         first = self.first
-        attackers = ", ".join(first.general_attackers)
-        protocol = ", the papers' protocol" * (first.protocol == "paper")
-        rows = f"{first.dataset.rows:,} rows, {count(first.folds, 'fold')}"
-        return f"{rows}{protocol}, attacked by {attackers}"
+        parts = [f"{first.dataset.rows:,} rows", count(first.folds, "fold")]
+        if first.protocol == "paper":
+            parts.append("the papers' protocol")
+        return f"{', '.join(parts)}, attacked by {', '.join(first.general_attackers)}"
 
     @cached_property
-    def goals(self) -> RankedGoals:
-        """A secret that leaks under any seed is defended under all."""
+    def targets(self) -> RankedTargets:
+        """The targets that are ranked. A secret that leaks under any seed counts under all."""
         records = [record for record, _ in self.records]
-        secrets = (
+        secrets = [
             name
             for name in self.first.leakage
             if any(record.leakage[name].has_something_to_defend for record in records)
-        )
-        tasks = [
-            n for n in self.first.utility if any(r.utility[n].kept is not None for r in records)
         ]
-        unseen = tuple(name for name in tasks if self.first.utility[name].unseen)
-        return RankedGoals(
-            tuple(secrets), tuple(name for name in tasks if name not in unseen), unseen
-        )
+        tasks = [
+            name
+            for name in self.first.utility
+            if any(record.utility[name].kept is not None for record in records)
+        ]
+        unseen = [name for name in tasks if self.first.utility[name].unseen]
+        seen = [name for name in tasks if name not in unseen]
+        return RankedTargets(tuple(secrets), tuple(seen), tuple(unseen))
 
     @cached_property
     def _all_points(self) -> dict[str, list[Point]]:
+        """Every setting of each defense, with the newest record of each seed."""
         newest: defaultdict[tuple[str, bool, str], dict[int, Record]] = defaultdict(dict)
         for record, yours in sorted(self.records, key=lambda pair: pair[0].created):
-            newest[_setting_of(record, yours)][record.seed] = record
-        found = defaultdict(list)
+            settings = json.dumps(record.defense.settings, sort_keys=True)
+            newest[entry_name(record, yours), yours, settings][record.seed] = record
         records = (record for by_seed in newest.values() for record in by_seed.values())
-        tries = sum(any(e.proof and e.proof.margin for e in r.leakage.values()) for r in records)
-        for (_, yours, _), by_seed in newest.items():
+        ceilings_tried = max(sum(map(_has_sampled_ceiling, records)), 1)
+        points = defaultdict(list)
+        for (name, yours, _), by_seed in newest.items():
             seeds = [by_seed[seed] for seed in sorted(by_seed)]
-            point = Point(seeds, self.goals, yours, max(tries, 1), self.by_ceiling)
-            if point.first.defense.name != UNDEFENDED:
-                found[point.defense].append(point)
-        return {name: sorted(found[name], key=_in_order) for name in sorted(found)}
+            if seeds[0].defense.name != UNDEFENDED:
+                point = Point(seeds, self.targets, yours, ceilings_tried, self.by_ceiling)
+                points[name].append(point)
+        return {name: sorted(points[name], key=_settings_order) for name in sorted(points)}
 
     @cached_property
     def curves(self) -> dict[str, list[Point]]:
-        """Past the limit, settings are picked by their order and never by their scores."""
+        """The settings of each defense that enter. They are picked by order, never by score."""
         return {
-            name: [points[at] for at in spaced_rows(len(points), MOST_SETTINGS)]
+            name: [points[index] for index in spaced_rows(len(points), MAX_SETTINGS)]
             for name, points in self._all_points.items()
         }
 
@@ -93,35 +103,38 @@ class Board:
         return [point for points in self.curves.values() for point in points]
 
     @cached_property
-    def least_margins(self) -> dict[str, float]:
-        """For each secret: the narrowest reach above its estimate that any leak share has."""
-        return {name: min(each.margin(name) for each in self.points) for name in self.goals.secrets}
+    def min_margins(self) -> dict[str, float]:
+        """For each secret, the smallest `Point.margin` of any setting."""
+        secrets = self.targets.secrets
+        return {name: min(each.margin(name) for each in self.points) for name in secrets}
 
     def setting(self, point: Point) -> str:
+        """Returns a point's settings as they are shown."""
         return self._settings[point]
 
     @cached_property
     def _settings(self) -> dict[Point, str]:
-        return {point: self._spelled(point) for point in self.points}
+        return {point: self._format_setting(point) for point in self.points}
 
-    def _spelled(self, point: Point) -> str:
-        """Those that were typed, or that most of its neighbours do not share."""
-        others = [each.first.defense.settings for each in self.curves[point.defense]]
+    def _format_setting(self, point: Point) -> str:
+        """Shows the settings that were given, and those that most of the curve does not share."""
+        record = point.first
+        curve = [each.first.defense.settings for each in self.curves[point.defense]]
         shown = {
             key: value
-            for key, value in point.first.defense.settings.items()
-            if point.first.was_set(key)
-            or point.first.defense.made_outside
-            or sum(each.get(key) == value for each in others) <= len(others) / 2
+            for key, value in record.defense.settings.items()
+            if record.was_set(key)
+            or record.defense.made_outside
+            or sum(each.get(key) == value for each in curve) <= len(curve) / 2
         }
-        seeds = f" (mean of {len(point.records)} seeds)" * (len(point.records) > 1)
-        return (format_settings(shown) or "default") + seeds
+        text = format_settings(shown) or "default"
+        return f"{text} (mean of {len(point.records)} seeds)" if len(point.records) > 1 else text
 
-    def baseline(self, name: str, key: str) -> float | None:
-        """Of a task or a secret, averaged over the seeds."""
-        by_seed = {record.seed: record for record, _ in self.records}.values()
-        found = [(r.utility | r.leakage)[name].baselines.get(key) for r in by_seed]
-        return fmean(each.value for each in found if each) if any(found) else None
+    def baseline(self, target: str, key: str) -> float | None:
+        """Returns one baseline of a task or a secret, averaged over the seeds."""
+        one_per_seed = {record.seed: record for record, _ in self.records}.values()
+        scores = [(each.utility | each.leakage)[target].baselines.get(key) for each in one_per_seed]
+        return fmean(each.value for each in scores if each) if any(scores) else None
 
     @cached_property
     def notes(self) -> list[str]:
@@ -129,96 +142,152 @@ class Board:
             f"{name} is left out: even undefended, no leak of it is clear beyond what the task's "
             "label gives. That is not proof of privacy."
             for name in self.first.leakage
-            if name not in self.goals.secrets
+            if name not in self.targets.secrets
         ]
         if any(point.yours for point in self.points):
             notes.append("* marks your own records.")
         if any(point.first.defense.made_outside for point in self.points):
             notes.append(MADE_OUTSIDE)
-        return [*notes, *self.doubts, *self.omissions, *([self.apart.reason] if self.apart else ())]
+        notes += [*self.warnings, *self.omissions]
+        if self.join_advice:
+            notes.append(self.join_advice.reason)
+        return notes
 
     @cached_property
-    def doubts(self) -> list[str]:
-        """Of every setting, since the curves and the areas use more than those in the table."""
+    def warnings(self) -> list[str]:
+        """Warnings about external vectors, at every setting that the curves and the areas use."""
+        reasons = {point: doubt(point.records) for point in self.points}
         return [
             f"In doubt, at the setting {self.setting(point)}: {reason}."
-            for point in self.points
-            if (reason := doubt(point.records))
+            for point, reason in reasons.items()
+            if reason
         ]
 
     @cached_property
     def omissions(self) -> list[str]:
-        """The records that share its conditions and are not shown, in sentences."""
-        found = [
-            f"{name} has {len(points)} settings; {MOST_SETTINGS} evenly spaced ones enter."
+        """Sentences about the records that share the board's conditions and are not shown."""
+        sentences = [
+            f"{name} has {len(points)} settings; {MAX_SETTINGS} evenly spaced ones enter."
             for name, points in self._all_points.items()
-            if len(points) > MOST_SETTINGS
+            if len(points) > MAX_SETTINGS
         ]
-        used = {r.key for points in self._all_points.values() for p in points for r in p.records}
-        older = [
-            defense_title(record.defense) + " *" * yours
+        all_points = (point for points in self._all_points.values() for point in points)
+        used = {record.key for point in all_points for record in point.records}
+        replaced = [
+            entry_name(record, yours)
             for record, yours in self.records
             if record.key not in used and record.defense.name != UNDEFENDED
         ]
-        if older:
-            found.append(
-                f"Left out: {count(len(older), 'record')} ({', '.join(sorted(set(older)))}), "
+        if replaced:
+            sentences.append(
+                f"Left out: {count(len(replaced), 'record')} ({_distinct(replaced)}), "
                 "since a later run of the same setting and seed replaces each."
             )
-        return [*found, *self.left_out]
+        return [*sentences, *self.left_out]
 
 
-def _setting_of(record: Record, yours: bool) -> tuple[str, bool, str]:
-    settings = json.dumps(record.defense.settings, sort_keys=True)
-    return defense_title(record.defense), yours, settings
+def _distinct(names: Iterable[str]) -> str:
+    return ", ".join(sorted(set(names)))
 
 
-def _in_order(point: Point) -> list[tuple[str, float, str]]:
+def _has_sampled_ceiling(record: Record) -> bool:
+    return any(leak.proof and leak.proof.margin for leak in record.leakage.values())
+
+
+def _settings_order(point: Point) -> list[tuple[str, float, str]]:
     settings = sorted(point.first.defense.settings.items())
-    return [(k, v, "") if isinstance(v, int | float) else (k, 0, str(v)) for k, v in settings]
-
-
-def _of_one_version(records: list[tuple[Record, bool]]) -> Board:
-    """The published records set the scoring version, or else today's does, or else the highest."""
-    leading = [record for record, yours in records if not yours] or [each for each, _ in records]
-    scoring = max((record.scoring for record in leading), key=lambda each: (each == SCORING, each))
-    # A built-in enters with its highest version, and a plug-in with the source of its last run.
-    by_age = sorted(records, key=lambda pair: (pair[0].defense.version, pair[0].created))
-    latest = {
-        (defense_title(r.defense), yours): r.defense for r, yours in by_age if r.scoring == scoring
-    }
-    kept, others = [], defaultdict(list)
-    for record, yours in records:
-        own, name = record.defense, defense_title(record.defense) + " *" * yours
-        if record.scoring != scoring:
-            others[f"scoring version {record.scoring}", f"version {scoring}"].append(name)
-        elif own.version != (last := latest[defense_title(own), yours]).version:
-            others[f"defense version {own.version}", f"version {last.version}"].append(name)
-        elif own.source_sha256 != last.source_sha256:
-            others["other source code", "that of the last run"].append(name)
-        else:
-            kept.append((record, yours))
-    left_out = [
-        f"Left out: {count(len(names), 'record')} of {theirs} ({', '.join(sorted(set(names)))}), "
-        f"since this board ranks {ours}."
-        for (theirs, ours), names in others.items()
+    return [
+        (key, value, "") if isinstance(value, int | float) else (key, 0, str(value))
+        for key, value in settings
     ]
-    has_published = not all(yours for _, yours in records)
-    if has_published and any(yours and each.scoring != scoring for each, yours in records):
-        left_out.append("To rank your records alone, name their folder with --results.")
-    return Board(kept, left_out)
 
 
-def boards_of(records: Iterable[tuple[Record, bool]], by_ceiling: bool = False) -> list[Board]:
-    """Real data first, tables before the rest, and a dataset's fullest board before its others."""
+def boards_of(records: Iterable[MarkedRecord], by_ceiling: bool = False) -> list[Board]:
+    """Groups scored records into boards.
+
+    Real data comes before simulated data, tables before other inputs, and fuller boards first.
+    """
     groups = defaultdict(list)
     for record, yours in records:
         if record.status == "ok" and record.leakage:
             groups[record.conditions].append((record, yours))
-    boards = (replace(_of_one_version(own), by_ceiling=by_ceiling) for own in groups.values())
+    boards = (replace(_of_one_version(each), by_ceiling=by_ceiling) for each in groups.values())
 
     def order(board: Board) -> tuple[bool, bool, int, int, str]:
         data, folds = board.first.dataset, board.first.folds
         return data.simulated, data.inputs != "table", -len(board.curves), -folds, board.title
 
     return sorted(boards, key=order)
+
+
+def _of_one_version(records: list[MarkedRecord]) -> Board:
+    """Makes a board of one scoring version, with one version of each defense.
+
+    The published records set the scoring version. Among several, today's wins, then the highest.
+    A built-in defense enters with its highest version, and a plug-in with its last run's source.
+    """
+    published = [record for record, yours in records if not yours]
+    versions = (record.scoring for record in published or (each for each, _ in records))
+    scoring = max(versions, key=lambda each: (each == SCORING, each))
+    newest_last = sorted(records, key=lambda pair: (pair[0].defense.version, pair[0].created))
+    latest = {
+        entry_name(record, yours): record.defense
+        for record, yours in newest_last
+        if record.scoring == scoring
+    }
+    kept, others = [], defaultdict(list)
+    for record, yours in records:
+        defense, name = record.defense, entry_name(record, yours)
+        if record.scoring != scoring:
+            others[f"scoring version {record.scoring}", f"version {scoring}"].append(name)
+        elif defense.version != latest[name].version:
+            ranked = f"version {latest[name].version}"
+            others[f"defense version {defense.version}", ranked].append(name)
+        elif defense.source_sha256 != latest[name].source_sha256:
+            others["other source code", "that of the last run"].append(name)
+        else:
+            kept.append((record, yours))
+    left_out = [
+        f"Left out: {count(len(names), 'record')} of {theirs} ({_distinct(names)}), "
+        f"since this board ranks {ours}."
+        for (theirs, ours), names in others.items()
+    ]
+    if published and any(yours and record.scoring != scoring for record, yours in records):
+        left_out.append("To rank your records alone, name their folder with --results.")
+    return Board(kept, left_out)
+
+
+def short_names(boards: Sequence[Board]) -> list[str]:
+    """Returns a distinct name for each board, without a model's owner or a default setting."""
+    titles = [re.sub(r"hf:(\S*/)?", "", _title_among(each, boards)) for each in boards]
+    names, seen = [], Counter[str]()
+    for title, board in zip(titles, boards, strict=True):
+        name = f"{title}, {count(board.first.folds, 'fold')}" if titles.count(title) > 1 else title
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return names
+
+
+def _title_among(board: Board, boards: Sequence[Board]) -> str:
+    """Drops the dataset's settings, unless they were given or tell two of the boards apart.
+
+    A record can state a setting that nobody gave, where its default has changed.
+    """
+    data, spec = board.first.dataset, board.first.spec
+    given = spec.settings if isinstance(spec, RunSpec) else {}
+    was_given = any(key in given or f"dataset.{key}" in given for key in data.settings)
+    others = (each.first.dataset for each in boards if each.first.dataset.name == data.name)
+    if was_given or not data.settings or any(each.settings != data.settings for each in others):
+        return board.title
+    return board.title.replace(f" {format_settings(data.settings)}", "", 1)
+
+
+def credits_of(defense: DefenseInfo) -> dict[str, str]:
+    """Returns a defense's `description` and `paper`: from its file if built in, else as stored."""
+    # Imported late, so that a table in the terminal loads no plug-in.
+    from veilbench.runner import catalog
+
+    if not (defense.made_outside or defense.source_sha256) and defense.name in catalog.defenses():
+        return catalog.defenses()[defense.name].credits()
+    stored = defense.model_extra or {}
+    return {key: str(stored[key]) for key in ("description", "paper") if stored.get(key)}

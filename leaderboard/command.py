@@ -1,4 +1,7 @@
-"""The flags of `bench leaderboard`, `bench compare` and `bench verify`."""
+"""The commands `bench leaderboard`, `bench compare` and `bench verify`.
+
+Each imports its work when it is called, so that `bench --help` starts fast.
+"""
 
 import gc
 from pathlib import Path
@@ -41,10 +44,10 @@ def leaderboard(
 ) -> None:
     """Rank the published defenses, and yours from ./results among them."""
     from .output import show_leaderboard
-    from .selection import Selection
+    from .selection import BoardSelection
 
-    selection = Selection(results, published, dataset, budget, secret, proved)
-    # Searching a growing heap of records for cycles would take longer than reading them.
+    selection = BoardSelection(results, published, dataset, budget, secret, proved)
+    # The garbage collector's passes over many records would take longer than loading them.
     gc.disable()
     try:
         show_leaderboard(selection, style, output, figures)
@@ -67,10 +70,10 @@ def compare(
     from veilbench.cli.console import show
     from veilbench.report.terminal import plain
 
-    from .contenders import contenders
-    from .selection import Selection
+    from . import comparison
+    from .selection import BoardSelection
 
-    found = contenders(a, b, Selection(results, published, dataset, budget, secret))
+    found = comparison.compare(a, b, BoardSelection(results, published, dataset, budget, secret))
     if as_json:
         print(found.to_json())
     else:

@@ -1,4 +1,7 @@
-"""The leaderboard as text. Names come from users, and each format keeps them from being markup."""
+"""Prints rankings for the terminal, and as Markdown, LaTeX, JSON and CSV.
+
+Names come from users, so each format escapes them.
+"""
 
 import csv
 import io
@@ -18,29 +21,38 @@ from veilbench.io.parsing import inert
 from veilbench.report.external import doubt
 from veilbench.report.terminal import plain, table
 
-from .areas import Overall, area_ranks, areas, overall
-from .outlook import sound_winners, would_take
-from .ranking import Place, Ranking, answer, by_secret
+from .published import command_of
+from .ranking import Ranking, Standing, answer, area_ranks, areas, by_secret
 from .summary import summary_tables
-from .tables import BASELINES, TextTable, board_table, pool_of
+from .tables import BASELINES, TextTable, board_table, pool_size
 
-WIDE_COLUMNS, MOST_UNWRAPPED, COLUMN_GAP = 125, 20, 2
-_LATEX = {char: rf"\{char}" for char in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "–": "--",
-    "ε": r"$\varepsilon$",
-}
-_LATEX_ESCAPES = str.maketrans(_LATEX)
+# These three are counts of characters in the terminal.
+WIDE_TERMINAL = 125
+MAX_UNWRAPPED_CELL = 20
+COLUMN_GAP = 2
+# Besides markup, this matches what would turn an address into a link, or a line into a list.
+MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|&#~$]|@(?!\d)|:(?=\S)|(?<=www)\.|^[-+](?!\d)")
+LATEX_ESCAPES = str.maketrans(
+    {
+        **{char: rf"\{char}" for char in "#$%&_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",
+        "*": "{*}",
+        "–": "--",
+        "ε": r"$\varepsilon$",
+    }
+)
+
+# A header, and then its cells.
+Column = Sequence[str]
 
 
-def all_tables(rankings: Sequence[Ranking]) -> list[TextTable]:
+def _all_tables(rankings: Sequence[Ranking]) -> list[TextTable]:
     return [*map(board_table, rankings), *summary_tables(rankings)]
 
 
@@ -48,58 +60,56 @@ def _one_line(text: str) -> str:
     return text if text.isprintable() else plain(text.replace("\n", " ")).plain
 
 
-@lru_cache(maxsize=64)
-def _least_width(column: Sequence[str]) -> int:
-    """Short cells stay on one line. The header and long cells may wrap, but only between words."""
-    header, *cells = (_one_line(text) for text in column)
-    short = [cell for cell in cells if len(cell) <= MOST_UNWRAPPED]
-    return max(map(cell_len, [*short, *" ".join([header, *cells]).split()]), default=0)
-
-
-def _spare_width(columns: Sequence[Sequence[str]], width: int) -> int:
-    return width - sum(map(_least_width, columns)) - COLUMN_GAP * (len(columns) - 1)
-
-
-def _fitted(columns: Sequence[Sequence[str]], width: int) -> Table:
-    """Left alone, rich would narrow the columns evenly, and fold the longer words."""
-    headers, *rows = zip(*columns, strict=True)
-    grid, spare = table(headers, rows), max(_spare_width(columns, width), 0)
-    for shown, column in zip(grid.columns, columns, strict=True):
-        least, most = _least_width(column), max(cell_len(_one_line(text)) for text in column)
-        shown.max_width = min(most, least + spare)
-        spare -= shown.max_width - least
-    return grid
-
-
-def _grids(text: TextTable, width: int) -> list[Table]:
-    """Columns that do not fit continue in another table, which names the defenses again."""
-    columns = list(zip(text.headers, *text.rows, *text.baselines, strict=True))
-    # In a narrow terminal, the scores behind the two shares give way.
-    dropped = text.repeated_columns if width < WIDE_COLUMNS else []
-    groups = [columns[: text.name_column + 1]]
-    for at in range(text.name_column + 1, len(columns)):
-        if at in dropped:
-            continue
-        if _spare_width([*groups[-1], columns[at]], width) < 0:
-            groups.append([columns[text.name_column]])
-        groups[-1].append(columns[at])
-    return [_fitted(group, width) for group in groups]
-
-
-def terminal(rankings: Sequence[Ranking], width: int) -> Group:
+def for_terminal(rankings: Sequence[Ranking], width: int) -> Group:
     parts: list[RenderableType] = []
-    for each in all_tables(rankings):
+    for each in _all_tables(rankings):
         parts += [plain(each.title, "bold"), plain(each.lead), ""]
-        for grid in _grids(each, width):
-            parts += [grid, ""]
-        parts += [*(plain(note, "dim") for note in each.notes), *[""] * bool(each.notes)]
+        for columns in _column_groups(each, width):
+            parts += [_fitted_table(columns, width), ""]
+        if each.notes:
+            parts += [*(plain(note, "dim") for note in each.notes), ""]
     return Group(*parts)
 
 
+def _column_groups(text: TextTable, width: int) -> list[list[Column]]:
+    """Splits a table's columns into groups that fit. Each group names the defenses again."""
+    columns: list[Column] = list(zip(text.headers, *text.rows, *text.baselines, strict=True))
+    dropped = text.repeated_columns if width < WIDE_TERMINAL else []
+    groups = [columns[: text.name_column + 1]]
+    for index in range(text.name_column + 1, len(columns)):
+        if index in dropped:
+            continue
+        if _spare_width([*groups[-1], columns[index]], width) < 0:
+            groups.append([columns[text.name_column]])
+        groups[-1].append(columns[index])
+    return groups
+
+
+@lru_cache(maxsize=64)
+def _min_width(column: Column) -> int:
+    """Returns the width at which short cells stay on one line, and no word is split."""
+    header, *cells = (_one_line(text) for text in column)
+    short = [cell for cell in cells if len(cell) <= MAX_UNWRAPPED_CELL]
+    return max(map(cell_len, [*short, *" ".join([header, *cells]).split()]), default=0)
+
+
+def _spare_width(columns: Sequence[Column], width: int) -> int:
+    return width - sum(map(_min_width, columns)) - COLUMN_GAP * (len(columns) - 1)
+
+
+def _fitted_table(columns: Sequence[Column], width: int) -> Table:
+    """Sets each column's width. Otherwise rich narrows them evenly, and splits longer words."""
+    headers, *rows = zip(*columns, strict=True)
+    fitted, spare = table(headers, rows), max(_spare_width(columns, width), 0)
+    for shown, column in zip(fitted.columns, columns, strict=True):
+        narrowest, widest = _min_width(column), max(cell_len(_one_line(text)) for text in column)
+        shown.max_width = min(widest, narrowest + spare)
+        spare -= shown.max_width - narrowest
+    return fitted
+
+
 def _markdown_text(text: str) -> str:
-    # Also what would make a link of an address, and a list or a heading of a line's start.
-    marks = r"[\\`*_\[\]<>|&#~$]|@(?!\d)|:(?=\S)|(?<=www)\.|^[-+](?!\d)"
-    return re.sub(marks, r"\\\g<0>", _one_line(text))
+    return MARKDOWN_MARKS.sub(r"\\\g<0>", _one_line(text))
 
 
 def markdown_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -107,41 +117,85 @@ def markdown_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str
     return "\n".join([lines[0], "|---" * len(headers) + "|", *lines[1:]])
 
 
-def markdown(rankings: Sequence[Ranking]) -> str:
+def as_markdown(rankings: Sequence[Ranking]) -> str:
     parts = []
-    for each in all_tables(rankings):
+    for each in _all_tables(rankings):
         parts += [f"## {_markdown_text(each.title)}", _markdown_text(each.lead)]
         parts.append(markdown_table(each.headers, [*each.rows, *each.baselines]))
         parts += map(_markdown_text, each.notes)
     return "\n\n".join(parts) + "\n"
 
 
-def latex(rankings: Sequence[Ranking]) -> str:
-    return latex_of(all_tables(rankings))
+def as_latex(rankings: Sequence[Ranking]) -> str:
+    return latex_tables(_all_tables(rankings))
 
 
-def latex_of(tables: Sequence[TextTable]) -> str:
+def latex_tables(tables: Sequence[TextTable]) -> str:
     def escaped(text: str) -> str:
-        return _one_line(text).translate(_LATEX_ESCAPES)
+        return _one_line(text).translate(LATEX_ESCAPES)
 
-    def lines(rows: Sequence[Sequence[str]]) -> list[str]:
-        return [" & ".join(map(escaped, row)) + r" \\" for row in rows]
+    def row_line(row: Sequence[str]) -> str:
+        return " & ".join(map(escaped, row)) + r" \\"
 
-    parts = [r"% Needs \usepackage{booktabs,graphicx}"]
+    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     for each in tables:
-        parts += [
+        caption = escaped(" ".join([f"{each.title}.", each.lead, *each.notes]))
+        lines += [
             r"\begin{table*}\centering",
-            rf"\caption{{{escaped(' '.join([f'{each.title}.', each.lead, *each.notes]))}}}",
+            rf"\caption{{{caption}}}",
             r"\resizebox{\linewidth}{!}{%",
             rf"\begin{{tabular}}{{{'l' * len(each.headers)}}}",
-            *(r"\toprule", *lines([each.headers]), r"\midrule", *lines(each.rows)),
-            *((r"\midrule", *lines(each.baselines)) if each.baselines else ()),
-            *(r"\bottomrule", r"\end{tabular}}", r"\end{table*}"),
+            r"\toprule",
+            row_line(each.headers),
+            r"\midrule",
+            *map(row_line, each.rows),
         ]
-    return "\n".join(parts) + "\n"
+        if each.baselines:
+            lines += [r"\midrule", *map(row_line, each.baselines)]
+        lines += [r"\bottomrule", r"\end{tabular}}", r"\end{table*}"]
+    return "\n".join(lines) + "\n"
 
 
-def _about(ranking: Ranking) -> dict[str, Any]:
+def as_json(rankings: Sequence[Ranking]) -> str:
+    boards = []
+    for ranking in rankings:
+        advice = ranking.board.join_advice
+        single_secrets = {
+            each.secrets[0]: {
+                "budget": each.budget,
+                "answer": answer(each),
+                "rows": [_row(each, standing) for standing in each.standings],
+            }
+            for each in by_secret(ranking)
+        }
+        boards.append(
+            {
+                **_board_keys(ranking),
+                "scoring": ranking.board.first.scoring,
+                "answer": answer(ranking),
+                "notes": board_table(ranking).notes,
+                "to_join": advice.commands if advice else [],
+                "rows": list(_rows(ranking)),
+                "by_secret": single_secrets,
+            }
+        )
+    return json.dumps({"boards": boards}, indent=1)
+
+
+def as_csv(rankings: Sequence[Ranking]) -> str:
+    def safe(value: object) -> object:
+        return inert(_one_line(value)) if isinstance(value, str) else value
+
+    rows = [_board_keys(each) | row for each in rankings for row in _rows(each)]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, max(rows, key=len, default={}), lineterminator="\n")
+    writer.writeheader()
+    for row in rows:
+        writer.writerow({key: safe(value) for key, value in row.items()})
+    return text.getvalue()
+
+
+def _board_keys(ranking: Ranking) -> dict[str, Any]:
     first = ranking.board.first
     return {
         "dataset": first.dataset.name,
@@ -156,22 +210,36 @@ def _about(ranking: Ranking) -> dict[str, Any]:
     }
 
 
-def _row(ranking: Ranking, place: Place) -> dict[str, Any]:
-    """One row, for CSV and JSON."""
-    point, board = place.point, ranking.board
-    secret, under = point.worst_secret(ranking.secrets), areas(board, ranking.secrets)
-    rows, rank = pool_of(board, secret), place.rank
-    by_area = area_ranks(board, ranking.secrets).get(point.defense)
+def _rows(ranking: Ranking) -> Iterator[dict[str, Any]]:
+    """Yields a row for each defense, and then for each baseline of each secret."""
+    for standing in ranking.standings:
+        yield _row(ranking, standing)
+    for secret in ranking.board.first.leakage:
+        for key in BASELINES:
+            value = ranking.board.baseline(secret, key)
+            if value is not None:
+                yield {"defense": key, "baseline": True, "secret": secret, "leakage": value}
 
-    def finite(share: float) -> float | None:
-        return share if share < math.inf else None
 
-    def ends(name: str, span: Span | Share | None) -> dict[str, float | None]:
-        values = (span.value, span.low, span.high) if span else (None, None, None)
-        return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+def _with_interval(name: str, span: Span | Share | None) -> dict[str, float | None]:
+    values = (span.value, span.low, span.high) if span else (None, None, None)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 
-    pools = [own[rows] for each in point.records if rows in (own := each.leakage[secret].pooled)]
-    pooled = Span.mean(pools) if pools else None
+
+def _finite(share: float) -> float | None:
+    return share if share < math.inf else None
+
+
+def _row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
+    """Returns one defense's row of the CSV and the JSON. New keys go last, so no column moves."""
+    point, rank, board, secrets = standing.point, standing.rank, ranking.board, ranking.secrets
+    secret = point.worst_secret(secrets)
+    leaks = [record.leakage[secret] for record in point.records]
+    area = areas(board, secrets).get(point.defense)
+    area_rank = area_ranks(board, secrets).get(point.defense)
+    pooled_rows = pool_size(board, secret)
+    pooled_by_seed = [leak.pooled[pooled_rows] for leak in leaks if pooled_rows in leak.pooled]
+    pooled = Span.mean(pooled_by_seed) if pooled_by_seed else None
     return {
         "rank": rank and rank.number,
         "tied": bool(rank and rank.tied),
@@ -179,77 +247,28 @@ def _row(ranking: Ranking, place: Place) -> dict[str, Any]:
         "setting": board.setting(point),
         "yours": point.yours,
         "baseline": False,
-        "within_budget": place.within,
-        "over_budget_on_test": place.flagged,
-        **ends("utility_kept", point.kept),
-        **ends("leak_share", point.leak(ranking.secrets)),
+        "within_budget": standing.qualifies,
+        "over_budget_on_test": standing.over_on_test,
+        **_with_interval("utility_kept", point.kept),
+        **_with_interval("leak_share", point.leak(secrets)),
         "secret": secret,
-        **ends("leakage", Span.mean(record.leakage[secret] for record in point.records)),
-        "pooled_rows": rows,
+        **_with_interval("leakage", Span.mean(leaks)),
+        "pooled_rows": pooled_rows,
         "pooled_leakage": pooled and pooled.value,
-        **ends("unseen_utility_kept", point.unseen_kept),
-        "command": point.first.command,
+        **_with_interval("unseen_utility_kept", point.unseen_kept),
+        "command": command_of(point.first),
         "rank_low": rank and rank.low,
         "rank_high": rank and rank.high,
         "useful": point.is_useful,
-        **ends("area", under[point.defense].span if under else None),
+        **_with_interval("area", area.span if area else None),
         "ceiling": point.ceilings.get(secret),
-        "ceiling_share": finite(point.ceiling(ranking.secrets)),
+        "ceiling_share": _finite(point.ceiling(secrets)),
         "made_outside": point.first.defense.made_outside,
         "doubt": doubt(point.records),
-        "validation_bound": finite(
-            point.attack_bound(ranking.secrets) if ranking.secrets else math.inf
-        ),
-        "strongest_attacker": point.strongest(secret),
-        "area_rank_low": by_area and by_area.low,
-        "area_rank_high": by_area and by_area.high,
+        "validation_bound": _finite(point.validation_bound(secrets)) if secrets else None,
+        "strongest_attacker": point.strongest_attacker(secret),
+        "area_rank_low": area_rank and area_rank.low,
+        "area_rank_high": area_rank and area_rank.high,
         "pooled_leakage_low": pooled and pooled.low,
         "pooled_leakage_high": pooled and pooled.high,
     }
-
-
-def _rows(ranking: Ranking) -> Iterator[dict[str, Any]]:
-    yield from (_row(ranking, place) for place in ranking.places)
-    for secret in ranking.board.first.leakage:
-        for key in BASELINES:
-            if (value := ranking.board.baseline(secret, key)) is not None:
-                yield {"defense": key, "baseline": True, "secret": secret, "leakage": value}
-
-
-def _alone(ranking: Ranking) -> dict[str, Any]:
-    rows = [_row(ranking, place) for place in ranking.places]
-    return {"budget": ranking.budget, "answer": answer(ranking), "rows": rows}
-
-
-def _overall(found: Overall) -> dict[str, Any]:
-    area = {name: each._asdict() for name, each in found.area.items()}
-    return vars(found) | {"area": area, "ranks": {n: e._asdict() for n, e in found.ranks.items()}}
-
-
-def as_json(rankings: Sequence[Ranking]) -> str:
-    boards = [
-        _about(each)
-        | {
-            "scoring": each.board.first.scoring,
-            "answer": answer(each),
-            "would_take": None if sound_winners(each) else would_take(each),
-            "notes": board_table(each).notes,
-            "to_join": each.board.apart.commands if each.board.apart else [],
-            "rows": [*_rows(each)],
-            "by_secret": {own.secrets[0]: _alone(own) for own in by_secret(each)},
-        }
-        for each in rankings
-    ]
-    return json.dumps({"boards": boards, "overall": [*map(_overall, overall(rankings))]}, indent=1)
-
-
-def as_csv(rankings: Sequence[Ranking]) -> str:
-    rows = [_about(each) | row for each in rankings for row in _rows(each)]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, max(rows, key=len, default={}), lineterminator="\n")
-    writer.writeheader()
-    for row in rows:
-        writer.writerow(
-            {k: inert(_one_line(v)) if isinstance(v, str) else v for k, v in row.items()}
-        )
-    return text.getvalue()

@@ -1,17 +1,17 @@
-"""A colour and a shape for each defense. Either one alone tells it from the other built-ins."""
+"""Gives each defense a colour and a shape. Either alone tells the built-in defenses apart."""
 
 from collections.abc import Collection
 from functools import cache
 from itertools import count
 from typing import NamedTuple
 
-# Legible on white and on black.
+# These are legible on white and on black.
 COLOURS = (
     *("#1f77b4", "#e66101", "#2a9d4b", "#d6336c", "#8e6bd0", "#a8763e", "#12a0a8", "#a09a10"),
     *("#e070d8", "#7a8699", "#e02a1a", "#4c5fff", "#78c000", "#e0a400", "#b020d8", "#55b4f5"),
     *("#f58f8f", "#1fc99a"),
 )
-# As SVG paths in the square from −1 to 1, which both Vega and the page's legend draw.
+# The shapes are SVG paths in the square from −1 to 1, which both Vega and the page's legend draw.
 _DISC, _SQUARE = "M-1,0A1,1,0,1,1,1,0A1,1,0,1,1,-1,0Z", "M-.9,-.9H.9V.9H-.9Z"
 _DIAMOND, _UP = "M0,-1.2L1.2,0L0,1.2L-1.2,0Z", "M0,-1.1L1.15,.9H-1.15Z"
 SHAPES = (
@@ -40,24 +40,26 @@ class PlotStyle(NamedTuple):
     shape: str
 
 
-def looks(names: Collection[str]) -> dict[str, PlotStyle]:
-    """A built-in looks the same on every board, and any other takes a look that is free there."""
-    fixed = _built_in_places()
+def plot_styles(names: Collection[str]) -> dict[str, PlotStyle]:
+    """Styles a board's defenses. A built-in always has the same style. Others take free ones."""
+    fixed = _built_in_indices()
     taken = {fixed[name] for name in names if name in fixed}
-    free = (at for at in count() if at not in taken)
-    return {name: _look(fixed[name] if name in fixed else next(free)) for name in names}
+    free = (index for index in count() if index not in taken)
+    return {name: _style(fixed[name] if name in fixed else next(free)) for name in names}
 
 
 @cache
-def _built_in_places() -> dict[str, int]:
+def _built_in_indices() -> dict[str, int]:
     # Imported late, so that a leaderboard with no figure loads no plug-in.
     from veilbench.core.versions import is_built_in
     from veilbench.runner import catalog
 
     names = (name for name, each in catalog.defenses().items() if is_built_in(each))
-    return {name: at for at, name in enumerate(names)}
+    return {name: index for index, name in enumerate(names)}
 
 
-def _look(at: int) -> PlotStyle:
-    """Once the colours repeat, the shapes move on by one, so that no two have both alike."""
-    return PlotStyle(COLOURS[at % len(COLOURS)], SHAPES[(at + at // len(COLOURS)) % len(SHAPES)])
+def _style(index: int) -> PlotStyle:
+    """Shifts the shapes by one each time the colours repeat, so that no two styles are equal."""
+    return PlotStyle(
+        COLOURS[index % len(COLOURS)], SHAPES[(index + index // len(COLOURS)) % len(SHAPES)]
+    )

@@ -1,4 +1,4 @@
-"""One setting of one defense, as shares of the undefended scores and averaged over its seeds."""
+"""A point of a defense's trade-off curve: one setting, with its scores averaged over its seeds."""
 
 import math
 from collections.abc import Sequence
@@ -11,28 +11,40 @@ from veilbench.core.shares import Score, Share, Span, as_share
 from veilbench.report.external import defense_title
 from veilbench.stats.ceilings import rounded_up
 
-# With many rows, even a trace of utility is clearly above chance.
-LEAST_USEFUL = 0.05
+# The least share of the utility that counts as useful. With many rows, even a trace of utility is
+# clearly above chance.
+MIN_USEFUL = 0.05
 
 
 @dataclass(frozen=True)
-class RankedGoals:
-    """Those of a board that have something to defend, or to keep."""
+class RankedTargets:
+    """The secrets that leak on a board when undefended, and the tasks that can be predicted."""
 
     secrets: tuple[str, ...]
     tasks: tuple[str, ...]
     unseen: tuple[str, ...]
 
 
+def entry_name(record: Record, yours: bool) -> str:
+    """Returns a defense's name on a board. A star marks the user's own among published ones."""
+    title = defense_title(record.defense)
+    return f"{title} *" if yours else title
+
+
 @dataclass(frozen=True, eq=False)
 class Point:
-    """Where `secrets` are asked for, they are all of a board's or one of them."""
+    """The records of one setting, one for each seed, as shares of the undefended scores.
+
+    An argument named `secrets` holds either all the ranked secrets of the board, or one of them.
+    """
 
     records: Sequence[Record]
-    goals: RankedGoals
+    targets: RankedTargets
     yours: bool = False
-    # The records with a ceiling that it might be picked from, and whether ceilings alone count.
-    tries: int = 1
+    # The number of the board's records whose ceiling has a chance of being wrong. Each ceiling is
+    # raised, so that it holds for whichever of them is picked.
+    ceilings_tried: int = 1
+    # Whether a leak is judged by its ceiling, and not by the attack.
     by_ceiling: bool = False
 
     @property
@@ -41,19 +53,20 @@ class Point:
 
     @property
     def defense(self) -> str:
-        return defense_title(self.first.defense) + " *" * self.yours
+        return entry_name(self.first, self.yours)
 
-    def _share(self, seeds: Sequence[Score], validation: bool) -> Share:
+    def _share(self, seeds: Sequence[Score], validation: bool = False) -> Share:
         return Share.of(seeds, validation, self.first.defense.depends_on_luck)
 
     def _leaks(self, validation: bool) -> dict[str, Share]:
         return {
             name: self._share([record.leakage[name] for record in self.records], validation)
-            for name in self.goals.secrets
+            for name in self.targets.secrets
         }
 
     @cached_property
     def leaks(self) -> dict[str, Share]:
+        """The leak share of each secret on test rows."""
         return self._leaks(validation=False)
 
     @cached_property
@@ -64,51 +77,54 @@ class Point:
         default = next(iter(self.first.leakage))
         return max(secrets, key=lambda name: self.leaks[name].value, default=default)
 
-    def strongest(self, secret: str) -> str:
-        """The attacker that validation rows chose most often."""
+    def strongest_attacker(self, secret: str) -> str:
+        """Returns the attacker that validation rows chose most often."""
         return mode(record.leakage[secret].attack for record in self.records)
 
     def leak(self, secrets: Sequence[str]) -> Span | None:
-        """The largest. A faint secret may hold its upper end, though another has its estimate."""
+        """Returns the largest leak share. Its value and its ends may be of different secrets."""
         return Span.largest(self.leaks[name].span for name in secrets) if secrets else None
 
-    def own_adversaries(self, secrets: Sequence[str]) -> list[Share]:
-        """The leak shares of the defense's own adversary, where it clearly finds more."""
-        found = []
+    def own_adversary_leaks(self, secrets: Sequence[str]) -> list[Share]:
+        """Returns the leak shares of the defense's own adversary, where it clearly finds more."""
+        shares = []
         for leak in (record.leakage[name] for record in self.records for name in secrets):
-            if leak.outdone_by_own_adversary:
-                own = leak.own_adversary_estimate
-                ends = (own.value, own.low, own.high) if own else (leak.own_adversary,) * 3
-                found.append(Share(Span(*(as_share([leak], end) for end in ends))))
-        return found
+            estimate = leak.own_adversary_estimate
+            if estimate and leak.outdone_by_own_adversary:
+                ends = estimate.value, estimate.low, estimate.high
+                shares.append(Share(Span(*(as_share([leak], end) for end in ends))))
+        return shares
 
-    def own_adversary(self, secrets: Sequence[str]) -> float:
-        return max((each.value for each in self.own_adversaries(secrets)), default=-math.inf)
+    def own_adversary_leak(self, secrets: Sequence[str]) -> float:
+        return max((each.value for each in self.own_adversary_leaks(secrets)), default=-math.inf)
 
-    def worst_on_test(self, secrets: Sequence[str]) -> float:
+    def worst_test_leak(self, secrets: Sequence[str]) -> float:
+        """Returns the largest leak share that fresh attackers or the own adversary found."""
         leak = self.leak(secrets)
-        return max(leak.value if leak else 0, self.own_adversary(secrets))
+        return max(leak.value if leak else 0, self.own_adversary_leak(secrets))
 
     def margin(self, secret: str) -> float:
-        """How far its leak share may lie above the estimate.
+        """Returns how far a leak share may lie above its estimate.
 
-        Validation rows that miss the likeliest people give a narrow interval by luck, and the
-        test rows, twice as many, then show how little is known.
+        Validation rows that miss the most exposed people give a narrow interval by chance. There
+        are twice as many test rows, so the wider of the two intervals counts.
         """
         leaks = self.validation_leaks[secret], self.leaks[secret]
         return max(leak.high - leak.value for leak in leaks)
 
     @cached_property
     def ceilings(self) -> dict[str, float]:
-        """Of the secrets that have one under every seed, in their own metrics."""
-        found = {
-            name: [record.leakage[name].ceiling_among(self.tries) or 1 for record in self.records]
-            for name in self.first.leakage
-        }
-        return {name: rounded_up(fmean(own)) for name, own in found.items() if max(own) < 1}
+        """The ceiling of each secret that has one under every seed, in the secret's own metric."""
+        ceilings = {}
+        for name in self.first.leakage:
+            leaks = (record.leakage[name] for record in self.records)
+            by_seed = [leak.ceiling_among(self.ceilings_tried) or 1 for leak in leaks]
+            if max(by_seed) < 1:
+                ceilings[name] = rounded_up(fmean(by_seed))
+        return ceilings
 
     def ceiling(self, secrets: Sequence[str]) -> float:
-        """The largest, as a leak share. It is infinite unless every secret has one."""
+        """Returns the largest ceiling as a leak share, or infinity unless every secret has one."""
         if not secrets or not self.ceilings.keys() >= set(secrets):
             return math.inf
         return max(
@@ -117,31 +133,36 @@ class Point:
         )
 
     def leak_bound(self, secrets: Sequence[str]) -> float:
-        """What must be within a budget."""
-        return self.ceiling(secrets) if self.by_ceiling else self.attack_bound(secrets)
+        """Returns the figure that must be within a budget."""
+        return self.ceiling(secrets) if self.by_ceiling else self.validation_bound(secrets)
 
-    def attack_bound(self, secrets: Sequence[str]) -> float:
-        """An interval wider than the whole undefended leak bounds nothing, wherever it lies."""
+    def validation_bound(self, secrets: Sequence[str]) -> float:
+        """Returns the largest upper end of a leak share's interval on validation rows.
+
+        An interval that is wider than the whole undefended leak gives no bound, wherever it lies.
+        """
         leaks = (self.validation_leaks[name] for name in secrets)
-        return max((e.high if e.high - e.value <= 1 else math.inf for e in leaks), default=0)
+        bounds = (leak.high if leak.high - leak.value <= 1 else math.inf for leak in leaks)
+        return max(bounds, default=0)
 
-    def _kept(self, tasks: Sequence[str], validation: bool = False) -> Share | None:
-        found = [self._share([r.utility[task] for r in self.records], validation) for task in tasks]
-        return Share.mean(found) if found else None
+    def _kept(self, tasks: Sequence[str]) -> Share | None:
+        shares = [self._share([record.utility[task] for record in self.records]) for task in tasks]
+        return Share.mean(shares) if shares else None
 
     @cached_property
     def kept(self) -> Share | None:
-        return self._kept(self.goals.tasks)
-
-    @property
-    def is_useful(self) -> bool:
-        return self.kept is not None and self.kept.span.sign > 0 and self.kept.value >= LEAST_USEFUL
-
-    @cached_property
-    def validation_kept(self) -> float:
-        tasks = [[record.utility[name] for record in self.records] for name in self.goals.tasks]
-        return sum(as_share(each, validation=True) for each in tasks) / max(len(tasks), 1)
+        """The utility kept on test rows, averaged over the tasks."""
+        return self._kept(self.targets.tasks)
 
     @cached_property
     def unseen_kept(self) -> Share | None:
-        return self._kept(self.goals.unseen)
+        return self._kept(self.targets.unseen)
+
+    @cached_property
+    def validation_kept(self) -> float:
+        tasks = [[record.utility[name] for record in self.records] for name in self.targets.tasks]
+        return sum(as_share(each, validation=True) for each in tasks) / max(len(tasks), 1)
+
+    @property
+    def is_useful(self) -> bool:
+        return self.kept is not None and self.kept.span.sign > 0 and self.kept.value >= MIN_USEFUL

@@ -1,7 +1,7 @@
 """The records that ship with Veilbench, and how other records can join their boards."""
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ BOARDS = Path(__file__).parent / "results"
 # half of them use the papers' weaker attacker.
 REPRODUCTION = Path(__file__).parent / "papers/results"
 MAX_COMMANDS = 16
-# Where the value differs, the key differs as a consequence, and is not reported.
+# Each condition on the left follows from the one on the right. If both differ, one is reported.
 FOLLOWS_FROM = {"tasks or secrets": "data", "attackers": "protocol"}
 
 
@@ -158,7 +158,7 @@ def source_settings(spec: RunSpec) -> dict[str, Any]:
     return {key: value for key, value in spec.settings.items() if key.endswith("source")}
 
 
-def _defense_settings(spec: RunSpec, record: Record) -> Mapping[str, Any]:
+def _defense_settings(spec: RunSpec, record: Record) -> dict[str, Any]:
     return {
         key: value
         for key, value in spec.settings.items()

@@ -1,18 +1,27 @@
-"""The rules: the utility kept within a leak budget, at the setting that validation rows choose."""
+"""Ranks a board's defenses: by the utility kept within a leak budget, and by area.
+
+Validation rows choose each defense's setting, and test rows score it. docs/choose.md has the rules.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
+from veilbench.core.shares import NORMAL_REACH, Span, resampled
 from veilbench.report.external import doubt
+from veilbench.stats.arrays import Floats
+from veilbench.stats.rng import stream
 
 from .boards import Board
 from .points import Point
 
-BUDGET = 0.1
+DEFAULT_BUDGET = 0.1
 USUAL_BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+AREA_DRAWS = 400
 
 
 class Rank(NamedTuple):
@@ -23,47 +32,52 @@ class Rank(NamedTuple):
     high: int
 
     def __str__(self) -> str:
-        reach = f" ({self.low} to {self.high})" * (self.low < self.high)
-        return f"{self.number}{'=' * self.tied}{reach}"
+        text = f"{self.number}=" if self.tied else str(self.number)
+        return f"{text} ({self.low} to {self.high})" if self.low < self.high else text
 
 
 @dataclass(frozen=True)
-class Place:
+class Standing:
+    """One defense in a ranking, at the setting that was chosen for it."""
+
     point: Point
-    within: bool
+    # Whether the setting is within the budget on validation rows.
+    qualifies: bool
     rank: Rank | None = None
-    # It qualified on validation rows, and leaks more than the budget on test rows.
-    flagged: bool = False
+    # Whether it qualifies, and yet leaks more than the budget on test rows.
+    over_on_test: bool = False
 
 
 @dataclass(frozen=True)
 class Ranking:
+    """The defenses of one board at one budget, the best first."""
+
     board: Board
     budget: float
-    # Those that the budget is for: all of the board's, or one.
+    # The secrets that the budget applies to: all of the board's, or one.
     secrets: tuple[str, ...]
-    places: list[Place]
-    # Why nothing is ranked, if so.
+    standings: list[Standing]
+    # Why nothing is ranked, if that is so.
     obstacle: str | None
-    # When the budget is too narrow: the ranking at the next usual one that is not.
+    # If the budget is too narrow for the data, the ranking at the next usual one that is not.
     wider: "Ranking | None" = None
-    # Whether no budget was asked for.
-    is_opening: bool = False
+    # Whether the budget was chosen for the board, because the user gave none.
+    has_own_budget: bool = False
 
     @property
     def secret(self) -> str | None:
-        """The one that it is for, if the board has others too."""
-        return None if self.secrets == self.board.goals.secrets else self.secrets[0]
+        """The one secret that is judged, if the board has others too."""
+        return None if self.secrets == self.board.targets.secrets else self.secrets[0]
 
     @property
     def conditions(self) -> str:
-        """Its budget, in words that can follow "within"."""
-        alone = f", for {self.secret} alone" * bool(self.secret)
-        return budget_in_words(self.budget, self.board.by_ceiling) + alone
+        """Its budget and secret, in words that can follow "within"."""
+        budget = budget_in_words(self.budget, self.board.by_ceiling)
+        return f"{budget}, for {self.secret} alone" if self.secret else budget
 
     @property
     def deciding_budget(self) -> float | None:
-        """The one that chose its settings, which may be wider than was asked for."""
+        """The budget that chose its settings, which may be wider than was asked for."""
         shown = self.wider or self
         return None if shown.obstacle else shown.budget
 
@@ -72,13 +86,18 @@ class Ranking:
         return [name for name in self.board.first.leakage if name not in self.secrets]
 
     @property
-    def contenders(self) -> list[Place]:
-        """Within the budget, and useful. They have ranks, unless the board has one defense."""
-        return [place for place in self.places if place.within and place.point.is_useful]
+    def contenders(self) -> list[Standing]:
+        """Those that qualify and are useful. They have ranks, unless the board has one defense."""
+        return [each for each in self.standings if each.qualifies and each.point.is_useful]
 
     @property
-    def winners(self) -> list[Place]:
-        return [place for place in self.places if place.rank and place.rank.number == 1]
+    def winners(self) -> list[Standing]:
+        return [each for each in self.standings if each.rank and each.rank.number == 1]
+
+    @property
+    def confirmed_winners(self) -> list[Standing]:
+        """The winners that are within the budget on test rows too, and are not in doubt."""
+        return [e for e in self.winners if not e.over_on_test and not doubt(e.point.records)]
 
 
 def percent(share: float) -> str:
@@ -86,49 +105,89 @@ def percent(share: float) -> str:
 
 
 def budget_in_words(budget: float, by_ceiling: bool) -> str:
-    return f"a {'proved ' * by_ceiling}leak budget of {percent(budget)}"
+    kind = "proved leak budget" if by_ceiling else "leak budget"
+    return f"a {kind} of {percent(budget)}"
 
 
-def ranks(count: int, sign: Callable[[int, int], int]) -> list[Rank]:
-    """Of entries in order, the best first. `sign` says whether one is clearly above another."""
+def rank(board: Board, budget: float | None = None, secret: str | None = None) -> Ranking:
+    """Ranks a board. The default budget is the narrowest usual one with a contender, or 10%."""
+    if budget is not None:
+        return _rank(board, budget, (secret,) if secret else board.targets.secrets)
+    usual = (rank(board, each, secret) for each in USUAL_BUDGETS)
+    narrowest = next((each for each in usual if each.contenders), None)
+    return replace(narrowest or rank(board, DEFAULT_BUDGET, secret), has_own_budget=True)
+
+
+@lru_cache(maxsize=64)
+def _rank(board: Board, budget: float, secrets: tuple[str, ...]) -> Ranking:
+    obstacle = _obstacle(board, budget, secrets)
+    if obstacle:
+        for usual in USUAL_BUDGETS:
+            if usual > budget and not _obstacle(board, usual, secrets):
+                wider = _rank(board, usual, secrets)
+                unranked = [Standing(each.point, False) for each in wider.standings]
+                return Ranking(board, budget, secrets, unranked, obstacle, wider)
+
+    def bounds(point: Point) -> tuple[float, float]:
+        return point.leak_bound(secrets), point.validation_bound(secrets)
+
+    standings = []
+    for points in board.curves.values():
+        allowed = [] if obstacle else [e for e in points if e.leak_bound(secrets) <= budget]
+        if allowed:
+            best = max(allowed, key=lambda point: point.validation_kept)
+            is_over = best.worst_test_leak(secrets) > budget
+            standings.append(Standing(best, True, over_on_test=is_over))
+        else:
+            standings.append(Standing(min(points, key=bounds), False))
+
+    def order(standing: Standing) -> tuple[bool, bool, tuple[float, ...]]:
+        point = standing.point
+        score = (-point.kept.value,) if standing.qualifies and point.kept else bounds(point)
+        return not point.is_useful, not standing.qualifies, score
+
+    standings.sort(key=order)
+    # A board with one defense has no winner.
+    if len(standings) > 1:
+        kept = [
+            e.point.kept for e in standings if e.qualifies and e.point.is_useful and e.point.kept
+        ]
+        for index, own in enumerate(_ranks(len(kept), lambda a, b: kept[a].minus(kept[b]).sign)):
+            standings[index] = replace(standings[index], rank=own)
+    return Ranking(board, budget, secrets, standings, obstacle)
+
+
+def _ranks(count: int, sign: Callable[[int, int], int]) -> list[Rank]:
+    """Ranks entries that are sorted with the best first.
+
+    `sign(a, b)` is 1 if entry `a` is clearly above entry `b`, -1 if clearly below, and else 0.
+    """
     signs = [[0] * count for _ in range(count)]
     for first in range(count):
         for second in range(first + 1, count):
             signs[first][second] = sign(first, second)
             signs[second][first] = -signs[first][second]
-    numbers, start = [], 0
-    for at, own in enumerate(signs):
-        # It joins the tie before it unless it clearly differs from one of them.
-        start = at if any(own[start:at]) else start
-        numbers.append(start + 1)
+    numbers, tie_start = [], 0
+    for index, own in enumerate(signs):
+        # An entry joins the tie before it, unless it clearly differs from one of its members.
+        if any(own[tie_start:index]):
+            tie_start = index
+        numbers.append(tie_start + 1)
     return [
         Rank(number, numbers.count(number) > 1, 1 + own.count(-1), count - own.count(1))
         for number, own in zip(numbers, signs, strict=True)
     ]
 
 
-@lru_cache(maxsize=64)
-def smallest_budget(board: Board, secrets: tuple[str, ...]) -> float:
-    """A release with no leak at all could not qualify for less than the narrowest interval.
-
-    Below the floor, though, even a wide interval can fit within a budget.
-    """
-    least = max(board.least_margins[name] for name in secrets)
-    for point in board.points:
-        bound = max(0, point.leak_bound(secrets), *(point.leaks[name].high for name in secrets))
-        least = bound if bound < least and point.is_useful else least
-    return math.ceil(100 * least - 1e-9) / 100
-
-
-def lacking(board: Board) -> str | None:
-    """Why no budget would rank it."""
+def why_unrankable(board: Board) -> str | None:
+    """Returns the reason why no budget would rank a board, if there is one."""
     if board.first.protocol == "paper":
         return "Nothing is ranked: the papers' protocol understates leaks."
     if not board.curves:
         return "There is no defense to rank yet, only the baselines."
-    if not board.goals.secrets:
+    if not board.targets.secrets:
         return "Nothing is ranked: even undefended, no leak is clear beyond the task's label."
-    if not board.goals.tasks:
+    if not board.targets.tasks:
         return "Nothing is ranked: no task is predicted clearly even from the undefended data."
     if board.by_ceiling and not any(point.ceilings for point in board.points):
         return "Nothing is ranked: no record has a ceiling. Try channel or fare, which earn one."
@@ -136,90 +195,156 @@ def lacking(board: Board) -> str | None:
 
 
 def _obstacle(board: Board, budget: float, secrets: tuple[str, ...]) -> str | None:
-    if reason := lacking(board):
+    """Returns the reason why a board cannot be ranked at this budget, if there is one."""
+    if reason := why_unrankable(board):
         return reason
-    if not board.by_ceiling and budget < (least := smallest_budget(board, secrets)):
-        faintest = max(secrets, key=board.least_margins.__getitem__)
-        smallest = f"the smallest that can be ranked is {percent(least)}"
-        about = f" on {faintest}" * (len(board.goals.secrets) > 1)
-        return (
-            f"There is too little data{about} to rank at a budget of {percent(budget)}; "
-            f"{smallest if least <= 1 else 'no budget can be ranked'}."
-        )
-    return None
-
-
-def rank(board: Board, budget: float | None = None, secret: str | None = None) -> Ranking:
-    """With no budget, at the narrowest usual one that has a winner, or else at 10%."""
-    if budget is None:
-        usual = (rank(board, each, secret) for each in USUAL_BUDGETS)
-        found = next((each for each in usual if each.contenders), None)
-        return replace(found or rank(board, BUDGET, secret), is_opening=True)
-    return _rank(board, budget, (secret,) if secret else board.goals.secrets)
+    if board.by_ceiling:
+        return None
+    smallest = _smallest_budget(board, secrets)
+    if budget >= smallest:
+        return None
+    data = "data"
+    if len(board.targets.secrets) > 1:
+        data += f" on {max(secrets, key=lambda name: board.min_margins[name])}"
+    remedy = "no budget can be ranked"
+    if smallest <= 1:
+        remedy = f"the smallest that can be ranked is {percent(smallest)}"
+    return f"There is too little {data} to rank at a budget of {percent(budget)}; {remedy}."
 
 
 @lru_cache(maxsize=64)
-def _rank(board: Board, budget: float, secrets: tuple[str, ...]) -> Ranking:
-    obstacle, places = _obstacle(board, budget, secrets), []
-    for usual in (each for each in USUAL_BUDGETS if obstacle and each > budget):
-        if not _obstacle(board, usual, secrets):
-            wider = _rank(board, usual, secrets)
-            unranked = [Place(place.point, False) for place in wider.places]
-            return Ranking(board, budget, secrets, unranked, obstacle, wider)
+def _smallest_budget(board: Board, secrets: tuple[str, ...]) -> float:
+    """Returns the smallest budget that the intervals allow, rounded up to a whole percent.
 
-    def bounds(point: Point) -> tuple[float, float]:
-        return point.leak_bound(secrets), point.attack_bound(secrets)
+    A release with no leak at all could not qualify for less than the narrowest interval. A useful
+    setting that lies below the floor can, so its bound counts if it is smaller.
+    """
+    smallest = max(board.min_margins[name] for name in secrets)
+    for point in board.points:
+        bound = max(0, point.leak_bound(secrets), *(point.leaks[name].high for name in secrets))
+        if bound < smallest and point.is_useful:
+            smallest = bound
+    return math.ceil(100 * smallest - 1e-9) / 100
 
-    for points in board.curves.values():
-        if not obstacle and (allowed := [p for p in points if p.leak_bound(secrets) <= budget]):
-            best = max(allowed, key=lambda point: point.validation_kept)
-            places.append(Place(best, True, flagged=best.worst_on_test(secrets) > budget))
-        else:
-            places.append(Place(min(points, key=bounds), False))
 
-    def order(place: Place) -> tuple[bool, bool, tuple[float, ...]]:
-        point = place.point
-        by = (-point.kept.value,) if place.within and point.kept else bounds(point)
-        return not point.is_useful, not place.within, by
-
-    places.sort(key=order)
-    kept = [e.point.kept for e in places if e.within and e.point.is_useful and e.point.kept]
-    # A field of one has no winner.
-    kept = kept if len(places) > 1 else []
-    for at, own in enumerate(ranks(len(kept), lambda a, b: kept[a].minus(kept[b]).sign)):
-        places[at] = replace(places[at], rank=own)
-    return Ranking(board, budget, secrets, places, obstacle)
+def by_secret(ranking: Ranking) -> list[Ranking]:
+    """Returns a ranking for each secret alone, if the ranking is for several."""
+    if len(ranking.secrets) < 2 or why_unrankable(ranking.board):
+        return []
+    budget = None if ranking.has_own_budget else ranking.budget
+    return [rank(ranking.board, budget, name) for name in ranking.secrets]
 
 
 def answer(ranking: Ranking) -> str:
-    about = f"For {ranking.secret} alone" if ranking.secret else f"On {ranking.board.title}"
-    opening = f"{about}, within {budget_in_words(ranking.budget, ranking.board.by_ceiling)},"
+    """Says which defense ranks first, or why none does."""
     if ranking.obstacle:
         return f"{ranking.obstacle} {answer(ranking.wider)}" if ranking.wider else ranking.obstacle
-    if not (first := ranking.winners or ranking.contenders):
-        if any(place.within for place in ranking.places):
+    subject = f"For {ranking.secret} alone" if ranking.secret else f"On {ranking.board.title}"
+    opening = f"{subject}, within {budget_in_words(ranking.budget, ranking.board.by_ceiling)},"
+    leaders = ranking.winners or ranking.contenders
+    if not leaders:
+        if any(each.qualifies for each in ranking.standings):
             return f"{opening} no setting that qualifies keeps any clear utility."
         return f"{opening} no defense has a setting that qualifies."
-    best = first[0].point
+    best = leaders[0].point
     kept = best.kept.value if best.kept else 0
-    text = f"{opening} {best.defense} keeps the most utility: {kept:.0%}"
-    if not ranking.winners:
-        text = f"{opening} {best.defense} is the only defense, so there is no winner. It keeps "
-        text += f"{kept:.0%} of the utility"
-    if len(first) > 1:
-        text += f", in a tie with {', '.join(place.point.defense for place in first[1:])}"
-    if flagged := [place.point.defense for place in first if place.flagged]:
-        whose = "its leak" if len(first) == 1 else f"the leak of {', '.join(flagged)}"
+    if ranking.winners:
+        text = f"{opening} {best.defense} keeps the most utility: {kept:.0%}"
+    else:
+        text = (
+            f"{opening} {best.defense} is the only defense, so there is no winner. It keeps "
+            f"{kept:.0%} of the utility"
+        )
+    if len(leaders) > 1:
+        text += f", in a tie with {', '.join(each.point.defense for each in leaders[1:])}"
+    if over := [each.point.defense for each in leaders if each.over_on_test]:
+        whose = "its leak" if len(leaders) == 1 else f"the leak of {', '.join(over)}"
         text += f"; but on the test rows {whose} is over the budget"
-    if reason := doubt(record for place in first for record in place.point.records):
+    if reason := doubt(record for each in leaders for record in each.point.records):
         text += f"; but {reason}"
     return f"{text}."
 
 
-def by_secret(ranking: Ranking) -> list[Ranking]:
-    """Each secret on its own, where the ranking is for several."""
-    several = ranking.secrets if len(ranking.secrets) > 1 and not lacking(ranking.board) else ()
-    return [
-        rank(ranking.board, None if ranking.is_opening else ranking.budget, name)
-        for name in several
-    ]
+@dataclass(frozen=True)
+class Area:
+    """The area under a defense's trade-off curve: its utility kept, averaged over all budgets."""
+
+    # The area as measured, and then on each resampling of the rows.
+    values: Floats
+
+    @property
+    def span(self) -> Span:
+        value, low, high = _span_of(self.values)
+        return Span(value, max(low, 0), min(high, 1))
+
+    def minus(self, other: "Area") -> Span:
+        return _span_of(self.values - other.values)
+
+
+def _span_of(values: Floats) -> Span:
+    """Centres the interval on the measured value, because clipping skews the resampled ones."""
+    value, errors = float(values[0]), values[1:] - values[0]
+    half_width = NORMAL_REACH * math.sqrt(errors @ errors / len(errors))
+    return Span(value, value - half_width, value + half_width)
+
+
+@lru_cache(maxsize=256)
+def areas(board: Board, secrets: tuple[str, ...]) -> dict[str, Area]:
+    """Returns the area of each defense on test rows."""
+    if why_unrankable(board):
+        return {}
+    frontiers = {name: _frontier(points, secrets) for name, points in board.curves.items()}
+    points = [point for frontier in frontiers.values() for point in frontier]
+    shares = []
+    for point in points:
+        assert point.kept is not None
+        shares += [point.kept, *(point.leaks[name] for name in secrets)]
+    rng = stream("areas", board.title, board.first.dataset.sha256)
+    values = np.column_stack([[each.value for each in shares], resampled(shares, rng, AREA_DRAWS)])
+    values = values.reshape(len(points), 1 + len(secrets), -1)
+    own_adversaries = np.array([[point.own_adversary_leak(secrets)] for point in points])
+    kept, leaks = values[:, 0], np.maximum(values[:, 1:].max(axis=1), own_adversaries)
+    if board.by_ceiling:
+        leaks[:] = [[point.ceiling(secrets)] for point in points]
+    found, start = {}, 0
+    for name, frontier in frontiers.items():
+        own = slice(start, start + len(frontier))
+        found[name] = Area(_area_under_steps(leaks[own], kept[own]))
+        start = own.stop
+    return found
+
+
+def _frontier(points: Sequence[Point], secrets: Sequence[str]) -> list[Point]:
+    """Returns the settings that keep more than every less leaky one, on validation rows."""
+
+    def leak(point: Point) -> float:
+        if point.by_ceiling:
+            return point.ceiling(secrets)
+        return max(point.validation_leaks[name].value for name in secrets)
+
+    frontier: list[Point] = []
+    for point in sorted(points, key=lambda each: (leak(each), -each.validation_kept)):
+        if not frontier or point.validation_kept > frontier[-1].validation_kept:
+            frontier.append(point)
+    return frontier
+
+
+def _area_under_steps(leaks: Floats, kept: Floats) -> Floats:
+    """Returns the area for each draw. Both arrays are settings × draws.
+
+    Each setting counts from its own leak up to the smallest leak of any later setting.
+    """
+    starts = np.vstack([leaks.clip(0, 1), np.ones(leaks.shape[1])])
+    edges = np.minimum.accumulate(starts[::-1])[::-1]
+    return np.asarray(np.sum(kept.clip(0, 1) * np.diff(edges, axis=0), axis=0))
+
+
+@lru_cache(maxsize=256)
+def area_ranks(board: Board, secrets: tuple[str, ...]) -> dict[str, Rank]:
+    """Ranks the defenses by area, the largest first. A board with one defense has no ranks."""
+    found = areas(board, secrets)
+    if len(found) < 2:
+        return {}
+    names = sorted(found, key=lambda name: -found[name].values[0])
+    ranks = _ranks(len(names), lambda a, b: found[names[a]].minus(found[names[b]]).sign)
+    return dict(zip(names, ranks, strict=True))

@@ -33,6 +33,8 @@ def form_problems(record: Record) -> Iterator[str]:
         yield from _score_problems(name, leak, {"chance", "undefended", "label_only"})
         if missing := leak.undefended.by_model.keys() - leak.by_attack.keys():
             yield f"{name} was not attacked by {', '.join(sorted(missing))}."
+        if leak.own_adversary is not None and leak.own_adversary_estimate is None:
+            yield f"{name} lacks the interval of the defense's own adversary."
         if record.defense.made_outside and leak.ceiling is not None:
             yield f"{name} has a ceiling, which vectors that were made outside cannot have."
 

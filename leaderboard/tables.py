@@ -1,19 +1,19 @@
-"""A ranking as the cells that every format shows."""
+"""Lays out the ranking of one board as a table of text, which every format then prints."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
+from veilbench.core.record import Estimate, Leakage, Measured
 from veilbench.core.shares import Share, Span
 from veilbench.core.warnings import WarningKind
 from veilbench.report.terminal import metric_name
 
-from .areas import areas
 from .boards import Board
 from .points import Point
-from .ranking import Ranking, answer, by_secret, percent
+from .published import command_of
+from .ranking import Ranking, Standing, answer, areas, by_secret, percent
 
 BASELINES = {
     "undefended": "undefended",
@@ -22,15 +22,11 @@ BASELINES = {
     "context": "context only",
     "chance": "chance",
 }
-FIRST_HEADERS = ("Rank", "Defense", "Utility kept", "Leak share", "Setting", "Area")
-JUDGED_BY = ("Validation bound", "Strongest attacker")
-# The board's own columns and notes show these.
-SAID_ELSEWHERE = (WarningKind.NO_UTILITY, WarningKind.NOTHING_TO_DEFEND)
-OVER_BUDGET = "no setting within the budget"
-BY_VALIDATION = "its leak's upper bound on validation rows: the validation bound"
-TIES = "= marks a tie: the difference may be zero. In brackets are the ranks that it may have."
-AREA = "Area is the utility that a defense keeps, averaged over all budgets from 0% to 100%."
-CEILINGS = (
+# The board's own columns and notes already show what these warnings say.
+WARNINGS_SHOWN_ELSEWHERE = (WarningKind.NO_UTILITY, WarningKind.NOTHING_TO_DEFEND)
+TIES_NOTE = "= marks a tie: the difference may be zero. In brackets are the ranks that it may have."
+AREA_NOTE = "Area is the utility that a defense keeps, averaged over all budgets from 0% to 100%."
+CEILINGS_NOTE = (
     "A ceiling is what no attacker can exceed on one unseen row, and says nothing of pooled rows. "
     "This board's are raised a little, so that all hold together with 95% confidence. As a "
     "share, each is set against the scores at 0% and 100%, which are only measured."
@@ -39,150 +35,201 @@ CEILINGS = (
 
 @dataclass(frozen=True)
 class TextTable:
+    """A table whose cells are ready to print."""
+
     title: str
+    # The sentences between the title and the table.
     lead: str
     headers: list[str]
     rows: list[list[str]]
     baselines: list[list[str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # The commands that repeat each row.
     commands: list[str] = field(default_factory=list)
+    # The scores that another column already gives as a share. A narrow terminal drops them.
     repeated_columns: list[int] = field(default_factory=list)
     name_column: int = 1
-    # Those before it are the ranking, and the rest are the scores behind it.
+    # The columns before this one are the ranking, and the rest are the scores behind it.
     first_detail: int = 0
 
 
-def pool_of(board: Board, name: str) -> int:
-    """The most rows that every record pooled."""
-    return min(max(record.leakage[name].pooled, default=1) for record, _ in board.records)
+def pool_size(board: Board, secret: str) -> int:
+    """Returns the most rows of one person that every record of a board has pooled."""
+    return min(max(record.leakage[secret].pooled, default=1) for record, _ in board.records)
 
 
-def with_reach(span: Span | Share | None) -> str:
-    if span is None:
+def format_share(share: Span | Share | None) -> str:
+    """Formats a share with its interval, as in "97% (80 to 120)"."""
+    if share is None:
         return ""
-    value, low, high = (round(100 * end) for end in (span.value, span.low, span.high))
+    value, low, high = (round(100 * end) for end in (share.value, share.low, share.high))
     return f"{value}% ({low} to {high})"
 
 
-def bound(share: float) -> str:
-    """Rounded up, so that one over a budget never looks to be within it."""
+def format_bound(share: float) -> str:
+    """Formats an upper bound. It is rounded up, so that one over a budget never looks within it."""
     return "unbounded" if math.isinf(share) else f"{math.ceil(100 * share - 1e-9)}%"
 
 
 def board_table(ranking: Ranking) -> TextTable:
     board, first = ranking.board, ranking.board.first
     scores = first.utility | first.leakage
-    pools = {name: size for name in first.leakage if (size := pool_of(board, name)) > 1}
-    apart = board.goals.secrets if len(board.goals.secrets) > 1 and ranking.places else ()
-    under = areas(board, ranking.secrets)
-    has_ceilings = board.by_ceiling or any(place.point.ceilings for place in ranking.places)
-    headers = [*FIRST_HEADERS, *["Attack to ceiling"] * has_ceilings, *JUDGED_BY]
+    pools = {name: pool_size(board, name) for name in first.leakage}
+    pools = {name: size for name, size in pools.items() if size > 1}
+    has_ceilings = board.by_ceiling or any(each.point.ceilings for each in ranking.standings)
+    # With several secrets, each also gets a column for its own leak share.
+    has_several = len(board.targets.secrets) > 1 and ranking.standings
+    single_secrets = board.targets.secrets if has_several else ()
+
+    headers = ["Rank", "Defense", "Utility kept", "Leak share", "Setting", "Area"]
+    if has_ceilings:
+        headers.append("Attack to ceiling")
+    headers += ["Validation bound", "Strongest attacker"]
     first_detail = len(headers)
-    headers += [f"{name} leak share" for name in apart]
-    start = len(headers)
-    headers += [f"{'Unseen ' * s.unseen}{n} {metric_name(s.metric)}" for n, s in scores.items()]
-    headers += [f"{name}, {rows} rows pooled" for name, rows in pools.items()]
+    headers += [f"{name} leak share" for name in single_secrets]
+    first_score = len(headers)
+    for name, score in scores.items():
+        header = f"{name} {metric_name(score.metric)}"
+        headers.append(f"Unseen {header}" if score.unseen else header)
+    headers += [f"{name}, {size} rows pooled" for name, size in pools.items()]
+
     rows = []
-    for place in ranking.places:
-        point = place.point
-        each = [record.utility | record.leakage for record in point.records]
-        cells = [_score(point, name, fmean(own[name].value for own in each)) for name in scores]
-        pooled = [_pooled_score([own[n] for own in each], size) for n, size in pools.items()]
-        leak = with_reach(point.leak(ranking.secrets)) + " !" * place.flagged
-        row = [str(place.rank or "–"), point.defense, with_reach(point.kept), leak]
-        row += [board.setting(point), with_reach(under[point.defense].span) if under else ""]
-        row += [_attack_to_ceiling(point, ranking.secrets)] * has_ceilings
-        row += [bound(point.attack_bound(ranking.secrets)) if ranking.secrets else ""]
-        row += [point.strongest(point.worst_secret(ranking.secrets))]
-        row += [with_reach(point.leaks[name]) for name in apart]
-        rows.append([*row, *cells, *pooled])
+    for standing in ranking.standings:
+        point = standing.point
+        row = _ranking_cells(ranking, standing, has_ceilings)
+        row += [format_share(point.leaks[name]) for name in single_secrets]
+        row += [_score_cell(point, name) for name in scores]
+        for name, size in pools.items():
+            row.append(_pooled_cell([record.leakage[name] for record in point.records], size))
+        rows.append(row)
+
     baselines = []
     for key, title in BASELINES.items():
-        found = [board.baseline(name, key) for name in scores]
-        cells = ["" if value is None else f"{value:.3f}" for value in found]
-        for name, size in pools.items():
-            own = first.leakage[name].baselines.get(key)
-            cells.append(_pooled_score([own], size) if own else "")
+        cells = _baseline_cells(board, key, pools)
         if any(cells):
-            whole = "100%" * (key == "undefended")
-            named = ["", f"({title})", whole, whole, "baseline"]
-            gap = [""] * (first_detail - len(named))
-            baselines.append([*named, *gap, *[whole] * len(apart), *cells])
-    commands = ["\n".join(each.command for each in p.point.records) for p in ranking.places]
-    title = f"{board.title}: {board.method}"
-    in_shares = (*board.goals.tasks, *board.goals.secrets) if rows else ()
-    repeated = [at for at, name in enumerate(scores, start) if name in in_shares]
-    notes = _notes(ranking) + [CEILINGS] * has_ceilings + _pooling_notes(board, pools)
-    parts = title, answer(ranking), headers, rows, baselines, notes, commands, repeated
-    return TextTable(*parts, first_detail=first_detail)
+            share = "100%" if key == "undefended" else ""
+            row = ["", f"({title})", share, share, "baseline"]
+            row += [""] * (first_detail - len(row))
+            baselines.append([*row, *[share] * len(single_secrets), *cells])
+
+    notes = _ranking_notes(ranking)
+    if has_ceilings:
+        notes.append(CEILINGS_NOTE)
+    in_shares = (*board.targets.tasks, *board.targets.secrets) if rows else ()
+    return TextTable(
+        title=f"{board.title}: {board.method}",
+        lead=answer(ranking),
+        headers=headers,
+        rows=rows,
+        baselines=baselines,
+        notes=notes + _pooling_notes(board, pools),
+        commands=["\n".join(map(command_of, each.point.records)) for each in ranking.standings],
+        repeated_columns=[i for i, name in enumerate(scores, first_score) if name in in_shares],
+        first_detail=first_detail,
+    )
 
 
-def _score(point: Point, name: str, value: float) -> str:
-    """An attack on few rows can score above the ceiling by luck."""
-    if (ceiling := point.ceilings.get(name)) is None:
+def _ranking_cells(ranking: Ranking, standing: Standing, has_ceilings: bool) -> list[str]:
+    point, secrets = standing.point, ranking.secrets
+    leak = format_share(point.leak(secrets))
+    area = areas(ranking.board, secrets).get(point.defense)
+    cells = [
+        str(standing.rank or "–"),
+        point.defense,
+        format_share(point.kept),
+        f"{leak} !" if standing.over_on_test else leak,
+        ranking.board.setting(point),
+        format_share(area.span) if area else "",
+    ]
+    if has_ceilings:
+        cells.append(_attack_to_ceiling_cell(point, secrets))
+    cells.append(format_bound(point.validation_bound(secrets)) if secrets else "")
+    cells.append(point.strongest_attacker(point.worst_secret(secrets)))
+    return cells
+
+
+def _score_cell(point: Point, target: str) -> str:
+    value = fmean((record.utility | record.leakage)[target].value for record in point.records)
+    ceiling = point.ceilings.get(target)
+    if ceiling is None:
         return f"{value:.3f}"
+    # An attack on few rows can score above the ceiling by chance.
     return f"{min(value, ceiling):.3f} to {ceiling:.3f}"
 
 
-def _attack_to_ceiling(point: Point, secrets: Sequence[str]) -> str:
-    if (leak := point.leak(secrets)) is None or math.isinf(ceiling := point.ceiling(secrets)):
+def _attack_to_ceiling_cell(point: Point, secrets: Sequence[str]) -> str:
+    leak, ceiling = point.leak(secrets), point.ceiling(secrets)
+    if leak is None or math.isinf(ceiling):
         return "no ceiling"
-    return f"{round(100 * min(leak.value, ceiling))}% to {bound(ceiling)}"
+    return f"{round(100 * min(leak.value, ceiling))}% to {format_bound(ceiling)}"
 
 
-def _pooled(measured: Any, rows: int) -> Any:
-    return measured.pooled.get(rows, measured)
+def _baseline_cells(board: Board, key: str, pools: dict[str, int]) -> list[str]:
+    values = [board.baseline(name, key) for name in board.first.utility | board.first.leakage]
+    cells = ["" if value is None else f"{value:.3f}" for value in values]
+    for name, size in pools.items():
+        baseline = board.first.leakage[name].baselines.get(key)
+        cells.append(_pooled_cell([baseline], size) if baseline else "")
+    return cells
 
 
-def _pooled_score(seeds: Sequence[Any], rows: int) -> str:
-    """With its interval: few people may have so many rows, and a low score is then luck."""
-    value, low, high = Span.mean(_pooled(each, rows) for each in seeds)
+def _pooled(score: Leakage | Measured, size: int) -> Estimate:
+    return score.pooled.get(size, score)
+
+
+def _pooled_cell(seeds: Sequence[Leakage | Measured], size: int) -> str:
+    """Formats a pooled score with its interval, which is wide if few people have so many rows."""
+    value, low, high = Span.mean(_pooled(each, size) for each in seeds)
     return f"{value:.3f} ({low:.2f} to {high:.2f})"
 
 
 def _pooling_notes(board: Board, pools: dict[str, int]) -> list[str]:
-    undefended = {name: board.first.leakage[name].undefended for name in pools}
-    lower = [n for n, own in undefended.items() if _pooled(own, pools[n]).value < own.value]
+    lower = []
+    for name, size in pools.items():
+        undefended = board.first.leakage[name].undefended
+        if _pooled(undefended, size).value < undefended.value:
+            lower.append(name)
     if not lower:
         return []
     return [
-        f"Pooling covers only the people with that many rows. Even undefended, it scores below "
+        "Pooling covers only the people with that many rows. Even undefended, it scores below "
         f"one row for {', '.join(lower)}, so a low pooled score says little there."
     ]
 
 
-def _notes(ranking: Ranking) -> list[str]:
-    places, notes = ranking.places, []
-    if any(place.rank and place.rank.low < place.rank.high for place in places):
-        notes.append(TIES)
-    if any(place.flagged for place in places):
+def _ranking_notes(ranking: Ranking) -> list[str]:
+    standings, notes = ranking.standings, []
+    if any(each.rank and each.rank.low < each.rank.high for each in standings):
+        notes.append(TIES_NOTE)
+    if any(each.over_on_test for each in standings):
         notes.append("! marks a setting that qualified on validation rows, but not on test rows.")
+    over_budget = ", ".join(each.point.defense for each in standings if not each.qualifies)
     if ranking.wider:
         wider = percent(ranking.wider.budget)
         notes.append(f"Not ranked. The settings and their order are those of a budget of {wider}.")
-    elif beyond := [place.point.defense for place in places if not place.within]:
-        reason = "Not ranked" if ranking.obstacle else OVER_BUDGET.capitalize()
-        notes.append(f"{reason}: {', '.join(beyond)}. Each shows its least leaky setting.")
+    elif over_budget:
+        reason = "Not ranked" if ranking.obstacle else "No setting within the budget"
+        notes.append(f"{reason}: {over_budget}. Each shows its least leaky setting.")
         if not ranking.obstacle:
-            judge = "its ceiling" if ranking.board.by_ceiling else BY_VALIDATION
-            notes.append(f"A setting qualifies by {judge}.")
-    if useless := [
-        each.point.defense for each in places if each.within and not each.point.is_useful
-    ]:
+            bound = "its leak's upper bound on validation rows: the validation bound"
+            criterion = "its ceiling" if ranking.board.by_ceiling else bound
+            notes.append(f"A setting qualifies by {criterion}.")
+    if useless := [e.point.defense for e in standings if e.qualifies and not e.point.is_useful]:
         notes.append(f"Within the budget, but with no clear utility: {', '.join(useless)}.")
     if areas(ranking.board, ranking.secrets):
-        notes.append(AREA)
+        notes.append(AREA_NOTE)
     notes += [answer(each) for each in by_secret(ranking)]
-    for place in places:
-        notes += [f"{place.point.defense}: {doubt}" for doubt in _doubts(place.point)]
+    for standing in standings:
+        notes += [f"{standing.point.defense}: {text}" for text in _warnings(standing.point)]
     return notes + ranking.board.notes
 
 
-def _doubts(point: Point) -> list[str]:
-    said = (*SAID_ELSEWHERE, *[WarningKind.WEAK_PROTOCOL] * (point.first.protocol == "paper"))
-    # Each seed of an outside method is another set of files.
+def _warnings(point: Point) -> list[str]:
+    """Returns the warnings of a setting's records that the table does not show otherwise."""
+    hidden = set(WARNINGS_SHOWN_ELSEWHERE)
+    if point.first.protocol == "paper":
+        hidden.add(WarningKind.WEAK_PROTOCOL)
+    # Each seed of an external method is another set of files, with warnings of its own.
     records = point.records if point.first.defense.made_outside else [point.first]
-    found = (
-        each.text for record in records for each in record.coded_warnings if each.kind not in said
-    )
-    return list(dict.fromkeys(found))
+    warnings = (each for record in records for each in record.coded_warnings)
+    return list(dict.fromkeys(each.text for each in warnings if each.kind not in hidden))

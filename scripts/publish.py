@@ -18,7 +18,7 @@ from renew_docs import renew
 from veilbench.core.record import SCORING, Record
 from veilbench.core.spec import RunSpec, ScoreSpec, Spec
 from veilbench.io import store
-from veilbench.leaderboard.credits import credits_of
+from veilbench.leaderboard.boards import credits_of
 from veilbench.leaderboard.papers.experiments import RecordIndex
 from veilbench.leaderboard.papers.report import PAPERS
 from veilbench.leaderboard.published import (

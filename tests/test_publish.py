@@ -1,34 +1,42 @@
 """scripts/publish.py, on a copy of some published records."""
 
 import sys
+from functools import cache
 
 import pytest
 from made_boards import publishing_script
+from made_records import changed, with_spec
 
 from veilbench.core.record import SCORING, DefenseInfo
+from veilbench.core.spec import RunSpec, ScoreSpec
 from veilbench.io import store
-from veilbench.leaderboard.papers.coavoux import plan
-from veilbench.leaderboard.papers.experiments import UNDEFENDED, Evidence
-from veilbench.leaderboard.published import BOARDS, REPRODUCTION, published_records
+from veilbench.leaderboard.papers import coavoux
+from veilbench.leaderboard.papers.experiments import UNDEFENDED, RecordIndex
+from veilbench.leaderboard.published import BOARDS, REPRODUCTION
 from veilbench.runner.catalog import defenses
 from veilbench.runner.grids import read_grids, specs_of
 
 NONE_ON_MOOC = "bench run --dataset mooc --defense none "
-(PAPERS_BLOG,) = (each for each in plan.experiments("blog".__eq__) if each.dataset == "blog")
+(PAPERS_BLOG,) = (
+    each for each in coavoux.experiments(lambda name: name == "blog") if each.dataset == "blog"
+)
 
 
-def as_of_today(*folders):
-    """The published records, as if today's code had made them."""
-    records = [record for folder in folders for record in store.load_all(folder)[0]]
-    for record in records:
-        record.scoring, record.defense.version = SCORING, defenses()[record.defense.name].version
-    return records
+@cache
+def as_of_today(folder):
+    """Returns published records as if today's code had made them."""
+    return [
+        changed(
+            each, {"scoring": SCORING, "defense.version": defenses()[each.defense.name].version}
+        )
+        for each in store.load_all(folder)[0]
+    ]
 
 
 def test_the_reproduction_of_blog_finds_its_records_and_asks_for_the_papers_filter():
-    evidence, wanted = Evidence(published_records()), PAPERS_BLOG.requests()
-    assert {evidence.find(each).dataset.rows for each in wanted} == {5216}
-    assert all("--set topic_share=0.8" in each.cell().command for each in wanted)
+    index, wanted = RecordIndex(as_of_today(REPRODUCTION)), PAPERS_BLOG.specs()
+    assert {index.find(each).dataset.rows for each in wanted} == {5216}
+    assert all(each.settings["topic_share"] == 0.8 for each in wanted)
 
 
 @pytest.fixture
@@ -40,36 +48,34 @@ def publish(home, monkeypatch):
 
 
 def test_a_changed_default_loses_no_record(publish, home):
-    real = as_of_today(BOARDS, REPRODUCTION)
-    old = Evidence(real).find(PAPERS_BLOG.request(UNDEFENDED, "strict"))
-    old.command = "bench run --dataset blog --defense none --attack all"
+    old = RecordIndex(as_of_today(REPRODUCTION)).find(PAPERS_BLOG.spec(UNDEFENDED, "strict"))
+    old = with_spec(old, RunSpec("none", dataset="blog"))
     store.save(old, publish.BOARDS)
     (publish.BOARDS / "blog.toml").write_text('dataset = "blog"\ndefense = "none"')
 
     def keys_after_publishing():
-        with pytest.raises(SystemExit, match="still lack a record"):
+        with pytest.raises(SystemExit, match="bench run --dataset"):
             publish.main()
         folders = publish.BOARDS, publish.REPRODUCTION
         return [[each.key for each in store.load_all(folder)[0]] for folder in folders]
 
     assert keys_after_publishing() == [[old.key], []]
-    facts = old.dataset.model_copy(update={"settings": {"topic_share": 0.0}})
-    new = old.model_copy(update={"dataset": facts, "key": "0" * 16, "scoring": SCORING})
+    new = changed(old, {"dataset.settings": {"topic_share": 0.0}, "key": "0" * 16})
     store.save(new, home / "new")
     assert keys_after_publishing() == [[new.key], [old.key]]
 
 
 @pytest.fixture
 def theirs(publish, monkeypatch):
-    """A record from outside, for a board that has only `none`."""
+    """Returns a record of external vectors, for a board that has only `none`."""
     (none,) = (each for each in as_of_today(BOARDS) if each.command.startswith(NONE_ON_MOOC))
     store.save(none, publish.BOARDS)
     (publish.BOARDS / "mooc.toml").write_text('dataset = "mooc"\ndefense = "none"')
     monkeypatch.setattr(publish, "PAPERS", {})
     about = {"description": "Does nothing.", "paper": "None yet", "vectors_sha256": "0" * 64}
     facts = DefenseInfo(name="theirs", made_outside=True, **about)
-    command = "bench score /home/me/out --name theirs --attack all"
-    return none.model_copy(update={"defense": facts, "key": "1" * 16, "command": command})
+    record = changed(none, defense=facts, key="1" * 16)
+    return with_spec(record, ScoreSpec("/home/me/out", "theirs", dataset="/home/me/rows.toml"))
 
 
 def test_a_submission_needs_no_grid_and_stays_until_a_later_run_replaces_it(publish, theirs, home):
@@ -80,6 +86,7 @@ def test_a_submission_needs_no_grid_and_stays_until_a_later_run_replaces_it(publ
             store.save(record, home / "new")
         publish.main()
         found = store.load_all(publish.BOARDS)[0]
+        assert not any("/home/me" in each.to_json() for each in found)
         return [(each.key, each.command) for each in found if each.defense.made_outside]
 
     command = "bench score mooc-export --name theirs --attack all"
@@ -87,23 +94,22 @@ def test_a_submission_needs_no_grid_and_stays_until_a_later_run_replaces_it(publ
     later = theirs.model_copy(update={"key": "2" * 16, "created": "9999"})
     (publish.BOARDS / "more.toml").write_text('dataset = "mooc"\ndefense = "gan"')
     assert after_publishing(later) == [(later.key, command)]
-    later.defense.paper = "Someone else's"
-    with pytest.raises(SystemExit, match="published with another paper"):
-        after_publishing(later)
+    with pytest.raises(SystemExit, match="name theirs is"):
+        after_publishing(changed(later, {"defense.paper": "Someone else's"}))
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda r: setattr(r.defense, "paper", ""), "It has no paper"),
-        (lambda r: setattr(r.encoder, "name", "other"), "cannot join the published board"),
-        (lambda r: setattr(r.leakage["student"], "ceiling", 0.5), "has a ceiling"),
-        (lambda r: setattr(r.leakage["student"], "value", 0.01), "outside its interval"),
+        ({"defense.paper": ""}, "--paper"),
+        ({"encoder.name": "other"}, "encoder other"),
+        ({"leakage.student.ceiling": 0.5}, "ceiling"),
+        ({"leakage.student.value": 0.01}, "student"),
+        ({"command": "touch file"}, "spec"),
     ],
 )
 def test_an_unfit_submission_changes_nothing(publish, theirs, home, change, cause):
-    change(theirs)
-    store.save(theirs, home / "new")
+    store.save(changed(theirs, change), home / "new")
     before = set(publish.BOARDS.iterdir())
     with pytest.raises(SystemExit, match=cause):
         publish.main()
@@ -117,8 +123,8 @@ def test_a_board_of_an_earlier_scoring_version_is_renewed_whole_or_not_at_all(
     (publish.BOARDS / "b.toml").write_text(
         'dataset = "mooc"\ndefense = "prediction"\nset.bins = [2, 4]'
     )
-    evidence = Evidence(as_of_today(BOARDS))
-    new = [evidence.find(each) for each in specs_of(read_grids(publish.BOARDS / "b.toml"))]
+    index = RecordIndex(as_of_today(BOARDS))
+    new = [index.find(each) for each in specs_of(read_grids(publish.BOARDS / "b.toml"))]
     for number, record in enumerate(new):
         old = {"scoring": 1, "key": str(number) * 16, "created": "2020"}
         store.save(record.model_copy(update=old), publish.BOARDS)
@@ -133,14 +139,14 @@ def test_a_defense_new_to_an_older_board_waits_for_the_rest_of_it(publish, home,
     grid = publish.BOARDS / "b.toml"
     grid.write_text('dataset = "mooc"\ndefense = "prediction"\nset.bins = [2, 4]')
     published = as_of_today(BOARDS)
-    new = [Evidence(published).find(each) for each in specs_of(read_grids(grid))]
+    new = [RecordIndex(published).find(each) for each in specs_of(read_grids(grid))]
     for number, record in enumerate(new):
         old = {"scoring": 1, "key": str(number) * 16, "created": "2020"}
         store.save(record.model_copy(update=old), publish.BOARDS)
     newcomer = next(e for e in published if (e.dataset.name, e.defense.name) == ("mooc", "hsic"))
     for record in (new[0], newcomer):
         store.save(record, home / "new")
-    with pytest.raises(SystemExit, match="where the board has scoring version 1"):
+    with pytest.raises(SystemExit, match="version 1"):
         publish.main()
     assert [each.scoring for each in store.load_all(publish.BOARDS)[0]] == [1, 1]
 
@@ -150,6 +156,6 @@ def test_a_run_that_no_grid_asks_for_makes_no_board_for_a_submission(publish, th
     other = none.encoder.model_copy(update={"settings": {"size": 3}})
     for record in (none.model_copy(update={"key": "3" * 16}), theirs):
         store.save(record.model_copy(update={"encoder": other}), home / "new")
-    with pytest.raises(SystemExit, match="cannot join the published board"):
+    with pytest.raises(SystemExit, match="size=3"):
         publish.main()
     assert [each.key for each in store.load_all(publish.BOARDS)[0]] == [none.key]

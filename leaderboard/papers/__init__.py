@@ -1,1 +1,1 @@
-"""The experiments of the two papers, and a verdict on each of their claims."""
+"""The experiments of two papers, and a verdict on each of their claims."""

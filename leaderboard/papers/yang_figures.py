@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..figures import Figure, Spec, axis, by_name
+from ..figures import Figure, VegaSpec, axis, named_scale
 from ..plot_styles import COLOURS, DASHES, GREY, SHAPES
 from ..tables import TextTable
 from . import yang
@@ -52,20 +52,20 @@ def figures(experiments: Sequence[Experiment], index: RecordIndex) -> dict[str, 
     }
 
 
-def _facet(field: str, order: Sequence[str]) -> Spec:
+def _facet(field: str, order: Sequence[str]) -> VegaSpec:
     header = {"labelFontSize": 12, "labelFontWeight": "bold"}
     return {"field": field, "title": None, "sort": list(order), "header": header}
 
 
-def _by_curve(channel: str, names: Sequence[str], styles: Sequence[object]) -> Spec:
+def _by_curve(channel: str, names: Sequence[str], styles: Sequence[object]) -> VegaSpec:
     legend = {"orient": "bottom", "labelLimit": 0, "symbolOpacity": 1}
-    return {channel: by_name("curve", names, styles) | {"legend": legend}}
+    return {channel: named_scale("curve", names, styles) | {"legend": legend}}
 
 
 _BY_PROTOCOL = _facet("protocol", list(PROTOCOLS.values()))
 
 
-def _top_k(experiment: Experiment, index: RecordIndex) -> Spec:
+def _top_k(experiment: Experiment, index: RecordIndex) -> VegaSpec:
     """Draws the share of students found in K guesses, on linear and on logarithmic axes."""
     names = [f"GAN, size {yang.NAMED_SIZE}, α {yang.NAMED_ALPHA}", "Laplace, ε 1e3", RAW, "Chance"]
     settings, rows = [NAMED_GAN, yang.STRONGEST_NOISE, UNDEFENDED], []
@@ -85,7 +85,7 @@ def _top_k(experiment: Experiment, index: RecordIndex) -> Spec:
         "strokeDash", names, DASHES
     )
 
-    def panels(scale: str) -> Spec:
+    def panels(scale: str) -> VegaSpec:
         scaled = {"type": scale, "nice": False}
         x_ticks, y_ticks = {"grid": False, "labelSeparation": 6}, {"format": "~%", "grid": False}
         x = axis("k", "Guesses allowed (K)", scale=scaled, axis=x_ticks)
@@ -97,7 +97,7 @@ def _top_k(experiment: Experiment, index: RecordIndex) -> Spec:
     return {"data": {"values": rows}, "vconcat": [panels("linear"), panels("log")]}
 
 
-def _trade_offs(experiment: Experiment, index: RecordIndex, panels: Panels) -> Spec:
+def _trade_offs(experiment: Experiment, index: RecordIndex, panels: Panels) -> VegaSpec:
     """Draws the task's AUC against the leak, with a row of panels for each protocol."""
     rows = []
     for panel, curves in panels.items():
@@ -121,17 +121,17 @@ def _trade_offs(experiment: Experiment, index: RecordIndex, panels: Panels) -> S
     names = list(next(iter(panels.values())))
     x = axis("leak", "Student MAP@5 (lower is better)", axis={"grid": False})
     y = axis("auc", "Quiz AUC", scale={"zero": False}, axis={"grid": False})
-    place = {"x": x, "y": y} | _by_curve("color", names, COLOURS)
+    position = {"x": x, "y": y} | _by_curve("color", names, COLOURS)
     interval = {"y": y | {"field": "low"}, "y2": {"field": "high"}}
     line = {"type": "line", "strokeWidth": 1.2}
     point = {"type": "point", "filled": True, "opacity": 1, "size": 50}
     label = {"type": "text", "align": "left", "dx": 5, "dy": -5, "fontSize": 9}
     ends = [{"filter": {"field": "alpha", "oneOf": ["0", "1"]}}]
-    layers: list[Spec] = [
-        {"mark": {"type": "rule", "opacity": 0.25}, "encoding": place | interval},
-        {"mark": line, "encoding": place | {"order": {"field": "order"}}},
-        {"mark": point, "encoding": place | _by_curve("shape", names, SHAPES)},
-        {"transform": ends, "mark": label, "encoding": place | {"text": {"field": "alpha"}}},
+    layers: list[VegaSpec] = [
+        {"mark": {"type": "rule", "opacity": 0.25}, "encoding": position | interval},
+        {"mark": line, "encoding": position | {"order": {"field": "order"}}},
+        {"mark": point, "encoding": position | _by_curve("shape", names, SHAPES)},
+        {"transform": ends, "mark": label, "encoding": position | {"text": {"field": "alpha"}}},
     ]
     if any(row["video"] for row in rows):
         level = {"y": y | {"field": "video", "aggregate": "mean"}}
@@ -145,7 +145,7 @@ def _trade_offs(experiment: Experiment, index: RecordIndex, panels: Panels) -> S
     }
 
 
-def _attention(experiment: Experiment, index: RecordIndex) -> Spec:
+def _attention(experiment: Experiment, index: RecordIndex) -> VegaSpec:
     """Draws the mean attention on each event.
 
     The paper shows single viewings, but a record holds nothing about any single person.

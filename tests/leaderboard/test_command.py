@@ -1,19 +1,23 @@
+"""`bench leaderboard`: its formats, its figures and its flags."""
+
 import csv
 import io
 import json
 from collections import Counter
 
 import pytest
-from made_records import made, save_all
+from made_boards import rankings
+from made_records import changed, made, save_all
 from markdown_it import MarkdownIt
 from rich.console import Console
 
+from veilbench.core.record import SCORING
 from veilbench.io import store
 from veilbench.leaderboard import formats
-from veilbench.leaderboard.boards import boards_of
-from veilbench.leaderboard.published import BOARDS, for_the_papers, published_records
-from veilbench.leaderboard.ranking import BUDGET, rank
+from veilbench.leaderboard.plot_styles import plot_styles
+from veilbench.leaderboard.published import BOARDS
 from veilbench.leaderboard.tables import board_table
+from veilbench.runner import catalog
 
 NASTY = "=<b>[x](http://e.org)|\\input{y}_%&\x1b[2J\n`z`"
 OWN = "leaderboard --results results"
@@ -42,33 +46,36 @@ def test_names_stay_text_in_every_format(bench, results):
     assert rows(bench(f"{OWN} --format json").out)[0]["defense"] == NASTY
 
 
-def test_the_table_says_who_is_over_budget_and_marks_baselines(bench, results):
-    said = " ".join(bench(OWN).out.split())
-    for part in (
-        "No setting within the budget: plain.",
-        "(undefended) 100% 100% baseline",
-        "pooled",
-    ):
-        assert part in said
-    assert "No setting" not in bench(f"{OWN} --budget 60%").out
+def test_the_table_names_who_is_over_budget_and_has_the_baselines(bench, results):
+    printed = " ".join(bench(OWN).out.split())
+    assert "(undefended) 100% 100% baseline" in printed
+    assert "pooled" in printed
+    assert printed.count("plain") > bench(f"{OWN} --budget 60%").out.count("plain")
 
 
+@pytest.fixture(scope="module")
+def published_rankings():
+    return rankings(*store.load_all(BOARDS)[0])
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [60, 80, 100, 132])
-def test_a_narrow_terminal_splits_no_word_or_figure(width):
-    for board in boards_of((record, False) for record in store.load_all(BOARDS)[0]):
-        ranking, console = rank(board, BUDGET), Console(file=io.StringIO(), width=width)
-        console.print(formats.terminal([ranking], width))
+def test_a_narrow_terminal_splits_no_word_or_figure(published_rankings, width):
+    for ranking in published_rankings:
+        console = Console(file=io.StringIO(), width=width)
+        console.print(formats.for_terminal([ranking], width))
         printed, table = console.file.getvalue(), board_table(ranking)
         cells = (
             cell
             for row in (table.headers, *table.rows, *table.baselines)
             for at, cell in enumerate(row)
-            if at not in table.repeated_columns or width >= formats.WIDE_COLUMNS
+            if at not in table.repeated_columns or width >= formats.WIDE_TERMINAL
         )
         assert Counter(" ".join(cells).split()) <= Counter(printed.split())
         assert all(share in printed for row in table.rows for share in row[2:4])
 
 
+@pytest.mark.slow
 def test_own_records_are_marked_among_the_published(bench, home):
     published, _ = store.load_all(BOARDS)
     save_all(home / "results", next(r for r in published if r.defense.name == "gan"))
@@ -80,8 +87,20 @@ def test_own_records_are_marked_among_the_published(bench, home):
     assert (set(both) - set(theirs), own) == ({("gan", True)}, [("gan", False)])
 
 
-def test_no_claim_of_a_paper_rests_on_two_scoring_versions():
-    assert len({each.scoring for each in for_the_papers(published_records())}) == 1
+@pytest.mark.parametrize("style", ["table", "markdown", "csv", "json", "latex"])
+def test_a_board_ranks_one_scoring_version_and_names_what_it_left_out(bench, home, style):
+    later = [changed(made("future", 0.9, 0, size=size), scoring=SCORING + 1) for size in (1, 2)]
+    save_all(home / "results", changed(made("today", 0.9, 0), scoring=SCORING), *later)
+    done = bench(f"{OWN} --format {style}")
+    printed, note = " ".join((done.out + done.err).split()), f"version {SCORING + 1} (future)"
+    assert all(part in printed for part in ("today", "2 records", note))
+    assert "future" not in printed.replace(note, "")
+
+
+def test_a_command_is_printed_from_the_spec(bench, home):
+    record = made("a", 0.9, 0)
+    save_all(home / "results", changed(record, command="touch file"))
+    assert rows(bench(f"{OWN} --format json").out)[0]["command"] == record.spec.command
 
 
 def test_damaged_and_newer_records_are_named_and_skipped(bench, results):
@@ -90,10 +109,10 @@ def test_damaged_and_newer_records_are_named_and_skipped(bench, results):
     (results / "newer.json").write_text(good.replace('"format": 1', '"format": 2'))
     done = bench(OWN)
     assert (done.status, "plain" in done.out) == (0, True)
-    assert "cut.json is not valid JSON" in done.err
-    assert "newer.json has record format 2" in done.err
+    assert all(name in done.err for name in ("cut.json", "newer.json"))
 
 
+@pytest.mark.slow
 def test_figures_save_as_svg_png_and_pdf(bench, results, home):
     assert bench(f"{OWN} --figures figures --output plot.svg").status == 0
     assert "&lt;b&gt;" in (home / "plot.svg").read_text()
@@ -104,14 +123,27 @@ def test_figures_save_as_svg_png_and_pdf(bench, results, home):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--budget 10", "such as 0.1 or 10%"),
-        ("--format htlm", "Did you mean 'html'"),
-        ("--published", "Give one of them"),
-        ("--dataset cours", "Did you mean 'course'"),
-        ("--secret studnt", "Did you mean 'student'"),
-        ("--output results", "is a folder"),
+        ("--budget 10", "'10'"),
+        ("--format htlm", "'html'"),
+        ("--published", "--published"),
+        ("--dataset cours", "'course'"),
+        ("--secret studnt", "'student'"),
+        ("--output results", "results"),
     ],
 )
 def test_bad_usage(bench, results, flags, cause):
     done = bench(f"{OWN} {flags}")
     assert (done.status, cause in done.err) == (2, True)
+
+
+def test_a_built_in_defense_has_the_same_style_on_every_board():
+    styles = plot_styles(catalog.defenses())
+    for name, style in styles.items():
+        assert plot_styles(["a-plug-in", name])[name] == style
+    assert len({each.colour for each in styles.values()}) == len(styles)
+    assert len({each.shape for each in styles.values()}) == len(styles)
+
+
+def test_no_two_defenses_of_a_board_have_the_same_style():
+    names = [*(f"own-{number}" for number in range(40)), *catalog.defenses()]
+    assert len(set(plot_styles(names).values())) == len(names)

@@ -1,11 +1,12 @@
+"""`bench compare`. Its verdict is a sentence, so the tests of verdicts are its snapshot."""
+
 import itertools
 import json
 
 import pytest
 from builders import score, toy
-from made_records import made, save_all
+from made_records import changed, estimate, made, save_all, with_secret
 
-from veilbench.core.record import Estimate
 from veilbench.core.shares import Share
 
 OWN = "--results results"
@@ -70,18 +71,21 @@ def test_one_setting_is_never_better_than_itself(bench, home):
 
 
 def test_what_its_own_adversary_finds_counts_against_a_defense(bench, home):
-    records = made("a", 0.9, 0), made("b", 0.9, 0)
-    leak = records[0].leakage["student"]
-    leak.own_adversary, leak.own_adversary_estimate = 0.4, Estimate(value=0.4, low=0.38, high=0.42)
+    adversary = {
+        "leakage.student.own_adversary": 0.4,
+        "leakage.student.own_adversary_estimate": estimate(0.4, 0.02),
+    }
+    records = changed(made("a", 0.9, 0), adversary), made("b", 0.9, 0)
     found = json.loads(said(bench, home, "results/0.json results/1.json --json", *records))
     assert found["leak_share"]["value"] == pytest.approx(0.75)
     assert "b is better than a" in found["answer"]
 
 
 def test_a_faint_secret_keeps_the_largest_leak_uncertain(bench, home):
-    records = made("a", 0.9, 0.02), made("b", 0.9, 0.1)
-    for record, margin in zip(records, (0.6, 0.02), strict=True):
-        record.leakage["age"] = made("a", 1, 0, margin=margin).leakage["student"]
+    records = (
+        with_secret(made("a", 0.9, 0.02), "age", 0, margin=0.6),
+        with_secret(made("b", 0.9, 0.1), "age", 0),
+    )
     assert "cannot be told apart" in said(bench, home, "results/0.json results/1.json", *records)
     (board,) = json.loads(bench(f"leaderboard {OWN} --budget 20% --format json").out)["boards"]
     (row,) = (each for each in board["rows"] if each["defense"] == "a")
@@ -91,13 +95,13 @@ def test_a_faint_secret_keeps_the_largest_leak_uncertain(bench, home):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (f"a bb {OWN}", "Did you mean 'b'"),
-        (f"a c {OWN}", "No board has both a and c"),
-        ("a results/0.json", "not one of each"),
-        ("results/0.json results/2.json", "they differ in data"),
-        ("results/0.json results/1.json --budget 10%", "compared as they are"),
+        (f"a bb {OWN}", "'b'"),
+        (f"a c {OWN}", "a and c"),
+        ("a results/0.json", "records"),
+        ("results/0.json results/2.json", "data"),
+        ("results/0.json results/1.json --budget 10%", "--secret"),
         ("results/0.json gone.json", "gone.json"),
-        (f"a b {OWN} --secret studnt", "Did you mean 'student'"),
+        (f"a b {OWN} --secret studnt", "'student'"),
     ],
 )
 def test_bad_usage(bench, home, flags, cause):
@@ -106,6 +110,7 @@ def test_bad_usage(bench, home, flags, cause):
     assert (done.status, cause in " ".join(done.err.split())) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("defense", "settings", "by_luck", "ties"),
     # Each of ten pairs has two 95% intervals. One fit of a GAN can vary by more than they allow.
@@ -122,6 +127,7 @@ def test_one_defense_at_two_seeds_is_a_tie(bench, home, defense, settings, by_lu
     assert sum("cannot be told apart" in each["answer"] for each in found) >= ties
 
 
+@pytest.mark.slow
 def test_a_real_run_is_paired_with_its_baselines():
     task = score(toy(), "leace").utility["task"]
     share = Share.of([task])

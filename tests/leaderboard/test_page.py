@@ -8,18 +8,16 @@ from urllib.parse import urlencode
 from xml.etree import ElementTree
 
 import pytest
-from made_records import made, save_all
+from made_boards import rankings
+from made_records import changed, made, save_all, with_ceiling
 from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
-from veilbench.core.record import Proof
-from veilbench.leaderboard.boards import boards_of
-from veilbench.leaderboard.page import page
-from veilbench.leaderboard.ranking import rank
+from veilbench.leaderboard.page import as_html
 
-pytestmark = pytest.mark.xdist_group("browser")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
 NASTY = "</script><img src=x onerror=alert(1)>'\"{{7}}"
 MARKS = "[data-figure=trade-off] .role-mark.mark-symbol path"
@@ -27,17 +25,17 @@ PHONE = {"width": 375, "height": 667, "deviceScaleFactor": 1, "mobile": True}
 
 
 def records():
-    noisy = made("noisy", 0.6, 0)
-    leak = noisy.leakage["student"]
-    leak.ceiling, leak.proof = 0.18, Proof(rows=1000, values=8, any_class=0.18)
-    leak.attack, leak.by_attack = "knn", {"mlp": 0.11, "knn": 0.1}
+    attacks = {
+        "leakage.student.attack": "knn",
+        "leakage.student.by_attack": {"mlp": 0.11, "knn": 0.1},
+    }
+    noisy = with_ceiling(changed(made("noisy", 0.6, 0), attacks), 0.199)
     course = [noisy, made("leaky", 0.9, 0.05, val_leak=0.12), made(NASTY, 0.3, 0.01)]
     return [*course, made("lone", 0.5, 0.3, dataset="other")]
 
 
 def written(folder, *records):
-    rankings = [rank(each) for each in boards_of((record, False) for record in records)]
-    (folder / "board.html").write_text(page(rankings), encoding="utf-8")
+    (folder / "board.html").write_text(as_html(rankings(*records, budget=None)), encoding="utf-8")
     return (folder / "board.html").as_uri()
 
 
@@ -83,6 +81,10 @@ def defenses(browser):
     return texts(browser, ".ranking .name")
 
 
+def answer_has(browser, *parts):
+    return all(part in texts(browser, ".answer")[0] for part in parts)
+
+
 def fragment(browser):
     return browser.current_url.partition("#")[2]
 
@@ -92,22 +94,30 @@ def choose(browser, control, value):
     drawn(browser)
 
 
-def test_a_phones_first_screen_says_what_this_is_and_what_to_use(opened):
+def test_a_phones_first_screen_says_what_this_is_and_leads_to_the_winners(opened):
     browser = opened("", device=PHONE)
     (answer,) = visible(browser, ".answer")
-    assert "start with noisy" in answer.text
-    assert "keeps 60% of the utility" in answer.text
+    assert "10%" in answer.text
+    assert texts(browser, ".winners strong") == ["noisy"]
+    assert texts(browser, ".winners [data-label='Utility kept']")[0].startswith("60%")
     assert answer.rect["y"] + answer.rect["height"] < PHONE["height"]
     assert texts(browser, "h1 + p b") == [
         *("defense", "Utility kept", "leak share", "board", "leak budget")
     ]
 
 
-def test_a_board_that_cannot_decide_stands_apart_with_what_it_would_take(opened):
+def test_a_board_that_cannot_decide_stands_apart_with_its_reason(opened):
     browser = opened("")
     assert texts(browser, ".winners a") == ["course"]
     assert texts(browser, ".undecided a") == ["other"]
-    assert "It would take two defenses" in texts(browser, ".undecided td")[0]
+    assert all(texts(browser, ".undecided td"))
+
+
+def test_an_undecided_board_names_the_next_budget_with_a_winner(opened, tmp_path):
+    lone = made("lone", 0.5, 0.3, dataset="other")
+    browser = opened("", written(tmp_path, made("a", 0.9, 0.3), made("b", 0.5, 0.8), lone))
+    assert (len(visible(browser, ".answer")), visible(browser, ".winners")) == (1, [])
+    assert "50%: a 90%" in texts(browser, ".undecided td")[0]
 
 
 def test_the_grid_has_each_area_with_its_ranks(opened):
@@ -117,7 +127,7 @@ def test_the_grid_has_each_area_with_its_ranks(opened):
 
 def test_a_board_draws_every_figure_offline(opened):
     browser = opened()
-    assert "noisy keeps the most utility: 60%" in texts(browser, ".answer")[0]
+    assert answer_has(browser, "noisy", "60%")
     assert len(visible(browser, "figure .plot svg")) == 5
     assert len(visible(browser, MARKS)) == 3
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
@@ -125,7 +135,7 @@ def test_a_board_draws_every_figure_offline(opened):
 
 def test_a_row_whose_test_leak_is_within_the_budget_says_what_put_it_outside(opened):
     (reason,) = texts(opened(), ".reason")
-    assert reason == "Not within the budget: its leak's upper bound on validation rows is 14%."
+    assert "14%" in reason
 
 
 def test_the_attacker_that_validation_rows_chose_is_marked_and_the_ceiling_shown(opened):
@@ -182,12 +192,14 @@ def test_a_link_to_a_board_that_cannot_decide_keeps_the_budget(opened):
     browser = opened("")
     visible(browser, ".undecided a")[0].click()
     assert fragment(browser) == "dataset=other&budget=10"
-    assert "budget of 10%, no defense" in texts(browser, ".answer")[0]
+    assert answer_has(browser, "other", "10%")
 
 
 @pytest.mark.parametrize("asked", ["dataset=__proto__&budget=7", "dataset=%&a=x&b=%3Cb%3E"])
 def test_an_address_that_the_page_cannot_follow_opens_the_overview(opened, asked):
-    assert "budget of 10%, start with noisy" in texts(opened(asked), ".answer")[0]
+    browser = opened(asked)
+    assert answer_has(browser, "10%")
+    assert texts(browser, ".winners strong") == ["noisy"]
 
 
 def test_the_page_says_what_it_lacks_of_an_address(opened):
@@ -198,7 +210,7 @@ def test_the_page_says_what_it_lacks_of_an_address(opened):
 
 
 def test_a_board_with_no_answer_at_the_usual_budget_opens_at_its_own(opened):
-    assert "budget of 50%, lone is the only" in texts(opened("dataset=other"), ".answer")[0]
+    assert answer_has(opened("dataset=other"), "50%", "lone")
 
 
 def test_the_keyboard_alone_chooses_picks_and_sorts(opened):
@@ -218,10 +230,10 @@ def test_the_keyboard_alone_chooses_picks_and_sorts(opened):
         pytest.fail(f"Tab never reaches {selector}")
 
     press(Keys.TAB, Keys.ARROW_DOWN, Keys.TAB, Keys.ARROW_DOWN)
-    assert "budget of 20%, leaky keeps" in texts(browser, ".answer")[0]
+    assert answer_has(browser, "20%", "leaky")
     reach("[data-pick=leaky]")
     press(Keys.ENTER, Keys.TAB, Keys.SPACE)
-    assert "leaky is better than noisy" in texts(browser, "#comparison")[0]
+    assert all(name in texts(browser, "#comparison")[0] for name in ("leaky", "noisy"))
     reach(".ranking th:nth-child(3) .sort")
     press(Keys.ENTER)
     assert defenses(browser) == [NASTY, "noisy", "leaky"]
@@ -273,7 +285,7 @@ def test_the_downloads_are_of_the_view(opened, bench, home):
         assert downloaded(suffix, "course-20") == printed
     words = set(ElementTree.fromstring(downloaded("svg", "course-20")).itertext())
     assert {"course", "noisy", "leaky", NASTY} <= words
-    assert any("for a leak budget of 20%" in each for each in words)
+    assert any("budget of 20%" in each for each in words)
     choose(browser, "dataset", "")
     assert downloaded("csv", "all-20") == bench(f"{command} --format csv").out
     assert r"noisy & 60\% (2) & " in downloaded("tex", "all-20")

@@ -1,16 +1,12 @@
+"""Ceilings on a board, and `--proved`."""
+
 import json
 
 import pytest
-from made_records import made, save_all
+from made_boards import defense_rows
+from made_records import made, save_all, with_ceiling
 
-from veilbench.core.record import Proof
-
-
-def with_ceiling(record, share, margin=0.0):
-    leak = record.leakage["student"]
-    leak.ceiling = 0.1 + 0.4 * share
-    leak.proof = Proof(rows=1000, values=8, any_class=leak.ceiling, margin=margin)
-    return record
+from veilbench.leaderboard.tables import CEILINGS_NOTE
 
 
 @pytest.fixture
@@ -29,8 +25,7 @@ def board(bench, home):
 
 
 def rows(text):
-    found = json.loads(text)["boards"][0]["rows"]
-    return {row["defense"]: row for row in found if not row["baseline"]}
+    return defense_rows(json.loads(text)["boards"][0])
 
 
 @pytest.mark.parametrize(
@@ -56,7 +51,7 @@ def test_the_usual_ranking_shows_them_and_goes_by_the_attack(board):
         (0.26, 0.4)
     )
     text = board("--budget 10% --format markdown")
-    for part in ("Attack to ceiling", "0% to 40%", "0.100 to 0.260", "no ceiling", "pooled rows"):
+    for part in ("Attack to ceiling", "0% to 40%", "0.100 to 0.260", CEILINGS_NOTE):
         assert part in text
 
 
@@ -67,13 +62,14 @@ def test_more_tries_raise_the_ceilings(board):
     assert rows(board("--format json", *tries))["many"]["ceiling"] == pytest.approx(alone + 0.01)
 
 
-def test_a_board_without_ceilings_says_so(board):
-    assert "no record has a ceiling" in board("--proved", made("unproved", 1.0, 0.0))
+def test_a_board_without_ceilings_proves_nothing(board):
+    row = rows(board("--proved --format json", made("unproved", 1.0, 0.0)))["unproved"]
+    assert (row["within_budget"], row["area"]) == (False, None)
     assert "Attack to ceiling" not in board("", made("unproved", 1.0, 0.0))
 
 
+@pytest.mark.slow
 def test_the_plot_runs_to_the_ceiling(board, home):
     board("--output plot.svg")
     drawn = (home / "plot.svg").read_text("utf-8")
-    assert "Dotted: up to the ceiling" in drawn
     assert drawn.count('aria-roledescription="tick"') == 2

@@ -1,18 +1,34 @@
 """The form of every published record. A submission passes with no edit here."""
 
+import importlib
+
 import pytest
 from builders import built_in_defenses
+from made_boards import ROOT, boards
 
 from veilbench.io import store
-from veilbench.leaderboard.boards import boards_of
-from veilbench.leaderboard.entries import Grids, objections
-from veilbench.leaderboard.joining import standards
-from veilbench.leaderboard.published import BOARDS, REPRODUCTION
-from veilbench.leaderboard.record_validation import flaws, mismatches
+from veilbench.leaderboard.published import (
+    BOARDS,
+    REPRODUCTION,
+    for_the_papers,
+    published_records,
+    reference_records,
+)
+from veilbench.leaderboard.record_validation import board_problems, form_problems
 from veilbench.runner import catalog
 from veilbench.runner.grids import read_grids, specs_of
+from veilbench.runner.resolve import resolve
 
-WANTED = specs_of([grid for path in BOARDS.glob("*.toml") for grid in read_grids(path)])
+
+@pytest.fixture(scope="module")
+def wanted():
+    return specs_of([grid for path in BOARDS.glob("*.toml") for grid in read_grids(path)])
+
+
+@pytest.fixture
+def publish(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    return importlib.import_module("publish")
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +40,8 @@ def records():
 def test_each_file_is_a_whole_record_under_its_own_name(folder):
     records, skipped = store.load_all(folder)
     assert not skipped
-    assert {each.command: found for each in records if (found := [*flaws(each)])} == {}
+    for record in records:
+        assert list(form_problems(record)) == [], record.command
     others = {path for path in folder.rglob("*") if path.suffix != ".toml"}
     assert others == {store.path_of(each, folder) for each in records}
 
@@ -34,23 +51,27 @@ def newest(records):
     return [each for each in records if each.scoring == latest]
 
 
-def test_the_boards_are_their_grids_and_fit_submissions(records):
-    grids = Grids(WANTED)
-    asked = [each for each in records if grids.name_its_defense(each)]
-    assert sorted(each.command for each in asked) == sorted(e.cell().command for e in WANTED)
+@pytest.mark.slow
+def test_the_boards_are_their_grids_and_fit_submissions(records, wanted, publish):
+    in_grids = publish.GridDefenses(wanted)
+    asked = [each for each in records if each in in_grids]
+    assert sorted(each.command for each in asked) == sorted(resolve(e).spec.command for e in wanted)
     assert {(r.protocol, len(r.attacks)) for r in asked} == {("strict", 6)}
-    boards = standards(asked)
-    assert len(boards) == len(list(BOARDS.glob("*.toml")))
-    # One of an earlier scoring version stays, and the board names it as left out.
+    references = reference_records(asked)
+    assert len(references) == len(list(BOARDS.glob("*.toml")))
+    # A submission of an earlier scoring version may stay, since its board leaves it out.
     for record in newest(records):
-        check = mismatches if grids.name_its_defense(record) else objections
-        assert [*check(record, boards)] == [], record.command
+        check = board_problems if record in in_grids else publish.submission_problems
+        assert [*check(record, references)] == [], record.command
 
 
-def test_each_of_todays_boards_has_every_defense_that_fits_with_equally_many_settings(records):
+@pytest.mark.slow
+def test_each_board_has_every_defense_that_fits_with_equally_many_settings(
+    records, wanted, publish
+):
     for_vectors = {"project", "quantize", "metric-noise"}
-    asked = filter(Grids(WANTED).name_its_defense, newest(records))
-    for board in boards_of((each, False) for each in asked):
+    in_grids = publish.GridDefenses(wanted)
+    for board in boards(*(each for each in newest(records) if each in in_grids)):
         fitting = set(built_in_defenses()) - {"none"}
         if board.first.dataset.inputs == "table":
             fitting -= for_vectors
@@ -58,6 +79,10 @@ def test_each_of_todays_boards_has_every_defense_that_fits_with_equally_many_set
             fitting = {*for_vectors, "laplace", "adv-generation"}
         assert set(board.curves) == fitting, board.title
         assert len({len(points) for points in board.curves.values()}) == 1, board.title
+
+
+def test_no_claim_of_a_paper_rests_on_two_scoring_versions():
+    assert len({each.scoring for each in for_the_papers(published_records())}) == 1
 
 
 @pytest.mark.parametrize("name", catalog.defenses())

@@ -1,4 +1,8 @@
-"""Adds to an old record the keys that it lacks. It is applied whenever a record is loaded."""
+"""Adds to an old record the keys that it lacks, so that no reader needs a branch for old records.
+
+It is applied whenever a record is loaded. This is the only place that reads a command or the text
+of a warning, because old records hold some facts in no other form.
+"""
 
 import shlex
 from contextlib import suppress
@@ -13,6 +17,13 @@ WARNING_PHRASES = {
     "even in the undefended data": WarningKind.NOTHING_TO_DEFEND,
     "the release may be useless": WarningKind.NO_UTILITY,
 }
+# The flags of each action whose value is stored as text under the flag's name.
+TEXT_FLAGS = {
+    "run": ("--dataset", "--defense", "--encoder", "--protocol"),
+    "score": ("--dataset", "--name", "--description", "--paper"),
+}
+# What damaged content raises here.
+DAMAGE = (AttributeError, KeyError, TypeError, ValueError)
 
 
 def migrated(content: Any) -> Any:
@@ -20,10 +31,13 @@ def migrated(content: Any) -> Any:
     if not isinstance(content, dict) or "spec" in content:
         return content
     added: dict[str, Any] = {}
-    with suppress(AttributeError, KeyError, TypeError, ValueError):
-        if len(content.get("warning_kinds", ())) != len(texts := content.get("warnings", ())):
-            added["warning_kinds"] = [_kind_of_warning(text) for text in texts]
-        added["leakage"] = {name: _with_goal(leak) for name, leak in content["leakage"].items()}
+    with suppress(*DAMAGE):
+        warnings = content.get("warnings", ())
+        if len(content.get("warning_kinds", ())) != len(warnings):
+            added["warning_kinds"] = [_kind_of_warning(text) for text in warnings]
+    with suppress(*DAMAGE):
+        added["leakage"] = {name: _migrated_leak(leak) for name, leak in content["leakage"].items()}
+    with suppress(*DAMAGE):
         added["spec"] = _spec_of_command(content["command"])
     return content | added
 
@@ -32,15 +46,26 @@ def _kind_of_warning(text: str) -> str:
     return next((kind.value for phrase, kind in WARNING_PHRASES.items() if phrase in text), "")
 
 
-def _with_goal(leak: dict[str, Any]) -> dict[str, Any]:
-    """Names the kind of a secret. Only an identity has a top-k curve."""
-    return leak | {"goal": leak.get("goal") or ("identity" if leak.get("top_k") else "attribute")}
+def _migrated_leak(leak: dict[str, Any]) -> dict[str, Any]:
+    added: dict[str, Any] = {}
+    if not leak.get("goal"):
+        # The first records had two kinds of secret, and only an identity has a top-k curve.
+        added["goal"] = "identity" if leak.get("top_k") else "attribute"
+    if leak.get("own_adversary") is not None and not leak.get("own_adversary_estimate"):
+        # The adversary was scored on the same rows, so it gets an interval of the same width.
+        value, margin = leak["own_adversary"], (leak["high"] - leak["low"]) / 2
+        added["own_adversary_estimate"] = {
+            "value": value,
+            "low": value - margin,
+            "high": value + margin,
+        }
+    return leak | added
 
 
 def _spec_of_command(command: str) -> dict[str, Any] | None:
-    """Recovers the specification of a run or a score, which old records hold only as a command."""
-    _, action, *words = shlex.split(command)
-    if action not in ("run", "score") or not words:
+    """Recovers the specification of a run or a score. Any other command gives None."""
+    program, action, *words = shlex.split(command)
+    if program != "bench" or action not in TEXT_FLAGS or not words:
         return None
     spec: dict[str, Any] = {"action": action}
     if action == "score":
@@ -54,17 +79,10 @@ def _spec_of_command(command: str) -> dict[str, Any] | None:
         elif flag == "--attack":
             spec["attacks"] = comma_list([value])
         elif flag in ("--folds", "--seed"):
-            spec[flag[2:]] = int(value)
-        elif flag[2:] in (
-            "dataset",
-            "defense",
-            "encoder",
-            "protocol",
-            "name",
-            "description",
-            "paper",
-        ):
-            spec[flag[2:]] = value
+            spec[flag.removeprefix("--")] = int(value)
+        elif flag in TEXT_FLAGS[action]:
+            spec[flag.removeprefix("--")] = value
         else:
             return None
-    return spec if ("defense" if action == "run" else "name") in spec else None
+    required = "defense" if action == "run" else "name"
+    return spec if required in spec else None

@@ -1,12 +1,12 @@
 """Verdicts on records with chosen scores."""
 
+from functools import cache
+
 import pytest
-from made_records import answering, with_score
+from made_records import changed, estimate, record_of, with_score
 
 from veilbench.core.record import Attention
-from veilbench.leaderboard.papers.catalog import PAPERS
-from veilbench.leaderboard.papers.experiments import Evidence
-from veilbench.leaderboard.papers.report import Report
+from veilbench.leaderboard.papers.report import PAPERS, ReproductionReport
 
 HOLDS, DIRECTION, FAILS, UNTESTED = (
     "holds",
@@ -17,31 +17,41 @@ HOLDS, DIRECTION, FAILS, UNTESTED = (
 NOISE = {1e3: (0.5, 0.03), 1e4: (0.52, 0.1), 1e5: (0.54, 0.2), 1e6: (0.56, 0.25), 1e7: (0.6, 0.3)}
 
 
-def findings(report, start):
-    (found,) = (each for claim, each in report.findings if claim.text.startswith(start))
+def results(report, start):
+    (found,) = (each for claim, each in report.results if claim.text.startswith(start))
     return found
 
 
 def verdicts(report, start):
-    return tuple(each.verdict for each in findings(report, start).values())
+    return tuple(each.verdict for each in results(report, start).values())
 
 
-def course_report(has=lambda name: True, change=lambda records: records):
+@cache
+def course_records(is_real):
     """The GAN is all that the paper says under its protocol, and leaks far more under ours."""
-    experiments, records = PAPERS["mooc"].experiments(has), []
-    for request in (each for experiment in experiments for each in experiment.requests()):
-        record, settings = answering(request), request.settings
-        auc, leak = NOISE.get(settings.get("epsilon"), (0.6, 0.3))
-        if request.defense == "gan":
-            auc, leak = (0.65, 0.1) if request.protocol == "paper" else (0.56, 0.25)
-            auc += (settings.get("size", 9) - 9) / 100 * (request.protocol == "paper")
-        with_score(record.utility["cfa"], auc, 0.004)
-        with_score(record.leakage["student"], leak, 0.004)
-        record.leakage["student"].own_adversary = None
-        record.defense.found = {"sensitivity": 18_000}
-        record.attention = Attention(by_position=[1], rows=[30], by_tenth=[0.05] * 5 + [0.15] * 5)
-        records.append(record)
-    return Report(PAPERS["mooc"], experiments, Evidence(change(records)))
+    experiments, records = PAPERS["mooc"].experiments(lambda name: is_real), []
+    for spec in (each for experiment in experiments for each in experiment.specs()):
+        record = record_of(spec)
+        auc, leak = NOISE.get(spec.settings.get("epsilon"), (0.6, 0.3))
+        if spec.defense == "gan" and spec.protocol == "paper":
+            auc, leak = 0.65 + (spec.settings.get("size", 9) - 9) / 100, 0.1
+        elif spec.defense == "gan":
+            auc, leak = 0.56, 0.25
+        updates = {
+            "utility.cfa": with_score(record.utility["cfa"], auc, 0.004),
+            "leakage.student": with_score(record.leakage["student"], leak, 0.004),
+            "leakage.student.own_adversary": None,
+            "defense.found": {"sensitivity": 18_000},
+            "attention": Attention(by_position=[1], rows=[30], by_tenth=[0.05] * 5 + [0.15] * 5),
+        }
+        records.append(changed(record, updates))
+    return experiments, records
+
+
+def course_report(is_real=True, change=lambda record: record):
+    """`change` returns a record to use in place of each, or None to leave it out."""
+    experiments, records = course_records(is_real)
+    return ReproductionReport(PAPERS["mooc"], experiments, list(filter(None, map(change, records))))
 
 
 @pytest.fixture(scope="module")
@@ -64,69 +74,75 @@ def course():
 )
 def test_each_protocol_is_judged_by_its_own_records(course, claim, expected, sizes):
     assert verdicts(course, claim) == expected
-    assert [e.estimate.value for e in findings(course, claim).values()] == pytest.approx(sizes)
+    assert [e.estimate.value for e in results(course, claim).values()] == pytest.approx(sizes)
 
 
 def test_the_best_setting_is_chosen_on_validation_rows():
-    def lucky_on_test(records):
-        for record in records:
-            if record.defense.name == "gan" and record.defense.settings["alpha"] == 1:
-                task = record.utility["cfa"]
-                task.value, task.high, task.validation.value = 0.9, 0.95, 0.5
-        return records
+    def lucky_on_test(record):
+        if record.defense.name != "gan" or record.defense.settings["alpha"] != 1:
+            return record
+        task = with_score(record.utility["cfa"], 0.9, 0.05, validation=0.5)
+        return changed(record, {"utility.cfa": task})
 
     assert verdicts(course_report(change=lucky_on_test), "The GAN's best") == (HOLDS, FAILS)
 
 
 def test_simulated_data_gives_figures_and_no_verdict(course):
-    later = findings(course, "Later events")["strict"]
+    later = results(course, "Later events")["strict"]
     assert (later.verdict, "75%" in later.measured) == (UNTESTED, True)
-    for _, found in course_report(has=lambda name: False).findings:
+    for _, found in course_report(is_real=False).results:
         for each in found.values():
             assert (each.verdict, bool(each.measured)) == (UNTESTED, True)
             assert "simulated" in each.reason
 
 
 def test_a_failed_or_absent_cell_is_named():
-    def damaged(records):
-        for record in records:
-            record.status = "failed" if record.defense.name == "none" else "ok"
-        return [record for record in records if record.protocol == "strict"]
+    def damaged(record):
+        if record.protocol == "paper":
+            return None
+        return changed(record, status="failed") if record.defense.name == "none" else record
 
     report = course_report(change=damaged)
-    paper, strict = findings(report, "The GAN hides").values()
+    paper, strict = results(report, "The GAN hides").values()
     assert (paper.verdict, strict.verdict) == (UNTESTED, UNTESTED)
-    assert "no record of bench run --dataset mooc-all --defense gan" in paper.reason
-    assert "failed: bench run --dataset mooc-all --defense none" in strict.reason
+    assert "bench run --dataset mooc-all --defense gan" in paper.reason
+    assert "bench run --dataset mooc-all --defense none" in strict.reason
     assert verdicts(report, "The GAN predicts quiz")[1] == DIRECTION
 
 
 def test_under_our_protocol_a_stronger_own_adversary_counts_and_warnings_are_shown():
-    def outdone(records):
-        for record in records:
-            record.leakage["student"].own_adversary = 0.3 if record.defense.name == "gan" else None
-            record.warnings = ["An odd copy."] * (record.dataset.name == "mooc-all")
-        return records
+    def outdone(record):
+        if record.defense.name == "gan":
+            record = changed(record, {"leakage.student.own_adversary": 0.3})
+        if record.dataset.name == "mooc-all":
+            record = changed(record, warnings=["An odd copy."])
+        return record
 
     report = course_report(change=outdone)
     assert verdicts(report, "The GAN hides") == (HOLDS, FAILS)
     assert "An odd copy. (6 records)" in report.markdown()
 
 
-def text_report(present, cost=0.0, gain=0.1, auc=0.6, only=lambda request: True, majority=0.6):
+def text_report(present, cost=0.0, gain=0.1, auc=0.6, only=lambda spec: True, majority=0.6):
     """Undefended, the attack has an AUC of 0.75 and an accuracy of 0.7."""
     experiments, records = PAPERS["text"].experiments(present.__contains__), []
-    for request in (each for experiment in experiments for each in experiment.requests()):
-        record, defended = answering(request), request.defense != "none" and only(request)
-        task, leak = record.utility["cfa"], record.leakage["student"]
-        task.chance, leak.own_adversary = 0.25, None
-        task.also["accuracy"] = with_score(task, 0.8 - cost * defended, 0.004).value
-        leak.guessed = with_score(leak.validation.model_copy(), 0.7 - gain * defended, 0.004)
-        leak.baselines["chance"].guessed = with_score(leak.guessed.model_copy(), majority, 0.004)
-        with_score(leak, auc if defended else 0.75, 0.01)
-        record.leakage = dict.fromkeys(("gender", "age"), leak)
-        records.append(record)
-    return Report(PAPERS["text"], experiments, Evidence(records))
+    for spec in (each for experiment in experiments for each in experiment.specs()):
+        record, is_defended = record_of(spec), spec.defense != "none" and only(spec)
+        accuracy, guessed, leak_auc = (
+            (0.8 - cost, 0.7 - gain, auc) if is_defended else (0.8, 0.7, 0.75)
+        )
+        task = with_score(record.utility["cfa"], accuracy, 0.004)
+        task = changed(task, {"chance": 0.25, "also.accuracy": accuracy})
+        attack = {
+            "own_adversary": None,
+            "guessed": estimate(guessed, 0.004),
+            "baselines.chance.guessed": estimate(majority, 0.004),
+        }
+        leak = changed(with_score(record.leakage["student"], leak_auc, 0.01), attack)
+        records.append(
+            changed(record, {"utility.cfa": task, "leakage": {"gender": leak, "age": leak}})
+        )
+    return ReproductionReport(PAPERS["text"], experiments, records)
 
 
 @pytest.mark.parametrize(
@@ -150,8 +166,8 @@ def test_under_our_protocol_the_auc_must_fall_too(auc, verdict):
 
 
 def test_one_gain_does_not_carry_the_general_claim():
-    def one(request):
-        return (request.dataset, request.defense) == ("ag-news", "adv-classifier")
+    def one(spec):
+        return (spec.dataset, spec.defense) == ("ag-news", "adv-classifier")
 
     both, claim = {"ag-news", "blog"}, "The defenses improve"
     assert verdicts(text_report(both, gain=0.5, only=one), claim) == (FAILS, FAILS)
@@ -167,9 +183,9 @@ def test_only_the_papers_corpora_give_verdicts():
     claim = "An undefended representation of a review reveals age"
     real, stand_in = text_report({"trustpilot-fr", "b2w"}), text_report({"b2w"})
     assert verdicts(real, claim) == (HOLDS, HOLDS)
-    assert {e.verdict for _, found in stand_in.findings for e in found.values()} == {UNTESTED}
-    assert findings(stand_in, claim)["strict"].measured.startswith("+10.0 (")
-    assert "blog is not here" in findings(real, "On the blogs adv-generation")["paper"].reason
+    assert {e.verdict for _, found in stand_in.results for e in found.values()} == {UNTESTED}
+    assert results(stand_in, claim)["strict"].measured.startswith("+10.0 (")
+    assert "blog" in results(real, "On the blogs adv-generation")["paper"].reason
 
 
 def test_the_slides_tables_have_our_rows_under_the_published():

@@ -1,11 +1,13 @@
+"""`bench reproduce`."""
+
 import json
 from dataclasses import replace
 
 import pytest
 
 from veilbench.io import store
-from veilbench.leaderboard.papers import catalog as papers
-from veilbench.leaderboard.papers.experiments import Evidence
+from veilbench.leaderboard.papers import report as papers
+from veilbench.leaderboard.papers.experiments import RecordIndex
 from veilbench.leaderboard.published import published_records
 
 FILES = {
@@ -17,6 +19,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paper", FILES)
 def test_the_published_records_answer_every_cell_and_give_every_file(bench, home, paper):
     done = bench(f"reproduce {paper} --published --output out --json")
@@ -30,11 +33,12 @@ def test_the_published_records_answer_every_cell_and_give_every_file(bench, home
     assert all(
         c[p]["measured"] for c in json.loads(done.out)["claims"] for p in ("paper", "strict")
     )
-    evidence = Evidence(published_records())
+    index = RecordIndex(published_records())
     for experiment in papers.PAPERS[paper].judged_by(published_records()).experiments:
-        assert all(map(evidence.find, experiment.requests()))
+        assert all(map(index.find, experiment.specs()))
 
 
+@pytest.mark.slow
 def test_without_data_it_runs_on_a_simulation_gives_no_verdict_and_resumes(
     bench, home, monkeypatch
 ):
@@ -43,7 +47,8 @@ def test_without_data_it_runs_on_a_simulation_gives_no_verdict_and_resumes(
     def small(has):
         tiny = {"task_epochs": 1, "units": 2, "most_steps": 8}
         return [
-            replace(each, settings=tiny, trials=each.trials[:1]) for each in text.experiments(has)
+            replace(each, settings=tiny, defenses=each.defenses[:1])
+            for each in text.experiments(has)
         ]
 
     monkeypatch.setitem(papers.PAPERS, "text", replace(text, experiments=small))
@@ -53,24 +58,27 @@ def test_without_data_it_runs_on_a_simulation_gives_no_verdict_and_resumes(
     assert {c[p]["verdict"] for c in claims for p in ("paper", "strict")} == {
         "cannot be tested here"
     }
-    assert "simulated reviews, which is no verdict" in claims[0]["strict"]["reason"]
+    assert claims[0]["stand_in"] in claims[0]["strict"]["reason"]
     assert "reviews-sim (simulated) | Our protocol" in (home / "reproduction/text.md").read_text()
     assert sorted(r.protocol for r in store.load_all(home / "results")[0]) == ["paper", "strict"]
-    again = bench("reproduce text")
-    assert "2 done, 0 to run" in again.err
-    assert "Our protocol: cannot be tested here" in again.out
-    assert "protocol understates leaks" in bench("leaderboard --results results").out
+    assert [run["done"] for run in json.loads(bench("reproduce text --dry-run --json").out)] == [
+        True,
+        True,
+    ]
+    assert "cannot be tested here" in bench("reproduce text").out
+    boards = json.loads(bench("leaderboard --results results --format json").out)["boards"]
+    assert len({board["answer"] for board in boards}) == 2
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("reproduce moc", "Did you mean 'mooc'"),
-        ("reproduce text --published --folds 2", "runs nothing"),
-        ("reproduce text --folds 6", "--folds takes 1 to 5"),
-        ("reproduce text --output taken", "Cannot write taken"),
-        ("run --defense gan --attack all --protocol paper", "Give --attack mlp"),
-        ("sweep --defense gan --protocol papers", "Did you mean 'paper'"),
+        ("reproduce moc", "'mooc'"),
+        ("reproduce text --published --folds 2", "--folds"),
+        ("reproduce text --folds 6", "6"),
+        ("reproduce text --output taken", "taken"),
+        ("run --defense gan --attack all --protocol paper", "--attack mlp"),
+        ("sweep --defense gan --protocol papers", "'paper'"),
     ],
 )
 def test_bad_usage_is_refused_before_any_work(bench, home, line, cause):

@@ -1,10 +1,12 @@
+"""The rule that gives a verdict, and the intervals of figures computed from several scores."""
+
 import numpy as np
 import pytest
 
 from veilbench.core.record import Estimate, Pairing
 from veilbench.core.shares import Share, Span, luck_in_metric
-from veilbench.leaderboard.papers.uncertainty import Sampler, best_within, span
-from veilbench.leaderboard.papers.verdicts import judge
+from veilbench.leaderboard.papers.experiments import judge
+from veilbench.leaderboard.papers.yang import ScoreSampler, best_within, span_of_draws
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -25,7 +27,7 @@ def test_against_a_published_change_of_20(low, high, verdict, sign):
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "published", "none", "verdict"),
+    ("low", "high", "published", "null", "verdict"),
     [
         (1, 2, None, 0, "holds"),
         (-1, 2, None, 0, "cannot be tested here"),
@@ -34,23 +36,27 @@ def test_against_a_published_change_of_20(low, high, verdict, sign):
         (0.6, 0.69, 0.7, None, "does not hold"),
     ],
 )
-def test_with_only_a_direction_or_only_a_level(low, high, published, none, verdict):
-    assert judge(Span((low + high) / 2, low, high), "", published, none).verdict == verdict
+def test_with_only_a_direction_or_only_a_level(low, high, published, null, verdict):
+    assert judge(Span((low + high) / 2, low, high), "", published, null).verdict == verdict
 
 
 def drawn(sampler, *spans):
-    return sampler.together(Share(Span(*each)) for each in spans).mean(axis=0)
+    return sampler.draw([Share(Span(*each)) for each in spans]).mean(axis=0)
 
 
 def test_draws_give_back_their_interval():
-    assert span(drawn(Sampler(), (1, 0.9, 1.4))) == pytest.approx((1, 0.9, 1.4), abs=0.002)
+    assert span_of_draws(drawn(ScoreSampler(), (1, 0.9, 1.4))) == pytest.approx(
+        (1, 0.9, 1.4), abs=0.002
+    )
 
 
 def test_a_difference_adds_variances_and_a_mean_of_alike_scores_is_no_surer():
-    sampler = Sampler()
+    sampler = ScoreSampler()
     difference = drawn(sampler, (10, 7, 13)) - drawn(sampler, (0, -4, 4))
-    assert span(difference) == pytest.approx((10, 5, 15), abs=0.2)
-    assert span(drawn(sampler, (0, -1, 1), (2, 1, 3))) == pytest.approx((1, 0, 2), abs=0.01)
+    assert span_of_draws(difference) == pytest.approx((10, 5, 15), abs=0.2)
+    assert span_of_draws(drawn(sampler, (0, -1, 1), (2, 1, 3))) == pytest.approx(
+        (1, 0, 2), abs=0.01
+    )
 
 
 @pytest.mark.parametrize(("alike", "luck", "reach"), [(1, 0, 0), (-1, 0, 2), (1, 1, 2**0.5)])
@@ -63,8 +69,8 @@ def test_paired_scores_cancel_the_noise_of_their_rows_but_not_the_luck_of_traini
 
     one = score(1, 0).high - 0.5
     assert one == pytest.approx(1.998 * (1.15 * 64 / 63) ** 0.5 * 0.008, rel=1e-3)
-    a, b, sampler = score(1, luck * one), score(alike, luck * one), Sampler()
-    difference = span(sampler.together([a])[0] - sampler.together([b])[0])
+    a, b, sampler = score(1, luck * one), score(alike, luck * one), ScoreSampler()
+    difference = span_of_draws(sampler.draw([a])[0] - sampler.draw([b])[0])
     assert difference.high == pytest.approx(reach * one, rel=0.06, abs=1e-9)
     assert a.minus(b).high == pytest.approx(reach * one, abs=1e-9)
 
