@@ -102,8 +102,8 @@ class RerunResolver:
             raise CannotRerunError(f"There is no {spec.dataset} here.")
         if spec.encoder and not spec.encoder.startswith("hf:"):
             names.append(spec.encoder)
-        for name in filter(_is_import_path, names):
-            raise CannotRerunError(f"Its spec names the code {name}, which is not run unasked.")
+        if code := [name for name in names if _is_import_path(name)]:
+            raise CannotRerunError(f"Its spec names the code {code[0]}, which is not run unasked.")
         # Text may be read by a model from a hub. Only a published board's model is fetched.
         loader = loader_of(spec)
         used = loader.name, loader.changed_settings, resolve(spec).encoder.title
@@ -161,6 +161,7 @@ class RerunDifferences(NamedTuple):
 
 
 def compare_with_rerun(record: Record, rerun: Record) -> RerunDifferences:
+    """Checks that the rerun is of the run that the record states, and compares their scores."""
     if rerun.status != "ok":
         return RerunDifferences([f"The rerun failed: {rerun.error}"])
     stated, found = _what_was_run(record), _what_was_run(rerun)
@@ -233,10 +234,12 @@ def _is_near(record: Record, rerun: Record) -> bool:
         return False
     if _understates(record.link, rerun.link):
         return False
-    return not _understates(*(each.link and each.link.whole_person for each in (record, rerun)))
+    stated_people = record.link.whole_person if record.link else None
+    return not _understates(stated_people, rerun.link.whole_person if rerun.link else None)
 
 
 def _is_score_near(stated: Utility | Leakage, found: Utility | Leakage) -> bool:
+    """Checks everything from which a board computes the share of one task or secret."""
     pairs: list[tuple[Estimate | None, Estimate | None]] = [
         (stated, found),
         (stated.validation, found.validation),

@@ -7,7 +7,7 @@ const TYPES = { csv: "text/csv", tex: "application/x-tex", svg: "image/svg+xml" 
 let drawing = Promise.resolve();
 let shownDataset;
 
-// What the address asks for, less whatever this page does not have.
+// Reads the view from the address, and drops any part that this page does not have.
 function state() {
   const asked = new URLSearchParams(location.hash.slice(1));
   const among = (key, allowed) => (allowed.includes(asked.get(key)) ? asked.get(key) : undefined);
@@ -44,7 +44,7 @@ function comparison({ view, a, b }) {
   return `${view.place}, ${data.findings[view.pairs[pair.join(" ")]]}`;
 }
 
-// The parts that depend on the board alone. Filling them anew would take the focus from them.
+// Fills the controls that depend only on the board. Refilling them would take away their focus.
 function fill({ dataset, view }) {
   const own = all("[data-board]").find((part) => part.dataset.board === dataset);
   for (const legend of all(".legend")) legend.replaceChildren(own.querySelector(".chips").content.cloneNode(true));
@@ -154,7 +154,7 @@ addEventListener("resize", () => width !== (width = innerWidth) && show());
 addEventListener("popstate", () => {
   const left = shownDataset;
   show();
-  // The focus would be lost with the board that is now hidden.
+  // Move the focus, since the element that had it is now hidden.
   if (left && !shownDataset) all("[data-open]").find((link) => link.dataset.open === left && link.checkVisibility())?.focus();
 });
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", show);

@@ -41,7 +41,7 @@ async function asSvg(spec, title, chosen, legend) {
   return made.view.toSVG().finally(() => made.finalize());
 }
 
-// Marks are too small for a finger, and lines lie over them, so the nearest one counts.
+// Finds the nearest mark, because marks are too small for a finger and lines cover them.
 function nearestMark(event) {
   let [nearest, least] = [undefined, NEAR];
   for (const mark of event.currentTarget.querySelectorAll(".role-mark.mark-symbol path")) {

@@ -13,7 +13,7 @@ from rich.console import Console
 
 from veilbench.core.record import SCORING
 from veilbench.io import store
-from veilbench.leaderboard import formats
+from veilbench.leaderboard import formats, selection
 from veilbench.leaderboard.plot_styles import plot_styles
 from veilbench.leaderboard.published import BOARDS
 from veilbench.leaderboard.tables import board_table
@@ -76,7 +76,8 @@ def test_a_narrow_terminal_splits_no_word_or_figure(published_rankings, width):
 
 
 @pytest.mark.slow
-def test_own_records_are_marked_among_the_published(bench, home):
+def test_own_records_are_marked_among_the_published(bench, home, monkeypatch):
+    monkeypatch.setattr(selection, "BOARDS", BOARDS)
     published, _ = store.load_all(BOARDS)
     save_all(home / "results", next(r for r in published if r.defense.name == "gan"))
     flags = ("", "--published", "--results results")

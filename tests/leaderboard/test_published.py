@@ -81,6 +81,7 @@ def test_each_board_has_every_defense_that_fits_with_equally_many_settings(
         assert len({len(points) for points in board.curves.values()}) == 1, board.title
 
 
+@pytest.mark.slow
 def test_no_claim_of_a_paper_rests_on_two_scoring_versions():
     assert len({each.scoring for each in for_the_papers(published_records())}) == 1
 

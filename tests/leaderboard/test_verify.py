@@ -264,6 +264,7 @@ def test_a_spec_runs_no_other_code_and_fetches_no_model(bench, mine, home, field
     assert not (home / "imported").exists()
 
 
+@pytest.mark.slow
 def test_a_rerun_is_skipped_where_the_data_is_absent_or_another_copy(bench, mine, small_course):
     write_course(small_course, students=70)
     other_copy = bench("verify mine.json")
