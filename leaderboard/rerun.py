@@ -201,6 +201,7 @@ def _what_was_run(record: Record) -> dict[str, object]:
     defense = record.defense
     return {
         **record.conditions_by_name,
+        "dataset setting": record.dataset.settings,
         "set of unseen tasks": [name for name, task in record.utility.items() if task.unseen],
         "seed": record.seed,
         "defense": (defense.name, defense.depends_on_luck),

@@ -136,7 +136,7 @@ def test_an_understated_leak_fails_a_rerun_which_prints_both_values(bench, mine,
         pytest.param({"settings": {"epsilon": "1"}}, marks=pytest.mark.slow),
         pytest.param({"defense": "none"}, marks=pytest.mark.slow),
         pytest.param({"seed": 1}, marks=pytest.mark.slow),
-        pytest.param({"settings": {"least_videos": "3"}}, marks=pytest.mark.slow),
+        pytest.param({"settings": {"least_videos": "4"}}, marks=pytest.mark.slow),
     ],
     ids=str,
 )
