@@ -1,12 +1,12 @@
-"""Embed news texts, and then read them from the cache."""
+"""Time the embedding of news texts, first by the model and then from the cache."""
 
 import os
 import tempfile
 import time
 
 from veilbench.core.inputs import Texts
-from veilbench.models.encoders.pretrained.embeddings import Embed
-from veilbench.models.encoders.pretrained.hub import find_model
+from veilbench.models.hub import find_model
+from veilbench.models.pretrained import Embed
 from veilbench.runner import catalog
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -16,7 +16,9 @@ TEXTS = 3000
 def main() -> None:
     texts = tuple(dict.fromkeys(catalog.dataset("ag-news")().load().inputs.values))
     embed = Embed(find_model(MODEL))
-    with tempfile.TemporaryDirectory() as os.environ["VEILBENCH_CACHE"]:
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["VEILBENCH_CACHE"] = cache
+        # Load the model before the clock starts.
         embed(Texts(texts[-9:]))
         for name in ("Fresh", "Cached"):
             started = time.perf_counter()

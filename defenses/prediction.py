@@ -1,16 +1,18 @@
+"""A baseline that releases the tasks' predicted probabilities, and no other information."""
+
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Rows, along
 from veilbench.core.release import ReleaseFunction
-from veilbench.models.boosting import Boosted
+from veilbench.models.boosting import Boosted, BoostedDefense
 from veilbench.stats.arrays import Floats, Rng
 
 
-class Prediction(Defense):
+class Prediction(BoostedDefense):
     """Releases nothing but a boosted-tree prediction of each task."""
 
     name = "prediction"
@@ -23,33 +25,39 @@ class Prediction(Defense):
     """Release only which of this many equally common bins a probability is in; 0 for no bins."""
 
     def fit(self, rows: Rows) -> ReleaseFunction:
-        questions = [each for task in rows.needed("tasks") for each in task.questions()]
-        exact = TaskPredictions(
-            tuple(Boosted.fit(rows.values, each, rows.rng) for each in questions)
-        )
+        targets = [each for task in rows.needed("tasks") for each in task.questions()]
+        models = [
+            Boosted.fit(rows.values, target, rows.rng, saveable=self.saveable) for target in targets
+        ]
+        exact = TaskPredictions(tuple(models))
         if not self.bins:
             return exact
         cuts = np.linspace(0, 1, self.bins + 1)[1:-1]
-        return Binned(exact, np.quantile(exact(rows.values, rows.rng), cuts, axis=0).T)
+        return BinnedPredictions(exact, np.quantile(exact(rows.values, rows.rng), cuts, axis=0).T)
 
 
 @dataclass(frozen=True)
 class TaskPredictions:
+    """Releases the probability of each class, or of only the second class if there are two."""
+
     models: tuple[Boosted, ...]
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
-        shares = [model(values) for model in self.models]
-        return np.hstack([each[:, 1:] if each.shape[1] == 2 else each for each in shares])
+        by_task = [model(values) for model in self.models]
+        return np.hstack([each[:, 1:] if each.shape[1] == 2 else each for each in by_task])
 
 
 @dataclass(frozen=True)
-class Binned:
+class BinnedPredictions:
+    """Releases the number of the bin that each probability falls in."""
+
     exact: TaskPredictions
+    # A row of bin edges for each probability.
     edges: Floats
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
         return np.asarray((self.exact(values, rng)[:, :, None] > self.edges).sum(axis=2), float)
 
 
-# By their names in a saved release.
-SAVED_PARTS = {"predictions": TaskPredictions, "binned": Binned}
+# The keys are the names of these classes in a saved release.
+SAVED_PARTS = {"predictions": TaskPredictions, "binned": BinnedPredictions}

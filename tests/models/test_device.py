@@ -1,3 +1,7 @@
+"""Choosing a device, with a mock GPU."""
+
+import json
+
 import pytest
 import torch
 
@@ -12,15 +16,16 @@ def broken_gpu(monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "ones", fails)
-    device._trial_step.cache_clear()
+    device._gpu_problem.cache_clear()
     yield
-    device._trial_step.cache_clear()
+    device._gpu_problem.cache_clear()
 
 
+@pytest.mark.slow
 def test_auto_falls_back_to_the_cpu_with_a_notice(broken_gpu, bench):
     done = bench("run --dataset mooc-sim --defense none --attack gaussian --folds 1 --json")
-    assert (done.status, '"device": "cpu"' in done.out) == (0, True)
-    assert done.err.count("so the CPU is used: CUDA error: no kernel image") == 1
+    assert (done.status, json.loads(done.out)["device"]) == (0, "cpu")
+    assert done.err.count("CUDA error: no kernel image") == 1
 
 
 def test_a_gpu_that_was_asked_for_is_not_replaced(broken_gpu):

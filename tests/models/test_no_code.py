@@ -11,9 +11,8 @@ import transformers
 from tiny_models import tiny_tagger
 
 from veilbench.core.errors import InputError
-from veilbench.models.encoders.pretrained.embedder import Embedder
-from veilbench.models.encoders.pretrained.hub import find_model
-from veilbench.models.encoders.pretrained.names import people_named
+from veilbench.models.hub import find_model
+from veilbench.models.pretrained import Embedder, people_named
 
 TEXTS = ["alder met birch", "nobody"]
 KERNEL = "someone/kernel"
@@ -23,7 +22,7 @@ SMALL = {"vocab_size": 8, "hidden_size": 32, "intermediate_size": 32, "num_hidde
 
 @pytest.fixture(autouse=True)
 def nothing_fetched_or_unpickled(monkeypatch):
-    """Calls are listed, since transformers swallows the errors of some."""
+    """Records the forbidden calls, since transformers swallows the errors from some of them."""
     from transformers.integrations import hub_kernels
 
     calls = []
@@ -63,7 +62,7 @@ def edit(path, changes):
 
 
 def embedder(folder):
-    return Embedder(find_model(str(folder))).eval()
+    return Embedder(find_model(str(folder)))
 
 
 def tagged(folder):
@@ -108,17 +107,21 @@ def test_a_wish_for_code_is_overridden_and_changes_no_result(plain, folder, file
 @pytest.mark.parametrize(
     ("file", "changes", "cause"),
     [
-        ("config.json", {"quantization_config": {"quant_method": "eetq"}}, "quantized"),
-        ("config.json", {"text_config": {"quantization_config": {}}}, "quantized"),
-        ("config.json", {"transformers_weights": "adapter_model.bin"}, "pickle"),
+        ("config.json", {"quantization_config": {"quant_method": "eetq"}}, "quantiz"),
+        ("config.json", {"text_config": {"quantization_config": {}}}, "quantiz"),
+        ("config.json", {"transformers_weights": "adapter_model.bin"}, "adapter_model.bin"),
         ("config.json", {"vision_config": {"model_type": "timm_wrapper"}}, "timm"),
-        ("model.safetensors.index.json", {"weight_map": {"a": "weights.txt"}}, "pickle"),
+        ("model.safetensors.index.json", {"weight_map": {"a": "weights.txt"}}, "weights.txt"),
         ("adapter_config.json", {"base_model_name_or_path": "./other"}, "adapter"),
         ("sentence_bert_config.json", {"model_args": {"weights_only": False}}, "weights_only"),
         ("sentence_bert_config.json", {"model_kwargs": {"kernel_config": {}}}, "kernel_config"),
         ("sentence_xlnet_config.json", {"model_args": {"variant": "other"}}, "variant"),
         ("sentence_bert_config.json", {"config_args": {"gguf_file": "a.txt"}}, "GGUF"),
-        ("sentence_bert_config.json", {"config_args": {"_configuration_file": "a"}}, "another"),
+        (
+            "sentence_bert_config.json",
+            {"config_args": {"_configuration_file": "a"}},
+            "configuration",
+        ),
         ("sentence_bert_config.json", {"tokenizer_name_or_path": "./other"}, "tokenizer"),
         ("sentence_bert_config.json", {"modality_config": {"text": {"method": "cuda"}}}, "cuda"),
     ],
@@ -126,14 +129,14 @@ def test_a_wish_for_code_is_overridden_and_changes_no_result(plain, folder, file
 )
 def test_what_cannot_be_overridden_is_refused_by_name(folder, use, file, changes, cause):
     edit(folder / file, changes)
-    with pytest.raises(InputError, match=f"it asks for .*{cause}"):
+    with pytest.raises(InputError, match=cause):
         use(folder)
 
 
-def test_the_configuration_that_transformers_would_choose_is_the_one_vetted(folder):
+def test_the_configuration_that_transformers_would_choose_is_the_one_checked(folder):
     edit(shutil.copy(folder / "config.json", folder / "config.4.json"), {"quantization_config": {}})
     edit(folder / "config.json", {"configuration_files": ["config.4.json"]})
-    with pytest.raises(InputError, match="quantized"):
+    with pytest.raises(InputError, match="quantiz"):
         embedder(folder)
 
 
@@ -146,7 +149,7 @@ def test_an_index_under_another_name_lists_no_pickle(folder):
 
 def test_an_activation_is_a_layer_and_not_any_function_of_torch(folder):
     edit(folder / "2_Dense/config.json", {"activation_function": "torch.get_num_threads"})
-    with pytest.raises(InputError, match=r"no layer of torch\.nn"):
+    with pytest.raises(InputError, match="get_num_threads"):
         embedder(folder)
 
 

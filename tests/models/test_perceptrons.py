@@ -1,4 +1,6 @@
-"""The gradients that are written out, against PyTorch's."""
+"""The hand-written gradients and optimiser steps agree with those of PyTorch."""
+
+import dataclasses
 
 import numpy as np
 import pytest
@@ -6,9 +8,9 @@ import torch
 from builders import lesson, toy
 from torch.nn import functional
 
-from veilbench.attacks.mlp import Mlp
 from veilbench.models.device import Arrays
-from veilbench.models.perceptrons import Perceptrons, binary_cross_entropy, cross_entropy
+from veilbench.models.perceptrons import FastMlp, binary_cross_entropy, cross_entropy
+from veilbench.runner import catalog
 
 RNG = np.random.default_rng(0)
 VALUES = RNG.normal(size=(7, 4)).astype(np.float32)
@@ -29,7 +31,7 @@ AS_A_GPU = "cpu:0"
 @pytest.mark.parametrize("kind", LOSSES)
 def test_losses_gradients_and_steps_are_those_of_pytorch(kind, device):
     (ours, theirs, answers), arrays = LOSSES[kind], Arrays(device)
-    network = Perceptrons([np.random.default_rng(1)], (4, 6, 5, 3), 7, arrays, decay=0.3)
+    network = FastMlp([np.random.default_rng(1)], (4, 6, 5, 3), 7, arrays, decay=0.3)
     start = network.frozen(network.flat[0])
     weights, biases = (
         [torch.tensor(each, requires_grad=True) for each in part]
@@ -41,7 +43,8 @@ def test_losses_gradients_and_steps_are_those_of_pytorch(kind, device):
     for _ in range(5):
         adam.zero_grad()
         values = torch.tensor(VALUES, requires_grad=True)
-        (loss := theirs(twin(values), torch.as_tensor(Arrays("cpu").put(answers)))).backward()
+        loss = theirs(twin(values), torch.as_tensor(Arrays("cpu").put(answers)))
+        loss.backward()
         found = ours(arrays, network.forward(), arrays.put(answers.T[None]))
         assert float(found[0]) == pytest.approx(loss.item(), abs=1e-5)
         np.testing.assert_allclose(network.input_gradient()[0].T, values.grad, atol=1e-5)
@@ -54,8 +57,9 @@ def test_losses_gradients_and_steps_are_those_of_pytorch(kind, device):
 
 def test_an_attacker_learns_the_same_with_tensors_as_with_arrays():
     def scores(device):
-        given = lesson((data := toy(400)).inputs.values, data.secrets[0].values, 2)
-        given = type(given)(**vars(given) | {"device": device, "effort": 0.05})
-        return Mlp().fit_many([given])[0](given.validation)
+        data = toy(400)
+        given = lesson(data.inputs.values, data.secrets[0].values, 2)
+        given = dataclasses.replace(given, device=device, effort=0.05)
+        return catalog.attackers()["mlp"]().fit_many([given])[0](given.validation)
 
     np.testing.assert_allclose(scores(AS_A_GPU), scores("cpu"), atol=0.01)

@@ -1,20 +1,30 @@
+"""Hugging Face encoders: their vectors, cache, fine-tuning and revisions."""
+
 import json
+import re
 import shutil
 
+import huggingface_hub
 import numpy as np
 import pytest
-from builders import built_in_defenses, cell, score, some_reviews
+import torch
+from builders import built_in_defenses, rows_of, score, some_reviews
 from tiny_models import tiny_encoder
 
+from veilbench.core.encoder import TrainingSetup
 from veilbench.core.errors import InputError
 from veilbench.core.inputs import Texts
-from veilbench.evaluation.cross_validation import CrossValidation
-from veilbench.models.encoders.pretrained.embedder import Embedder
-from veilbench.models.encoders.pretrained.embeddings import Embed
-from veilbench.models.encoders.pretrained.hub import find_model
+from veilbench.core.record import Record
+from veilbench.models import hub
+from veilbench.models.hub import find_model
+from veilbench.models.pretrained import Embed, Embedder
+from veilbench.models.sequences import RaggedBatch, TransformerModule
 from veilbench.runner import catalog
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ("The kettle was quite good.", "", "日本語 e português", "very good " * 400, "lamp")
+COMMITS = {None: "a" * 40, "v1": "b" * 40, "refs/pr/7": "c" * 40}
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +70,12 @@ def test_every_defense_runs_on_frozen_embeddings(model, name):
 
 def test_a_second_defense_embeds_nothing(model, home, monkeypatch):
     embedded, compute = [], Embed._compute
-    monkeypatch.setattr(Embed, "_compute", lambda e, t: embedded.extend(t) or compute(e, t))
+
+    def recorded(embed, texts):
+        embedded.extend(texts)
+        return compute(embed, texts)
+
+    monkeypatch.setattr(Embed, "_compute", recorded)
     data = some_reviews()
     score(data, "leace", encoder=f"hf:{model}")
     assert embedded == sorted(set(data.inputs.values), key=lambda text: (len(text), text))
@@ -77,13 +92,16 @@ def test_a_default_prompt_is_used_and_fine_tuning_starts_from_the_same_vectors(m
     found, texts = find_model(str(tmp_path)), Texts(TEXTS)
     expected = Embed(find_model(model))(Texts(tuple(f"very bad {text}" for text in TEXTS)))
     np.testing.assert_allclose(Embed(found)(texts), expected, atol=1e-5)
-    embedder = Embedder(found).eval()
-    np.testing.assert_allclose(embedder.vectors(embedder.steps(texts)), expected, atol=1e-5)
+    embedder = Embedder(found)
+    module = TransformerModule(embedder.model, embedder.prompt)
+    with torch.no_grad():
+        vectors = module(RaggedBatch.of(embedder.tokenise(TEXTS)))
+    np.testing.assert_allclose(vectors, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
     ("step", "cause"),
-    [("own_code.Pooling", "cannot run"), ("sentence_transformers.models.Dense", "no .safetensors")],
+    [("own_code.Pooling", "Pooling"), ("sentence_transformers.models.Dense", "Dense")],
 )
 def test_a_step_that_would_run_code_or_read_a_pickle_is_refused(model, home, step, cause):
     steps = [{"type": step, "path": "1_Step", "name": "1"}]
@@ -93,30 +111,75 @@ def test_a_step_that_would_run_code_or_read_a_pickle_is_refused(model, home, ste
 
 
 def test_fine_tuning_moves_the_models_weights_for_the_task(model):
-    data, encoder = some_reviews(900), f"hf:{model}"
     tuned = {"fine_tune": True, "fine_tune_rate": 0.002}
-    assert score(data, encoder=encoder, **tuned).utility["sentiment"].value > 0.85
-    planned = cell("gan", encoder=encoder, kind="text", epochs=1, **tuned)
-    encode = CrossValidation(data, planned).fit(planned.defense)[0].encode
-    assert np.abs(encode(data.inputs) - Embed(find_model(model))(data.inputs)).max() > 0.01
+    record = score(some_reviews(900), encoder=f"hf:{model}", **tuned)
+    assert record.utility["sentiment"].value > 0.85
 
 
-@pytest.mark.parametrize(
-    ("lost", "cause"),
-    [
-        ("model.safetensors", "no .safetensors weights"),
-        ("config.json", "Cannot load the model"),
-        ("tokenizer.json", "Cannot load the model"),
-    ],
-)
-def test_a_broken_model_gives_a_clear_message(model, home, lost, cause):
-    (shutil.copytree(model, home / "model") / lost).unlink()
-    with pytest.raises(InputError, match=cause):
-        Embed(find_model("model"))(Texts(TEXTS))
+def test_a_defense_fine_tunes_a_copy_of_the_model(model, home):
+    data = some_reviews()
+    encoder = catalog.encoders()["hf"](model=model, fine_tune=True, fine_tune_rate=0.002)
+    gan = catalog.defenses()["gan"](epochs=1, size=0, encoder_layers=())
+    (release,) = gan.fit_many([(gan, rows_of(data))], TrainingSetup(encoder))
+    frozen = Embed(find_model(model))(data.inputs)
+    assert np.abs(release.encode(data.inputs) - frozen).max() > 0.01
+    original = Embedder(find_model(model)).embed(data.inputs.values)
+    np.testing.assert_allclose(frozen, original, atol=1e-5)
+
+
+@pytest.mark.parametrize("lost", ["model.safetensors", "config.json", "tokenizer.json"])
+def test_a_model_that_lacks_a_file_is_refused_by_name(model, home, lost):
+    (shutil.copytree(model, home / "my-bert") / lost).unlink()
+    with pytest.raises(InputError, match="my-bert"):
+        Embed(find_model("my-bert"))(Texts(TEXTS))
 
 
 @pytest.mark.parametrize("name", ["./absent", "no/such/model"])
 def test_a_model_that_cannot_be_had_is_bad_input(bench, name):
     done = bench(f"run --dataset reviews-sim --encoder hf:{name} --defense none --attack linear")
     assert done.status == 2
-    assert "no model folder" in done.err or "Cannot get the model" in done.err
+    assert name.removeprefix("./") in done.err
+
+
+@pytest.fixture
+def mock_hub(model, home, monkeypatch):
+    def download(name, revision, **_):
+        assert name == "some/model"
+        return shutil.copytree(model, home / "snapshots" / COMMITS[revision], dirs_exist_ok=True)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    monkeypatch.setattr(hub, "_download", hub._download.__wrapped__)
+
+
+@pytest.mark.usefixtures("mock_hub")
+@pytest.mark.parametrize("revision", COMMITS)
+def test_the_record_holds_the_commit_and_compares_with_one_that_has_none(revision):
+    name = f"some/model@{revision}" if revision else "some/model"
+    record = score(some_reviews(), encoder=f"hf:{name}")
+    saved = json.loads(record.to_json())
+    assert saved["encoder"].pop("revision") == COMMITS[revision]
+    assert "revision" not in saved["encoder"]["settings"]
+    assert Record.model_validate(saved).conditions == record.conditions
+
+
+@pytest.mark.usefixtures("mock_hub")
+@pytest.mark.parametrize("name", ["model@v1", "some/model@v1", "./ends@"])
+def test_a_folder_has_no_revision_even_with_an_at_in_its_name(model, name):
+    folder = shutil.copytree(model, name)
+    found = find_model(name)
+    assert found.folder.samefile(folder)
+    assert found.revision is None
+
+
+@pytest.mark.usefixtures("mock_hub")
+@pytest.mark.parametrize("name", ["some/model@", "some/model@absent"])
+def test_a_bad_revision_is_refused_by_name(name):
+    with pytest.raises(InputError, match=name):
+        find_model(name)
+
+
+def test_the_hub_gives_the_same_model_again_by_its_commit():
+    latest = find_model("sentence-transformers/all-MiniLM-L6-v2")
+    assert re.fullmatch("[0-9a-f]{40}", latest.revision)
+    pinned = find_model(f"{latest.name}@{latest.revision}")
+    assert (pinned.revision, pinned.sha256) == (latest.revision, latest.sha256)

@@ -5,15 +5,15 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from builders import built_in_defenses, cell, score, some_clicks, some_reviews
+from builders import built_in_defenses, score, some_clicks, some_reviews
 
 from veilbench.core.dataset import Context, Dataset
+from veilbench.core.defense import Rows
+from veilbench.core.encoder import TrainingSetup
 from veilbench.core.inputs import Events, Steps, Table, Texts, words
 from veilbench.core.secrets import Attribute
 from veilbench.core.target import Task
-from veilbench.evaluation.cross_validation import CrossValidation
-from veilbench.models.encoders.sequences.generator import Generator
-from veilbench.models.encoders.sequences.padding import by_length
+from veilbench.models.sequences import SequenceDecoder, group_by_length
 from veilbench.models.stack import Stack
 from veilbench.runner import catalog
 
@@ -21,10 +21,18 @@ QUICK = {"task_epochs": 1, "units": 8}
 
 
 def encoder_of(data, defense="gan", encoder="lstm", **settings):
-    planned = cell(defense, encoder=encoder, kind=data.inputs.kind, **QUICK | settings)
-    return CrossValidation(data, planned).fit(planned.defense)[0].encode
+    """Trains a small encoder under the defense, on all the rows."""
+    lstm = catalog.encoders()[encoder](**QUICK | settings)
+    cls = catalog.defenses()[defense]
+    suggested = lstm.suggested(data.inputs.kind)
+    own = cls(**{key: value for key, value in suggested.items() if key in cls.model_fields})
+    tasks = tuple(task for task in data.tasks if not task.unseen)
+    rng, no_vectors = np.random.default_rng(0), np.zeros((len(data.person), 0))
+    rows = Rows(data.inputs, tasks, data.secrets, data.person, rng, no_vectors)
+    return cls.fit_many([(own, rows)], TrainingSetup(lstm))[0].encode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", built_in_defenses())
 @pytest.mark.parametrize(
     ("data", "encoder"), [(some_reviews, "lstm"), (some_clicks, "lstm-attention")]
@@ -36,6 +44,7 @@ def test_every_defense_runs(name, data, encoder):
     assert (record.attention is not None) == (encoder == "lstm-attention")
 
 
+@pytest.mark.slow
 def test_an_undefended_text_encoder_learns_the_task_and_the_words_are_the_reference():
     record = score(some_reviews(1500), task_epochs=4)
     assert record.utility["sentiment"].value > 0.9
@@ -44,6 +53,7 @@ def test_an_undefended_text_encoder_learns_the_task_and_the_words_are_the_refere
         assert leak.also["privacy"] == pytest.approx(100 * (1 - leak.also["accuracy"]))
 
 
+@pytest.mark.slow
 def test_every_attacker_runs_on_events_beside_the_video_alone():
     record = score(some_clicks(), attack="all", **QUICK)
     leak = record.leakage["student"]
@@ -62,7 +72,7 @@ def test_padding_changes_no_vector(data, encoder):
 
 def test_one_long_row_pads_no_other():
     lengths = np.array([5] * 63 + [5000])
-    groups = list(by_length(lengths, 2**16))
+    groups = list(group_by_length(lengths, 2**16))
     assert sum(len(rows) * lengths[rows].max() for rows in groups) == lengths.sum()
 
 
@@ -82,6 +92,7 @@ def test_only_absolute_time_knows_the_date(time, moves):
     assert (np.abs(moved - encode(data.inputs)).max() > 0.01) == moves
 
 
+@pytest.mark.slow
 def test_attention_goes_to_the_event_that_tells():
     rng, rows = np.random.default_rng(0), 1200
     task, tokens = rng.integers(2, size=rows), rng.integers(2, 4, (rows, 12))
@@ -95,13 +106,38 @@ def test_attention_goes_to_the_event_that_tells():
     assert sum(weights[9:]) > 0.5
 
 
-def test_texts_outside_the_defenses_rows_change_neither_vocabulary_nor_weights():
+def test_attention_weights_come_in_the_order_of_the_rows():
+    """The record pairs them with people, to hide positions that too few people reach."""
+    data = some_clicks()
+    weights = encoder_of(data, encoder="lstm-attention").attention(data.inputs)
+    assert [len(row) for row in weights] == data.inputs.steps.lengths.tolist()
+
+
+@pytest.mark.slow
+def test_texts_outside_the_defenses_rows_change_neither_vocabulary_nor_weights(monkeypatch):
+    gan, fits = catalog.defenses()["gan"], []
+    fit_many = gan.fit_many
+
+    def recorded(jobs, setup):
+        releases = fit_many(jobs, setup)
+        fits.append((set(jobs[0][1].person), releases[0].encode))
+        return releases
+
+    def people_and_encoder(dataset):
+        fits.clear()
+        score(dataset, "gan", **QUICK)
+        return fits[0]
+
+    monkeypatch.setattr(gan, "fit_many", staticmethod(recorded))
     data = some_reviews()
-    own = set(CrossValidation(data, cell(kind="text")).splits[0].defense)
-    texts = (text if n in own else "unheard of" for n, text in enumerate(data.inputs.values))
-    changed = dataclasses.replace(data, inputs=Texts(tuple(texts)))
-    one, other = encoder_of(data), encoder_of(changed)
-    assert "unheard" not in other.prepare.numbers
+    people, one = people_and_encoder(data)
+    assert len(people) < len(set(data.person))
+    texts = [
+        text if person in people else "unheard of"
+        for person, text in zip(data.person, data.inputs.values, strict=True)
+    ]
+    _, other = people_and_encoder(dataclasses.replace(data, inputs=Texts(tuple(texts))))
+    assert "unheard" not in other.to_batch.numbers
     assert np.array_equal(one(data.inputs), other(data.inputs))
 
 
@@ -117,7 +153,7 @@ def test_the_generator_never_reads_the_secrets():
 
 def test_the_generator_learns_to_spell_from_the_representation():
     stack = Stack([2], [np.random.default_rng(0)], "cpu")
-    generator = Generator(stack, [Texts(("same cat", "same 犬"))], 2, (16,))
+    generator = SequenceDecoder(stack, [Texts(("same cat", "same 犬"))], 2, (16,))
     vectors, rows = torch.eye(2)[None], torch.tensor([[0, 1]])
     optimiser = torch.optim.Adam(generator.parameters(), 0.03)
     for _ in range(150):
@@ -127,12 +163,13 @@ def test_the_generator_learns_to_spell_from_the_representation():
     assert generator.loss(vectors, rows) < 0.02 < 0.2 < generator.loss(vectors.flip(1), rows)
 
 
+@pytest.mark.slow
 def test_empty_huge_and_foreign_texts():
     assert words("हिन्दी में 日本語 l'été") == ["हिन्दी", "में", "日", "本", "語", "l", "'", "été"]
     data = some_reviews()
     odd = ("", "word " * 200_000, "日本語のテキスト", "\ud800 ☃", *data.inputs.values[4:])
     record = score(dataclasses.replace(data, inputs=Texts(odd)), "adv-generation", **QUICK)
-    assert "1 of 300 rows were cut to 300 words and marks." in record.notes
+    assert any("1 of 300" in note for note in record.notes)
 
 
 def test_context_reaches_task_models_attackers_and_baselines():

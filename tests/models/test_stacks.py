@@ -1,10 +1,14 @@
+"""Models that train in one stack learn what they would learn alone."""
+
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
 from builders import arrays_in, lesson, rows_of, toy
 
 from veilbench.core.encoder import TrainingSetup
-from veilbench.models import loop
+from veilbench.models import training
 from veilbench.models.stack import Stack, clip_each_model
 from veilbench.runner.catalog import attackers, defenses, encoders
 
@@ -23,12 +27,17 @@ def assert_same(first, second):
         ("adv-classifier", "strength"),
         ("adv-generation", "strength"),
         ("decluster", "strength"),
-        ("bottleneck", "noise"),
+        pytest.param("bottleneck", "noise", marks=pytest.mark.slow),
     ],
 )
 def test_a_stack_of_defenses_learns_what_each_learns_alone(name, key, monkeypatch):
     cls, setup, stacks = defenses()[name], TrainingSetup(encoders()["mlp"]()), []
-    monkeypatch.setattr(loop, "Stack", lambda *a: stacks.append(Stack(*a)) or stacks[-1])
+
+    def recorded_stack(*arguments):
+        stacks.append(Stack(*arguments))
+        return stacks[-1]
+
+    monkeypatch.setattr(training, "Stack", recorded_stack)
 
     def job(n):
         return cls(epochs=2, **{key: 0.2 + 0.3 * n}), rows_of(toy(300 + 7 * n, seed=n), seed=n)
@@ -53,7 +62,7 @@ def test_a_stack_of_attackers_learns_what_each_learns_alone_though_they_stop_apa
             grades[n].append(-abs(len(grades[n]) - 2 * n))
             return grades[n][-1]
 
-        return type(made)(**vars(made) | {"grade": peaks_at_its_own_round})
+        return dataclasses.replace(made, grade=peaks_at_its_own_round)
 
     together = attackers()[name]().fit_many([job(n) for n in range(3)])
     assert len({len(each) for each in grades}) == 3

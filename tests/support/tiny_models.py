@@ -1,4 +1,4 @@
-"""Transformers with a few random weights, made on the spot."""
+"""Tiny transformers with random weights, which tests create without any download."""
 
 import torch
 from transformers import BertConfig, BertForTokenClassification, BertModel, BertTokenizer
@@ -6,7 +6,7 @@ from transformers import BertConfig, BertForTokenClassification, BertModel, Bert
 from veilbench.core.inputs import words
 from veilbench.datasets.reviews_sim import SimulatedReviews
 
-MARKS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 SURNAMES = ["alder", "birch", "cedar"]
 
 
@@ -26,17 +26,18 @@ def _config(vocabulary, **more):
 
 
 def tiny_encoder(folder):
+    """Saves a BERT model that knows the words of the simulated reviews."""
     texts = SimulatedReviews().load().inputs.values
-    vocabulary = MARKS + sorted({word for text in texts for word in words(text.lower())})
+    vocabulary = SPECIAL_TOKENS + sorted({word for text in texts for word in words(text.lower())})
     return _saved(folder, vocabulary, BertModel(_config(vocabulary)))
 
 
 def tiny_tagger(folder):
-    """It marks the three surnames as people, and nothing else."""
-    vocabulary, labels = [*MARKS, *SURNAMES], {0: "O", 1: "B-PER"}
+    """Saves a named-entity model that marks the three surnames as people, and nothing else."""
+    vocabulary, labels = [*SPECIAL_TOKENS, *SURNAMES], {0: "O", 1: "B-PER"}
     config = _config(vocabulary, id2label=labels, label2id={"O": 0, "B-PER": 1})
     network = BertForTokenClassification(config).requires_grad_(False)
     embedding = network.bert.embeddings.word_embeddings.weight
-    embedding[:, 0], embedding[len(MARKS) :, 0] = -9, 9
+    embedding[:, 0], embedding[len(SPECIAL_TOKENS) :, 0] = -9, 9
     network.classifier.weight[1, 0] = 9
     return _saved(folder, vocabulary, network)

@@ -1,23 +1,28 @@
-"""Defenses that learn an encoder declare its heads here, and share one training loop."""
+"""The base class of defenses that train an encoder, and the terms of their losses.
+
+A defense describes its training as a `TrainingPlan`, which `training.py` carries out. Nothing here
+loads PyTorch, so listing the defenses stays quick.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Protocol, Self, runtime_checkable
 
 import numpy as np
 from pydantic import Field
 
 from veilbench.core.defense import Defense, Rows
-from veilbench.core.encoder import TrainingSetup
+from veilbench.core.encoder import Sample, TrainingSetup
+from veilbench.core.errors import InputError
 from veilbench.core.plugin import Layers
 from veilbench.core.release import Release
-from veilbench.models.trainable import Shape
 from veilbench.stats.arrays import Floats, Rng
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-LEAST_VARIANCE = 1e-8
+# Added to a variance before dividing by its root.
+MIN_VARIANCE = 1e-8
 
 # Settings whose defaults differ between defenses.
 Epochs = Annotated[int, Field(ge=1, le=10_000, description="Passes over the defense's rows.")]
@@ -31,13 +36,26 @@ AdversaryLayers = Annotated[
 
 
 @dataclass(frozen=True)
+class Shape:
+    """The architecture that a defense asks of the encoder."""
+
+    # The width of the representation. With 0, the encoder keeps its own width.
+    size: int
+    layers: tuple[int, ...]
+    # The bins of the piecewise-linear encoding of each column of a table.
+    bins: int = 0
+    # Whether it reads a table's values as they are, and starts from their principal components.
+    keeps_distances: bool = False
+
+
+@dataclass(frozen=True)
 class Head:
     """A network that learns to predict something from the representation.
 
     The encoder minimises `weight` times the head's loss, so a negative weight makes an adversary.
-    With `mislead`, that loss is taken against wrong answers: flipped ones or, with more than two
-    classes, the class frequencies. With `until_blind`, the encoder ignores the head on a batch
-    where it does no better than a blind guess. Weights may differ within a stack.
+    With `mislead`, the encoder's loss is taken against wrong labels: flipped ones or, with more
+    than two classes, the class frequencies. With `until_blind`, the encoder ignores the head on any
+    batch where the head does no better than guessing the class frequencies.
     """
 
     predicts: Literal["tasks", "secrets", "inputs"]
@@ -49,7 +67,11 @@ class Head:
 
 @dataclass(frozen=True)
 class Penalty:
-    """A loss with no network: from representations and each secret's answers, to one per model."""
+    """A loss that needs no network.
+
+    `loss` takes the representations (models × batch × size) and the labels of each secret
+    (models × batch), and returns one loss for each model.
+    """
 
     loss: Callable[["Tensor", list["Tensor"]], "Tensor"]
     weight: float = field(compare=False)
@@ -57,9 +79,9 @@ class Penalty:
 
 @dataclass(frozen=True)
 class Neighbourhoods:
-    """A loss with no labels: rows that are near in the input should be near in the representation.
+    """A loss that keeps rows near in the representation if they are near in the input.
 
-    It needs a `Shape` that keeps distances.
+    It needs no labels, but it needs a `Shape` that keeps distances.
     """
 
     weight: float = field(compare=False)
@@ -72,9 +94,9 @@ Term = Head | Penalty | Neighbourhoods
 class NoisyQuantiser:
     """Standardises each value, squashes it into [−1, 1], adds Gaussian noise, and rounds it.
 
-    Left to itself, an encoder's output starts far below the noise, or drifts to where tanh is
-    flat, and either way it learns nothing. Training standardises by the batch; a release by the
-    `mean` and `spread` of the rows that it was fitted on, so that it acts on each row alone.
+    Without standardising, an encoder's output starts far below the noise, or drifts to where tanh
+    is flat, and in both cases it learns nothing. Training standardises by the batch. A release uses
+    the `mean` and `spread` of the rows that it was fitted on, so that it acts on each row alone.
     """
 
     noise: float = field(compare=False)
@@ -82,22 +104,27 @@ class NoisyQuantiser:
     mean: Floats | float = field(default=0.0, compare=False)
     spread: Floats | float = field(default=1.0, compare=False)
 
-    def standardising(self, values: Floats) -> "NoisyQuantiser":
-        return replace(self, mean=values.mean(0), spread=np.sqrt(values.var(0) + LEAST_VARIANCE))
+    def fitted_to(self, values: Floats) -> "NoisyQuantiser":
+        """Returns a copy that standardises by the mean and spread of these rows."""
+        return replace(self, mean=values.mean(0), spread=np.sqrt(values.var(0) + MIN_VARIANCE))
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
         squashed = np.tanh((values - self.mean) / self.spread)
         noisy: Floats = squashed + rng.normal(0, self.noise, values.shape)
         if not self.levels:
             return noisy
-        # Equal steps are all used, since tanh spreads a standard normal almost flat.
+        # Levels of equal width all get used, since tanh makes a standard normal almost uniform.
         level: Floats = np.floor((noisy + 1) / 2 * self.levels).clip(0, self.levels - 1)
         return (2 * level + 1) / self.levels - 1
 
 
 @dataclass(frozen=True)
 class TrainingPlan:
-    """Everything about a training run but its rows. Equal plans can share a stack."""
+    """Describes a training run, apart from its rows.
+
+    Runs with equal plans can train as one stack. The weights of the terms and the settings of the
+    channel are left out of that comparison, since they may differ within a stack.
+    """
 
     shape: Shape
     terms: tuple[Term, ...]
@@ -109,11 +136,21 @@ class TrainingPlan:
     channel: NoisyQuantiser | None = None
     # Whether the encoder's step size falls to zero, so that the heads catch up with it.
     settle: bool = False
+    # Whether to hold back some rows, and keep the epoch that does the tasks best on them.
     best_epoch: bool = False
 
 
+@runtime_checkable
+class SupportsTraining(Protocol):
+    """An encoder that can carry out training plans. See `Trainable` in encoders/base.py."""
+
+    def train(
+        self, jobs: Sequence[tuple[TrainingPlan, Sample]], setup: TrainingSetup
+    ) -> list[Release]: ...
+
+
 class Adversarial(Defense):
-    """Subclasses write `terms`, the parts of the encoder's loss."""
+    """A defense that trains the encoder. Subclasses write `terms`."""
 
     trains_encoder = stores_cut_points = True
 
@@ -134,6 +171,7 @@ class Adversarial(Defense):
     """Hold back a tenth of its rows, and keep the epoch that does the tasks best on them."""
 
     def terms(self) -> tuple[Head | Penalty, ...]:
+        """Returns the terms whose weighted sum is the encoder's loss."""
         raise NotImplementedError
 
     def reads_vectors(self) -> bool:
@@ -153,6 +191,8 @@ class Adversarial(Defense):
 
     @classmethod
     def fit_many(cls, jobs: Sequence[tuple[Self, Rows]], setup: TrainingSetup) -> list[Release]:
-        from veilbench.models.loop import train_encoders
-
-        return train_encoders([(defense.plan(rows), rows) for defense, rows in jobs], setup)
+        if not isinstance(setup.encoder, SupportsTraining):
+            raise InputError(
+                f"{cls.name} trains its encoder, and {setup.encoder.title} cannot be trained."
+            )
+        return setup.encoder.train([(defense.plan(rows), rows) for defense, rows in jobs], setup)

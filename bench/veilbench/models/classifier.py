@@ -1,5 +1,6 @@
-"""Stacked classifiers, each stopped when its own validation grade stops rising."""
+"""Training MLP classifiers in stacks, with early stopping for each model on its own."""
 
+import copy
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -9,162 +10,198 @@ import numpy as np
 
 from veilbench.core.attacker import LEAST_GAIN, TOP_GRADE, Lesson
 from veilbench.core.release import Scorer
-from veilbench.models.batches import Batches, train_by_shape
 from veilbench.models.device import Arrays
 from veilbench.models.frozen import FrozenMlp
-from veilbench.models.perceptrons import Perceptrons, cross_entropy
+from veilbench.models.perceptrons import BatchSampler, FastMlp, cross_entropy, train_by_shape
 from veilbench.stats.arrays import Floats, to_float32
 from veilbench.stats.preprocessing import PiecewiseLinearEncoding
 
-# Values past this only occur in the view that is left as released, where they would overflow.
-LARGEST_INPUT = 1e4
-LEAST_STEPS_PER_ROUND = 12
-# A longer pass over the rows is cut into rounds, so that a model is not kept waiting for patience.
+# Inputs are clipped to this size. Only unscaled releases have larger ones, which would overflow.
+MAX_INPUT = 1e4
+MIN_STEPS_PER_ROUND = 12
+# A pass over more rows than this is cut into several rounds, so that a model can stop sooner.
 ROUND_ROWS, ROUND_ROWS_PER_CLASS = 16_000, 200
-MASK_BANK_ROWS = 1024
+# Drawing fresh dropout masks would cost more than the layers, so they are sliced from a bank.
+# The stride has no factor in common with the bank's length, so every offset is used.
+MASK_BANK_ROWS, MASK_STRIDE = 1024, 389
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The architecture and training settings of an MLP classifier."""
+
     layers: tuple[int, ...]
     learning_rate: float
     weight_decay: float
+    # The bins of the piecewise-linear encoding of each column.
     bins: int = 0
     dropout: float = 0.0
     batch: int = 256
-    # A round is at most one pass over the rows, and ends with a grade.
+    # A round is at most one pass over the rows, and ends with a validation score.
     rounds: int = 60
+    # A model stops after this many rounds without a gain. It waits longer while it is near chance.
     patience: int = 8
     patience_near_chance: int = 25
 
 
 @dataclass(frozen=True)
-class Classifier:
-    ramps: PiecewiseLinearEncoding
+class FrozenClassifier:
+    """A trained classifier. Calling it gives a logit for each class."""
+
+    encoding: PiecewiseLinearEncoding
     network: FrozenMlp
 
     def __call__(self, values: Floats) -> Floats:
-        return self.network(self.ramps(to_float32(values, LARGEST_INPUT)))
+        return self.network(self.encoding(to_float32(values, MAX_INPUT)))
 
 
 def fit_classifiers(lessons: Sequence[Lesson], recipe: Callable[[Lesson], Recipe]) -> list[Scorer]:
+    """Trains a classifier for each lesson, with the settings that `recipe` gives for it."""
+
     def shape(lesson: Lesson) -> Hashable:
-        plan = recipe(lesson)
-        return plan, _schedule(lesson, plan), _widths(lesson, plan)
+        settings = recipe(lesson)
+        return settings, _schedule(lesson, settings), _widths(lesson, settings)
 
     def train(alike: list[Lesson]) -> list[Scorer]:
-        widths = _widths(alike[0], plan := recipe(alike[0]))
-        size = Arrays(alike[0].device).in_cache(int(np.dot(widths[1:], widths[:-1])))
-        stacks = (alike[start : start + size] for start in range(0, len(alike), size))
-        return [scorer for stack in stacks for scorer in _fit_stack(stack, plan)]
+        settings = recipe(alike[0])
+        widths = _widths(alike[0], settings)
+        count = Arrays(alike[0].device).models_at_once(int(np.dot(widths[1:], widths[:-1])))
+        scorers = []
+        for start in range(0, len(alike), count):
+            scorers += _fit_stack(alike[start : start + count], settings)
+        return scorers
 
     return train_by_shape(lessons, shape, train)
 
 
-def _widths(lesson: Lesson, recipe: Recipe) -> tuple[int, ...]:
-    return lesson.values.shape[1] * (1 + recipe.bins), *recipe.layers, lesson.classes
+def _widths(lesson: Lesson, settings: Recipe) -> tuple[int, ...]:
+    return lesson.values.shape[1] * (1 + settings.bins), *settings.layers, lesson.classes
 
 
-def _schedule(lesson: Lesson, recipe: Recipe) -> tuple[int, int]:
-    """The steps in a round, and the most rounds."""
-    whole = len(lesson.values) / lesson.draws
-    enough = max(ROUND_ROWS, ROUND_ROWS_PER_CLASS * lesson.classes, 2 * len(lesson.validation))
-    # Rounded, so that folds a few rows apart still share a stack.
-    steps = max(LEAST_STEPS_PER_ROUND, 4 * math.ceil(min(whole, enough) / recipe.batch / 4))
-    return steps, math.ceil(recipe.rounds * lesson.effort) * math.ceil(whole / enough)
+def _schedule(lesson: Lesson, settings: Recipe) -> tuple[int, int]:
+    """Returns the steps in a round, and the most rounds."""
+    rows = len(lesson.values) / lesson.draws
+    round_rows = max(ROUND_ROWS, ROUND_ROWS_PER_CLASS * lesson.classes, 2 * len(lesson.validation))
+    # Round up to a multiple of 4, so that folds that differ by a few rows still share a stack.
+    steps = max(MIN_STEPS_PER_ROUND, 4 * math.ceil(min(rows, round_rows) / settings.batch / 4))
+    return steps, math.ceil(settings.rounds * lesson.effort) * math.ceil(rows / round_rows)
 
 
-class _Trainees:
-    """The models of a stack that are still learning."""
+def _fit_stack(lessons: list[Lesson], settings: Recipe) -> list[Scorer]:
+    stack = _ClassifierStack(lessons, settings)
+    steps, rounds = _schedule(lessons[0], settings)
+    stoppers = [_EarlyStopping(lesson, settings) for lesson in lessons]
+    active = stoppers
+    for number in range(rounds):
+        stack.train_round(steps)
+        for model, stopper in enumerate(active):
+            network = stack.frozen(model)
+            stopper.record(number, network, stack.validation_scores(model, network))
+        continuing = [model for model, stopper in enumerate(active) if stopper.continues(number)]
+        if not continuing:
+            break
+        if len(continuing) < len(active):
+            stack.keep(continuing)
+            active = [active[model] for model in continuing]
+    return [
+        FrozenClassifier(encoding, stopper.best)
+        for encoding, stopper in zip(stack.encodings, stoppers, strict=True)
+    ]
 
-    def __init__(self, lessons: list[Lesson], recipe: Recipe) -> None:
-        self.recipe, self.arrays = recipe, Arrays(lessons[0].device)
-        put, rngs = self.arrays.put, [each.rng for each in lessons]
-        self.batches = Batches([len(each.values) for each in lessons], rngs)
-        inputs = [to_float32(lesson.values, LARGEST_INPUT) for lesson in lessons]
-        self.ramps = [PiecewiseLinearEncoding.fit(values, recipe.bins) for values in inputs]
+
+class _EarlyStopping:
+    """Keeps one model's best weights by its validation score, and says when to stop training."""
+
+    best: FrozenMlp
+    best_grade: float
+
+    def __init__(self, lesson: Lesson, settings: Recipe) -> None:
+        self.lesson, self.settings = lesson, settings
+        # The score at the last gain that was large enough to count, and the round of that gain.
+        self.gain_grade, self.gain_round = -math.inf, 0
+
+    def record(self, round_number: int, network: FrozenMlp, scores: Floats) -> None:
+        grade = self.lesson.grade(scores)
+        if round_number == 0 or grade > self.best_grade:
+            self.best, self.best_grade = network, grade
+        if grade > self.gain_grade + LEAST_GAIN:
+            self.gain_grade, self.gain_round = grade, round_number
+
+    def continues(self, round_number: int) -> bool:
+        waited = round_number - self.gain_round
+        if waited < self.settings.patience:
+            return self.best_grade < TOP_GRADE
+        return waited < self.settings.patience_near_chance and self.lesson.is_faint(self.best_grade)
+
+
+class _ClassifierStack:
+    """The networks and data of the models that are still training."""
+
+    def __init__(self, lessons: list[Lesson], settings: Recipe) -> None:
+        self.settings, self.arrays = settings, Arrays(lessons[0].device)
+        put, rngs = self.arrays.put, [lesson.rng for lesson in lessons]
+        self.sampler = BatchSampler([len(lesson.values) for lesson in lessons], rngs)
+        inputs = [to_float32(lesson.values, MAX_INPUT) for lesson in lessons]
         self.values = put(np.concatenate(inputs) if len(inputs) > 1 else inputs[0])
-        self.answers = put(np.concatenate([lesson.answers for lesson in lessons]).astype(np.int64))
-        self.middles = put(np.stack([ramps.middles[:, :, None] for ramps in self.ramps]))
-        self.slopes = put(np.stack([ramps.slopes[:, :, None] for ramps in self.ramps]))
+        self.labels = put(np.concatenate([lesson.answers for lesson in lessons]).astype(np.int64))
+
+        self.encodings = [PiecewiseLinearEncoding.fit(values, settings.bins) for values in inputs]
+        self.middles = put(np.stack([each.middles[:, :, None] for each in self.encodings]))
+        self.slopes = put(np.stack([each.slopes[:, :, None] for each in self.encodings]))
         self.validation = [
-            put(ramps(to_float32(lesson.validation, LARGEST_INPUT)))
-            for ramps, lesson in zip(self.ramps, lessons, strict=True)
+            put(encoding(to_float32(lesson.validation, MAX_INPUT)))
+            for encoding, lesson in zip(self.encodings, lessons, strict=True)
         ]
-        widths = _widths(lessons[0], recipe)
-        self.network = Perceptrons(rngs, widths, recipe.batch, self.arrays, recipe.weight_decay)
-        # Start from guessing by the class frequencies, so that stopping early costs nothing.
+
+        widths = _widths(lessons[0], settings)
+        self.network = FastMlp(rngs, widths, settings.batch, self.arrays, settings.weight_decay)
+        # Start by guessing the class frequencies, so that stopping early is no worse than chance.
         self.network.layers[-1][:] = 0
         self.network.layers[-1][:, :, -1] = put(np.log([each.frequencies for each in lessons]))
         # A running mean of the weights is steadier than the weights, and usually better.
-        self.average = self.network.flat * 1
-        # Fresh dropout masks would cost more than the layers, so slices of a bank stand in.
-        bank = (max(recipe.layers, default=0), MASK_BANK_ROWS + recipe.batch)
-        drawn = np.stack([rng.random(bank, np.float32) for rng in rngs])
-        self.masks = put((drawn >= recipe.dropout).astype(np.float32))
-        self.mask_row = self.rounds_done = 0
+        self.average = copy.deepcopy(self.network.flat)
+        self.rounds_done = 0
 
-    def _mask(self, width: int) -> Any:
-        self.mask_row = (self.mask_row + 389) % MASK_BANK_ROWS
-        return self.masks[:, :width, self.mask_row : self.mask_row + self.recipe.batch]
+        bank_shape = (max(settings.layers, default=0), MASK_BANK_ROWS + settings.batch)
+        draws = np.stack([rng.random(bank_shape, np.float32) for rng in rngs])
+        self.mask_bank = put((draws >= settings.dropout).astype(np.float32))
+        self.mask_offset = 0
+
+    def _dropout_masks(self) -> list[Any]:
+        masks = []
+        if self.settings.dropout:
+            for width in self.settings.layers:
+                self.mask_offset = start = (self.mask_offset + MASK_STRIDE) % MASK_BANK_ROWS
+                masks.append(self.mask_bank[:, :width, start : start + self.settings.batch])
+        return masks
 
     def train_round(self, steps: int) -> None:
-        arrays, recipe, width = self.arrays, self.recipe, self.values.shape[1]
-        plain, ramps = self.network.inputs[:, :width], self.network.inputs[:, width:]
-        ramps = ramps.reshape(len(ramps), width, recipe.bins, recipe.batch)
-        for rows in arrays.put(self.batches(steps, recipe.batch)):
+        arrays, settings, width = self.arrays, self.settings, self.values.shape[1]
+        # Each batch is encoded in place, in these two views of the network's inputs.
+        plain, encoded = self.network.inputs[:, :width], self.network.inputs[:, width:]
+        encoded = encoded.reshape(len(encoded), width, settings.bins, settings.batch)
+        for rows in arrays.put(self.sampler(steps, settings.batch)):
             plain[:] = self.values[rows].swapaxes(1, 2)
-            arrays.xp.subtract(plain[:, :, None], self.middles, out=ramps)
-            ramps *= self.slopes
-            arrays.clip(ramps, -1, 1)
-            masks = list(map(self._mask, recipe.layers if recipe.dropout else ()))
-            cross_entropy(arrays, self.network.forward(masks), self.answers[rows])
-            self.network.learn(recipe.learning_rate)
+            arrays.xp.subtract(plain[:, :, None], self.middles, out=encoded)
+            encoded *= self.slopes
+            arrays.clip(encoded, -1, 1)
+            cross_entropy(arrays, self.network.forward(self._dropout_masks()), self.labels[rows])
+            self.network.learn(settings.learning_rate)
         self.rounds_done += 1
         self.average += (self.network.flat - self.average) * (3 / (self.rounds_done + 2))
 
     def frozen(self, model: int) -> FrozenMlp:
-        return self.network.frozen(self.average[model], 1 - self.recipe.dropout)
+        return self.network.frozen(self.average[model], 1 - self.settings.dropout)
 
     def validation_scores(self, model: int, network: FrozenMlp) -> Floats:
         put = self.arrays.put
-        there = FrozenMlp(tuple(map(put, network.weights)), tuple(map(put, network.biases)))
-        return np.asarray(self.arrays.get(there(self.validation[model])))
+        on_device = FrozenMlp(tuple(map(put, network.weights)), tuple(map(put, network.biases)))
+        return np.asarray(self.arrays.get(on_device(self.validation[model])))
 
     def keep(self, models: list[int]) -> None:
-        self.batches.keep(models)
+        """Drops all other models. `encodings` stays whole, for the classifiers at the end."""
+        self.sampler.keep(models)
         self.network.keep(models)
         self.validation = [self.validation[model] for model in models]
         self.middles, self.slopes = self.middles[models], self.slopes[models]
-        self.masks, self.average = self.masks[models], self.average[models]
-
-
-def _fit_stack(lessons: list[Lesson], recipe: Recipe) -> list[Scorer]:
-    trainees, (steps, rounds) = _Trainees(lessons, recipe), _schedule(lessons[0], recipe)
-    learning = list(range(len(lessons)))
-    best: dict[int, tuple[float, FrozenMlp]] = {}
-    # The grade at each model's last real gain, and the round of it.
-    gains = dict.fromkeys(learning, (-math.inf, 0))
-
-    def goes_on(number: int, now: int) -> bool:
-        grade, waited = best[number][0], now - gains[number][1]
-        if waited < recipe.patience:
-            return grade < TOP_GRADE
-        return waited < recipe.patience_near_chance and lessons[number].is_faint(grade)
-
-    for now in range(rounds):
-        trainees.train_round(steps)
-        for model, number in enumerate(learning):
-            network = trainees.frozen(model)
-            grade = lessons[number].grade(trainees.validation_scores(model, network))
-            if number not in best or grade > best[number][0]:
-                best[number] = grade, network
-            if grade > gains[number][0] + LEAST_GAIN:
-                gains[number] = grade, now
-        going = [model for model, number in enumerate(learning) if goes_on(number, now)]
-        if not going:
-            break
-        if len(going) < len(learning):
-            trainees.keep(going)
-            learning = [learning[model] for model in going]
-    return [Classifier(ramps, best[number][1]) for number, ramps in enumerate(trainees.ramps)]
+        self.mask_bank, self.average = self.mask_bank[models], self.average[models]

@@ -1,4 +1,4 @@
-"""Where networks run, and how many of them fit there."""
+"""Choosing between the CPU and a GPU, and array operations that work on both."""
 
 import math
 import sys
@@ -11,13 +11,15 @@ import numpy as np
 from veilbench.core.errors import InputError, first_line, unknown
 
 DEVICES = ("auto", "cpu", "cuda")
-# The views that feed a stack are made in main memory, however large the GPU is.
-MOST_STACK_BYTES = 6 * 2**30
-CACHED_WEIGHTS = 40_000
+# A stack's data is first built in main memory, so this limit holds however large the GPU is.
+MAX_STACK_BYTES = 6 * 2**30
+# About this many weights, with their gradients and moments, fit in a processor's cache.
+WEIGHTS_IN_CACHE = 40_000
+CACHE_LINE_BYTES = 64
 
 
 def check_device(wanted: str) -> None:
-    """Loads PyTorch only to see that a GPU which was asked for is there."""
+    """Refuses an unknown or unusable device. It loads PyTorch only if a GPU was asked for."""
     if wanted not in DEVICES:
         raise unknown("device", wanted, DEVICES)
     if wanted == "cuda":
@@ -25,6 +27,7 @@ def check_device(wanted: str) -> None:
 
 
 def choose_device(wanted: str) -> str:
+    """Returns "cpu" or "cuda". Only "auto" falls back to the CPU when the GPU does not work."""
     if wanted == "cpu":
         return wanted
     if not _has_gpu():
@@ -33,15 +36,17 @@ def choose_device(wanted: str) -> str:
                 "PyTorch finds no CUDA device here. Use --device cpu or --device auto."
             )
         return "cpu"
-    if problem := _trial_step():
-        if wanted == "cuda":
-            raise InputError(f"The GPU fails a small step of training: {problem} Use --device cpu.")
-        _say_once(f"The GPU fails a small step of training, so the CPU is used: {problem}")
-    return "cpu" if problem else "cuda"
+    problem = _gpu_problem()
+    if problem is None:
+        return "cuda"
+    if wanted == "cuda":
+        raise InputError(f"The GPU fails a small step of training: {problem} Use --device cpu.")
+    _print_once(f"The GPU fails a small step of training, so the CPU is used: {problem}")
+    return "cpu"
 
 
 @cache
-def _say_once(text: str) -> None:
+def _print_once(text: str) -> None:
     print(text, file=sys.stderr)
 
 
@@ -55,13 +60,14 @@ def _has_gpu() -> bool:
 
 
 @cache
-def _trial_step() -> str | None:
-    """What went wrong, such as a driver that is too old or memory that is taken."""
+def _gpu_problem() -> str | None:
+    """Tries a training step on the GPU. Returns what went wrong, such as a lack of memory."""
     import torch
 
     try:
         weights = torch.ones(2, 4, 4, device="cuda", requires_grad=True)
         (weights @ weights).sum().backward()
+        # Every gradient is 8, so this step should bring every weight to 0.
         torch.optim.SGD([weights], 1 / 8).step()
         return "Its result is wrong." if weights.any() else None
     except Exception as error:
@@ -69,46 +75,57 @@ def _trial_step() -> str | None:
 
 
 def stack_bytes(device: str) -> int:
-    """The memory that the data of one stack may fill. A CPU is no faster with several folds."""
+    """Returns the memory that the data of one stack may fill.
+
+    It is 0 on a CPU, which is no faster with several folds at once.
+    """
     if device == "cpu":
         return 0
     import torch
 
-    return min(torch.cuda.mem_get_info()[0] // 4, MOST_STACK_BYTES)
+    return min(torch.cuda.mem_get_info()[0] // 4, MAX_STACK_BYTES)
 
 
 class Arrays:
-    """NumPy on the CPU and PyTorch elsewhere, as `xp`. Most of their functions are called alike."""
+    """The array library of a device, as `xp`: NumPy on the CPU, and PyTorch elsewhere.
+
+    Most of their functions are called in the same way. The methods here cover the differences.
+    """
 
     def __init__(self, device: str) -> None:
-        self.device, self.xp = device, sys.modules["numpy"]
+        self.device = device
+        self.xp: Any = np
         if device != "cpu":
             import torch
 
             self.xp = torch
-        self.counting = cache(lambda count: self.put(np.arange(count)))
+        self.arange = cache(lambda count: self.put(np.arange(count)))
 
     def put(self, values: Any) -> Any:
-        """From NumPy, with floats in single precision."""
-        values = values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
+        """Moves a NumPy array to the device, with floats in single precision."""
+        if values.dtype.kind == "f":
+            values = values.astype(np.float32, copy=False)
         return values if self.xp is np else self.xp.as_tensor(values, device=self.device)
 
-    def ones(self, *shape: int) -> Any:
-        """At the start of a cache line, where a processor's widest instructions are fastest."""
-        spare = np.ones(math.prod(shape) + 16, np.float32)
-        start = -spare.ctypes.data % 64 // 4
-        return self.put(spare[start : start - 16].reshape(shape))
-
-    def in_cache(self, weights: int) -> int:
-        """How many models of so many weights are best worked on at once."""
-        return max(CACHED_WEIGHTS // weights, 1) if self.xp is np else sys.maxsize
-
     def get(self, values: Any) -> Any:
+        """Moves an array from the device to NumPy."""
         return values if self.xp is np else values.cpu().numpy()
 
     def of_tensor(self, tensor: Any) -> Any:
+        """Returns a tensor on this device as an array of `xp`, without its gradient."""
         return tensor.detach().numpy() if self.xp is np else tensor.detach()
 
+    def ones(self, *shape: int) -> Any:
+        """Returns ones that start at a cache line, where SIMD instructions are fastest."""
+        size, item_bytes = math.prod(shape), np.dtype(np.float32).itemsize
+        padded = np.ones(size + CACHE_LINE_BYTES // item_bytes, np.float32)
+        start = (-padded.ctypes.data % CACHE_LINE_BYTES) // item_bytes
+        return self.put(padded[start : start + size].reshape(shape))
+
+    def models_at_once(self, weights: int) -> int:
+        """Returns how many models with this many weights are best worked on together."""
+        return max(WEIGHTS_IN_CACHE // weights, 1) if self.xp is np else sys.maxsize
+
     def clip(self, values: Any, low: float, high: float) -> None:
-        """In place. NumPy's `maximum` with a number is three times slower."""
+        """Clips in place. NumPy's `maximum` with a number is three times slower."""
         self.xp.clip(values, low, high, out=values)

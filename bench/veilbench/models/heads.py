@@ -1,4 +1,4 @@
-"""The running form of each term of an encoder's loss."""
+"""The heads and penalties that compute each term of an encoder's loss during training."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,17 +12,23 @@ from veilbench.core.target import Target
 from veilbench.models.adversarial import Head, Penalty
 from veilbench.models.device import Arrays
 from veilbench.models.frozen import FrozenMlp
-from veilbench.models.perceptrons import Perceptrons, binary_cross_entropy, cross_entropy
-from veilbench.models.stack import Stack, StackAdam, pick
+from veilbench.models.perceptrons import FastMlp, binary_cross_entropy, cross_entropy
+from veilbench.models.stack import Stack, StackAdam, StackedMlp, take_rows
 from veilbench.stats.arrays import Floats, class_frequencies
 
-# In mean squared differences of values of variance 1. For unit vectors, a tenth of a cosine.
+# The unit is a mean squared difference between values of variance 1. For unit vectors, this
+# temperature equals a tenth of a cosine.
 NEIGHBOUR_TEMPERATURE = 0.2
 
 
 class LossTerm(nn.Module):
-    """Losses are per model, from representations and the row numbers that they came from."""
+    """One term of the encoder's loss, for a whole stack of models.
 
+    Its methods take the representations (models × batch × size) and the numbers of their rows
+    (models × batch), and return one loss for each model.
+    """
+
+    # Whether it has weights of its own to train.
     learns = True
     _optimiser: StackAdam | None = None
 
@@ -30,12 +36,13 @@ class LossTerm(nn.Module):
         raise NotImplementedError
 
     def encoder_loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
-        """Only its gradient counts."""
+        """Returns what the encoder minimises. Only its gradient is used, not its value."""
         return self.loss(vectors, rows)
 
     def learn(self, vectors: Tensor, rows: Tensor, rate: float) -> Tensor:
-        """Takes a step, and gives the loss before it."""
-        self._optimiser = self._optimiser or StackAdam([{"params": [*self.parameters()]}], rate)
+        """Takes a step on its own weights, and returns the loss before that step."""
+        if self._optimiser is None:
+            self._optimiser = StackAdam([{"params": list(self.parameters())}], rate)
         loss = self.loss(vectors, rows)
         loss.sum().backward()
         self._optimiser.step()
@@ -43,50 +50,55 @@ class LossTerm(nn.Module):
 
 
 class PredictorTerm(LossTerm):
-    """Predicts the one class of each row. `goals` holds each model's copy of a task or secret."""
+    """Predicts the class of each row. `targets` holds each model's copy of one task or secret."""
 
     _entropy = staticmethod(cross_entropy)
 
     def __init__(
-        self, stack: Stack, goals: Sequence[Target], size: int, head: Head, batch: int
+        self, stack: Stack, targets: Sequence[Target], size: int, head: Head, batch: int
     ) -> None:
         super().__init__()
-        self.goal, self.mislead, self.arrays = goals[0], head.mislead, Arrays(stack.device)
-        widths = size, *head.layers, self.goal.classes
-        self.network = Perceptrons(stack.rngs, widths, batch, self.arrays)
-        answers = np.concatenate([e.values if e.soft is None else e.soft for e in goals])
-        self.answers = self.arrays.put(answers if answers.ndim == 1 else answers * 1.0)
-        shares = [class_frequencies(each.values.ravel(), each.classes) for each in goals]
-        self.frequencies = self.arrays.put(np.stack(shares)[:, :, None])
-        self.blind_losses = (
-            stack.join([self._blind_losses(each) for each in goals]) if head.until_blind else None
+        self.target, self.mislead, self.arrays = targets[0], head.mislead, Arrays(stack.device)
+        widths = size, *head.layers, self.target.classes
+        self.network = FastMlp(stack.rngs, widths, batch, self.arrays)
+        labels = np.concatenate(
+            [each.values if each.soft is None else each.soft for each in targets]
         )
+        # One column holds class numbers. Several columns hold probabilities.
+        self.labels = self.arrays.put(labels if labels.ndim == 1 else labels.astype(float))
+        frequencies = [class_frequencies(each.values.ravel(), each.classes) for each in targets]
+        self.frequencies = self.arrays.put(np.stack(frequencies)[:, :, None])
+        self.chance_losses: Tensor | None = None
+        if head.until_blind:
+            self.chance_losses = stack.join([self._chance_losses(each) for each in targets])
 
     @staticmethod
-    def _blind_losses(goal: Target) -> Floats:
-        """Each row's loss under a guess of the class frequencies."""
-        return -np.log(class_frequencies(goal.values, goal.classes)[goal.values])
+    def _chance_losses(target: Target) -> Floats:
+        """Returns each row's loss under a guess of the class frequencies."""
+        return -np.log(class_frequencies(target.values, target.classes)[target.values])
 
-    def _answers(self, rows: Tensor) -> Any:
-        answers = self.answers[self.arrays.of_tensor(rows)]
-        return answers if answers.ndim == 2 else answers.swapaxes(1, 2)
+    def _labels(self, rows: Tensor) -> Any:
+        labels = self.labels[self.arrays.of_tensor(rows)]
+        return labels if labels.ndim == 2 else labels.swapaxes(1, 2)
 
-    def _loss(self, vectors: Tensor, answers: Any) -> Tensor:
+    def _loss(self, vectors: Tensor, labels: Any) -> Tensor:
         self.network.inputs[:] = self.arrays.of_tensor(vectors).swapaxes(1, 2)
-        return torch.as_tensor(self._entropy(self.arrays, self.network.forward(), answers))
+        return torch.as_tensor(self._entropy(self.arrays, self.network.forward(), labels))
 
     def loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
-        return self._loss(vectors, self._answers(rows))
+        return self._loss(vectors, self._labels(rows))
 
     def encoder_loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
-        answers = self._answers(rows)
+        labels = self._labels(rows)
         if self.mislead:
-            answers = 1 - answers if self.goal.questions()[0].classes == 2 else self.frequencies
-        loss = self._loss(vectors, answers)
-        along = (vectors * torch.as_tensor(self.network.input_gradient()).mT).sum((1, 2))
-        if self.blind_losses is None:
-            return along
-        return along * (loss < pick(self.blind_losses, rows).mean(1))
+            labels = 1 - labels if self.target.questions()[0].classes == 2 else self.frequencies
+        loss = self._loss(vectors, labels)
+        # The head runs outside autograd. This product has the same gradient as the head's loss.
+        surrogate = (vectors * torch.as_tensor(self.network.input_gradient()).mT).sum((1, 2))
+        if self.chance_losses is None:
+            return surrogate
+        beats_chance = loss < take_rows(self.chance_losses, rows).mean(1)
+        return surrogate * beats_chance
 
     def learn(self, vectors: Tensor, rows: Tensor, rate: float) -> Tensor:
         loss = self.loss(vectors, rows)
@@ -97,42 +109,58 @@ class PredictorTerm(LossTerm):
         return self.network.frozen(self.network.flat[model])
 
     def scorers(self, model: int) -> dict[str, Scorer]:
-        return {self.goal.name: self.frozen(model)}
+        """Returns one model's frozen head, under the name of what it predicts."""
+        return {self.target.name: self.frozen(model)}
 
 
-class _ColumnsPredictor(PredictorTerm):
-    """Predicts a yes or no for each column of the answers."""
+class _MultiLabelTerm(PredictorTerm):
+    """Predicts a yes or a no for each column of the labels."""
 
     _entropy = staticmethod(binary_cross_entropy)
 
     @staticmethod
-    def _blind_losses(goal: Target) -> Floats:
-        return np.asarray(
-            np.mean([PredictorTerm._blind_losses(q) for q in goal.questions()], axis=0)
-        )
+    def _chance_losses(target: Target) -> Floats:
+        by_column = [PredictorTerm._chance_losses(column) for column in target.questions()]
+        return np.asarray(np.mean(by_column, axis=0))
 
     def scorers(self, model: int) -> dict[str, Scorer]:
-        network, questions = self.frozen(model), self.goal.questions()
-        return {each.name: _yes_or_no(network, column) for column, each in enumerate(questions)}
+        network, columns = self.frozen(model), self.target.questions()
+        return {each.name: _binary_scorer(network, at) for at, each in enumerate(columns)}
 
 
-def predictor_for(goal: Target) -> type[PredictorTerm]:
-    return _ColumnsPredictor if goal.values.ndim == 2 else PredictorTerm
+def predictor_for(target: Target) -> type[PredictorTerm]:
+    return _MultiLabelTerm if target.values.ndim == 2 else PredictorTerm
 
 
-def _yes_or_no(network: FrozenMlp, entity: int) -> FrozenMlp:
-    """The network with two outputs: zero for no, and the entity's logit for yes."""
-    picker = np.zeros((network.biases[-1].shape[1], 2), np.float32)
-    picker[entity, 1] = 1
+def _binary_scorer(network: FrozenMlp, column: int) -> FrozenMlp:
+    """Returns the network with two outputs: zero for no, and the column's logit for yes."""
+    selector = np.zeros((network.biases[-1].shape[1], 2), np.float32)
+    selector[column, 1] = 1
     return FrozenMlp(
-        (*network.weights[:-1], network.weights[-1] @ picker),
-        (*network.biases[:-1], network.biases[-1] @ picker),
+        (*network.weights[:-1], network.weights[-1] @ selector),
+        (*network.biases[:-1], network.biases[-1] @ selector),
     )
 
 
+class ReconstructionTerm(LossTerm):
+    """Reconstructs each row of `features` with an MLP. The loss is the mean squared error."""
+
+    def __init__(self, stack: Stack, features: Tensor, size: int, layers: tuple[int, ...]) -> None:
+        super().__init__()
+        self.features = features
+        self.decoder = StackedMlp(stack, (size, *layers, features.shape[1]))
+
+    def loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
+        errors = self.decoder.forward(vectors) - take_rows(self.features, rows)
+        return errors.square().mean((1, 2))
+
+
 class NeighbourTerm(LossTerm):
-    """Each row of a batch picks a neighbour, the likelier the nearer. The loss is the divergence of
-    its picks by the representation from those by `values` (Hinton and Roweis 2002)."""
+    """The loss of stochastic neighbour embedding (Hinton and Roweis 2002), within each batch.
+
+    Each row picks a neighbour, with a higher chance for nearer rows. The loss is the KL divergence
+    between those chances by `values` and those by the representation.
+    """
 
     learns = False
 
@@ -141,28 +169,31 @@ class NeighbourTerm(LossTerm):
         self.values = values
 
     def loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
-        wanted, got = _log_picks(pick(self.values, rows)), _log_picks(vectors)
+        wanted = _neighbour_log_probabilities(take_rows(self.values, rows))
+        got = _neighbour_log_probabilities(vectors)
         return (wanted.exp() * (wanted - got)).sum(2).mean(1)
 
 
-def _log_picks(vectors: Tensor) -> Tensor:
-    # Minus the squared distances, but for a term of each row's own, which softmax ignores.
-    nearness = (2 * vectors @ vectors.mT - vectors.square().sum(2)[:, None]) / vectors.shape[2]
-    itself = torch.eye(vectors.shape[1], dtype=torch.bool, device=vectors.device)
-    # Finite, since its probability of 0 multiplies it.
-    return (nearness / NEIGHBOUR_TEMPERATURE).masked_fill(itself, -1e9).log_softmax(2)
+def _neighbour_log_probabilities(vectors: Tensor) -> Tensor:
+    # These are the negative squared distances, less a constant for each row that softmax ignores.
+    similarity = (2 * vectors @ vectors.mT - vectors.square().sum(2)[:, None]) / vectors.shape[2]
+    diagonal = torch.eye(vectors.shape[1], dtype=torch.bool, device=vectors.device)
+    # The mask is finite, since the loss multiplies it by a probability of 0.
+    return (similarity / NEIGHBOUR_TEMPERATURE).masked_fill(diagonal, -1e9).log_softmax(2)
 
 
 class PenaltyTerm(LossTerm):
+    """Calls a defense's own loss function. `secrets` holds each model's secrets."""
+
     learns = False
 
     def __init__(self, stack: Stack, secrets: Sequence[Sequence[Target]], term: Penalty) -> None:
         super().__init__()
         self.term = term
-        questions = [[q for goal in own for q in goal.questions()] for own in secrets]
-        self.answers = [
-            stack.join([q.values for q in same]) for same in zip(*questions, strict=True)
+        per_model = [[each for secret in own for each in secret.questions()] for own in secrets]
+        self.labels = [
+            stack.join([each.values for each in copies]) for copies in zip(*per_model, strict=True)
         ]
 
     def loss(self, vectors: Tensor, rows: Tensor) -> Tensor:
-        return self.term.loss(vectors, [pick(answers, rows) for answers in self.answers])
+        return self.term.loss(vectors, [take_rows(labels, rows) for labels in self.labels])

@@ -126,8 +126,6 @@ def packed(saved: Saved, defense: type[Defense]) -> dict[str, bytes]:
     names, arrays = {cls: name for name, cls in _parts_with(defense).items()}, dict[str, Any]()
 
     def plain(thing: Any) -> Any:
-        if hasattr(thing, "_predictors"):
-            thing = tree_sums.TreeSum.of(thing)
         if thing is unchanged:
             return {"part": UNCHANGED}
         if isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf":

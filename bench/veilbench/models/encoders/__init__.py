@@ -1,4 +1,4 @@
-"""From inputs to vectors. Each file here is found as an encoder."""
+"""Encoders, which turn inputs into vectors. Every class here that has a `name` is found as one."""
 
-# The scoring version covers these. Any other file here is a user's, and is keyed by its source.
-BUILT_IN = ("hf", "lstm", "mlp", "words")
+# The scoring version covers these files. Any other file here is a user's, and its source is hashed.
+BUILT_IN = ("base", "built_in")

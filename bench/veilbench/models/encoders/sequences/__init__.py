@@ -1,1 +1,0 @@
-"""Networks that read texts and events step by step."""

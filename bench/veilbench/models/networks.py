@@ -1,0 +1,238 @@
+"""The encoder networks that the training loop can train.
+
+`ModuleNetwork` adapts any `torch.nn.Module`, and trains it alone. `TableNetwork` is a stack of
+MLPs on tables, which trains many folds or settings at once.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from veilbench.core.encoder import Sample
+from veilbench.core.errors import InputError
+from veilbench.core.inputs import Inputs, Table, table_values
+from veilbench.core.release import Encode
+from veilbench.models.adversarial import Shape
+from veilbench.models.frozen import FrozenMlp, FrozenTableEncoder, ScaledInputs, TableInputs
+from veilbench.models.heads import LossTerm, ReconstructionTerm
+from veilbench.models.stack import CorrectedMap, Stack, StackedMlp, seeded, take_rows, to_array
+from veilbench.stats.arrays import Floats, Ints
+
+
+class Network(Protocol):
+    """A stack of one or more encoders, bound to the rows that they train on."""
+
+    # The width of the representation.
+    size: int
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Returns its weights, in the form that PyTorch's optimisers take."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """Maps row numbers (models × batch) to representations (models × batch × size)."""
+
+    def decoder(self, layers: tuple[int, ...]) -> LossTerm:
+        """Returns a new head that learns to reconstruct the inputs from the representation."""
+
+    def frozen(self, model: int) -> Encode:
+        """Returns a copy of one model that later training does not change."""
+
+
+class ModuleInput(Protocol):
+    """Rows in the form that a module reads. A tensor with one row per input row will do."""
+
+    def __getitem__(self, rows: Ints, /) -> "ModuleInput": ...
+
+    def to(self, device: str, /) -> "ModuleInput": ...
+
+
+# Builds a decoder from the stack, each model's inputs, the representation's width and the layers.
+MakeDecoder = Callable[[Stack, Sequence[Inputs], int, tuple[int, ...]], LossTerm]
+
+
+class ModuleNetwork:
+    """Adapts one `torch.nn.Module` to the training loop, as a stack of one.
+
+    The module maps `to_batch(inputs)[rows]` to one vector for each row. If the defense asks for a
+    size or for layers, an MLP is put on top. The module is built and run under the sample's seed,
+    so it may use PyTorch's global generator.
+
+    `learning_rate` replaces the plan's for the module's own weights. `make_decoder` is needed to
+    reconstruct inputs whose batch is not a tensor. `max_rows` limits the rows in each call of the
+    frozen module; give None if the module bounds its memory itself.
+    """
+
+    def __init__(
+        self,
+        stack: Stack,
+        samples: Sequence[Sample],
+        shape: Shape,
+        make_module: Callable[[], nn.Module],
+        to_batch: Callable[[Inputs], ModuleInput],
+        *,
+        learning_rate: float | None = None,
+        make_decoder: MakeDecoder | None = None,
+        max_rows: int | None = 1024,
+    ) -> None:
+        if len(samples) != 1:
+            raise ValueError("A module trains alone, so its encoder's `stacks` must be False.")
+        self.stack, self.inputs, self.to_batch = stack, samples[0].inputs, to_batch
+        self.learning_rate, self.make_decoder, self.max_rows = learning_rate, make_decoder, max_rows
+        self.all_rows = to_batch(self.inputs).to(stack.device)
+        with seeded(stack.rngs[0], "cpu"):
+            self.module = make_module().to(stack.device)
+            width = self._output_width()
+        self.module.train()
+        self.size = shape.size or width
+        has_top = bool(shape.size or shape.layers)
+        self.top = StackedMlp(stack, (width, *shape.layers, self.size) if has_top else ())
+
+    def _output_width(self) -> int:
+        # In evaluation mode, this call draws no dropout and updates no running statistics.
+        with torch.no_grad():
+            output = self.module.eval()(self.all_rows[np.arange(1)])
+        if not isinstance(output, Tensor) or output.ndim != 2:
+            name = type(self.module).__name__
+            raise InputError(f"The encoder's {name} must return a tensor of one vector per row.")
+        return output.shape[1]
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        trainable = [each for each in self.module.parameters() if each.requires_grad]
+        groups: list[dict[str, Any]] = [{"params": trainable}]
+        if self.learning_rate:
+            groups[0]["lr"] = self.learning_rate
+        if self.top.weights:
+            groups.append({"params": list(self.top.parameters())})
+        return groups
+
+    def forward(self, rows: Tensor) -> Tensor:
+        with seeded(self.stack.rngs[0], self.stack.device):
+            vectors = self.module(self.all_rows[rows[0].cpu().numpy()])
+        return self.top.forward(vectors[None])
+
+    def decoder(self, layers: tuple[int, ...]) -> LossTerm:
+        if self.make_decoder:
+            return self.make_decoder(self.stack, [self.inputs], self.size, layers)
+        if not isinstance(self.all_rows, Tensor):
+            raise InputError("This defense reconstructs its inputs, which this encoder cannot do.")
+        features = self.all_rows.reshape(len(self.all_rows), -1).float()
+        return ReconstructionTerm(self.stack, features, self.size, layers)
+
+    def frozen(self, model: int) -> "FrozenModule":
+        device = self.stack.device
+        # Moving the copy, even to where it already is, lays its weights out as cuDNN wants them.
+        module = copy.deepcopy(self.module).to(device).eval()
+        return FrozenModule(self.to_batch, module, self.top.frozen(model), device, self.max_rows)
+
+
+@dataclass(frozen=True)
+class FrozenModule:
+    """Encodes inputs with a trained module in evaluation mode, and the MLP on top of it."""
+
+    to_batch: Callable[[Inputs], ModuleInput]
+    module: nn.Module
+    top: FrozenMlp
+    device: str
+    max_rows: int | None
+
+    def __call__(self, inputs: Inputs) -> Floats:
+        all_rows, numbers = self.to_batch(inputs), np.arange(len(inputs))
+        step = self.max_rows or len(inputs)
+        vectors = []
+        with torch.inference_mode():
+            for start in range(0, len(inputs), step):
+                batch = all_rows[numbers[start : start + step]].to(self.device)
+                vectors.append(to_array(self.module(batch)))
+        return self.top(np.concatenate(vectors).astype(np.float64))
+
+    def attention(self, inputs: Inputs) -> list[Floats]:
+        """Returns each row's weights, if the module has a method `attention_by_row`."""
+        attention_by_row = getattr(self.module, "attention_by_row", None)
+        if attention_by_row is None:
+            return []
+        with torch.inference_mode():
+            return list(attention_by_row(self.to_batch(inputs).to(self.device)))
+
+
+class TableNetwork:
+    """A stack of MLP encoders, each with preprocessing that is fitted on its own table."""
+
+    preprocessors: list[TableInputs | ScaledInputs]
+    network: StackedMlp | CorrectedMap
+
+    def __init__(self, stack: Stack, samples: Sequence[Sample], shape: Shape) -> None:
+        tables = [table_values(sample.inputs) for sample in samples]
+        self.stack, self.columns = stack, tables[0].shape[1]
+        self.size = shape.size or self.columns
+        if shape.keeps_distances:
+            self.size = min(self.size, self.columns)
+            self.preprocessors = [ScaledInputs.fit(table) for table in tables]
+        else:
+            self.preprocessors = [TableInputs.fit(table, shape.bins) for table in tables]
+        values = [
+            preprocess(sample.inputs)
+            for preprocess, sample in zip(self.preprocessors, samples, strict=True)
+        ]
+        self.values = stack.join(values)
+        widths = self.values.shape[1], *shape.layers, self.size
+        if shape.keeps_distances:
+            self.network = CorrectedMap(stack, values, widths)
+        else:
+            self.network = StackedMlp(stack, widths)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.network.parameters())}]
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.network.forward(take_rows(self.values, rows))
+
+    def decoder(self, layers: tuple[int, ...]) -> LossTerm:
+        # The columns after these hold the piecewise-linear encoding of the same values.
+        features = self.values[:, : self.columns].contiguous()
+        return ReconstructionTerm(self.stack, features, self.size, layers)
+
+    def frozen(self, model: int) -> Encode:
+        return FrozenTableEncoder(self.preprocessors[model], self.network.frozen(model))
+
+
+class EmbeddingNetwork(TableNetwork):
+    """A stack of MLP encoders on top of frozen embeddings, which it reads as a table."""
+
+    def __init__(
+        self,
+        stack: Stack,
+        samples: Sequence[Sample],
+        shape: Shape,
+        embed: Encode,
+        make_decoder: MakeDecoder,
+    ) -> None:
+        self.embed, self.make_decoder = embed, make_decoder
+        self.inputs = [sample.inputs for sample in samples]
+        self.keeps_distances = shape.keeps_distances
+        tables = [replace(sample, inputs=Table(embed(sample.inputs))) for sample in samples]
+        super().__init__(stack, tables, replace(shape, bins=0))
+
+    def decoder(self, layers: tuple[int, ...]) -> LossTerm:
+        if self.keeps_distances:
+            # Reconstruct the embedding. Hindering a decoder of the words protects them no better.
+            return super().decoder(layers)
+        return self.make_decoder(self.stack, self.inputs, self.size, layers)
+
+    def frozen(self, model: int) -> Encode:
+        return FrozenEmbeddingEncoder(self.embed, super().frozen(model))
+
+
+@dataclass(frozen=True)
+class FrozenEmbeddingEncoder:
+    """Embeds the inputs, and then encodes the embeddings as a table."""
+
+    embed: Encode
+    encode: Encode
+
+    def __call__(self, inputs: Inputs) -> Floats:
+        return self.encode(Table(self.embed(inputs)))

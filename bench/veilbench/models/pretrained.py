@@ -1,0 +1,199 @@
+"""Running frozen pretrained models on texts: embeddings, and the people that a text names.
+
+Results are cached on disk by the content of the model and of the text.
+"""
+
+import functools
+import hashlib
+import json
+import re
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from veilbench.core.errors import InputError
+from veilbench.core.inputs import Inputs, Steps, texts_of
+from veilbench.core.progress import Progress, unreported
+from veilbench.io.folders import cache_folder
+from veilbench.models.device import choose_device
+from veilbench.models.hub import Model, find_model
+from veilbench.stats.arrays import Bools, Floats
+
+# These are part of the cache's key. Raise one when a change to the code changes its results.
+EMBEDDING_VERSION = 1
+TAGGING_VERSION = 1
+# Results are written to the cache after this many texts.
+EMBEDDED_AT_ONCE = 1024
+TAGGED_AT_ONCE = 128
+
+# The limit for a model that states none.
+FALLBACK_TOKENS = 512
+# A text is cut to this many characters a token before it is tokenised, which bounds that work.
+MAX_CHARACTERS_PER_TOKEN = 100
+
+PERSON_LABELS = ("PER", "PERSON")
+# Taggers are trained on sentences, and miss names that come late in a long passage.
+MAX_TAGGED_TOKENS = 128
+
+
+class Embedder:
+    """Embeds texts as sentence-transformers does, with the model's prompt, limit and pooling."""
+
+    def __init__(self, model: Model, device: str = "cpu") -> None:
+        self.model = model.sentence_transformer().to(device).eval()
+        self.prompt = self.model.prompts.get(self.model.default_prompt_name or "")
+        tokenizer = self.model.tokenizer
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        if not 0 < (self.model.max_seq_length or 0) < 1e9:
+            self.model.max_seq_length = FALLBACK_TOKENS
+        # A tokenizer that adds no special tokens would give no token at all for an empty text.
+        self.empty_text = "" if tokenizer("")["input_ids"] else tokenizer.pad_token
+
+    @property
+    def _max_characters(self) -> int:
+        return MAX_CHARACTERS_PER_TOKEN * int(self.model.max_seq_length)
+
+    def _bounded(self, texts: Sequence[str]) -> list[str]:
+        limit = self._max_characters
+        return [text[:limit] or self.empty_text for text in texts]
+
+    def too_long(self, texts: Sequence[str]) -> list[bool]:
+        """Returns whether each text is cut before the model reads it."""
+        max_tokens, max_characters = self.model.max_seq_length, self._max_characters
+        prompted = [(self.prompt or "") + text for text in self._bounded(texts)]
+        tokenised = self.model.tokenizer(prompted, truncation=True, max_length=max_tokens + 1)
+        return [
+            len(tokens) > max_tokens or len(text) > max_characters
+            for tokens, text in zip(tokenised["input_ids"], texts, strict=True)
+        ]
+
+    def embed(self, texts: Sequence[str]) -> Floats:
+        return np.asarray(self.model.encode(self._bounded(texts), show_progress_bar=False))
+
+    def tokenise(self, texts: Sequence[str]) -> Steps:
+        """Returns unpadded tokens for fine-tuning, where the training loop makes the batches."""
+        rows = (self.model.preprocess([text], self.prompt) for text in self._bounded(texts))
+        return Steps.of_tokens([row["input_ids"][0].tolist() for row in rows])
+
+
+@functools.lru_cache(maxsize=1)
+def loaded(model: Model, device: str) -> Embedder:
+    """Loads a model, and keeps the latest one in memory. Callers must not change its weights."""
+    return Embedder(model, device)
+
+
+@dataclass(frozen=True)
+class Embed:
+    """Embeds texts through the cache. The model is loaded only if some text is new."""
+
+    model: Model
+    device: str = "cpu"
+    progress: Progress = unreported
+
+    def __call__(self, inputs: Inputs) -> Floats:
+        return self.with_cuts(texts_of(inputs))[0]
+
+    def with_cuts(self, texts: Sequence[str]) -> tuple[Floats, Bools]:
+        """Returns the vectors, and whether each text was cut to the model's limit."""
+        name = f"embeddings {EMBEDDING_VERSION} {self.model.sha256}"
+        stored = _cached(name, texts, self._compute, EMBEDDED_AT_ONCE, self.progress)
+        rows = np.frombuffer(b"".join(stored), "<f4").reshape(len(texts), -1)
+        return rows[:, 1:].copy(), rows[:, 0] > 0
+
+    def _compute(self, texts: list[str]) -> list[bytes]:
+        embedder = loaded(self.model, self.device)
+        rows = np.column_stack([embedder.too_long(texts), embedder.embed(texts)]).astype("<f4")
+        return [row.tobytes() for row in rows]
+
+
+def people_named(
+    texts: Sequence[str], name: str, device: str, progress: Progress
+) -> list[set[str]]:
+    """Returns the surnames that a named-entity model finds in each text.
+
+    Only surnames are kept, so that a full name and a short one count as the same person.
+    """
+    model = find_model(name)
+    load_tagger = functools.cache(lambda: _load_tagger(model, device))
+
+    def tag(batch: list[str]) -> list[bytes]:
+        results = []
+        for text, entities in zip(batch, load_tagger()(batch, batch_size=16), strict=True):
+            people = [each for each in entities if each["entity_group"] in PERSON_LABELS]
+            mentions = [text[each["start"] : each["end"]] for each in people]
+            results.append(json.dumps(mentions).encode())
+        return results
+
+    cache_name = f"names {TAGGING_VERSION} {model.sha256}"
+    stored = _cached(cache_name, texts, tag, TAGGED_AT_ONCE, progress)
+    return [_surnames(json.loads(mentions)) for mentions in stored]
+
+
+def _load_tagger(model: Model, device: str) -> Any:
+    from transformers import pipeline
+
+    network, tokenizer = model.network("AutoModelForTokenClassification"), model.tokenizer()
+    if not any(label.endswith(PERSON_LABELS) for label in network.config.label2id):
+        raise InputError(f"The model {model.name} has no label for people, PER or PERSON.")
+    tokenizer.model_max_length = min(
+        tokenizer.model_max_length, network.config.max_position_embeddings, MAX_TAGGED_TOKENS
+    )
+    options: dict[str, Any] = {
+        "tokenizer": tokenizer,
+        "device": choose_device(device),
+        "aggregation_strategy": "first",
+        # With a stride, a long text is read in overlapping pieces.
+        "stride": tokenizer.model_max_length // 8,
+    }
+    return pipeline("token-classification", network, **options)
+
+
+def _surnames(mentions: Sequence[str]) -> set[str]:
+    """Returns the last word of each mention, ignoring initials and digits."""
+    surnames = set()
+    for mention in mentions:
+        if names := re.findall(r"[^\W\d_]{2,}(?:-[^\W\d_]+)*", mention):
+            surnames.add(names[-1].casefold())
+    return surnames
+
+
+def _cached(
+    name: str,
+    texts: Sequence[str],
+    compute: Callable[[list[str]], list[bytes]],
+    batch_size: int,
+    progress: Progress,
+) -> list[bytes]:
+    """Returns the result for each text from the named cache, and computes those that it lacks.
+
+    New texts are computed in order of length, and saved batch by batch, so that an interrupted run
+    loses little.
+    """
+    path = cache_folder() / "computed" / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.sqlite"
+    keys = {text: hashlib.sha256(text.encode(errors="replace")).digest() for text in texts}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(path, timeout=120)) as store:
+            store.execute("CREATE TABLE IF NOT EXISTS results (key BLOB PRIMARY KEY, value BLOB)")
+            found = {}
+            for text, key in keys.items():
+                for (value,) in store.execute("SELECT value FROM results WHERE key = ?", (key,)):
+                    found[text] = value
+            new = sorted(keys.keys() - found.keys(), key=lambda text: (len(text), text))
+            for start in range(0, len(new), batch_size):
+                progress(start / len(new))
+                batch = new[start : start + batch_size]
+                found.update(zip(batch, compute(batch), strict=True))
+                with store:
+                    pairs = ((keys[text], found[text]) for text in batch)
+                    store.executemany("INSERT OR IGNORE INTO results VALUES (?, ?)", pairs)
+    except (sqlite3.Error, OSError) as error:
+        raise InputError(
+            f"Cannot use the cache {path}: {error}. Delete that file, or set VEILBENCH_CACHE to a "
+            "folder that you can write to."
+        ) from None
+    return [found[text] for text in texts]
