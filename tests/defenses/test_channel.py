@@ -37,6 +37,7 @@ def test_the_program_on_a_case_worked_by_hand(leak):
     assert np.trace(chances) == pytest.approx(1 + leak)
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.integers(0, 10**6), st.floats(0, 0.5))
 def test_the_program_keeps_every_class_within_the_leak(seed, leak):

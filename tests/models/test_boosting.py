@@ -59,6 +59,7 @@ def test_a_real_release_keeps_its_settings_but_does_not_share_a_benchmarks_key(n
     assert real.outside_input() != benchmark.outside_input()
 
 
+@pytest.mark.slow
 def test_a_saved_prediction_gives_exactly_what_the_fitted_one_gives(home):
     rows = rows_of(toy(200))
     frame = pd.DataFrame(rows.values, columns=list("abcd"))

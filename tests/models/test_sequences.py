@@ -151,6 +151,7 @@ def test_the_generator_never_reads_the_secrets():
     assert np.array_equal(one, other)
 
 
+@pytest.mark.slow
 def test_the_generator_learns_to_spell_from_the_representation():
     stack = Stack([2], [np.random.default_rng(0)], "cpu")
     generator = SequenceDecoder(stack, [Texts(("same cat", "same 犬"))], 2, (16,))
@@ -172,6 +173,7 @@ def test_empty_huge_and_foreign_texts():
     assert any("1 of 300" in note for note in record.notes)
 
 
+@pytest.mark.slow
 def test_context_reaches_task_models_attackers_and_baselines():
     rng = np.random.default_rng(0)
     context = rng.integers(8, size=800)
