@@ -1,4 +1,4 @@
-"""What an attacker is given, and what it gives back."""
+"""The base class of attackers, and the labelled rows that a classifier is trained on."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,31 +9,32 @@ import numpy as np
 from veilbench.core.defense import Defense
 from veilbench.core.plugin import Plugin
 from veilbench.core.release import Scorer
+from veilbench.core.threat_models import ThreatModel
 from veilbench.stats.arrays import Floats, Ints, Rng, class_frequencies
 
-# No metric exceeds 1, so a model with this grade leaves nothing to look for.
+# No metric exceeds 1, so a search can stop at a model with this grade.
 TOP_GRADE = 0.9995
-# A smaller rise of a grade is no reason to keep training.
+# Training stops when the grade rises by less than this.
 LEAST_GAIN = 0.0002
-# Of the way from a blind guess to a perfect one.
-FAINT = 0.1
+# A leak is faint below this share of the way from chance to a perfect grade.
+FAINT_LEAK = 0.1
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """Released rows with known answers. Every value is finite."""
+    """Released rows with known answers, on which a classifier is trained. Every value is finite."""
 
     values: Floats
     answers: Ints
     classes: int
     # To choose an epoch or a setting, score these rows and pass the scores to `grade`; higher is
-    # better. Their answers stay with the protocol, so that nothing can be trained on them.
+    # better. Their answers stay with the evaluation, so that nothing can be trained on them.
     validation: Floats
     grade: Callable[[Floats], float]
     rng: Rng
     # A random release gives each row this many times, with fresh noise, one block after another.
     draws: int = 1
-    # Below 1 when candidates are being screened, and a rough fit will do.
+    # Below 1 when candidates are being screened, and a rough fit is enough.
     effort: float = 1.0
     defense: Defense | None = None
     device: str = "cpu"
@@ -43,42 +44,57 @@ class Lesson:
         return class_frequencies(self.answers, self.classes)
 
     def is_faint(self, grade: float) -> bool:
-        """An interaction shows nothing for a while, so a full fit must not give up here."""
+        """Checks whether this is a full fit whose grade is still near chance.
+
+        Such a fit should not stop early, because an interaction takes a while to be learned.
+        """
         prior = np.log(self.frequencies)
-        blind = self.grade(np.broadcast_to(prior, (len(self.validation), self.classes)))
-        return self.effort == 1 and grade - blind < FAINT * (1 - blind)
+        chance = self.grade(np.broadcast_to(prior, (len(self.validation), self.classes)))
+        return self.effort == 1 and grade - chance < FAINT_LEAK * (1 - chance)
 
     def at_most(self, rows: int) -> "Lesson":
-        """With as many draws as fit in `rows`, and always the whole of the first."""
+        """Returns the lesson with as many draws as fit in `rows`, and at least the first."""
         per_draw = len(self.values) // self.draws
         draws = min(max(rows // per_draw, 1), self.draws)
         kept = slice(draws * per_draw)
         return replace(self, values=self.values[kept], answers=self.answers[kept], draws=draws)
 
     def climb(self, scorers: Iterable[Scorer]) -> Scorer:
-        """The best of a series, which is given up after two in a row bring nothing."""
+        """Returns the best scorer of a series, and stops after two in a row that are no better."""
         remaining = iter(scorers)
         best = next(remaining)
         highest, misses = self.grade(best(self.validation)), 0
-        while misses < 2 and highest < TOP_GRADE and (scorer := next(remaining, None)):
-            grade, misses = self.grade(scorer(self.validation)), misses + 1
+        while misses < 2 and highest < TOP_GRADE:
+            scorer = next(remaining, None)
+            if scorer is None:
+                break
+            grade = self.grade(scorer(self.validation))
             if grade > highest:
                 best, highest, misses = scorer, grade, 0
+            else:
+                misses += 1
         return best
 
     def best(self, scorers: Iterable[Scorer]) -> Scorer:
-        """The scorer with the best grade; the earliest of equals."""
+        """Returns the scorer with the best grade. Of equals, it is the first."""
         return max(scorers, key=lambda scorer: self.grade(scorer(self.validation)))
 
 
 class Attacker(Plugin):
-    """Learns to tell a secret from released vectors. Subclasses set `name` and write `fit`."""
+    """Learns to tell a secret from released vectors. Subclasses set `name` and write `fit`.
 
+    Such an attacker is a classifier, and `--attack` chooses among those. A specialised attacker,
+    such as a set attack or a linkage attack, sets `threat_model` and writes `attack` instead. Its
+    file goes in attacks/, and it joins every run that has its threat, whatever `--attack` says.
+    """
+
+    # A class from core/threat_models.py, or None for a classifier.
+    threat_model: ClassVar[type[ThreatModel] | None] = None
     # The name of the one defense that it is built for. It joins `all` for that defense alone.
     aimed_at: ClassVar[str | None] = None
     # The views of the release that it is tried on; all of them when empty.
     views: ClassVar[tuple[str, ...]] = ()
-    # Views that it cannot tell from others, and so is spared.
+    # Views that are skipped, because it gives the same result on another view.
     redundant_views: ClassVar[tuple[str, ...]] = ()
     # Whether its rough fits cost so much that they should start on a small sample.
     is_slow: ClassVar[bool] = False
@@ -90,13 +106,29 @@ class Attacker(Plugin):
         # A subclass may be another model altogether, for which these shortcuts would lose a leak.
         for shortcut in {"redundant_views", "tends_to_counts"} - vars(cls).keys():
             setattr(cls, shortcut, getattr(Attacker, shortcut))
+        # With any other value, the attacker would be accepted and then never be called.
+        model = cls.threat_model
+        if model is not None and not (isinstance(model, type) and issubclass(model, ThreatModel)):
+            raise TypeError(f"{cls.__name__}.threat_model must be a subclass of ThreatModel.")
 
     def fit(self, lesson: Lesson) -> Scorer:
+        """Trains a classifier, and returns a function from rows to a score for each class."""
         raise NotImplementedError(f"{type(self).__name__} must define fit(lesson).")
 
     def fit_many(self, lessons: Sequence[Lesson]) -> Iterable[Scorer]:
-        """One scorer a lesson, made when asked for, so that large ones need not coexist."""
+        """Yields a scorer for each lesson. It is lazy, so that large models need not coexist."""
         for lesson in lessons:
             with self.seeded(lesson.rng):
                 scorer = self.fit(lesson)
             yield scorer
+
+    def attack(self, threat: Any) -> Iterable[Any]:
+        """Yields a specialised attacker's attempts. `threat` is an instance of `threat_model`."""
+        raise NotImplementedError(f"{type(self).__name__} must define attack(threat).")
+
+    def attempts(self, threat: ThreatModel) -> list[Any]:
+        """Runs `attack` under the threat's seed. There is no attempt at another kind of threat."""
+        if self.threat_model is None or not isinstance(threat, self.threat_model):
+            return []
+        with self.seeded(threat.rng):
+            return list(self.attack(threat))

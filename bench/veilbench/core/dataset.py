@@ -16,7 +16,7 @@ from veilbench.stats.arrays import Ints, number_by_appearance
 
 @dataclass(frozen=True)
 class Context:
-    """Something public about each row, such as its video, which every model and baseline gets."""
+    """A public class of each row, such as its video, which every model and baseline is given."""
 
     name: str
     values: Ints
@@ -25,13 +25,15 @@ class Context:
 
 @dataclass(frozen=True)
 class Dataset:
+    """Rows of inputs with their labels. `person` has equal numbers for the rows of one person."""
+
     name: str
     inputs: Inputs
     tasks: tuple[Target, ...]
     secrets: tuple[Secret, ...]
     person: Ints
     simulated: bool = False
-    # Rows with equal numbers stay in one part of a split: identical texts, say.
+    # Rows with equal numbers, such as identical texts, stay in one part of a split.
     together: Ints | None = None
     context: Context | None = None
     # How it was loaded, how its labels were made, and the rows left out for each reason.
@@ -56,18 +58,19 @@ class Dataset:
 
     @property
     def split_rules(self) -> list[SplitRule]:
-        """Those of the secrets that are scored. The one that keeps people whole comes first."""
+        """The split rules of the scored secrets. One that keeps people whole comes first."""
         rules = dict.fromkeys(each.split_rule for each in self.secrets if each.scored)
         return sorted(rules or [Attribute.split_rule], key=lambda r: not r.keeps_people_whole)
 
     @property
     def labelled(self) -> Self:
-        """With only the goals that are labels, which a defense can learn from."""
+        """The dataset with only the targets that are labels, which a defense can learn from."""
         tasks = tuple(each for each in self.tasks if each.has_classes)
-        return replace(self, tasks=tasks, secrets=tuple(e for e in self.secrets if e.has_classes))
+        secrets = tuple(each for each in self.secrets if each.has_classes)
+        return replace(self, tasks=tasks, secrets=secrets)
 
     def narrowed(self, rows: Ints) -> Self:
-        """As if there had only ever been these rows."""
+        """Returns the dataset with only these rows, and with its people numbered again."""
         return replace(
             self,
             inputs=self.inputs.take(rows),
@@ -81,12 +84,13 @@ class Dataset:
         )
 
     def about(self, secret: Secret, tasks: tuple[Target, ...] = ()) -> Self:
-        """The rows on which one secret can be scored, with no other goal but these `tasks`."""
+        """Returns the rows on which one secret can be scored, with only it and these `tasks`."""
         alone = replace(self, tasks=tasks, secrets=(secret,), notes=(), warnings=())
         usable = secret.labelled & secret.split_rule.scorable(self.person)
         return alone if usable.all() else alone.narrowed(np.flatnonzero(usable))
 
     def sha256(self) -> str:
+        """Hashes the inputs, the labels and whatever decides the splits."""
         digest = hashlib.sha256(self.inputs.content())
         digest.update(self.person.astype("<i8").tobytes())
         for group in (self.tasks, self.secrets):
@@ -97,6 +101,7 @@ class Dataset:
             digest.update(b"together" + self.together.astype("<i8").tobytes())
         if self.context:
             digest.update(b"context" + self.context.values.astype("<i8").tobytes())
-        # Scores from one split for all the secrets must never rank beside these.
-        digest.update(b"several splits" * (len(self.split_rules) > 1))
+        if len(self.split_rules) > 1:
+            # Older records used one split for all the secrets, and must not be ranked with these.
+            digest.update(b"several splits")
         return digest.hexdigest()

@@ -1,26 +1,27 @@
-"""What is left of a row's nearest neighbours: the utility of vectors that have no labels.
+"""Retrieval tasks, which measure the utility of vectors that have no labels."""
 
-Real queries against the released vectors, with people's judgements of what they should find.
-"""
-
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from veilbench.core.spec import FOLDS
-from veilbench.core.target import Attempt, FoldRows, NonClassTarget
+from veilbench.core.target import FoldRows, MethodScore, NonClassTarget
 from veilbench.stats.arrays import Floats, Ints
 from veilbench.stats.intervals import Sampling, ScoredRows
 from veilbench.stats.metrics import mean_of
 from veilbench.stats.nearest_neighbours import DISTANCES, filled, nearest
 
-NEAREST, MOST_QUERIES, MOST_SEARCHED = 10, 1000, 20_000
+TOP_K = 10
+MAX_QUERIES, MAX_CORPUS_ROWS = 1000, 20_000
+# Whoever searches can average the noise out of their own query.
 QUERY_DRAWS = 32
+NDCG_DISCOUNTS = 1 / np.log2(np.arange(TOP_K) + 2)
 
 
 class Neighbours(NonClassTarget):
+    """The task of finding, in the release, a row's ten nearest neighbours before the defense."""
+
     title = kind = "neighbours"
     needs_source = True
 
@@ -32,54 +33,60 @@ class Neighbours(NonClassTarget):
     def metric(self) -> str:
         return "recall@10"
 
-    def attempts(self, trial: FoldRows) -> Mapping[str, Attempt]:
-        rows, released, parts = _searched(trial)
-        source = trial.origin.vectors()[rows]
-        marked = {each: list[ScoredRows]() for each in DISTANCES}
-        source = filled(source, source)
-        for places in parts:
-            queries = trial.origin.of_rows(rows[places], QUERY_DRAWS)
-            wanted = nearest(source[places], source, NEAREST, "euclidean", places)
-            # A row as near as the tenth is as good, which matters where rows repeat.
-            reach = _apart(source, places, wanted).max(axis=1, keepdims=True) * (1 + 1e-6)
-            for distance, own in marked.items():
-                found = nearest(queries, released, NEAREST, distance, places)
-                kept = np.mean(_apart(source, places, found) <= reach, axis=1)
-                own.append((mean_of(kept), rows[places]))
-        return {distance: Attempt(own[0], own[1]) for distance, own in marked.items()}
+    def score_methods(self, fold: FoldRows) -> list[MethodScore]:
+        rows, released, query_positions = _corpus(fold)
+        source = fold.require_source()
+        undefended = source.vectors()[rows]
+        undefended = filled(undefended, undefended)
+        recalls = {distance: list[ScoredRows]() for distance in DISTANCES}
+        for positions in query_positions:
+            queries = source.of_rows(rows[positions], QUERY_DRAWS)
+            wanted = nearest(undefended[positions], undefended, TOP_K, "euclidean", positions)
+            # Any row as near as the tenth counts as a hit, which matters where rows repeat.
+            radius = _distances(undefended, positions, wanted).max(axis=1, keepdims=True)
+            radius = radius * (1 + 1e-6)
+            for distance in DISTANCES:
+                found = nearest(queries, released, TOP_K, distance, positions)
+                recall = np.mean(_distances(undefended, positions, found) <= radius, axis=1)
+                recalls[distance].append((mean_of(recall), rows[positions]))
+        return [MethodScore(name, validation, test) for name, (validation, test) in recalls.items()]
 
-    def blind_attempt(self, trial: FoldRows) -> Attempt:
-        rows, _, parts = _searched(trial)
+    def score_chance(self, fold: FoldRows) -> MethodScore:
+        rows, _, (validation, test) = _corpus(fold)
 
-        def by_luck(places: Ints) -> ScoredRows:
-            return mean_of(np.full(len(places), NEAREST / (len(rows) - 1))), rows[places]
+        def recall(positions: Ints) -> ScoredRows:
+            return mean_of(np.full(len(positions), TOP_K / (len(rows) - 1))), rows[positions]
 
-        return Attempt(by_luck(parts[0]), by_luck(parts[1]))
-
-
-def _searched(trial: FoldRows) -> tuple[Ints, Floats, list[Ints]]:
-    """The rows and their release, shuffled to break ties, and the places of each part's queries."""
-    few = [part.rows[:MOST_QUERIES] for part in (trial.validation, trial.test)]
-    rows, released = trial.everything()
-    order = np.argsort(~np.isin(rows, np.concatenate(few)), kind="stable")[:MOST_SEARCHED]
-    order = trial.rng.permutation(order)
-    return rows[order], released[order], [np.flatnonzero(np.isin(rows[order], e)) for e in few]
+        return MethodScore("chance", recall(validation), recall(test))
 
 
-def _apart(source: Floats, places: Ints, others: Ints) -> Floats:
-    return np.asarray(np.linalg.norm(source[others] - source[places, None], axis=2))
+def _corpus(fold: FoldRows) -> tuple[Ints, Floats, list[Ints]]:
+    """Returns the rows to search, their release, and where the validation and test queries are.
+
+    The rows are shuffled, so that ties are broken at random.
+    """
+    queries = [part.rows[:MAX_QUERIES] for part in (fold.validation, fold.test)]
+    rows, released = fold.all_rows()
+    queries_first = np.argsort(~np.isin(rows, np.concatenate(queries)), kind="stable")
+    order = fold.rng.permutation(queries_first[:MAX_CORPUS_ROWS])
+    positions = [np.flatnonzero(np.isin(rows[order], part)) for part in queries]
+    return rows[order], released[order], positions
 
 
-DISCOUNTS = 1 / np.log2(np.arange(NEAREST) + 2)
+def _distances(vectors: Floats, queries: Ints, neighbours: Ints) -> Floats:
+    return np.asarray(np.linalg.norm(vectors[neighbours] - vectors[queries, None], axis=2))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Search(NonClassTarget):
+    """The task of answering real queries from the release, scored by judgements of relevance."""
+
     title = kind = "search"
     needs_source = True
 
-    # Inputs of the dataset's own kind, and queries × rows of whether the row answers the query.
+    # Inputs of the dataset's own kind.
     queries: Any
+    # Queries × rows: whether the row answers the query.
     relevant: Floats
 
     @property
@@ -90,30 +97,30 @@ class Search(NonClassTarget):
         return bytes(self.queries.content()) + np.packbits(self.relevant > 0).tobytes()
 
     def sampling(self, person: Ints, unit: Ints) -> Sampling:
-        """The rows stay, and the queries are the sample."""
+        """Resamples the queries, since the rows are fixed."""
         return Sampling(np.arange(len(self.relevant)))
 
-    def attempts(self, trial: FoldRows) -> Mapping[str, Attempt]:
-        rows, released = trial.everything()
-        queries = trial.origin.of_inputs(self.queries, QUERY_DRAWS)
+    def score_methods(self, fold: FoldRows) -> list[MethodScore]:
+        rows, released = fold.all_rows()
+        queries = fold.require_source().of_inputs(self.queries, QUERY_DRAWS)
+        scores = []
+        for distance in DISTANCES:
+            found = self.values[rows[nearest(queries, released, TOP_K, distance)]]
+            gains = np.take_along_axis(self.relevant, found, axis=1)
+            scores.append(self._ndcg(distance, fold, gains))
+        return scores
 
-        def by(distance: str) -> Attempt:
-            found = self.values[rows[nearest(queries, released, NEAREST, distance)]]
-            return self._marked(trial, np.take_along_axis(self.relevant, found, axis=1))
+    def score_chance(self, fold: FoldRows) -> MethodScore:
+        expected_gain = self.relevant[:, self.values].mean(axis=1, keepdims=True)
+        return self._ndcg("chance", fold, expected_gain.repeat(TOP_K, axis=1))
 
-        return {distance: by(distance) for distance in DISTANCES}
-
-    def blind_attempt(self, trial: FoldRows) -> Attempt:
-        luck = self.relevant[:, self.values].mean(axis=1, keepdims=True)
-        return self._marked(trial, luck.repeat(NEAREST, axis=1))
-
-    def _marked(self, trial: FoldRows, gains: Floats) -> Attempt:
-        """`gains` is queries × places. Each fold tests a fifth of the queries."""
-        best = -np.sort(-self.relevant[:, self.values], axis=1)[:, :NEAREST]
-        ndcg = gains @ DISCOUNTS / np.maximum(best @ DISCOUNTS, 1e-12)
+    def _ndcg(self, name: str, fold: FoldRows, gains: Floats) -> MethodScore:
+        """Scores gains, as queries × ranks. Each fold tests a fifth of the queries."""
+        ideal = -np.sort(-self.relevant[:, self.values], axis=1)[:, :TOP_K]
+        ndcg = gains @ NDCG_DISCOUNTS / np.maximum(ideal @ NDCG_DISCOUNTS, 1e-12)
 
         def fifth(number: int) -> ScoredRows:
             queries = np.arange(number % FOLDS, len(ndcg), FOLDS)
             return mean_of(ndcg[queries]), queries
 
-        return Attempt(fifth(trial.fold + 1), fifth(trial.fold))
+        return MethodScore(name, fifth(fold.number + 1), fifth(fold.number))

@@ -1,4 +1,4 @@
-"""From a record's entry back to its kind of secret."""
+"""Finds the class of a secret from its entry in a record. A new kind is listed here."""
 
 from veilbench.core.record import Leakage
 from veilbench.core.secrets import Attribute, Entities, Identity

@@ -1,9 +1,4 @@
-"""A class that a person belongs to, such as a gender or an age band.
-
-Which of a few people a text names.
-
-Who a row is from.
-"""
+"""The secrets that are classes: an attribute, the entities that a text names, and identity."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +10,7 @@ import numpy as np
 from veilbench.core.errors import InputError
 from veilbench.core.record import Leakage
 from veilbench.core.spec import FOLDS
-from veilbench.core.target import Details, Group, Secret, SplitRule, Target
+from veilbench.core.target import FoldDetails, Secret, SplitRule, Subgroup, Target
 from veilbench.stats.arrays import Bools, Floats, Ints, Rng, number_by_appearance
 from veilbench.stats.ceilings import (
     Bound,
@@ -25,19 +20,20 @@ from veilbench.stats.ceilings import (
     map_at_5_by_epsilon,
 )
 from veilbench.stats.intervals import Sampling
-from veilbench.stats.metrics import MetricValue, detections, micro_f1, top_k_curve
+from veilbench.stats.metrics import MetricValue, accuracy, detections, micro_f1, top_k_curve
 
-LEAST_PEOPLE = 20
-LEAST_VALUE_SHARE, LEAST_VALUE_ROWS = 0.005, 10
-# As shares of the rows: a twentieth wherever it lies, and the tails.
+MIN_PEOPLE = 20
+# A single value of a number is a subgroup if it has this share of the rows, and this many.
+MIN_VALUE_SHARE, MIN_VALUE_ROWS = 0.005, 10
+# The ranges of a number that are subgroups, as quantiles: overlapping twentieths, and the tails.
 RANGES = (
     *((step / 40, (step + 2) / 40) for step in range(39)),
     *(ends for tail in (0.01, 0.025, 0.1) for ends in ((0, tail), (1 - tail, 1))),
 )
 
 
-def _deal_whole_people(person: Ints, unit: Ints, stratum: Ints, rng: Rng) -> Ints:
-    """The attacker must not get by on recognising the author.
+def _split_by_person(person: Ints, unit: Ints, stratum: Ints, rng: Rng) -> Ints:
+    """Assigns whole people to tenths, so that recognising a person does not help the attacker.
 
     Each stratum is spread evenly. Otherwise a class that is common in the training rows is rare in
     the test rows, and guessing by frequency scores below chance.
@@ -45,13 +41,13 @@ def _deal_whole_people(person: Ints, unit: Ints, stratum: Ints, rng: Rng) -> Int
     _, first, unit, sizes = np.unique(
         unit, return_index=True, return_inverse=True, return_counts=True
     )
-    if len(sizes) < LEAST_PEOPLE:
+    if len(sizes) < MIN_PEOPLE:
         raise InputError(
-            f"{len(sizes)} people are too few to split by person; the least is {LEAST_PEOPLE}. "
+            f"{len(sizes)} people are too few to split by person; the least is {MIN_PEOPLE}. "
             "Rows that share a text count as one person, so there may be too few distinct texts."
         )
     tenth, filled = np.empty(len(sizes), np.int64), np.zeros(2 * FOLDS, np.int64)
-    # In steps of all the rows, so that `filled` only breaks ties.
+    # These counts are multiplied by the number of rows, so that `filled` only breaks ties.
     by_stratum = np.zeros((stratum.max() + 1, 2 * FOLDS), np.int64)
     for someone in np.lexsort((rng.random(len(sizes)), -sizes)):
         own = by_stratum[stratum[first[someone]]]
@@ -63,8 +59,10 @@ def _deal_whole_people(person: Ints, unit: Ints, stratum: Ints, rng: Rng) -> Int
 
 @dataclass(frozen=True)
 class Attribute(Secret):
+    """A class that a person belongs to, such as a gender or an age band."""
+
     title = "attribute"
-    split_rule = SplitRule(keeps_people_whole=True, deal=_deal_whole_people)
+    split_rule = SplitRule(keeps_people_whole=True, assign_tenths=_split_by_person)
 
     class_names: tuple[str, ...] = ()
     # Each row's number, where the classes are ranges of one.
@@ -82,31 +80,39 @@ class Attribute(Secret):
         return replace(super().spread(rows, count), amounts=amounts)
 
     @cached_property
-    def groups(self) -> Sequence[Group]:
-        """Each class, and ranges narrower than the classes. Of two classes, the rarer will do."""
+    def groups(self) -> Sequence[Subgroup]:
+        """Each class, and ranges narrower than the classes. Of two classes, only the rarer."""
 
-        def of_class(label: int) -> Group:
+        def of_class(label: int) -> Subgroup:
             name = self.class_names[label] if self.class_names else f"class {label}"
-            return Group(name, [label], lambda rows: self.values[rows] == label)
+            return Subgroup(name, [label], lambda rows: self.values[rows] == label)
 
-        rarest = int(np.bincount(self.values[self.labelled], minlength=self.classes).argmin())
-        classes = map(of_class, range(self.classes) if self.classes > 2 else [rarest])
-        return [*classes, *(() if self.amounts is None else self._ranges(self.amounts))]
+        if self.classes > 2:
+            groups = [of_class(label) for label in range(self.classes)]
+        else:
+            counts = np.bincount(self.values[self.labelled], minlength=self.classes)
+            groups = [of_class(int(counts.argmin()))]
+        if self.amounts is not None:
+            groups += self._ranges(self.amounts)
+        return groups
 
-    def _ranges(self, amounts: Floats) -> Iterator[Group]:
-        def of_range(low: float, high: float) -> Group:
+    def _ranges(self, amounts: Floats) -> Iterator[Subgroup]:
+        def of_range(low: float, high: float) -> Subgroup:
             inside = (amounts >= low) & (amounts <= high)
             classes = np.unique(self.values[inside]).tolist()
-            name = f"{low:.6g} to {high:.6g}"
-            if low == np.nanmin(amounts) or high == np.nanmax(amounts):
-                name = f"up to {high:.6g}" if low == np.nanmin(amounts) else f"{low:.6g} and over"
-            if low == high and np.sum(inside) >= LEAST_VALUE_ROWS:
+            if low == high and np.sum(inside) >= MIN_VALUE_ROWS:
                 name = f"{low:.10g}"
-            return Group(name, classes, inside.__getitem__)
+            elif low == np.nanmin(amounts):
+                name = f"up to {high:.6g}"
+            elif high == np.nanmax(amounts):
+                name = f"{low:.6g} and over"
+            else:
+                name = f"{low:.6g} to {high:.6g}"
+            return Subgroup(name, classes, inside.__getitem__)
 
         # A number may be the code of a class, whose neighbours have nothing in common with it.
         values, rows = np.unique(amounts[~np.isnan(amounts)], return_counts=True)
-        common = values[rows >= max(LEAST_VALUE_SHARE * len(amounts), LEAST_VALUE_ROWS)]
+        common = values[rows >= max(MIN_VALUE_SHARE * len(amounts), MIN_VALUE_ROWS)]
         ends = np.vstack([np.nanquantile(amounts, RANGES, method="lower"), np.c_[common, common]])
         for low, high in np.unique(ends, axis=0):
             yield of_range(low, high)
@@ -120,7 +126,10 @@ class Attribute(Secret):
     def ceiling_by_epsilon(self, epsilon: float) -> float:
         return auc_by_epsilon(epsilon)
 
-    def guessed(self, fold: Sequence[Details]) -> MetricValue | None:
+    def details(self, scores: Floats, truth: Ints) -> FoldDetails:
+        return FoldDetails(hits=accuracy(scores, truth))
+
+    def guessed(self, fold: Sequence[FoldDetails]) -> MetricValue | None:
         return cast("MetricValue", fold[0].hits)
 
     @staticmethod
@@ -132,16 +141,20 @@ class Attribute(Secret):
 
     @classmethod
     def everyday(cls, name: str, leak: Leakage) -> str:
-        """Plain accuracy would hide the leak of a rare class behind the common one."""
-        found, blind = (e.also["balanced_accuracy"] for e in (leak, leak.baselines["chance"]))
+        """Uses balanced accuracy, because plain accuracy would hide the leak of a rare class."""
+        found = leak.also["balanced_accuracy"]
+        chance = leak.baselines["chance"].also["balanced_accuracy"]
         return (
             f"Of 100 people, evenly split by {name}, an attacker with this file guesses it right "
-            f"for {100 * found:.0f}. Without the file, it would be {100 * blind:.0f}."
+            f"for {100 * found:.0f}. Without the file, it would be {100 * chance:.0f}."
         )
 
 
 class Entities(Attribute):
-    """`values` has a column of 0 and 1 for each entity, and `classes` counts them."""
+    """Which of a few people a text names.
+
+    `values` has a column of 0 and 1 for each entity, and `classes` counts the entities.
+    """
 
     title, kind = "entities", "set"
 
@@ -157,32 +170,37 @@ class Entities(Attribute):
     def bounds(self, rows: Ints, group: Ints, unit: Ints, weight: Floats) -> Sequence[Bound]:
         return [auc_bound(group, named == 1, unit, weight) for named in self.values[rows].T]
 
-    def guessed(self, fold: Sequence[Details]) -> MetricValue:
+    def guessed(self, fold: Sequence[FoldDetails]) -> MetricValue:
         return micro_f1(np.sum([each.hits for each in fold], axis=0))
 
     def from_guessed(self, share: float) -> dict[str, float]:
         return {"micro_f1": share} | super().from_guessed(share)
 
-    def poolers(self, person: Ints) -> None:
-        """Entities belong to a text, not to its author."""
+    def pooling_groups(self, person: Ints) -> None:
+        """Returns None, because entities belong to a text and not to its author."""
 
 
 class _Entity(Attribute):
+    """Whether a text names one entity."""
+
+    has_extra_metrics = False
+
     @cached_property
-    def groups(self) -> Sequence[Group]:
-        return [Group(self.name, [1], lambda rows: self.values[rows] == 1)]
+    def groups(self) -> Sequence[Subgroup]:
+        return [Subgroup(self.name, [1], lambda rows: self.values[rows] == 1)]
 
-    def details(self, scores: Floats, truth: Ints, blind: Floats) -> Details:
-        return Details(hits=detections(scores, truth))
+    def details(self, scores: Floats, truth: Ints) -> FoldDetails:
+        return FoldDetails(hits=detections(scores, truth))
 
 
-def _deal_each_persons_rows(person: Ints, unit: Ints, stratum: Ints, rng: Rng) -> Ints:
-    """To recognise someone, the attacker must have met them: spread their rows over all parts."""
+def _split_within_people(person: Ints, unit: Ints, stratum: Ints, rng: Rng) -> Ints:
+    """Spreads each person's rows over the tenths, so that the attacker has met everyone."""
     person = person[np.unique(unit, return_index=True)[1]]
     order = np.lexsort((rng.random(len(person)), rng.permutation(person.max() + 1)[person]))
     tenth = np.empty(len(person), np.int64)
     tenth[order] = np.arange(len(person)) % (2 * FOLDS)
-    # Otherwise the partner of each test row would lie in the same part for all who have two.
+    # People with few rows get random fifths. Otherwise, for everyone who has two rows, the other
+    # row of a test row would lie in the same part of the split.
     for rows in np.split(order, np.flatnonzero(np.diff(person[order])) + 1):
         if len(rows) < FOLDS:
             fifths = rng.permutation(FOLDS)[: len(rows)]
@@ -195,8 +213,10 @@ def _has_another_row(person: Ints) -> Bools:
 
 
 class Identity(Secret):
+    """Which person a row is from."""
+
     title = kind = "identity"
-    split_rule = SplitRule(False, _deal_each_persons_rows, _has_another_row)
+    split_rule = SplitRule(False, _split_within_people, _has_another_row)
     new_row = "a new row of these people"
 
     @property
@@ -204,35 +224,35 @@ class Identity(Secret):
         return "map@5"
 
     def sampling(self, person: Ints, unit: Ints) -> Sampling:
-        """The people are the classes, and no sample."""
+        """Resamples rows within people, because the people are the classes and not a sample."""
         return Sampling(person, within=unit)
 
     def bounds(self, rows: Ints, group: Ints, unit: Ints, weight: Floats) -> Sequence[Bound]:
-        """The people and their numbers of rows are no sample, so every row counts alike."""
+        """Weights all rows equally, because the people and their numbers of rows are fixed."""
         return [map_at_5_bound(group, self.values[rows], unit)]
 
     def ceiling_by_epsilon(self, epsilon: float) -> float:
         return map_at_5_by_epsilon(epsilon, self.values)
 
-    def details(self, scores: Floats, truth: Ints, blind: Floats) -> Details:
+    def details(self, scores: Floats, truth: Ints) -> FoldDetails:
         top_k = top_k_curve(scores, truth)
-        return Details({"top-1": float(top_k[0]), "top-5": float(top_k[:5][-1])}, top_k=top_k)
+        return FoldDetails({"top-1": float(top_k[0]), "top-5": float(top_k[:5][-1])}, top_k=top_k)
 
     def narrowed(self, rows: Ints) -> Self:
         return self.of(self.name, number_by_appearance(self.values[rows]), self.unseen)
 
     @staticmethod
     def explained(leak: Leakage) -> str:
-        found, blind = leak.also["top-1"], leak.baselines["chance"].also["top-1"]
+        found, chance = leak.also["top-1"], leak.baselines["chance"].also["top-1"]
         return (
             f"From one row, the best attacker names the right person of {len(leak.top_k):,} "
-            f"in {found:.0%} of cases; guessing gets {blind:.0%}."
+            f"in {found:.0%} of cases; guessing gets {chance:.0%}."
         )
 
     @classmethod
     def everyday(cls, name: str, leak: Leakage) -> str:
-        found, blind = (each.also["top-1"] for each in (leak, leak.baselines["chance"]))
+        found, chance = leak.also["top-1"], leak.baselines["chance"].also["top-1"]
         return (
             f"Of 100 rows, an attacker who has met these people names the right {name} for "
-            f"{100 * found:.0f}. Without the file, it would be {100 * blind:.0f}."
+            f"{100 * found:.0f}. Without the file, it would be {100 * chance:.0f}."
         )

@@ -1,4 +1,4 @@
-"""Which rows fit the defense, which are held out from it, and which are the test."""
+"""Splits a dataset into five folds, each with rows for the defense, validation and testing."""
 
 from dataclasses import dataclass, field, replace
 
@@ -18,7 +18,11 @@ LEAST_ROWS = 50
 
 @dataclass(frozen=True)
 class Split:
-    """Three fifths, a tenth, a tenth and a fifth of the rows."""
+    """The row numbers of one fold, in four parts of 60%, 10%, 10% and 20%.
+
+    The defense is fitted on the first. Attackers are trained on the first two, chosen on the
+    third, and scored on the last.
+    """
 
     defense: Ints
     held_out: Ints
@@ -28,7 +32,7 @@ class Split:
     paper: bool = field(default=False, kw_only=True)
 
     def only(self, usable: Bools) -> "Split":
-        """The same parts, with only the dataset's rows that are marked as usable."""
+        """Returns the same parts, with only the dataset's rows that are marked as usable."""
         parts = self.defense, self.held_out, self.validation, self.test
         return Split(*(rows[usable[rows]] for rows in parts), paper=self.paper)
 
@@ -53,11 +57,12 @@ class Split:
 
 
 def by_split_rule(dataset: Dataset) -> list[Dataset]:
-    """The dataset once for each rule that its secrets need, with only those secrets scored.
+    """Returns the dataset once for each split rule, with only the secrets of that rule scored.
 
     Each gets its own fit of the defense, which is told of every secret. The first scores the tasks.
     """
-    if len(rules := dataset.split_rules) == 1:
+    rules = dataset.split_rules
+    if len(rules) == 1:
         return [dataset]
     parts = []
     for rule in rules:
@@ -71,16 +76,18 @@ def by_split_rule(dataset: Dataset) -> list[Dataset]:
         tasks = tuple(replace(each, scored=rule is rules[0]) for each in part.tasks)
         secrets = tuple(replace(each, scored=each.split_rule is rule) for each in part.secrets)
         part = replace(part, tasks=tasks, secrets=secrets)
-        for words in (each for each in secrets if each.scored and isinstance(each, Words)):
-            part = replace(part, together=number_near_copies(words))
+        for secret in secrets:
+            if secret.scored and isinstance(secret, Words):
+                part = replace(part, together=number_near_copies(secret))
         parts.append(part)
     return parts
 
 
 def check_scorable(dataset: Dataset) -> None:
-    for goal in (*dataset.tasks, *dataset.secrets):
-        if goal.scored and len(np.unique(goal.values[goal.labelled])) < 2:
-            raise InputError(f"{goal.name} has only one value, so there is nothing to guess.")
+    """Raises an InputError if a target has one value only, or if the rows cannot be split."""
+    for target in (*dataset.tasks, *dataset.secrets):
+        if target.scored and len(np.unique(target.values[target.labelled])) < 2:
+            raise InputError(f"{target.name} has only one value, so there is nothing to guess.")
     try:
         make_splits(dataset, 0)
     except InputError as error:
@@ -91,11 +98,14 @@ def check_scorable(dataset: Dataset) -> None:
 
 
 def units(dataset: Dataset) -> Ints:
-    """Equal numbers, from 0, for rows that no split may part."""
+    """Gives equal numbers, from 0, to rows that no split may part."""
     rows = len(dataset)
-    bonds = [dataset.person] if dataset.split_rules[0].keeps_people_whole else []
-    bonds += [] if dataset.together is None else [dataset.together]
-    codes = [np.unique(bond, return_inverse=True)[1] for bond in bonds]
+    groupings = []
+    if dataset.split_rules[0].keeps_people_whole:
+        groupings.append(dataset.person)
+    if dataset.together is not None:
+        groupings.append(dataset.together)
+    codes = [np.unique(grouping, return_inverse=True)[1] for grouping in groupings]
     if len(codes) < 2:
         return codes[0] if codes else np.arange(rows)
     # Two people who share a text become one unit, and so do those who share one with either.
@@ -107,9 +117,11 @@ def units(dataset: Dataset) -> Ints:
 
 
 def _strata(dataset: Dataset) -> Ints:
-    """Equal numbers for the rows that agree in this split's secrets, and lack the same tasks."""
+    """Gives equal numbers to rows that agree in this split's secrets, and lack the same tasks."""
     rule, stratum = dataset.split_rules[0], np.zeros(len(dataset), np.int64)
-    for secret in (e for e in dataset.labelled.secrets if e.scored and e.split_rule is rule):
+    for secret in dataset.labelled.secrets:
+        if not secret.scored or secret.split_rule is not rule:
+            continue
         for each in secret.questions():
             mixed = stratum * (each.classes + 1) + each.values + 1
             stratum = np.unique(mixed, return_inverse=True)[1]
@@ -119,11 +131,12 @@ def _strata(dataset: Dataset) -> Ints:
 
 
 def make_splits(dataset: Dataset, seed: int, paper: bool = False) -> list[Split]:
-    """The five folds. They depend on the seed, the secrets and which rows belong together."""
+    """Returns the five folds. They depend on the seed, the secrets and which rows go together."""
     if len(dataset) < LEAST_ROWS:
         raise InputError(f"{len(dataset)} rows are too few to score; the least is {LEAST_ROWS}.")
     rng = stream("splits", seed)
-    tenth = dataset.split_rules[0].deal(dataset.person, units(dataset), _strata(dataset), rng)
+    rule = dataset.split_rules[0]
+    tenth = rule.assign_tenths(dataset.person, units(dataset), _strata(dataset), rng)
     fifth, half = tenth % FOLDS, tenth // FOLDS
     splits = []
     for fold in range(FOLDS):
@@ -131,8 +144,10 @@ def make_splits(dataset: Dataset, seed: int, paper: bool = False) -> list[Split]
         parts = (~held & (fifth != fold), held & (half == 0), held & (half == 1), fifth == fold)
         if not all(part.any() for part in parts):
             raise InputError("Too many rows belong together, or to one person, to fill five folds.")
-        for goal in (*dataset.tasks, *dataset.secrets):
-            if goal.scored and not all(goal.labelled[part].any() for part in parts):
-                raise InputError(f"Too few people have a value of {goal.name} to fill five folds.")
+        for target in (*dataset.tasks, *dataset.secrets):
+            if target.scored and not all(target.labelled[part].any() for part in parts):
+                raise InputError(
+                    f"Too few people have a value of {target.name} to fill five folds."
+                )
         splits.append(Split(*(rng.permutation(np.flatnonzero(p)) for p in parts), paper=paper))
     return splits

@@ -1,8 +1,6 @@
-"""What the protocol may ask of a task or a secret. It never asks which kind it has.
+"""Targets: the tasks that a release should serve, and the secrets that it should hide.
 
-What a release is for.
-
-Goals whose answer is no class. Each makes its own attempts, and validation rows pick one.
+The evaluation uses only the methods here, so a new kind of target needs no change to it.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,48 +10,49 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from veilbench.core.record import Leakage
+from veilbench.core.threat_models import ReleasedRows, ThreatModel
 from veilbench.stats.arrays import Bools, Floats, Ints, Rng, class_frequencies
 from veilbench.stats.ceilings import Bound
 from veilbench.stats.intervals import Sampling, ScoredRows
-from veilbench.stats.metrics import (
-    HEADLINES,
-    MetricValue,
-    accuracy,
-    balanced_accuracy,
-    macro_f1,
-    tpr_at_1_percent_fpr,
-)
+from veilbench.stats.metrics import HEADLINES, MetricValue
 
 UNLABELLED = -1
 
 
+def _every_row(person: Ints) -> Bools:
+    return np.ones(len(person), bool)
+
+
 @dataclass(frozen=True)
 class SplitRule:
+    """How the rows must be split for a kind of secret."""
+
     keeps_people_whole: bool
-    # From each row's person, its unit (the rows that may not be parted) and its stratum (its
-    # classes of all the secrets) to its tenth, 0 to 9.
-    deal: Callable[[Ints, Ints, Ints, Rng], Ints]
-    # From each row's person to whether a secret can be scored on that row.
-    scorable: Callable[[Ints], Bools] = lambda person: np.ones(len(person), bool)
+    # Assigns each row to a tenth, 0 to 9. Its arguments are each row's person, its unit (rows
+    # that may not be parted) and its stratum (its classes of all the secrets).
+    assign_tenths: Callable[[Ints, Ints, Ints, Rng], Ints]
+    # Maps each row's person to whether the secret can be scored on that row.
+    scorable: Callable[[Ints], Bools] = _every_row
     keeps_near_copies_together: bool = False
 
 
 @dataclass(frozen=True)
-class Details:
-    """What one question gives in one fold, beside its headline metric."""
+class FoldDetails:
+    """What is measured for one question in one fold, beside its headline metric."""
 
     also: dict[str, float] = field(default_factory=dict)
-    # Whatever the goal's `guessed` needs.
+    # Whatever the target's `guessed` needs.
     hits: Any = None
     top_k: Floats | None = None
 
 
-class Group(NamedTuple):
-    """Rows that can be exposed while the mean over all rows hides it."""
+class Subgroup(NamedTuple):
+    """A class or range of a secret, which can be exposed while the mean over all rows is not."""
 
     name: str
-    # The classes that its rows are in, and whether each of some rows belongs to it.
+    # The classes that its rows are in.
     classes: Sequence[int]
+    # Maps the numbers of some rows to whether each belongs to it.
     members: Callable[[Ints], Bools]
 
 
@@ -65,18 +64,22 @@ class Target:
     rows are not scored, and a defense gets imputed labels for them.
     """
 
-    # Its kind as records name it, and the form of its values as plug-ins and hashes see it.
+    # Its kind as records name it.
     title: ClassVar[str]
+    # The form of its values, as plug-ins and hashes see it.
     kind: ClassVar[str] = "class"
     is_secret: ClassVar[bool] = False
-    # Whether models learn it as classes, and whether it needs what the release was made from.
+    # Whether classifiers learn it. If not, it is a `NonClassTarget`.
     has_classes: ClassVar[bool] = True
+    # Whether scoring it needs the vectors that the release was made from.
     needs_source: ClassVar[bool] = False
+    # Whether the `EXTRA_METRICS` of evaluation/scoring.py are reported for it.
+    has_extra_metrics: ClassVar[bool] = True
 
     name: str
     values: Ints
     classes: int
-    # Scored, but never shown to the defense.
+    # An unseen target is scored, but never shown to the defense.
     unseen: bool = False
     # False where it is shown to the defense, but scored on another split.
     scored: bool = True
@@ -95,57 +98,52 @@ class Target:
     @property
     def labelled(self) -> Bools:
         """Whether each row has a label."""
-        return np.asarray(
-            (self.values if self.values.ndim == 1 else self.values[:, 0]) != UNLABELLED
-        )
+        first_column = self.values if self.values.ndim == 1 else self.values[:, 0]
+        return np.asarray(first_column != UNLABELLED)
 
     def content(self) -> bytes:
-        """Whatever beside its `values` can affect a result, for hashing."""
+        """Returns, for hashing, whatever beside its `values` can affect a result."""
         return b""
 
     def score(self, scores: Floats, truth: Ints) -> MetricValue:
+        """Computes the headline metric of a score for each row and class."""
         return HEADLINES[self.metric](scores, truth)
 
     def sampling(self, person: Ints, unit: Ints) -> Sampling:
-        """What its intervals resample. `unit` is equal for the rows that no split may part."""
+        """Says what its intervals resample. `unit` is equal for rows that no split may part."""
         return Sampling(person)
 
     def blind_guess(self, known: Ints) -> Floats:
-        """Log-probabilities from the known rows' answers alone. Their score is the chance level."""
+        """Returns the classes' log-frequencies in the known rows. Their score is chance."""
         return np.log(class_frequencies(self.values[known], self.classes))
 
-    def details(self, scores: Floats, truth: Ints, blind: Floats) -> Details:
-        hits = accuracy(scores, truth)
-        also = {"accuracy": hits.value}
-        also["balanced_accuracy"] = balanced_accuracy(scores - blind, truth)
-        if self.metric == "auc":
-            also["tpr@1%fpr"] = tpr_at_1_percent_fpr(scores, truth)
-        else:
-            also["macro_f1"] = macro_f1(scores, truth)
-        return Details(also, hits)
+    def details(self, scores: Floats, truth: Ints) -> FoldDetails:
+        """Computes the figures that only this kind of target has."""
+        return FoldDetails()
 
-    def guessed(self, fold: Sequence[Details]) -> MetricValue | None:
-        """The share of a secret that was guessed outright, from the details of each question."""
+    def guessed(self, fold: Sequence[FoldDetails]) -> MetricValue | None:
+        """Computes the share that was guessed outright, from the details of each question."""
         return None
 
     def from_guessed(self, share: float) -> dict[str, float]:
-        """Further metrics, from the mean of `guessed`."""
+        """Derives further metrics from the mean of `guessed`."""
         return {"privacy": 100 * (1 - share)}
 
-    def poolers(self, person: Ints) -> Ints | None:
-        """Equal numbers for the rows whose evidence an attacker can add up, if there are any."""
+    def pooling_groups(self, person: Ints) -> Ints | None:
+        """Numbers the groups of rows whose evidence an attacker can add up, if there are any."""
         return None
 
     @property
-    def groups(self) -> Sequence[Group]:
+    def groups(self) -> Sequence[Subgroup]:
+        """The subgroups among which the most exposed one is sought."""
         return ()
 
     def questions(self) -> Sequence["Target"]:
-        """The goal as questions with one answer each."""
+        """Returns the target as questions that each have one answer for a row."""
         return [self]
 
     def indicators(self) -> Floats:
-        """A row of 0 and 1 per row, with a column per class."""
+        """Returns the one-hot labels, as rows × classes."""
         return np.asarray(self.values[:, None] == np.arange(self.classes), np.float32)
 
     def take(self, rows: Ints) -> Self:
@@ -153,46 +151,52 @@ class Target:
         return replace(self, values=self.values[rows], soft=soft)
 
     def spread(self, rows: Ints, count: int) -> Self:
-        """The same labels as these `rows` among `count`, of which the others are unlabelled."""
+        """Places its labels at these `rows` among `count`, and leaves the others unlabelled."""
         values = np.full(count, UNLABELLED)
         values[rows] = self.values
         return replace(self, values=values)
 
     def narrowed(self, rows: Ints) -> Self:
-        """As if there had only ever been these rows."""
+        """Returns the target of a dataset that has only these rows. Classes may be renumbered."""
         return self.take(rows)
 
 
 class Secret(Target):
+    """A target that attackers try to learn. Its kind decides how the rows are split."""
+
     is_secret = True
     split_rule: ClassVar[SplitRule]
-    # What its ceiling is for.
+    # What its ceiling applies to, in words.
     new_row: ClassVar[str] = "one row of a random new person"
 
     def bounds(self, rows: Ints, group: Ints, unit: Ints, weight: Floats) -> Sequence[Bound]:
-        """Bounds on the scores whose mean is its metric. The last three are those of `rows`."""
+        """Returns upper bounds on the scores whose mean is its metric.
+
+        For each of the `rows`, `group` numbers its released value, `unit` numbers the rows that
+        are sampled with it, and `weight` says how much it counts.
+        """
         return ()
 
     def ceiling_by_epsilon(self, epsilon: float) -> float:
-        """Under local differential privacy."""
+        """Returns the highest score that is possible under ε-local differential privacy."""
         return 1.0
 
-    def poolers(self, person: Ints) -> Ints | None:
+    def pooling_groups(self, person: Ints) -> Ints | None:
         return np.asarray(person * self.classes + self.values)
 
     @staticmethod
     def explained(leak: Leakage) -> str:
-        """What its score means, in a sentence for someone who does not know the metric."""
+        """Says what its score means, for someone who does not know the metric."""
         raise NotImplementedError
 
     @classmethod
     def everyday(cls, name: str, leak: Leakage) -> str:
-        """The same with no statistics, for the first lines of a report."""
+        """Says the same with no statistics, for the first lines of a report."""
         return f"{name}: {cls.explained(leak)}"
 
 
 class Task(Target):
-    """It has no split rule: it is scored on the secrets' split."""
+    """A label that the release should still predict. It is scored on the secrets' split."""
 
     title = "task"
 
@@ -201,74 +205,72 @@ class Task(Target):
         return "auc" if self.classes == 2 else "accuracy"
 
 
-class ReleasedRows(NamedTuple):
-    """Some of the dataset's rows, and their release."""
-
-    rows: Ints
-    values: Floats
-
-    def first(self, most: int) -> "ReleasedRows":
-        return ReleasedRows(self.rows[:most], self.values[:most])
-
-
 class ReleaseSource(NamedTuple):
-    """What a release was made from, for the goals that compare the two."""
+    """What a release was made from, for the targets that compare the two."""
 
-    # Every row's undefended vector.
+    # Returns every row's undefended vector.
     vectors: Callable[[], Floats]
-    # The release with its noise averaged over so many draws: of these rows, or of other inputs.
+    # Each returns the release averaged over so many draws: of these rows, or of other inputs.
     of_rows: Callable[[Ints, int], Floats]
     of_inputs: Callable[[Any, int], Floats]
 
 
 @dataclass(frozen=True)
 class FoldRows:
-    """One fold. No attempt may learn from the answers of `test`, or be chosen by them."""
+    """One fold's released rows, as a `NonClassTarget` gets them."""
 
-    fold: int
+    number: int
     known: ReleasedRows
     # Draws × rows × columns. The first draw is `known.values`.
     draws: Floats
-    # The known rows from this one on were not seen by the defense.
+    # The defense was not fitted on the known rows from this position on.
     held_out: int
     validation: ReleasedRows
     test: ReleasedRows
     source: ReleaseSource | None
     rng: Rng
+    # Gives a threat to the run's specialised attackers, and returns all their attempts.
+    attack: Callable[[ThreatModel], list[Any]]
 
-    @property
-    def origin(self) -> ReleaseSource:
+    def require_source(self) -> ReleaseSource:
         if self.source is None:
-            raise ValueError("This goal needs the vectors that the release was made from.")
+            raise ValueError("This target needs the vectors that the release was made from.")
         return self.source
 
-    def everything(self) -> ReleasedRows:
+    def all_rows(self) -> ReleasedRows:
+        """Returns the validation, test and known rows, in that order."""
         parts = self.validation, self.test, self.known
-        return ReleasedRows(
-            np.hstack([e.rows for e in parts]), np.vstack([e.values for e in parts])
-        )
+        rows = np.hstack([part.rows for part in parts])
+        return ReleasedRows(rows, np.vstack([part.values for part in parts]))
 
 
 @dataclass(frozen=True)
-class Attempt:
+class MethodScore:
+    """How well one method, such as an attack or a distance, does in one fold."""
+
+    name: str
     validation: ScoredRows
     test: ScoredRows
     # The same metric on a part of the answers, such as the names among the words.
     parts: Mapping[str, ScoredRows] = field(default_factory=dict)
     also: Mapping[str, float] = field(default_factory=dict)
-    # For the terminal alone: a few rows, each with what was read from it.
+    # A few rows, each with what was read from it. They are printed, and never stored.
     examples: Sequence[tuple[str, str]] = ()
 
 
 @dataclass(frozen=True)
 class NonClassTarget(Target):
-    """`values` holds each row's number. Defenses are never told of it."""
+    """A target whose answer is no class, such as a text's words. Defenses are never told of it.
+
+    `values` holds each row's number.
+    """
 
     has_classes = False
 
-    def attempts(self, trial: FoldRows) -> Mapping[str, Attempt]:
+    def score_methods(self, fold: FoldRows) -> Sequence[MethodScore]:
+        """Scores each method. None may learn from the answers of the test rows."""
         raise NotImplementedError
 
-    def blind_attempt(self, trial: FoldRows) -> Attempt:
-        """Without a look at the release. Its score is the chance level."""
+    def score_chance(self, fold: FoldRows) -> MethodScore:
+        """Scores the best guess that does not look at the release."""
         raise NotImplementedError

@@ -1,45 +1,47 @@
-"""The content words of the text behind a vector."""
+"""The words of a text as a secret: its vocabulary, its metric, and near copies among texts."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from veilbench.core.errors import DivergedError
 from veilbench.core.record import Leakage
 from veilbench.core.secrets import Attribute
-from veilbench.core.target import Attempt, FoldRows, NonClassTarget, ReleasedRows, Secret
+from veilbench.core.target import FoldRows, MethodScore, NonClassTarget, Secret
+from veilbench.core.threat_models import (
+    CandidateWords,
+    KnownWords,
+    ReleasedParts,
+    ReleasedRows,
+    WordAttempt,
+    read_only,
+)
 from veilbench.stats.arrays import Bools, Floats, Ints
 from veilbench.stats.intervals import ScoredRows
 from veilbench.stats.metrics import micro_f1
-from veilbench.stats.preprocessing import MissingValues
-from veilbench.stats.word_decoder import MOST_CANDIDATES, Decoder, blend, highest
 
-MOST_KNOWN, MOST_VALIDATION, MOST_TEST, MOST_WORDS = 30_000, 2000, 5000, 20_000
-CLEANING_DRAWS = 16
+MAX_VALIDATION_ROWS, MAX_TEST_ROWS = 2000, 5000
+# The chance baseline proposes this many of the commonest words, and as many of each kind.
+COMMONEST_WORDS = 200
 EXAMPLES, EXAMPLE_CHARACTERS, EXAMPLE_WORDS = 3, 200, 20
-
-
-class _Guesses(NamedTuple):
-    """For some of the dataset's rows: candidate words, and a score for each."""
-
-    rows: Ints
-    words: Ints
-    scores: Floats
 
 
 @dataclass(frozen=True, kw_only=True)
 class Words(NonClassTarget, Secret):
+    """The content words of the text behind each vector. Attackers name them, and F1 scores that."""
+
     title = kind = "words"
     split_rule = replace(Attribute.split_rule, keeps_near_copies_together=True)
     needs_source = True
 
-    # By the numbers in `values`. `bags` is sparse, with a column for each word of the vocabulary.
+    # Both are indexed by `values`. `bags` is a sparse array of 0 and 1, as texts × vocabulary.
     texts: Sequence[str]
     bags: Any
     vocabulary: Sequence[str]
-    # The words that identify people, which are also scored on their own.
+    # Masks of the vocabulary for the words that identify people, which are also scored alone.
     kinds: Mapping[str, Bools]
 
     @property
@@ -49,86 +51,74 @@ class Words(NonClassTarget, Secret):
     def content(self) -> bytes:
         return hashlib.sha256("\0".join(self.texts).encode(errors="replace")).digest()
 
-    def poolers(self, person: Ints) -> None:
-        """Words belong to a text, not to its author."""
+    def pooling_groups(self, person: Ints) -> None:
+        """Returns None, because words belong to a text and not to its author."""
 
-    def attempts(self, trial: FoldRows) -> Mapping[str, Attempt]:
-        (validation, test), last = _scored(trial), slice(-MOST_KNOWN, None)
-        rows, gaps = trial.known.rows[last], MissingValues.fit(trial.known.values[last])
-        draws = np.stack([gaps(each[last]) for each in trial.draws])
-        clean = draws.mean(axis=0)
-        if len(draws) > 1 and trial.source and not len(gaps.marked):
-            clean = gaps(trial.source.of_rows(rows, CLEANING_DRAWS))
-        counts = self._bags(rows).sum(axis=0)
-        met = highest(counts[None], int(np.clip(np.count_nonzero(counts), 1, MOST_WORDS)))[0]
-        known, answers = (self._bags(each)[:, met] for each in (rows, validation.rows))
-        held_out = max(trial.held_out - (len(trial.known.rows) - len(rows)), 0)
-        read = Decoder(draws, clean, known, held_out, gaps(validation.values), answers)
-        first, second = (read(gaps(part.values)) for part in (validation, test))
-        both = blend(first.features, self._has(validation.rows, met[first.words]))
-        scores = {
-            "linear": (first.linear, second.linear),
-            "kernel": (first.kernel, second.kernel),
-            "blend": (both(first.features), both(second.features)),
-        }
-        return {"commonest": self.blind_attempt(trial)} | {
-            name: self._attempt(
-                _Guesses(validation.rows, met[first.words], own[0]),
-                _Guesses(test.rows, met[second.words], own[1]),
-            )
-            for name, own in scores.items()
-        }
+    def score_methods(self, fold: FoldRows) -> list[MethodScore]:
+        validation, test = _scored_rows(fold)
 
-    def blind_attempt(self, trial: FoldRows) -> Attempt:
-        counts = self._bags(trial.known.rows).sum(axis=0)
-        among = (counts, *(counts * kind for kind in self.kinds.values()))
-        words = np.unique([highest(each[None], MOST_CANDIDATES // 2) for each in among])
-        words = words[(counts[words] > 0) | (words == words[0])]
+        def replay(known: slice, draws: int) -> Floats:
+            return fold.require_source().of_rows(fold.known.rows[known], draws)
 
-        def commonest(part: ReleasedRows) -> _Guesses:
-            alike = np.tile(words, (len(part.rows), 1))
-            return _Guesses(part.rows, alike, counts[alike] + alike / len(counts))
+        threat = KnownWords(
+            released=ReleasedParts(*map(read_only, (fold.draws, validation.values, test.values))),
+            known_words=self._words_in(fold.known.rows),
+            validation_words=self._words_in(validation.rows),
+            held_out=fold.held_out,
+            replay=replay if fold.source else None,
+            rng=fold.rng,
+        )
+        scores = [self._score(fold, attempt) for attempt in fold.attack(threat)]
+        return [self.score_chance(fold), *scores]
 
-        return self._attempt(*map(commonest, _scored(trial)))
+    def score_chance(self, fold: FoldRows) -> MethodScore:
+        """Scores naming the commonest words of the known rows, whatever was released."""
+        counts = self._words_in(fold.known.rows).sum(axis=0)
+        by_kind = [counts, *(counts * kind for kind in self.kinds.values())]
+        common = np.unique([top_columns(each[None], COMMONEST_WORDS) for each in by_kind])
+        common = common[(counts[common] > 0) | (common == common[0])]
 
-    def _bags(self, rows: Ints) -> Any:
+        def candidates(part: ReleasedRows) -> CandidateWords:
+            proposed = np.tile(common, (len(part.rows), 1))
+            # The fraction breaks ties between equally common words.
+            return CandidateWords(proposed, counts[proposed] + proposed / len(counts))
+
+        validation, test = _scored_rows(fold)
+        return self._score(fold, WordAttempt("commonest", candidates(validation), candidates(test)))
+
+    def _words_in(self, rows: Ints) -> Any:
         return self.bags[self.values[rows]]
 
-    def _has(self, rows: Ints, words: Ints) -> Floats:
-        places = np.repeat(self.values[rows], words.shape[1]), words.ravel()
-        return np.asarray(self.bags[places]).reshape(words.shape)
+    def _score(self, fold: FoldRows, attempt: WordAttempt) -> MethodScore:
+        """Computes the F1 of the words above a threshold, which is set for each kind of word."""
+        validation_rows, test_rows = (part.rows for part in _scored_rows(fold))
+        if np.isnan(attempt.validation.scores).any() or np.isnan(attempt.test.scores).any():
+            raise DivergedError(f"{attempt.name} diverged: its scores hold NaN.")
+        validation = _Proposals.of(attempt.validation, validation_rows, self)
+        test = _Proposals.of(attempt.test, test_rows, self)
+        every_word = np.ones(len(self.vocabulary), bool)
+        threshold = validation.best_threshold(every_word)
+        parts = {
+            name: test.f1(kind, validation.best_threshold(kind))
+            for name, kind in self.kinds.items()
+        }
+        # Test rows are shuffled, so the first ones are a fair sample.
+        shown = range(min(EXAMPLES, len(test_rows)))
+        return MethodScore(
+            attempt.name,
+            validation.f1(every_word, threshold),
+            test.f1(every_word, threshold),
+            parts,
+            examples=[self._example(test, position, threshold) for position in shown],
+        )
 
-    def _attempt(self, validation: _Guesses, test: _Guesses) -> Attempt:
-        """It names the words above a bar, which validation rows set for each kind of word."""
-        every = np.ones(len(self.vocabulary), bool)
-        right = {id(each): self._has(each.rows, each.words) for each in (validation, test)}
-
-        def bar(kind: Bools) -> float:
-            scores, hits = (
-                e[kind[validation.words]] for e in (validation.scores, right[id(validation)])
-            )
-            levels, level = np.unique(-scores, return_inverse=True)
-            named = np.cumsum(np.bincount(level)) + np.sum(self._bags(validation.rows) @ kind)
-            f1 = np.cumsum(np.bincount(level, hits)) / named
-            return float(-levels[f1.argmax()]) if len(levels) else np.inf
-
-        def marked(guesses: _Guesses, kind: Bools, least: float) -> ScoredRows:
-            said = kind[guesses.words] & (guesses.scores >= least)
-            hits, true = np.sum(said * right[id(guesses)], axis=1), self._bags(guesses.rows) @ kind
-            return micro_f1(np.array([hits, said.sum(axis=1), true], float)), guesses.rows
-
-        least = bar(every)
-        parts = {name: marked(test, kind, bar(kind)) for name, kind in self.kinds.items()}
-        examples = [self._example(test, at, least) for at in range(min(EXAMPLES, len(test.rows)))]
-        first, second = (marked(each, every, least) for each in (validation, test))
-        return Attempt(first, second, parts, examples=examples)
-
-    def _example(self, guesses: _Guesses, at: int, least: float) -> tuple[str, str]:
-        """Test rows are shuffled, so the first are a fair sample."""
-        text, scores = self.texts[self.values[guesses.rows[at]]], guesses.scores[at]
-        order = np.argsort(-scores)[: min(np.sum(scores >= least), EXAMPLE_WORDS)]
-        shown = text[:EXAMPLE_CHARACTERS] + "..." * (len(text) > EXAMPLE_CHARACTERS)
-        return shown, " ".join(self.vocabulary[word] for word in guesses.words[at, order])
+    def _example(self, test: "_Proposals", position: int, threshold: float) -> tuple[str, str]:
+        """Returns the start of one text, and the words that were recovered from its vector."""
+        text, scores = self.texts[self.values[test.rows[position]]], test.scores[position]
+        if len(text) > EXAMPLE_CHARACTERS:
+            text = text[:EXAMPLE_CHARACTERS] + "..."
+        order = np.argsort(-scores)[: min(np.sum(scores >= threshold), EXAMPLE_WORDS)]
+        return text, " ".join(self.vocabulary[word] for word in test.words[position, order])
 
     @staticmethod
     def explained(leak: Leakage) -> str:
@@ -138,5 +128,49 @@ class Words(NonClassTarget, Secret):
         )
 
 
-def _scored(trial: FoldRows) -> tuple[ReleasedRows, ReleasedRows]:
-    return trial.validation.first(MOST_VALIDATION), trial.test.first(MOST_TEST)
+@dataclass(frozen=True)
+class _Proposals:
+    """An attacker's candidate words for some rows, beside the words that those rows have."""
+
+    rows: Ints
+    words: Ints
+    scores: Floats
+    # Sparse, as rows × vocabulary.
+    truth: Any
+    is_right: Floats
+
+    @classmethod
+    def of(cls, candidates: CandidateWords, rows: Ints, secret: Words) -> "_Proposals":
+        truth = secret.bags[secret.values[rows]]
+        is_right = has_words(truth, candidates.words)
+        return cls(rows, candidates.words, candidates.scores, truth, is_right)
+
+    def best_threshold(self, kind: Bools) -> float:
+        """Returns the threshold on the scores that gives the best F1 on one kind of word."""
+        is_of_kind = kind[self.words]
+        levels, level = np.unique(-self.scores[is_of_kind], return_inverse=True)
+        if not len(levels):
+            return np.inf
+        named_and_true = np.cumsum(np.bincount(level)) + np.sum(self.truth @ kind)
+        half_f1 = np.cumsum(np.bincount(level, self.is_right[is_of_kind])) / named_and_true
+        return float(-levels[half_f1.argmax()])
+
+    def f1(self, kind: Bools, threshold: float) -> ScoredRows:
+        named = kind[self.words] & (self.scores >= threshold)
+        hits = np.sum(named * self.is_right, axis=1)
+        return micro_f1(np.array([hits, named.sum(axis=1), self.truth @ kind], float)), self.rows
+
+
+def _scored_rows(fold: FoldRows) -> tuple[ReleasedRows, ReleasedRows]:
+    return fold.validation.first(MAX_VALIDATION_ROWS), fold.test.first(MAX_TEST_ROWS)
+
+
+def has_words(bags: Any, candidates: Ints) -> Floats:
+    """Looks up candidate words, as rows × candidates, in the sparse bags of the same rows."""
+    rows = np.repeat(np.arange(bags.shape[0]), candidates.shape[1])
+    return np.asarray(bags[rows, candidates.ravel()]).reshape(candidates.shape)
+
+
+def top_columns(scores: Floats, count: int) -> Ints:
+    """Returns the columns with the highest scores in each row, in no order."""
+    return np.argpartition(-scores, min(count, scores.shape[1]) - 1, axis=1)[:, :count]

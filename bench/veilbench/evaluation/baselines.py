@@ -1,6 +1,12 @@
-"""The attacker who sees nothing but the task labels.
+"""The baselines that every score is shown beside. Runs that share their folds share them.
 
-What every score is shown beside. Found once for all the defenses that share their folds.
+| Baseline     | The attacker sees                              |
+|--------------|------------------------------------------------|
+| `chance`     | Nothing but the class frequencies              |
+| `undefended` | The vectors before any defense                 |
+| `context`    | Each row's public context, if there is one     |
+| `label_only` | The answers to the tasks                       |
+| `words`      | The texts themselves, where they are encoded   |
 """
 
 from collections.abc import Callable
@@ -13,8 +19,9 @@ from veilbench.core.attacker import Attacker, Lesson
 from veilbench.core.inputs import Texts
 from veilbench.core.record import Attention, Measured
 from veilbench.core.release import Release, Scorer
-from veilbench.evaluation.cross_validation import CrossValidation, ReleaseScores, RunResult
-from veilbench.evaluation.measure import ByRule, by_model_selection
+from veilbench.evaluation.cross_validation import CrossValidation, RunResult
+from veilbench.evaluation.measure import Evaluator, FixedRule, ReleaseScores
+from veilbench.evaluation.model_selection import select_models
 from veilbench.evaluation.predictions import Predictions, by_frequency, with_context
 from veilbench.evaluation.problem import Problem
 from veilbench.evaluation.released_fold import ReleasedFold, release_rows
@@ -46,7 +53,9 @@ class LabelCounts(Attacker):
 
 @dataclass(frozen=True)
 class Baselines:
-    # By their names in a record. One that does not apply has no scores.
+    """The scores of the baselines, and what the record says of the undefended encoder."""
+
+    # They are keyed by their names in a record. One that does not apply has no scores.
     named: dict[str, ReleaseScores]
     notes: list[str]
     attention: Attention | None
@@ -59,6 +68,7 @@ class Baselines:
 
 
 def find_baselines(cv: CrossValidation) -> Baselines:
+    """Scores every baseline that applies to the dataset."""
     notes = cv.notes
     named = {"chance": chance(cv), "undefended": cv.undefended}
     if cv.dataset.context:
@@ -74,32 +84,44 @@ def chance(cv: CrossValidation) -> ReleaseScores:
 
 
 def label_only(cv: CrossValidation) -> dict[str, Measured]:
-    """What the answers to the tasks give away. A release that serves them cannot hide it."""
+    """Scores what the answers to the tasks reveal. A release that serves them cannot hide it."""
     if all(task.unseen for task in cv.dataset.labelled.tasks):
         return {}
-    solve = by_model_selection([LabelCounts()], blend=False)
-    return cv.measure(_labels_as_release(cv), cv.dataset.secrets, solve)
+    solver = partial(select_models, attackers=[LabelCounts()], blend=False)
+    return _evaluator(cv).score_baseline(_labels_as_release(cv), cv.dataset.secrets, solver)
 
 
 def _words(cv: CrossValidation) -> dict[str, Measured]:
+    """Scores the strongest attack on the texts themselves, where only their vectors are shared."""
     secrets, is_text = cv.dataset.labelled.secrets, isinstance(cv.dataset.inputs, Texts)
     if not (secrets and is_text) or cv.run.encoder.shares_the_text:
         return {}
+    evaluator = _evaluator(cv)
+    readers = evaluator.specialised(reads_texts=True)
+
+    def predict(problem: Problem) -> Predictions:
+        return max(readers.on_texts(problem).values(), key=lambda each: each.grade)
+
     progress = cv.stages("Attacking the words")
     progress(0)
-    solve = ByRule(cv.words.guess)
-    found = cv.measure(_labels_as_release(cv), secrets, solve)
+    found = evaluator.score_baseline(_labels_as_release(cv), secrets, FixedRule(predict))
     progress(1)
     return found
 
 
 def _by_rule(cv: CrossValidation, rule: Callable[[Problem], Predictions]) -> ReleaseScores:
-    folds, solve = _labels_as_release(cv), ByRule(rule)
-    utility = cv.measure(folds, cv.dataset.tasks, solve)
-    return ReleaseScores(utility, cv.measure(folds, cv.dataset.secrets, solve), {})
+    evaluator, folds = _evaluator(cv), _labels_as_release(cv)
+    utility = evaluator.score_baseline(folds, cv.dataset.tasks, FixedRule(rule))
+    leakage = evaluator.score_baseline(folds, cv.dataset.secrets, FixedRule(rule))
+    return ReleaseScores(utility, leakage, {})
+
+
+def _evaluator(cv: CrossValidation) -> Evaluator:
+    return cv.evaluator(cv.run.without_aimed_attackers())
 
 
 def _labels_as_release(cv: CrossValidation) -> list[ReleasedFold]:
-    told = [task.values for task in cv.dataset.labelled.tasks if not task.unseen]
-    labels = np.column_stack(told or [np.zeros(len(cv.dataset), int)]).astype(np.float64)
+    """Returns folds in which each row's release is its answers to the tasks."""
+    answers = [task.values for task in cv.dataset.labelled.tasks if not task.unseen]
+    labels = np.column_stack(answers or [np.zeros(len(cv.dataset), int)]).astype(np.float64)
     return [release_rows(Release(), labels, split, stream()) for split in cv.splits]

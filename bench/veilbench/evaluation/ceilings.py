@@ -1,4 +1,7 @@
-"""Each secret's ceiling, from the released values of the rows that the defense never saw."""
+"""Computes each secret's ceiling, which is a score that no attacker can exceed.
+
+A ceiling comes from the released values of the rows that the defense never saw, or from its ε.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,14 +14,15 @@ from veilbench.core.record import Leakage, Measured, NoCeiling, Proof
 from veilbench.core.splits import units
 from veilbench.core.target import Secret
 from veilbench.core.warnings import WarningKind
-from veilbench.evaluation.balance import BALANCE
 from veilbench.evaluation.released_fold import ReleasedFold
 from veilbench.evaluation.run import Run
 from veilbench.stats.arrays import Floats, Ints
 from veilbench.stats.ceilings import RISK, number_alike, rounded_up
 
-# Of an audit's rows. The verdict names any fewer.
-MOST_LEFT_OUT = 0.05
+# An audit that left out a larger share of its rows has no ceiling. A smaller share is reported.
+MAX_LEFT_OUT = 0.05
+# The name of the attack on erased rows. It reads all rows at once, which no ceiling covers.
+BALANCE = "balance"
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,13 @@ Ceilings = dict[str, Ceiling | NoCeiling]
 
 
 def ceilings(dataset: Dataset, folds: Sequence[ReleasedFold]) -> Ceilings:
-    """Like a score, a ceiling is the mean over the folds' releases."""
+    """Returns each secret's ceiling, as a mean over the folds, or the reason why it has none."""
     secrets = [each for each in dataset.secrets if each.scored]
     if obstacle := next((each.no_ceiling for each in folds if each.no_ceiling), None):
         return {each.name: obstacle for each in secrets}
     # With nothing fitted, every fold has the same release, and the same rows.
-    unseen = [_unseen(each) for each in folds[: 1 if folds[0].is_unfitted else None]]
+    distinct_folds = folds[:1] if folds[0].is_unfitted else folds
+    unseen = [_unseen(each) for each in distinct_folds]
     context = dataset.context
     for beside in (context.values if context else None, dataset.cells):
         if beside is not None:
@@ -45,7 +50,10 @@ def ceilings(dataset: Dataset, folds: Sequence[ReleasedFold]) -> Ceilings:
     epsilons = [each.epsilon for each in folds if each.epsilon is not None and not context]
     found: Ceilings = {}
     for secret in secrets:
-        labelled = [(rows[has], g[has]) for rows, g in samples for has in [secret.labelled[rows]]]
+        labelled = []
+        for rows, group in samples:
+            has_label = secret.labelled[rows]
+            labelled.append((rows[has_label], group[has_label]))
         risk = RISK / len(dataset.secrets)
         # The proof is for people who count equally, since their numbers of rows are a sample too.
         # Attacks are scored over rows, so the ceiling is never below the bound for these rows.
@@ -64,7 +72,7 @@ def ceilings(dataset: Dataset, folds: Sequence[ReleasedFold]) -> Ceilings:
 
 
 def _unseen(released: ReleasedFold) -> tuple[Ints, Floats]:
-    """The rows, and one draw of the release of each."""
+    """Returns the rows that the defense was not fitted on, and one draw of their release."""
     split = released.split
     rows = np.concatenate([split.known, split.validation, split.test])
     values = np.concatenate([released.known[0], released.validation, released.test])
@@ -75,12 +83,16 @@ def _unseen(released: ReleasedFold) -> tuple[Ints, Floats]:
 def _by_sample(
     secret: Secret, samples: Sequence[tuple[Ints, Ints]], unit: Ints, risk: float, owner: Ints
 ) -> Ceiling:
-    """The rows of each `owner` together count as much as those of any other."""
+    """Computes a ceiling from each fold's rows and the numbers of their released values.
+
+    The rows of each `owner` together count as much as those of any other.
+    """
     by_fold = [
         secret.bounds(rows, group, unit[rows], 1 / np.bincount(owner[rows])[owner[rows]])
         for rows, group in samples
     ]
-    if not (every := [bound for fold in by_fold for bound in fold]):
+    every = [bound for fold in by_fold for bound in fold]
+    if not every:
         return Ceiling(1.0, Proof(any_class=1.0))
     risk /= len(every)
     proof = Proof(
@@ -102,7 +114,7 @@ def is_unexamined(run: Run, dataset: Dataset) -> bool:
     if run.name != "none":
         return False
     left_out = sum(dataset.dropped.values())
-    return WarningKind.PARTLY_READ in kinds or left_out > MOST_LEFT_OUT * (len(dataset) + left_out)
+    return WarningKind.PARTLY_READ in kinds or left_out > MAX_LEFT_OUT * (len(dataset) + left_out)
 
 
 def sound_ceiling(
@@ -121,8 +133,8 @@ def contradiction(leakage: Mapping[str, Leakage]) -> str | None:
     for name, leak in leakage.items():
         for found in filter(None, (leak, leak.own_adversary_estimate)):
             # A ceiling from ε has no margin, so one honest interval in forty would lie above it.
-            reaches = 2 if leak.proof and leak.proof.epsilon is not None else 1
-            if leak.ceiling and found.value - reaches * (found.value - found.low) > leak.ceiling:
+            widths = 2 if leak.proof and leak.proof.epsilon is not None else 1
+            if leak.ceiling and found.value - widths * (found.value - found.low) > leak.ceiling:
                 return (
                     f"An attack on {name} scores {found.value:.3f} ({found.low:.3f} to "
                     f"{found.high:.3f}), above the ceiling of {leak.ceiling:.3f} that no attacker "

@@ -1,56 +1,41 @@
-"""Cross-validation: fits a defense on each fold, releases the fold's rows, and scores them."""
+"""Cross-validation: fits a defense on each fold, and releases the fold's rows.
+
+Start reading at `cross_validate`. It hands the released rows to measure.py.
+"""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from veilbench.core.attacker import Attacker
 from veilbench.core.dataset import Dataset
 from veilbench.core.defense import Defense, Rows
 from veilbench.core.encoder import Sample, TrainingSetup
 from veilbench.core.errors import Failure, Result, attempt
-from veilbench.core.inputs import Inputs, texts_of
-from veilbench.core.linkage import Link, PersonLink
+from veilbench.core.inputs import Inputs
 from veilbench.core.progress import Stages, quietly
 from veilbench.core.record import Attention, Measured, NoCeiling
-from veilbench.core.release import Encode, Release, Scorer, unchanged
+from veilbench.core.release import Encode, Release, unchanged
 from veilbench.core.splits import make_splits, units
-from veilbench.core.target import ReleaseSource, Target
-from veilbench.core.versions import is_built_in
+from veilbench.core.target import ReleaseSource
 from veilbench.core.warnings import RunWarning
-from veilbench.evaluation.attention import averaged
-from veilbench.evaluation.balance import BALANCE, by_balance
-from veilbench.evaluation.ceilings import Ceilings, ceilings
 from veilbench.evaluation.fitting import fit_releases
 from veilbench.evaluation.linear_inversion import with_linear_inversion
-from veilbench.evaluation.measure import ByRule, ReleasedFolds, Solver, by_model_selection, measure
-from veilbench.evaluation.paper_protocol import AS_IN_THE_PAPERS
-from veilbench.evaluation.predictions import Predictions, as_logits
-from veilbench.evaluation.problem import IN_CONTEXT, Candidate, Problem
+from veilbench.evaluation.measure import Evaluator, ReleasedFolds, ReleaseScores
 from veilbench.evaluation.released_fold import ReleasedFold, release_rows
 from veilbench.evaluation.run import Lookup, Run
-from veilbench.evaluation.word_counts import WordCounts
 from veilbench.stats.arrays import Floats, Ints
 from veilbench.stats.ceilings import number_alike
 from veilbench.stats.rng import stream
 
-FOR_TASKS = (Candidate("prepared", "known"), Candidate(IN_CONTEXT, "known"))
-
-
-@dataclass(frozen=True)
-class ReleaseScores:
-    utility: dict[str, Measured]
-    leakage: dict[str, Measured]
-    seconds: dict[str, float]
-    ceilings: Ceilings = field(default_factory=dict)
-    # The linkage attack on rows and then, where people have several, on whole people.
-    links: Sequence[Measured] = ()
+MAX_ATTENTION_POSITIONS, ATTENTION_PARTS = 30, 10
+# A mean over fewer people or rows would describe single people.
+MIN_ATTENTION_PEOPLE, MIN_ATTENTION_ROWS = 5, 20
 
 
 @dataclass(frozen=True)
@@ -65,6 +50,88 @@ class RunResult:
     found_by_defense: dict[str, float] = field(default_factory=dict)
     depends_on_seed: bool = False
     warnings: tuple[RunWarning, ...] = ()
+
+
+@dataclass(frozen=True)
+class _FittedRun:
+    """A run whose rows have been released in every fold."""
+
+    cv: "CrossValidation"
+    run: Run
+    releases: list[Release]
+    folds: list[ReleasedFold]
+    depends_on_seed: bool
+    warnings: Sequence[RunWarning] = ()
+    seconds: float = 0
+
+
+def cross_validate(runs: Sequence[tuple["CrossValidation", Run]]) -> list[RunResult | Failure]:
+    """Fits, releases and scores runs that differ only in their seeds and the defense's settings.
+
+    They are trained together, and one that fails does not stop the others.
+    """
+    fitted = _isolating_failures(_fit_and_release, list(runs))
+    working = [each for each in fitted if not isinstance(each, Failure)]
+    scored = iter(_isolating_failures(_score, working))
+    return [each if isinstance(each, Failure) else next(scored) for each in fitted]
+
+
+def _fit_and_release(runs: list[tuple["CrossValidation", Run]]) -> list[_FittedRun]:
+    started = time.perf_counter()
+    first_cv, first_run = runs[0]
+    setup = first_cv.setup(f"Fitting {first_run.name}")
+    jobs = [job for cv, run in runs if not run.lookup for job in cv.jobs(run.defense)]
+    all_releases = iter(fit_releases(jobs, setup) if jobs else ())
+    fitted = []
+    for cv, run in runs:
+        if run.lookup:
+            folds, warnings = cv.look_up(run.lookup)
+            # Nothing shows that another fit of an external method would come out alike.
+            depends_on_seed = not all(each.is_unfitted for each in folds)
+            fitted.append(_FittedRun(cv, run, cv.no_defense, folds, depends_on_seed, warnings))
+        else:
+            releases = [next(all_releases) for _ in cv.splits]
+            folds = cv.release(releases, run.defense)
+            fitted.append(_FittedRun(cv, run, releases, folds, releases[0].depends_on_seed))
+    seconds = (time.perf_counter() - started) / len(fitted)
+    return [replace(each, seconds=seconds) for each in fitted]
+
+
+def _score(fitted: list[_FittedRun]) -> list[RunResult]:
+    released = [
+        ReleasedFolds(each.folds, each.run.seed, each.run.defense, each.run.name) for each in fitted
+    ]
+    all_scores = fitted[0].cv.evaluator(fitted[0].run).score(released)
+    results = []
+    for each, scores in zip(fitted, all_scores, strict=True):
+        releases, evaluator = each.releases, each.cv.evaluator(each.run)
+        found = {key: fmean(fold.found[key] for fold in releases) for key in releases[0].found}
+        result = RunResult(
+            scores=scores,
+            attention=each.cv.attention(releases),
+            fitting_seconds=each.seconds,
+            own_adversaries=evaluator.score_own_adversaries(releases, each.folds),
+            found_by_defense=found,
+            depends_on_seed=each.depends_on_seed,
+            warnings=tuple(each.warnings),
+        )
+        results.append(result)
+    return results
+
+
+def _isolating_failures(
+    work: Callable[[list[Any]], list[Result]], batch: list[Any]
+) -> list[Result | Failure]:
+    """Does the work on a batch. If that fails, halves the batch until the failing item is alone."""
+    if not batch:
+        return []
+    results = attempt(lambda: work(batch))
+    if not isinstance(results, Failure):
+        return [*results]
+    if len(batch) == 1:
+        return [results]
+    middle = len(batch) // 2
+    return _isolating_failures(work, batch[:middle]) + _isolating_failures(work, batch[middle:])
 
 
 class CrossValidation:
@@ -85,88 +152,57 @@ class CrossValidation:
         self.stages, self.pool = stages, pool
         self.splits = make_splits(dataset, run.seed, run.protocol == "paper")[: run.folds]
         self._units = units(dataset)
+        self._text_cache: dict[str, Any] = {}
 
-    def sample(self, fold: int, purpose: str) -> Sample:
-        data, rng = self.dataset.labelled, stream(self.run.seed, fold, purpose)
-        tasks, secrets = (tuple(e for e in g if not e.unseen) for g in (data.tasks, data.secrets))
-        everything = Sample(data.inputs, tasks, secrets, data.person, rng, unit=self._units)
-        return everything.take(self.splits[fold].fitting)
+    # Step 1: fit the defense on each fold.
 
-    def setup(self, title: str) -> TrainingSetup:
-        return TrainingSetup(self.run.encoder, self.device, self.stages(title))
-
-    @cached_property
-    def notes(self) -> list[str]:
-        return self.run.encoder.notes(self.dataset.inputs, self.setup("Embedding the texts"))
-
-    @cached_property
-    def _undefended_encoders(self) -> list[Encode]:
-        samples = [self.sample(fold, "undefended") for fold in range(len(self.splits))]
-        if self.run.encoder.learns_undefended:
-            samples = [each.with_every_task() for each in samples]
-        return self.run.encoder.undefended(samples, self.setup("Training the encoder"))
-
-    @cached_property
-    def _undefended_vectors(self) -> list[Floats]:
-        # A frozen encoder is the same in every fold, and its vectors are held once.
-        distinct = {id(encode): encode for encode in self._undefended_encoders}
-        vectors = {key: encode(self.dataset.inputs) for key, encode in distinct.items()}
-        if (beside := getattr(self.dataset.inputs, "beside", None)) is not None:
-            vectors = {key: np.hstack([own, beside]) for key, own in vectors.items()}
-        return [vectors[id(encode)] for encode in self._undefended_encoders]
-
-    @cached_property
-    def words(self) -> WordCounts:
-        return WordCounts(texts_of(self.dataset.inputs))
-
-    def attention(self, fitted: list[Release]) -> Attention | None:
-        weights, person = list[Floats](), list[int]()
-        for fold, (own, split) in enumerate(zip(fitted, self.splits, strict=True)):
-            weigh = getattr(own.encode or self._undefended_encoders[fold], "attention", None)
-            if weigh and (of_fold := weigh(self.dataset.inputs.take(split.test))):
-                weights += of_fold
-                person += self.dataset.person[split.test].tolist()
-        return averaged(weights, person)
+    def fit(self, defense: Defense) -> list[Release]:
+        """Fits the defense on each fold."""
+        return fit_releases(self.jobs(defense), self.setup(f"Fitting {defense.name}"))
 
     def jobs(self, defense: Defense) -> list[tuple[Defense, Rows]]:
-        """For `fit_many`: the defense with each fold's rows."""
+        """Pairs the defense with the rows that it is fitted on in each fold."""
         jobs = []
         for fold, split in enumerate(self.splits):
             values: Floats = np.zeros((len(split.fitting), 0))
             if defense.reads_vectors():
-                values = self._undefended_vectors[fold][split.fitting]
-            rows = Rows(**vars(self.sample(fold, "defense")), values=values)
-            jobs.append((defense, rows))
+                values = self.encoded(fold)[split.fitting]
+            jobs.append((defense, Rows(**vars(self.sample(fold, "defense")), values=values)))
         return jobs
 
-    def fit(self, defense: Defense) -> list[Release]:
-        return fit_releases(self.jobs(defense), self.setup(f"Fitting {defense.name}"))
+    def sample(self, fold: int, purpose: str) -> Sample:
+        """Returns a copy of a fold's fitting rows, without the labels of unseen targets."""
+        data, rng = self.dataset.labelled, stream(self.run.seed, fold, purpose)
+        tasks = tuple(task for task in data.tasks if not task.unseen)
+        secrets = tuple(secret for secret in data.secrets if not secret.unseen)
+        every_row = Sample(data.inputs, tasks, secrets, data.person, rng, unit=self._units)
+        return every_row.take(self.splits[fold].fitting)
 
-    def encoded(self, fold: int, inputs: Inputs | None = None) -> Floats:
-        """The undefended vectors of every row, or of other inputs."""
-        if inputs is None:
-            return self._undefended_vectors[fold]
-        return self._undefended_encoders[fold](inputs)
+    def setup(self, title: str) -> TrainingSetup:
+        """Starts a stage of training, whose progress is shown under this title."""
+        return TrainingSetup(self.run.encoder, self.device, self.stages(title))
+
+    # Step 2: release every row of each fold.
 
     def release(
         self, releases: list[Release], defense: Defense | None = None
     ) -> list[ReleasedFold]:
         """Applies each fold's release to all rows. `defense` made them, by default the run's."""
         defense = defense or self.run.defense
-        return [self._release(fold, each, defense) for fold, each in enumerate(releases)]
+        return [self._release_fold(fold, each, defense) for fold, each in enumerate(releases)]
 
-    def _release(self, fold: int, release: Release, defense: Defense) -> ReleasedFold:
-        split, learns = self.splits[fold], self.run.encoder.learns_undefended
+    def _release_fold(self, fold: int, release: Release, defense: Defense) -> ReleasedFold:
+        split, encoder_is_trained = self.splits[fold], self.run.encoder.learns_undefended
         vectors = release.encode(self.dataset.inputs) if release.encode else self.encoded(fold)
         rng, bags = stream(self.run.seed, fold, "release"), split.bags(self.dataset.person)
         with defense.seeded(rng):
             released = release_rows(release, vectors, split, rng, bags)
         # A release cannot be inverted to the output of another, separately trained encoder.
-        if not (release.is_identity or (release.encode and learns)):
-            released = self._with_unmixed(fold, released)
+        if not (release.is_identity or (release.encode and encoder_is_trained)):
+            released = self._with_inversion(fold, released)
         return replace(
             released,
-            is_unfitted=release.is_identity and not learns,
+            is_unfitted=release.is_identity and not encoder_is_trained,
             epsilon=release.epsilon or self.run.epsilon,
             no_ceiling=self._no_ceiling(release, vectors, released),
             source=self._source(fold, release, vectors, defense),
@@ -178,109 +214,67 @@ class CrossValidation:
         folds, warnings = lookup.release(self.dataset, self.run.seed, self.splits, undefended)
         for fold, released in enumerate(folds):
             if not released.is_unfitted:
-                folds[fold] = self._with_unmixed(fold, released)
+                folds[fold] = self._with_inversion(fold, released)
             elif self.run.encoder.learns_undefended:
                 folds[fold] = replace(released, is_unfitted=False)
         return folds, warnings
 
-    def _with_unmixed(self, fold: int, released: ReleasedFold) -> ReleasedFold:
-        is_of_use = self.run.protocol == "strict" and self.dataset.labelled.secrets
-        return with_linear_inversion(released, self.encoded(fold)) if is_of_use else released
+    def _with_inversion(self, fold: int, released: ReleasedFold) -> ReleasedFold:
+        if self.run.protocol == "strict" and self.dataset.labelled.secrets:
+            return with_linear_inversion(released, self.encoded(fold))
+        return released
 
     def _source(
-        self, fold: int, frozen: Release, vectors: Floats, defense: Defense
+        self, fold: int, release: Release, vectors: Floats, defense: Defense
     ) -> ReleaseSource:
-        def again(own: Floats, draws: int, bags: Ints | None = None) -> Floats:
-            rng = stream(self.run.seed, fold, "again", len(own))
+        """Returns the means to run a fold's release again, as linkage and retrieval do."""
+
+        def replay(values: Floats, draws: int, bags: Ints | None = None) -> Floats:
+            rng = stream(self.run.seed, fold, "again", len(values))
             with defense.seeded(rng):
-                return frozen.averaged(own, rng, draws, bags)
+                return release.averaged(values, rng, draws, bags)
 
         def of_inputs(inputs: Inputs, draws: int) -> Floats:
-            return again((frozen.encode or self._undefended_encoders[fold])(inputs), draws)
+            encode = release.encode or self._undefended_encoders[fold]
+            # Queries belong to nobody in the dataset, so each is a bag of its own.
+            return replay(encode(inputs), draws, np.arange(len(inputs)))
 
         def of_rows(rows: Ints, draws: int) -> Floats:
-            if frozen.per_bag:
-                # The output for a row depends on its whole bag.
-                return again(vectors, draws, self.splits[fold].bags(self.dataset.person))[rows]
-            return again(vectors[rows], draws)
+            if not release.per_bag:
+                return replay(vectors[rows], draws)
+            # The output for a row depends on its whole bag.
+            bags = self.splits[fold].bags(self.dataset.person)
+            needed = np.flatnonzero(np.isin(bags, bags[rows]))
+            return replay(vectors[needed], draws, bags[needed])[needed.searchsorted(rows)]
 
-        return ReleaseSource(lambda: self._undefended_vectors[fold], of_rows, of_inputs)
+        return ReleaseSource(lambda: self.encoded(fold), of_rows, of_inputs)
 
     def _no_ceiling(
-        self, frozen: Release, vectors: Floats, released: ReleasedFold
+        self, release: Release, vectors: Floats, released: ReleasedFold
     ) -> NoCeiling | None:
+        """Returns the reason why this release can have no ceiling, if there is one."""
         if self.run.encoder.shares_the_text:
             return NoCeiling.TEXT
-        if frozen.per_bag:
+        if release.per_bag:
             return NoCeiling.MIXES_ROWS
-        # Where all rows differ there is no ceiling to doubt, and a plug-in may be slow.
-        repeats = number_alike(released.test).max() + 1 < len(released.test)
-        if repeats and frozen.may_mix_rows(vectors):
+        # The test below may be slow, and where all rows differ there is no ceiling anyway.
+        has_repeated_rows = number_alike(released.test).max() + 1 < len(released.test)
+        if has_repeated_rows and release.may_mix_rows(vectors):
             return NoCeiling.MIXES_ROWS
         return self.run.no_ceiling
 
+    # Step 3: score the released rows, which measure.py does.
+
+    def evaluator(self, run: Run) -> Evaluator:
+        """Returns what scores releases of these folds, with the attackers of `run`."""
+        return Evaluator(self.dataset, run, self.device, self.stages, self.pool, self._text_cache)
+
     def examine(self, defense: Defense) -> ReleaseScores:
-        """From the fit to the scores, with no baseline."""
+        """Takes all three steps for one defense, and computes no baseline."""
         released = ReleasedFolds(self.release(self.fit(defense), defense), self.run.seed, defense)
-        return self.examine_many([released], self.run.attackers)[0]
+        return self.evaluator(self.run).score([released])[0]
 
-    def examine_many(
-        self, releases: Sequence[ReleasedFolds], attackers: tuple[Attacker, ...]
-    ) -> list[ReleaseScores]:
-        """The releases may be of other seeds. Each is charged an equal share of the time."""
-        what = releases[0].name
-        started = time.perf_counter()
-        readers = {"words": self.words.guess} if self.run.encoder.shares_the_text else {}
-        solvers = {BALANCE: by_balance} if self.run.whole_file else {}
-        only = AS_IN_THE_PAPERS if self.run.protocol == "paper" else ()
-        solve = by_model_selection(
-            attackers, blend=self.run.blend, only=only, rules=readers | solvers
-        )
-        # A user's attacker may keep state, and the counts of words are too large to send.
-        is_plain = not readers and all(is_built_in(type(each)) for each in attackers)
-        helpers = self.pool if is_plain else None
-
-        def measured(
-            goals: Sequence[Target], solve: Solver, title: str
-        ) -> list[dict[str, Measured]]:
-            progress, given, sharing = self.stages(title), releases, None
-            # Of undefended vectors, an attacker gains nothing by the source.
-            is_raw = releases[0].defense is None
-            if not any(each.needs_source and not (is_raw and each.is_secret) for each in goals):
-                given, sharing = [each.without_source() for each in releases], helpers
-            how = self.device, progress, sharing, is_raw and self.run.is_audit
-            on_bags = attackers if self.run.summarises_bags else ()
-            return measure(self.dataset, given, goals, solve, *how, on_bags)
-
-        leakage = measured(self.dataset.secrets, solve, f"Attacking {what}")
-        links = self._links(releases, solve)
-        attacked = time.perf_counter()
-        views = only or FOR_TASKS[: 2 if self.dataset.context else 1]
-        solve = by_model_selection(self.run.utility_models, blend=True, only=views, rules=readers)
-        utility = measured(self.dataset.tasks, solve, f"Learning the tasks from {what}")
-        spent = {"attacks": attacked - started, "utility": time.perf_counter() - attacked}
-        seconds = {stage: each / len(releases) for stage, each in spent.items()}
-        return [
-            ReleaseScores(own, leaks, seconds, ceilings(self.dataset, each.folds), link)
-            for own, leaks, each, link in zip(utility, leakage, releases, links, strict=True)
-        ]
-
-    def _links(self, releases: Sequence[ReleasedFolds], solve: Solver) -> list[list[Measured]]:
-        """Where an encoder is trained on the rows, nobody holds unprotected vectors."""
-        is_apt = self.run.protocol == "strict" and not self.run.encoder.learns_undefended
-        if releases[0].defense is None or not is_apt:
-            return [[] for _ in releases]
-        data = self.dataset
-        links = [link := Link.of_rows(len(data), data.copied)]
-        if data.people < len(data):
-            links.append(PersonLink("link of people", link.values, 1, person=data.person))
-        return [[*each.values()] for each in measure(data, releases, links, solve, self.device)]
-
-    def measure(
-        self, folds: list[ReleasedFold], goals: Sequence[Target], solve: Solver
-    ) -> dict[str, Measured]:
-        released = ReleasedFolds(folds, self.run.seed)
-        return measure(self.dataset, [released], goals, solve, self.device)[0]
+    # The undefended data.
 
     @property
     def no_defense(self) -> list[Release]:
@@ -288,100 +282,68 @@ class CrossValidation:
 
     @cached_property
     def undefended(self) -> ReleaseScores:
+        """The scores of the undefended vectors."""
         released = ReleasedFolds(self.release(self.no_defense), self.run.seed)
-        return self.examine_many([released], self.run.general_attackers)[0]
+        return self.evaluator(self.run.without_aimed_attackers()).score([released])[0]
 
-    def own_adversaries(
-        self, fitted: list[Release], folds: list[ReleasedFold]
-    ) -> dict[str, Measured]:
-        """How the adversaries that the defense trained against do on the test rows."""
-        scorers = dict[object, Mapping[str, Scorer]](enumerate(e.adversaries for e in fitted))
+    def encoded(self, fold: int, inputs: Inputs | None = None) -> Floats:
+        """Returns the undefended vectors of every row, or of other inputs."""
+        if inputs is None:
+            return self._undefended_vectors[fold]
+        return self._undefended_encoders[fold](inputs)
 
-        def ask(question: Problem) -> Predictions:
-            _, fold, _ = question.purpose
-            scorer = scorers[fold][question.goal.name]
-            validation, test = (
-                as_logits(scorer(rows), len(rows), question.goal.classes, "The adversary")
-                for rows in (question.released.validation, question.released.test)
-            )
-            return Predictions(validation, test, 0, "as trained")
+    @cached_property
+    def _undefended_encoders(self) -> list[Encode]:
+        samples = [self.sample(fold, "undefended") for fold in range(len(self.splits))]
+        if self.run.encoder.learns_undefended:
+            samples = [each.with_every_task() for each in samples]
+        return self.run.encoder.undefended(samples, self.setup("Training the encoder"))
 
-        faced = [s for s in self.dataset.secrets if s.questions()[0].name in fitted[0].adversaries]
-        return self.measure(folds, faced, ByRule(ask))
+    @cached_property
+    def _undefended_vectors(self) -> list[Floats]:
+        # A frozen encoder is the same in every fold, so its vectors are computed and held once.
+        distinct = {id(encode): encode for encode in self._undefended_encoders}
+        vectors = {key: encode(self.dataset.inputs) for key, encode in distinct.items()}
+        if (beside := getattr(self.dataset.inputs, "beside", None)) is not None:
+            vectors = {key: np.hstack([own, beside]) for key, own in vectors.items()}
+        return [vectors[id(encode)] for encode in self._undefended_encoders]
 
+    # What the record says of the encoder.
 
-class _Released(NamedTuple):
-    """One run's fitted releases, of which a lookup has none, and the rows that they gave."""
+    @cached_property
+    def notes(self) -> list[str]:
+        return self.run.encoder.notes(self.dataset.inputs, self.setup("Embedding the texts"))
 
-    releases: list[Release]
-    rows: ReleasedFolds
-    depends_on_seed: bool
-    warnings: list[RunWarning]
-    seconds: float = 0
-
-
-def cross_validate(runs: Sequence[tuple[CrossValidation, Run]]) -> list[RunResult | Failure]:
-    """Fits, releases and scores runs that differ only in their seeds and the defense's settings.
-
-    They are trained together. If that fails, the batch is halved until the failing run is alone.
-    """
-    released = _isolating_failures(_fit_and_release, list(runs))
-    working = [
-        (cv, run, each)
-        for (cv, run), each in zip(runs, released, strict=True)
-        if not isinstance(each, Failure)
-    ]
-    scored = iter(_isolating_failures(_score, working))
-    return [each if isinstance(each, Failure) else next(scored) for each in released]
+    def attention(self, releases: list[Release]) -> Attention | None:
+        """Averages the encoder's attention weights over the test rows, if it has any."""
+        weights: list[Floats] = []
+        person: list[int] = []
+        for fold, (release, split) in enumerate(zip(releases, self.splits, strict=True)):
+            weigh = getattr(release.encode or self._undefended_encoders[fold], "attention", None)
+            if weigh and (of_fold := weigh(self.dataset.inputs.take(split.test))):
+                weights += of_fold
+                person += self.dataset.person[split.test].tolist()
+        return _mean_attention(weights, person)
 
 
-def _isolating_failures(
-    work: Callable[[list[Any]], list[Result]], batch: list[Any]
-) -> list[Result | Failure]:
-    found = attempt(lambda: work(batch)) if batch else []
-    if not isinstance(found, Failure):
-        return [*found]
-    if len(batch) == 1:
-        return [found]
-    middle = len(batch) // 2
-    return _isolating_failures(work, batch[:middle]) + _isolating_failures(work, batch[middle:])
-
-
-def _fit_and_release(runs: list[tuple[CrossValidation, Run]]) -> list[_Released]:
-    started, made = time.perf_counter(), []
-    jobs = [job for cv, run in runs if not run.lookup for job in cv.jobs(run.defense)]
-    setup = runs[0][0].setup(f"Fitting {runs[0][1].name}")
-    fitted = iter(fit_releases(jobs, setup) if jobs else ())
-    for cv, run in runs:
-        if run.lookup:
-            releases, (folds, warnings) = [], cv.look_up(run.lookup)
-            # Nothing shows that another fit of an external method would come out alike.
-            depends_on_seed = not all(each.is_unfitted for each in folds)
-        else:
-            releases = [next(fitted) for _ in cv.splits]
-            folds, warnings = cv.release(releases, run.defense), []
-            depends_on_seed = releases[0].depends_on_seed
-        rows = ReleasedFolds(folds, run.seed, run.defense, run.name)
-        made.append(_Released(releases, rows, depends_on_seed, warnings))
-    seconds = (time.perf_counter() - started) / len(made)
-    return [each._replace(seconds=seconds) for each in made]
-
-
-def _score(runs: list[tuple[CrossValidation, Run, _Released]]) -> list[RunResult]:
-    first, first_run, _ = runs[0]
-    every = first.examine_many([released.rows for _, _, released in runs], first_run.attackers)
-    results = []
-    for (cv, _, released), scores in zip(runs, every, strict=True):
-        releases = released.releases or cv.no_defense
-        found = {key: fmean(each.found[key] for each in releases) for key in releases[0].found}
-        result = RunResult(
-            scores=scores,
-            attention=cv.attention(releases),
-            fitting_seconds=released.seconds,
-            own_adversaries=cv.own_adversaries(releases, list(released.rows.folds)),
-            found_by_defense=found,
-            depends_on_seed=released.depends_on_seed,
-            warnings=tuple(released.warnings),
-        )
-        results.append(result)
-    return results
+def _mean_attention(weights: Sequence[Floats], person: Sequence[int]) -> Attention | None:
+    """Averages each row's weights, at the positions that enough rows and people reach."""
+    longest: dict[int, int] = {}
+    for row, someone in zip(weights, person, strict=True):
+        longest[someone] = max(longest.get(someone, 0), len(row))
+    if len(weights) < MIN_ATTENTION_ROWS or len(longest) < MIN_ATTENTION_PEOPLE:
+        return None
+    sums, rows = np.zeros(MAX_ATTENTION_POSITIONS), np.zeros(MAX_ATTENTION_POSITIONS, int)
+    parts = np.zeros(ATTENTION_PARTS)
+    for row in weights:
+        sums[: len(row)] += row[:MAX_ATTENTION_POSITIONS]
+        rows[: len(row)] += 1
+        borders = np.linspace(0, len(row), ATTENTION_PARTS + 1)
+        parts += np.diff(np.interp(borders, np.arange(len(row) + 1), np.cumsum([0, *row])))
+    reached = np.arange(MAX_ATTENTION_POSITIONS) < sorted(longest.values())[-MIN_ATTENTION_PEOPLE]
+    enough = reached & (rows >= MIN_ATTENTION_ROWS)
+    return Attention(
+        by_position=(sums[enough] / rows[enough]).round(4).tolist(),
+        rows=rows[enough].tolist(),
+        by_tenth=(parts / len(weights)).round(4).tolist(),
+    )

@@ -1,4 +1,4 @@
-"""What each column of a table tells of a secret, by quick forests."""
+"""Measures how much each column of a table reveals of a secret, with small random forests."""
 
 import numpy as np
 
@@ -10,47 +10,52 @@ from veilbench.stats.arrays import Floats, Ints, number_by_appearance
 from veilbench.stats.preprocessing import Ranks
 from veilbench.stats.rng import stream
 
-MOST_ROWS, MOST_CLASSES, TREES = 10_000, 100, 40
-# A leaf's rows, as a share of the root of all: one column needs smoother leaves than many.
+MAX_ROWS, MAX_CLASSES, TREES = 10_000, 100, 40
+# The rows in a leaf, as a multiple of the square root of all rows. A forest on one column needs
+# larger leaves than one on many.
 LEAF_ALONE, LEAF_TOGETHER = 1.0, 0.2
 
 
 def feature_importance(
     table: Table, secret: Target, rows: Ints, unit: Ints, seed: int
 ) -> list[ColumnEffect]:
-    """The largest first. A copy of another column shows alone, and half of a pair together.
+    """Returns each column's effect, the largest first.
 
-    Each half of `rows` teaches forests for the other.
+    A column is tested alone, which finds one that repeats another, and by permutation among all
+    columns, which finds one that leaks only with another. Each half of `rows` trains the forests
+    that are tested on the other half.
     """
     from sklearn.ensemble import RandomForestClassifier
 
-    commonest = np.argsort(-np.bincount(secret.values[rows]), kind="stable")[:MOST_CLASSES]
-    rows = rows[np.isin(secret.values[rows], commonest)][:MOST_ROWS]
+    commonest = np.argsort(-np.bincount(secret.values[rows]), kind="stable")[:MAX_CLASSES]
+    rows = rows[np.isin(secret.values[rows], commonest)][:MAX_ROWS]
     answers, rng = number_by_appearance(secret.values[rows]), stream("blaming", seed)
     values = Ranks.fit(table.values[rows])(table.values[rows])
     first = rng.permutation(unit.max() + 1)[unit[rows]] % 2 == 0
     sources, classes = np.array(table.sources), int(answers.max()) + 1
-    places = {name: np.flatnonzero(sources == name) for name in dict.fromkeys(table.sources)}
+    columns = {name: np.flatnonzero(sources == name) for name in dict.fromkeys(table.sources)}
 
     def effects(train: Ints, test: Ints) -> Floats:
-        """Columns × 2: alone, and what the forest of all columns loses when it is shuffled."""
+        """Returns columns × 2: the score of the column alone, and its permutation importance."""
 
         def forest(own: Floats, leaf: float) -> RandomForestClassifier:
-            least = max(round(leaf * len(train) ** 0.5 / classes**0.5 * 2**0.5), 1)
-            how = {"min_samples_leaf": least, "max_features": 0.5, "random_state": seed % 2**32}
-            return RandomForestClassifier(TREES, **how).fit(own[train], answers[train])
+            leaf_rows = max(round(leaf * len(train) ** 0.5 / classes**0.5 * 2**0.5), 1)
+            model = RandomForestClassifier(
+                TREES, min_samples_leaf=leaf_rows, max_features=0.5, random_state=seed % 2**32
+            )
+            return model.fit(own[train], answers[train])
 
         def share(model: RandomForestClassifier, own: Floats) -> float:
             scores = np.log(class_shares(model, classes, own) + 1e-6)
             return (secret.score(scores, answers[test]).value - chance) / (1 - chance)
 
-        blind = np.tile(
+        log_prior = np.tile(
             np.log(np.bincount(answers[train], minlength=classes) + 0.5), (len(test), 1)
         )
-        chance = secret.score(blind, answers[test]).value
+        chance = secret.score(log_prior, answers[test]).value
         whole = forest(values, LEAF_TOGETHER)
         intact, found = share(whole, values[test]), []
-        for own in places.values():
+        for own in columns.values():
             shuffled = values[test]
             shuffled[:, own] = rng.permutation(shuffled[:, own])
             alone = share(forest(values[:, own], LEAF_ALONE), values[test][:, own])
@@ -61,6 +66,6 @@ def feature_importance(
     mean = ((effects(*halves) + effects(*halves[::-1])) / 2).clip(0, 1).round(4).tolist()
     found = (
         ColumnEffect(column=name, effect=max(alone, together), alone=alone, together=together)
-        for name, (alone, together) in zip(places, mean, strict=True)
+        for name, (alone, together) in zip(columns, mean, strict=True)
     )
     return sorted(found, key=lambda each: -each.effect)

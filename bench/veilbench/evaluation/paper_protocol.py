@@ -16,7 +16,8 @@ UNDERSTATES = WarningKind.WEAK_PROTOCOL(
     "The papers' protocol has one plain attacker, which misses a leak that is merely shrunk or "
     "disguised. A low score here is no sign of privacy."
 )
-AS_IN_THE_PAPERS = (Candidate("as-is", "known"),)
+# The papers train on the values as they are released.
+PAPER_CANDIDATES = (Candidate("as-is", "known"),)
 
 
 class PlainMlp(Attacker):
@@ -32,6 +33,7 @@ class PlainMlp(Attacker):
 
 
 def under_the_papers_protocol(run: Run) -> Run:
+    """Returns the run with the papers' split, and with their MLP as its only model."""
     return replace(
         run,
         protocol="paper",

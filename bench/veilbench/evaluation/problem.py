@@ -1,7 +1,4 @@
-"""What a row's public context, such as its video, says about a label.
-
-One goal to be guessed from one fold's release, and the lessons that teach it.
-"""
+"""A problem is one target in one fold. Predictions are a model's calibrated scores for it."""
 
 import math
 from dataclasses import dataclass, field
@@ -14,140 +11,144 @@ from veilbench.core.attacker import Attacker, Lesson
 from veilbench.core.dataset import Context
 from veilbench.core.defense import Defense
 from veilbench.core.target import Target
-from veilbench.evaluation.feature_selection import telling_columns
+from veilbench.core.threat_models import read_only
 from veilbench.evaluation.released_fold import ReleasedFold, ViewedRows
-from veilbench.evaluation.views import MOST_ICA_COLUMNS, NARROW
+from veilbench.evaluation.views import MAX_ICA_COLUMNS, NARROW, select_columns
 from veilbench.stats.arrays import Floats, Ints, class_frequencies
 from veilbench.stats.metrics import MetricValue, log_likelihood
 from veilbench.stats.rng import stream
 
-PRIOR_ROWS_PER_CLASS = (1, 4, 16)
-# The log-odds against a person whom the attacker has already seen with this context.
-EXCLUSIONS = (2, 8)
-MOST_CONTEXT_COLUMNS = 128
-
-
-def evidence_tables(context: Ints, contexts: int, answers: Ints, classes: int) -> list[Floats]:
-    """Rival accounts of the known rows, each as a log-likelihood ratio per context and class.
-
-    Company may repeat, or it may rule out: a student answers each quiz for the first time once.
-    """
-    counts = np.zeros((contexts, classes), np.float32)
-    np.add.at(counts, (context, answers), 1)
-    prior = class_frequencies(answers, classes)
-    tables = [np.log(counts / prior + rows * classes) for rows in PRIOR_ROWS_PER_CLASS]
-    tables += [-strength * (counts > 0) for strength in EXCLUSIONS]
-    return [(table - table.mean(axis=1, keepdims=True)).astype(np.float32) for table in tables]
-
-
-def indicators(context: Ints, known: Ints) -> Floats:
-    """A column for each of the commonest contexts among the known rows."""
-    common = np.argsort(-np.bincount(known), kind="stable")[:MOST_CONTEXT_COLUMNS]
-    return np.asarray(context[:, None] == common, np.float32)
-
-
-FOCUSED = {"focused": "ranks", "whitened-focused": "whitened"}
+# Views that keep only the columns which depend on the target, and the view that each starts from.
+FOCUSED_VIEWS = {"focused": "ranks", "whitened-focused": "whitened"}
+# The view that has the one-hot context beside the ranks.
 IN_CONTEXT = "in-context"
-SCREENING_DRAWS = 2
-MOST_SCREENED, MOST_SCREENED_SCORES = 20_000, 2e7
+MAX_CONTEXT_COLUMNS = 128
+# The counts of a context are smoothed toward the prior by this many rows for each class.
+CONTEXT_PRIOR_ROWS = (1, 4, 16)
+# The log-odds against a person whom the attacker has already seen with this context.
+CONTEXT_EXCLUSIONS = (2, 8)
+
+# The limits of a rough fit: its draws, its rows, and its rows × classes.
+SCREENING_DRAWS, MAX_SCREENED_ROWS, MAX_SCREENED_SCORES = 2, 20_000, 2e7
 SMALL_SAMPLE, SMALL_SAMPLE_PER_CLASS = 4000, 50
 
 
 class Candidate(NamedTuple):
+    """What a model is trained on: a view of the release, and a source of known rows."""
+
     view: str
     source: str
 
 
 @dataclass
 class Problem:
+    """One target to be predicted from one fold's release.
+
+    It keeps the answers, and gives attackers only lessons and grades.
+    """
+
     released: ReleasedFold
-    goal: Target
-    # Names the random streams, so that they do not depend on what else is being asked.
+    target: Target
+    # The seed, the fold and the target's name. They name the random streams, so that a score does
+    # not depend on which other targets are measured.
     purpose: tuple[object, ...]
     defense: Defense | None = None
     device: str = "cpu"
     context: Context | None = None
-    _derived: dict[Candidate, ViewedRows] = field(default_factory=dict, init=False)
+    _views: dict[Candidate, ViewedRows] = field(default_factory=dict, init=False)
 
     @cached_property
     def log_prior(self) -> Floats:
-        return self.goal.blind_guess(self.released.split.known)
+        return self.target.blind_guess(self.released.split.known)
 
     def candidates(self, attacker: Attacker) -> list[Candidate]:
-        """The first is the one that is always trained in full."""
+        """Lists what an attacker may be trained on. The first is always trained in full."""
+        views = attacker.views or [
+            view for view in self._useful_views() if view not in attacker.redundant_views
+        ]
+        return [Candidate(view, source) for source in self.released.sources for view in views]
+
+    def _useful_views(self) -> list[str]:
         width = self.released.known.shape[2]
         views = ["ranks", "as-is", "standardised"]
         if width > 1:
-            views += ["whitened", "row-wise", *["unsquashed"] * self.released.is_squashed]
-        if 1 < width <= MOST_ICA_COLUMNS:
-            views.append("independent")
+            views += ["whitened", "row-wise"]
+            if self.released.is_squashed:
+                views.append("unsquashed")
+            if width <= MAX_ICA_COLUMNS:
+                views.append("independent")
         if width > NARROW:
-            views += FOCUSED
+            views += FOCUSED_VIEWS
         if self.context:
             views.append(IN_CONTEXT)
-        views = [*attacker.views] or [v for v in views if v not in attacker.redundant_views]
-        return [Candidate(view, source) for source in self.released.sources for view in views]
+        return views
 
-    def shown(self, candidate: Candidate) -> ViewedRows:
-        if candidate.view not in (*FOCUSED, IN_CONTEXT):
-            return self.released.shown(*candidate)
-        if candidate not in self._derived:
-            whole = self.released.shown(FOCUSED.get(candidate.view, "ranks"), candidate.source)
-            if self.context and candidate.view == IN_CONTEXT:
-                self._derived[candidate] = self._beside_context(whole, self.context.values)
+    def view(self, candidate: Candidate) -> ViewedRows:
+        """Returns the rows of a candidate. Most views are shared by all the targets of a fold."""
+        name, source = candidate
+        if name not in FOCUSED_VIEWS and name != IN_CONTEXT:
+            return self.released.view(name, source)
+        if candidate not in self._views:
+            base = self.released.view(FOCUSED_VIEWS.get(name, "ranks"), source)
+            if self.context and name == IN_CONTEXT:
+                self._views[candidate] = self._beside_context(base, self.context.values)
             else:
-                self._derived[candidate] = self._focused(whole)
-        return self._derived[candidate]
+                self._views[candidate] = self._focused(base)
+        return self._views[candidate]
 
-    def _focused(self, whole: ViewedRows) -> ViewedRows:
-        kept = telling_columns(whole.values[0], self.goal.values[whole.rows])
-        values, validation = whole.values[:, :, kept], whole.validation[:, kept]
-        return ViewedRows(whole.rows, values, validation, lambda: whole.test()[:, kept])
+    def _focused(self, base: ViewedRows) -> ViewedRows:
+        kept = select_columns(base.values[0], self.target.values[base.rows])
+        values, validation = base.values[:, :, kept], base.validation[:, kept]
+        return ViewedRows(base.rows, values, validation, lambda: base.test()[:, kept])
 
-    def _beside_context(self, whole: ViewedRows, context: Ints) -> ViewedRows:
+    def _beside_context(self, base: ViewedRows, context: Ints) -> ViewedRows:
+        counts = np.bincount(context[base.rows])
+        commonest = np.argsort(-counts, kind="stable")[:MAX_CONTEXT_COLUMNS]
+
         def joined(values: Floats, rows: Ints) -> Floats:
-            return np.hstack([values, indicators(context[rows], context[whole.rows])])
+            return np.hstack([values, np.asarray(context[rows, None] == commonest, np.float32)])
 
         split = self.released.split
-        values = np.stack([joined(draw, whole.rows) for draw in whole.values])
-        validation = joined(whole.validation, split.validation)
-        return ViewedRows(whole.rows, values, validation, lambda: joined(whole.test(), split.test))
+        values = np.stack([joined(draw, base.rows) for draw in base.values])
+        validation = joined(base.validation, split.validation)
+        return ViewedRows(base.rows, values, validation, lambda: joined(base.test(), split.test))
 
     @cached_property
     def context_evidence(self) -> tuple[Floats, Floats] | None:
-        """For the validation and the test rows: what to add to the score of each class."""
+        """What the context adds to each class's score, for the validation and the test rows."""
         if self.context is None:
             return None
         split, context = self.released.split, self.context.values
-        answers, classes = self.goal.values[split.known], self.goal.classes
-        tables = evidence_tables(context[split.known], self.context.classes, answers, classes)
+        answers, classes = self.target.values[split.known], self.target.classes
+        tables = _context_tables(context[split.known], self.context.classes, answers, classes)
         at = context[split.validation]
         best = max(tables, key=lambda table: self.likelihood(self.log_prior + table[at]))
         return best[at], best[context[split.test]]
 
     @property
     def sample_sizes(self) -> tuple[int, int]:
-        """The rows of a rough fit: at first, and at most."""
-        classes, known = self.goal.classes, len(self.released.split.known)
-        most = min(int(np.clip(MOST_SCREENED_SCORES / classes, 6_000, MOST_SCREENED)), known)
+        """The numbers of rows in a small rough fit and in a large one. They may be equal."""
+        classes, known = self.target.classes, len(self.released.split.known)
+        large = min(int(np.clip(MAX_SCREENED_SCORES / classes, 6_000, MAX_SCREENED_ROWS)), known)
         small = max(SMALL_SAMPLE, SMALL_SAMPLE_PER_CLASS * classes)
-        return small if 2 * small < most else most, most
+        return (small if 2 * small < large else large), large
 
     def lesson(
         self, attacker: Attacker, candidate: Candidate, effort: float, small: bool = False
     ) -> Lesson:
-        shown = self.shown(candidate)
-        values, rows = shown.values, shown.rows
+        """Returns what an attacker is trained on. With an effort below 1, it is a sample."""
+        view = self.view(candidate)
+        values, rows = view.values, view.rows
         if effort < 1:
-            least, most = self.sample_sizes
-            most = least if small and attacker.is_slow else most
-            kept = _sample(self.goal.values[rows], most, self.goal.classes)
+            small_size, large_size = self.sample_sizes
+            size = small_size if small and attacker.is_slow else large_size
+            kept = _sample(self.target.values[rows], size, self.target.classes)
             values, rows = values[:SCREENING_DRAWS, kept], rows[kept]
         return Lesson(
-            values=_read_only(values.reshape(-1, values.shape[2])),
-            answers=np.tile(self.goal.values[rows], len(values)),
-            classes=self.goal.classes,
-            validation=_read_only(shown.validation),
+            values=read_only(values.reshape(-1, values.shape[2])),
+            answers=np.tile(self.target.values[rows], len(values)),
+            classes=self.target.classes,
+            validation=read_only(view.validation),
             grade=self.grade,
             rng=stream(*self.purpose, attacker.name, *candidate),
             draws=len(values),
@@ -156,36 +157,45 @@ class Problem:
             device=self.device,
         )
 
-    def reading(self, validation_scores: Floats) -> MetricValue:
-        return self.goal.score(validation_scores, self._validation_answers)
+    def validation_score(self, scores: Floats) -> MetricValue:
+        """Computes the target's metric on scores of the validation rows."""
+        return self.target.score(scores, self._validation_answers)
 
-    def grade(self, validation_scores: Floats) -> float:
-        if np.isnan(validation_scores).any():
+    def grade(self, scores: Floats) -> float:
+        """Returns the validation score, or the likelihood where the metric has no value."""
+        if np.isnan(scores).any():
             return -math.inf
-        value = self.reading(validation_scores).value
-        return self.likelihood(validation_scores) if math.isnan(value) else value
+        value = self.validation_score(scores).value
+        return self.likelihood(scores) if math.isnan(value) else value
 
-    def likelihood(self, validation_scores: Floats) -> float:
-        """Of the first rows, if `validation_scores` is cut short."""
-        return log_likelihood(validation_scores, self._validation_answers[: len(validation_scores)])
+    def likelihood(self, scores: Floats) -> float:
+        """Computes the log-likelihood of as many of the validation rows as there are scores."""
+        return log_likelihood(scores, self._validation_answers[: len(scores)])
 
     @cached_property
     def _validation_answers(self) -> Ints:
-        return self.goal.values[self.released.split.validation]
+        return self.target.values[self.released.split.validation]
 
 
-def _sample(answers: Ints, most: int, classes: int) -> Any:
-    """The first rows, and further ones of any class that is rare among them."""
-    least = most // (4 * classes)
-    if len(answers) <= most or np.bincount(answers[:most], minlength=classes).min() >= least:
-        return slice(most)
+def _context_tables(context: Ints, contexts: int, answers: Ints, classes: int) -> list[Floats]:
+    """Returns alternative tables of log-likelihood ratios, each as contexts × classes.
+
+    Having seen a class with a context can make it likelier there. It can also rule it out: a
+    student answers each quiz for the first time only once.
+    """
+    counts = np.zeros((contexts, classes), np.float32)
+    np.add.at(counts, (context, answers), 1)
+    prior = class_frequencies(answers, classes)
+    tables = [np.log(counts / prior + rows * classes) for rows in CONTEXT_PRIOR_ROWS]
+    tables += [np.where(counts > 0, -log_odds, 0) for log_odds in CONTEXT_EXCLUSIONS]
+    return [(table - table.mean(axis=1, keepdims=True)).astype(np.float32) for table in tables]
+
+
+def _sample(answers: Ints, size: int, classes: int) -> Any:
+    """Returns an index of the first rows, and of further ones of any class that is rare in them."""
+    per_class = size // (4 * classes)
+    if len(answers) <= size or np.bincount(answers[:size], minlength=classes).min() >= per_class:
+        return slice(size)
     order = np.argsort(answers, kind="stable")
-    place = np.arange(len(order)) - np.searchsorted(answers[order], answers[order])
-    return np.union1d(np.arange(most), order[place < least])
-
-
-def _read_only(values: Floats) -> Floats:
-    """Attackers share these arrays."""
-    view = values.view()
-    view.flags.writeable = False
-    return view
+    rank_in_class = np.arange(len(order)) - np.searchsorted(answers[order], answers[order])
+    return np.union1d(np.arange(size), order[rank_in_class < per_class])

@@ -1,4 +1,4 @@
-"""One fold's rows after the frozen release, as an attacker gets them."""
+"""One fold's released rows as attackers get them, and their linear inversion."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -15,17 +15,19 @@ from veilbench.evaluation.views import VIEWS
 from veilbench.stats.arrays import Bools, Floats, Ints, Rng
 from veilbench.stats.preprocessing import MissingValues
 
-LEAST_DRAWS, MOST_DRAWS = 2, 8
+# A random release of the known rows is drawn several times, up to about `DRAWN_VALUES` in all.
+MIN_DRAWS, MOST_DRAWS = 2, 8
 DRAWN_VALUES = 8_000_000
 
-MOST_COUNTED_VALUES, LEAST_ROWS_PER_VALUE = 32, 100
+# A release within these limits has few enough distinct rows to be attacked by counting.
+MAX_COUNTED_VALUES, MIN_ROWS_PER_VALUE = 32, 100
 
 # The rows that a candidate trains on. A defense can treat the rows it was fitted on differently.
 SOURCES = ("known", "held-out")
 
 
-class FewValues(NamedTuple):
-    """A release's distinct rows, and which of them each row is. A new one is −1."""
+class DistinctRows(NamedTuple):
+    """A release's distinct rows, and the number of each row among them. An unknown row has −1."""
 
     values: Floats
     known: Ints
@@ -35,33 +37,33 @@ class FewValues(NamedTuple):
 
 @dataclass(frozen=True)
 class ViewedRows:
-    """One view of one source. `values` is draws × rows × columns."""
+    """The known `rows` of one source in one view. `values` is draws × rows × columns."""
 
     rows: Ints
     values: Floats
     validation: Floats
-    # Made when asked for: most views never get past the screening.
+    # The test rows are transformed on demand, because most views never pass the screening.
     test: Callable[[], Floats]
 
 
 @dataclass
 class ReleasedFold:
-    """`known` is draws × rows × columns, in the order of `split.known`."""
+    """The release of each part of a split. `known` is draws × rows × columns."""
 
     split: Split
     known: Floats
     validation: Floats
     test: Floats
-    # Nothing was fitted on the defense's rows, so they are like any others.
+    # Whether nothing was fitted on the defense's rows, so that they are like any others.
     is_unfitted: bool = False
-    # Of the local differential privacy that covers all these values.
+    # The ε of the local differential privacy that covers all these values.
     epsilon: float | None = None
     no_ceiling: NoCeiling | None = None
-    # Only for the goals that need it. It cannot be sent to another process.
+    # It is kept only for the targets that need it, since it cannot be sent to another process.
     source: ReleaseSource | None = None
-    # The inputs as they can be rebuilt from it, if it has mixed them.
+    # The inputs as linear inversion rebuilds them, if the release has mixed them.
     inverted: "ReleasedFold | None" = None
-    _shown: dict[tuple[str, str], ViewedRows] = field(default_factory=dict, init=False)
+    _views: dict[tuple[str, str], ViewedRows] = field(default_factory=dict, init=False)
 
     @cached_property
     def is_squashed(self) -> bool:
@@ -71,10 +73,10 @@ class ReleasedFold:
 
     @property
     def sources(self) -> tuple[str, ...]:
-        return SOURCES[: 1 if self.is_unfitted else None]
+        return SOURCES[:1] if self.is_unfitted else SOURCES
 
     def only(self, usable: Bools) -> "ReleasedFold":
-        """The release of the dataset's rows that are marked as usable."""
+        """Returns the release of only those of the dataset's rows that are marked as usable."""
         if usable.all():
             return self
         split = self.split
@@ -88,66 +90,76 @@ class ReleasedFold:
         )
 
     def start_of(self, source: str) -> int:
-        """Among the known rows."""
+        """Returns the position among the known rows at which a source starts."""
         return len(self.split.defense) if source == "held-out" else 0
 
     @cached_property
-    def few_values(self) -> FewValues | None:
-        """Rows are alike only bit for bit, since even the sign of a zero can tell."""
-        most = min(MOST_COUNTED_VALUES, self.known.shape[1] // LEAST_ROWS_PER_VALUE)
+    def distinct_rows(self) -> DistinctRows | None:
+        """The distinct rows, or None if there are too many to count.
+
+        Rows are compared bit for bit, because even the sign of a zero can leak.
+        """
+        most = min(MAX_COUNTED_VALUES, self.known.shape[1] // MIN_ROWS_PER_VALUE)
         if len({row.tobytes() for row in self.known[0, : 10 * most + 1]}) > most:
             return None
-        places: dict[bytes, int] = {}
-        known, validation = (
-            np.array([places.setdefault(row.tobytes(), len(places)) for row in part])
-            for part in (self.known.reshape(-1, self.known.shape[2]), self.validation)
-        )
-        if len(places) > most:
-            return None
-        test = np.array([places.get(row.tobytes(), -1) for row in self.test])
-        values = np.frombuffer(b"".join(places), self.known.dtype).reshape(len(places), -1)
-        return FewValues(values, known.reshape(self.known.shape[:2]), validation, test)
+        numbers: dict[bytes, int] = {}
 
-    def shown(self, view: str, source: str) -> ViewedRows:
-        if (view, source) not in self._shown:
+        def numbered(rows: Floats) -> Ints:
+            return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
+
+        known = numbered(self.known.reshape(-1, self.known.shape[2]))
+        validation = numbered(self.validation)
+        if len(numbers) > most:
+            return None
+        test = np.array([numbers.get(row.tobytes(), -1) for row in self.test])
+        values = np.frombuffer(b"".join(numbers), self.known.dtype).reshape(len(numbers), -1)
+        return DistinctRows(values, known.reshape(self.known.shape[:2]), validation, test)
+
+    def view(self, name: str, source: str) -> ViewedRows:
+        """Fits a view on the rows of a source, and applies it to all parts. It is cached."""
+        if (name, source) not in self._views:
             start = self.start_of(source)
             drawn = self.known[:, start:]
             flat = drawn.reshape(-1, drawn.shape[2])
-            gaps = MissingValues.fit(flat)
-            fitted = VIEWS[view](gaps(flat))
+            fill = MissingValues.fit(flat)
+            fitted = VIEWS[name](fill(flat))
 
             def transform(rows: Floats) -> Floats:
-                return fitted(gaps(rows))
+                return fitted(fill(rows))
 
             values = transform(flat).reshape(*drawn.shape[:2], -1)
             rows = self.split.known[start:]
-            self._shown[view, source] = ViewedRows(
+            self._views[name, source] = ViewedRows(
                 rows, values, transform(self.validation), lambda: transform(self.test.copy())
             )
-        return self._shown[view, source]
+        return self._views[name, source]
 
 
 def draws_for(values: int) -> int:
-    """How often a random release is drawn, if one draw of the known rows has this many values."""
-    return int(np.clip(DRAWN_VALUES // values, LEAST_DRAWS, MOST_DRAWS))
+    """Returns how often a random release is drawn, if one draw has this many known values."""
+    return int(np.clip(DRAWN_VALUES // values, MIN_DRAWS, MOST_DRAWS))
 
 
 def release_rows(
     release: Release, vectors: Floats, split: Split, rng: Rng, bags: Ints | None = None
 ) -> ReleasedFold:
-    """Release the known rows several times if the release is random, and every other row once.
+    """Releases the known rows several times if the release is random, and every other row once.
 
-    The papers draw each row once.
+    Under the papers' protocol each row is drawn once. `bags` numbers the bag of every row.
     """
-    known_bags = None if bags is None else bags[split.known]
-    first, second = (release.transform(vectors[split.known], rng, known_bags) for _ in range(2))
+    known_rows = np.sort(split.known) if release.per_bag else split.known
+    known_bags = None if bags is None else bags[known_rows]
+    first, second = (release.transform(vectors[known_rows], rng, known_bags) for _ in range(2))
     draws = 1
     if not split.paper and not np.array_equal(first, second, equal_nan=True):
         draws = draws_for(first.size)
-    # One shuffled call: the release cannot tell the parts apart, and whatever it draws once per
-    # call is shared by all of them, as it would be across a released file.
+    # All parts are released in one shuffled call. The release then cannot tell them apart, and
+    # whatever it draws once per call is shared by all of them, as it would be in a released file.
     rows = np.concatenate([np.tile(split.known, draws), split.validation, split.test])
     order = rng.permutation(len(rows))
+    if release.per_bag:
+        # A bag's rows come in the file's order, as they do when a real file is released.
+        order = np.argsort(rows, kind="stable")
     if bags is not None:
         # Each draw of a known bag is a bag of its own.
         draw = np.minimum(np.arange(len(rows)) // len(split.known), draws - 1)

@@ -1,6 +1,6 @@
 """A run: a specification whose names have been resolved to configured plug-ins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from veilbench.core import record
@@ -11,6 +11,7 @@ from veilbench.core.encoder import Encoder
 from veilbench.core.plugin import Plugin
 from veilbench.core.spec import FOLDS, Spec
 from veilbench.core.splits import Split
+from veilbench.core.versions import is_built_in
 from veilbench.core.warnings import RunWarning
 from veilbench.evaluation.released_fold import ReleasedFold
 from veilbench.stats.arrays import Floats
@@ -36,7 +37,10 @@ class Run:
     spec: Spec
     encoder: Encoder
     defense: Defense
+    # The classifiers that `--attack` chose.
     attackers: tuple[Attacker, ...]
+    # The attackers that have a threat model, such as set attacks and linkage. Every run has them.
+    specialised_attackers: tuple[Attacker, ...]
     # The models for the tasks. They do not vary with the attackers, so that utility is comparable.
     utility_models: tuple[Attacker, ...]
     # Evaluated in place of the defense, which is then `none`.
@@ -49,7 +53,7 @@ class Run:
     blend: bool = False
     # Whether attackers hold all the released rows at once, as the recipient of a file does.
     whole_file: bool = False
-    # Whether attackers are also trained on summaries of each person's rows.
+    # Whether set attacks see the released rows of each person, and not only their predictions.
     summarises_bags: bool = True
     # Whether a user's rows are attacked as they are. Each row's risk is then measured too.
     is_audit: bool = False
@@ -64,15 +68,26 @@ class Run:
 
     @property
     def plugins(self) -> tuple[Plugin, ...]:
-        return self.encoder, self.defense, *self.attackers, *self.utility_models
+        """The plug-ins that a record's key depends on.
+
+        The built-in specialised attackers are in every run, and the scoring version covers them.
+        """
+        added = [each for each in self.specialised_attackers if not is_built_in(type(each))]
+        return self.encoder, self.defense, *self.attackers, *self.utility_models, *added
 
     @property
     def general_attackers(self) -> tuple[Attacker, ...]:
-        """The attackers of the undefended data: those that are not aimed at one defense."""
+        """The classifiers of the undefended data: those that are not aimed at one defense."""
         return tuple(each for each in self.attackers if not each.aimed_at) or self.utility_models
+
+    def without_aimed_attackers(self) -> "Run":
+        """Returns the run with the attackers that the undefended data and the baselines face."""
+        general = tuple(each for each in self.specialised_attackers if not each.aimed_at)
+        return replace(self, attackers=self.general_attackers, specialised_attackers=general)
 
     @property
     def is_baseline(self) -> bool:
         """Whether its scores are those of the undefended baseline, so that it needs no own work."""
         is_undefended = self.defense.changes_nothing and self.lookup is None
-        return is_undefended and self.attackers == self.general_attackers
+        has_aimed = any(each.aimed_at for each in self.specialised_attackers)
+        return is_undefended and self.attackers == self.general_attackers and not has_aimed

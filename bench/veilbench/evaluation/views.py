@@ -1,6 +1,4 @@
-"""Whitening that keeps every direction, however faint: a leak can hide in the faintest.
-
-The forms in which a release is shown to attackers.
+"""Views: the transformations in which a release is shown to attackers.
 
 A defense can shrink, rotate or bury a leak without removing it. Each view undoes one kind of
 disguise, working in the release's full precision, and is fitted on a candidate's own rows.
@@ -12,28 +10,46 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+import scipy
 
-from veilbench.stats.arrays import Bools, Floats, spaced_rows, to_float32
+from veilbench.stats.arrays import Bools, Floats, Ints, spaced_rows, to_float32
 from veilbench.stats.preprocessing import MOST_KNOTS, Ranks
 from veilbench.stats.rng import stream
 
-MOST_ROWS = 20_000
-MOST_PASSES = 3
+View: TypeAlias = Callable[[Floats], Floats]
+
+# A release is narrow if it has at most this many columns.
+NARROW = 32
+ORDER_STATISTICS = 9
+# The "ranks" view stores about this many knots over all columns.
+TOTAL_KNOTS = 4_000_000
+# The cost of a step grows with the square of the columns, and so do the rows that it needs.
+MAX_ICA_COLUMNS, MAX_ICA_ROWS, ICA_STEPS = 128, 8000, 60
+
+MAX_WHITENING_ROWS, MAX_WHITENING_PASSES = 20_000, 3
 # Below this share of the largest variance, float64 loses a direction in its own rounding.
 FAINT = 1e-13
-MOST_FAINT_DIRECTIONS = 128
+MAX_FAINT_DIRECTIONS = 128
+# Whitening ignores a row that lies this many spreads from the median of a column.
 OUTLIER_SPREADS = 30
-OFF_PLANE_SPREADS, FAINTEST_AXES, MOST_TRIMS = 5, 16, 8
+# It also ignores one that is an outlier along any of the faintest axes.
+OFF_PLANE_SPREADS, FAINTEST_AXES, MAX_TRIMS = 5, 16, 8
+
+# The limits of feature selection, on single columns, pairs of columns, and classes to contrast.
+MIN_SELECTED, MAX_SELECTED, MAX_SELECTED_PAIRS, MAX_CONTRASTS = 2, 32, 8, 4
+FALSE_ALARM_RATE = 0.2
 
 
 @dataclass(frozen=True)
 class _Rotation:
+    """One pass of whitening. The faint axes are applied in extended precision."""
+
     centre: Floats
     axes: Floats
     faint: Bools
 
     @classmethod
-    def fit(cls, values: Floats, most_axes: int) -> "_Rotation":
+    def fit(cls, values: Floats, max_axes: int) -> "_Rotation":
         centre = values.mean(axis=0)
         centred = values - centre
         reach = np.abs(centred).max(axis=0)
@@ -43,9 +59,9 @@ class _Rotation:
         spread[spread == 0] = 1
         centred /= spread
         variances, axes = np.linalg.eigh(centred.T @ centred)
-        variances, axes = variances[-most_axes:], axes[:, -most_axes:]
+        variances, axes = variances[-max_axes:], axes[:, -max_axes:]
         faint = variances < FAINT * variances[-1]
-        faint[MOST_FAINT_DIRECTIONS:] = False
+        faint[MAX_FAINT_DIRECTIONS:] = False
         return cls(centre, axes / (reach * spread)[:, None], faint)
 
     def __call__(self, values: Floats) -> Floats:
@@ -59,19 +75,22 @@ class _Rotation:
 
 @dataclass(frozen=True)
 class Whitening:
-    """Principal axes. One pass resolves seven orders of magnitude, so faint axes get another."""
+    """A rotation to principal axes that keeps every direction, since a leak can be in any.
+
+    One pass resolves seven orders of magnitude, so fainter axes get another pass.
+    """
 
     rotations: tuple[_Rotation, ...]
 
     @classmethod
     def fit(cls, values: Floats) -> "Whitening":
-        values = _without_outliers(values[spaced_rows(len(values), MOST_ROWS)])
-        values = _on_the_same_plane(values)
+        values = _without_outliers(values[spaced_rows(len(values), MAX_WHITENING_ROWS)])
+        values = _without_off_plane_rows(values)
         rotations: list[_Rotation] = []
         while True:
             # With fewer rows, the last axes would be empty by accident.
-            rotations.append(_Rotation.fit(values, most_axes=max(len(values) // 2, 1)))
-            if len(rotations) == MOST_PASSES or not rotations[-1].faint.any():
+            rotations.append(_Rotation.fit(values, max_axes=max(len(values) // 2, 1)))
+            if len(rotations) == MAX_WHITENING_PASSES or not rotations[-1].faint.any():
                 return cls(tuple(rotations))
             values = rotations[-1](values)
 
@@ -81,12 +100,15 @@ class Whitening:
         return values
 
 
-def _on_the_same_plane(values: Floats) -> Floats:
-    """A filled gap or a clipped value looks ordinary in each column, yet swamps a faint axis."""
+def _without_off_plane_rows(values: Floats) -> Floats:
+    """Drops the rows that are outliers along the faintest axes.
+
+    A filled or clipped value looks ordinary in its column, but it would swamp a faint axis.
+    """
     least = max(len(values) // 2, 4 * values.shape[1])
-    for _ in range(MOST_TRIMS):
-        axes = _Rotation.fit(values, most_axes=values.shape[1]).axes[:, :FAINTEST_AXES]
-        usual = _usual((values - values.mean(axis=0)) @ axes, OFF_PLANE_SPREADS)
+    for _ in range(MAX_TRIMS):
+        axes = _Rotation.fit(values, max_axes=values.shape[1]).axes[:, :FAINTEST_AXES]
+        usual = _is_inlier((values - values.mean(axis=0)) @ axes, OFF_PLANE_SPREADS)
         if usual.all() or usual.sum() < least:
             break
         values = values[usual]
@@ -94,23 +116,15 @@ def _on_the_same_plane(values: Floats) -> Floats:
 
 
 def _without_outliers(values: Floats) -> Floats:
-    usual = _usual(values, OUTLIER_SPREADS)
+    usual = _is_inlier(values, OUTLIER_SPREADS)
     return values[usual] if usual.mean() > 0.3 else values
 
 
-def _usual(values: Floats, spreads: float) -> Bools:
+def _is_inlier(values: Floats, spreads: float) -> Bools:
+    """Marks the rows that are within so many spreads of the median in every column."""
     low, middle, high = np.quantile(values, (0.2, 0.5, 0.8), axis=0)
     far = (np.abs(values - middle) > spreads * (high - low)) & (high > low)
     return np.asarray(~far.any(axis=1))
-
-
-View: TypeAlias = Callable[[Floats], Floats]
-
-NARROW = 32
-ORDER_STATISTICS = 9
-KEPT_VALUES = 4_000_000
-# The cost of a step grows with the square of the columns, and so do the rows that it needs.
-MOST_ICA_COLUMNS, MOST_ICA_ROWS, ICA_STEPS = 128, 8000, 60
 
 
 def as_is(values: Floats) -> View:
@@ -127,9 +141,9 @@ def standardised(values: Floats) -> View:
 
 
 def ranks(values: Floats) -> View:
-    """As fine as memory allows: values between two knots merge, and each may tell on its own."""
+    """Ranks each column, as finely as memory allows, because a single value may leak."""
     return Ranks.fit(
-        values, bell_shaped=True, knots=max(KEPT_VALUES // values.shape[1], MOST_KNOTS)
+        values, bell_shaped=True, knots=max(TOTAL_KNOTS // values.shape[1], MOST_KNOTS)
     )
 
 
@@ -138,7 +152,7 @@ def whitened(values: Floats) -> View:
 
 
 def independent(values: Floats) -> View:
-    """The independent components of the whitened values, found by FastICA.
+    """Finds the independent components of the whitened values, by FastICA.
 
     Whitening is unique only up to a rotation. This finds the original columns again wherever they
     were independent and not Gaussian.
@@ -146,7 +160,7 @@ def independent(values: Floats) -> View:
     from sklearn.decomposition import FastICA
 
     whitening = Whitening.fit(values)
-    sample = whitening(values[spaced_rows(len(values), MOST_ICA_ROWS)])
+    sample = whitening(values[spaced_rows(len(values), MAX_ICA_ROWS)])
     scale = standardised(sample)
     # The small noise keeps the covariance invertible where a column is constant or repeated.
     sample = scale(sample) + stream("independent").normal(0, 1e-3, sample.shape)
@@ -161,7 +175,7 @@ def independent(values: Floats) -> View:
 
 
 def unsquashed(values: Floats) -> View:
-    """Whitened after a tanh, sigmoid or exponential is undone: it hides a faint direction."""
+    """Undoes a tanh, sigmoid or exponential, which can hide a faint direction, and whitens."""
     signed, bounded, edge = values.min() < 0, values.max() <= 1, 2.0**-53
 
     def straightened(rows: Floats) -> Floats:
@@ -175,24 +189,26 @@ def unsquashed(values: Floats) -> View:
 
 
 def row_wise(values: Floats) -> View:
-    """Each row measured against itself, which undoes a shift, scale or shuffle of the row."""
+    """Describes each row relative to itself, which undoes a shift, scale or shuffle of the row."""
     width = values.shape[1]
     pivot = _steadiest_column(values) if width <= NARROW else None
 
     def describe(rows: Floats) -> Floats:
         mean = rows.mean(axis=1, keepdims=True)
-        size, spread = (np.abs(r).mean(axis=1, keepdims=True) + 1e-300 for r in (rows, rows - mean))
+        size = np.abs(rows).mean(axis=1, keepdims=True) + 1e-300
+        spread = np.abs(rows - mean).mean(axis=1, keepdims=True) + 1e-300
         ordered = np.sort(rows, axis=1)[:, spaced_rows(width, ORDER_STATISTICS)]
-        parts = (
-            [(rows - mean) / spread] if pivot is None else [rows - rows[:, [pivot]], rows / size]
-        )
+        if pivot is None:
+            parts = [(rows - mean) / spread]
+        else:
+            parts = [rows - rows[:, [pivot]], rows / size]
         return np.hstack([*parts, ordered, mean, size, spread])
 
     return _ranks_of(describe, values)
 
 
 def for_tasks(values: Floats) -> View:
-    """Someone who wants to use a release prepares it well, but does not search for disguises."""
+    """Prepares a release as its user would: with ranks and whitening, but with no search."""
     if not 1 < values.shape[1] <= NARROW:
         return ranks(values)
     whitening = Whitening.fit(values)
@@ -205,7 +221,7 @@ def _ranks_of(transform: View, values: Floats) -> View:
 
 
 def _steadiest_column(values: Floats) -> int:
-    """The column that, taken from the others, leaves the least spread."""
+    """Finds the column that leaves the least spread when it is subtracted from the others."""
     sample = values[spaced_rows(len(values), 500)]
     low, high = np.quantile(sample[:, :, None] - sample[:, None, :], (0.25, 0.75), axis=0)
     return int((high - low).sum(axis=0).argmin())
@@ -221,3 +237,56 @@ VIEWS: dict[str, Callable[[Floats], View]] = {
     "row-wise": row_wise,
     "prepared": for_tasks,
 }
+
+
+def select_columns(values: Floats, answers: Ints) -> Ints:
+    """Selects the columns of bell-shaped ranks that depend on the answers, alone or in pairs.
+
+    In a wide release, hundreds of other columns would otherwise swamp the few that leak.
+    """
+    _, answers, counts = np.unique(answers, return_inverse=True, return_counts=True)
+    if len(counts) < 2:
+        return np.arange(MIN_SELECTED)
+    return np.union1d(
+        _single_columns(values, answers, counts), _column_pairs(values, answers, counts)
+    )
+
+
+def _z_scores(values: Floats) -> Floats:
+    return np.asarray((values - values.mean(axis=0)) / (values.std(axis=0) + 1e-6))
+
+
+def _single_columns(values: Floats, answers: Ints, counts: Ints) -> Ints:
+    """Selects columns by a chi-squared test of each."""
+    members = scipy.sparse.csr_array(
+        (np.ones(len(answers), np.float32), (answers, np.arange(len(answers))))
+    )
+    # Differences between the classes in place, in spread, in skew and in peakedness.
+    transforms = (np.positive, np.square, lambda v: np.sin(2 * v), lambda v: np.cos(2.5 * v))
+    gaps = [
+        ((members @ _z_scores(transform(values))) ** 2 / counts[:, None]).sum(0)
+        for transform in transforms
+    ]
+    strength = np.max(gaps, axis=0)
+    threshold = scipy.stats.chi2.isf(
+        FALSE_ALARM_RATE / (len(transforms) * len(strength)), len(counts) - 1
+    )
+    return np.argsort(-strength)[
+        : np.clip(np.sum(strength > threshold), MIN_SELECTED, MAX_SELECTED)
+    ]
+
+
+def _column_pairs(values: Floats, answers: Ints, counts: Ints) -> Ints:
+    """Selects the pairs of columns whose product depends on one of the commonest classes."""
+    contrasts = np.argsort(-counts)[: min(len(counts) - 1, MAX_CONTRASTS)]
+    values = _z_scores(values)
+    strength = np.zeros((values.shape[1],) * 2, np.float32)
+    for label in contrasts:
+        sign = _z_scores((answers == label).astype(np.float32))
+        strength += ((values.T * sign) @ values) ** 2 / len(values)
+    first, second = np.triu_indices(len(strength), 1)
+    per_pair = strength[first, second]
+    threshold = scipy.stats.chi2.isf(FALSE_ALARM_RATE / len(per_pair), len(contrasts))
+    found = np.flatnonzero(per_pair > threshold)
+    best = found[np.argsort(-per_pair[found])[:MAX_SELECTED_PAIRS]]
+    return np.concatenate([first[best], second[best]])

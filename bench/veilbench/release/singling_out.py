@@ -1,4 +1,4 @@
-"""Who can be picked out of a protected file: by what it shows, and by what an outsider knows."""
+"""Measures who can be singled out in a protected file, by its columns or by linking to it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,13 +11,13 @@ from veilbench.core.inputs import Table
 from veilbench.core.record import Exposure, LinkedBack
 from veilbench.core.release import Release
 from veilbench.core.target import Secret
+from veilbench.evaluation.linkage import LinkableFile, link_by_known_columns
 from veilbench.io.features import Feature, learn_features
 from veilbench.io.frame import Column, Frame
 from veilbench.io.groups import Grouped, alike
 from veilbench.release.generalisation import ranges_and_sets
-from veilbench.release.linkage import Sides, linked_back
-from veilbench.stats.arrays import Floats, Ints
-from veilbench.stats.rng import stream
+from veilbench.runner import catalog
+from veilbench.stats.arrays import Floats, Ints, Rng
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,22 @@ class WrittenRows:
 
     @cached_property
     def readable(self) -> list[Column]:
+        """The released columns that are written as ranges and sets."""
         return ranges_and_sets(self.release, self.features, self.frame, self.table)
 
     def shown(self, person: str | None, known: Sequence[str]) -> Grouped | None:
-        """The columns that anyone can read: those kept, and ranges. Unless `known` says which
-        matter, also the features that were left as they are."""
-        names = [each.column for each in self.features] * (self._is_unchanged and not known)
-        columns = [*self.frame.find_all([*self.kept, *names]), *self.readable]
+        """Groups the rows by the columns that anyone can read: those kept, and the ranges.
+
+        Features that were left as they are count too, unless `known` says which columns matter.
+        """
+        names = list(self.kept)
+        if self._shows_features(known):
+            names += [each.column for each in self.features]
+        columns = [*self.frame.find_all(names), *self.readable]
         return Grouped(self.frame, columns, person, exact=True) if columns else None
 
-    @property
-    def _is_unchanged(self) -> bool:
-        return self.release.is_identity
+    def _shows_features(self, known: Sequence[str]) -> bool:
+        return self.release.is_identity and not known
 
     def exposure(
         self,
@@ -57,11 +61,15 @@ class WrittenRows:
         secrets: Sequence[Secret] = (),
         labelled: Ints | None = None,
     ) -> Exposure | None:
-        """`secrets` hold the answers of the `labelled` rows."""
-        written = shown.summary(secrets, labelled) if (shown := self.shown(person, known)) else None
+        """Counts who stands out in the file and, with `known`, who can be linked back.
+
+        `secrets` hold the answers of the `labelled` rows.
+        """
+        shown = self.shown(person, known)
+        written = shown.summary(secrets, labelled) if shown else None
         more: dict[str, Any] = {
             "written": written,
-            "has_other_values": not (self.readable or (self._is_unchanged and not known)),
+            "has_other_values": not (self.readable or self._shows_features(known)),
         }
         if not known:
             return Exposure(**dict(written), **more) if written else None
@@ -70,22 +78,23 @@ class WrittenRows:
         return Exposure(**dict(before), **more, linked=self._linked(grouped))
 
     def _linked(self, known: Grouped) -> LinkedBack:
-        kept, rng = self.frame.find_all(self.kept), stream("linked back")
+        """Runs the linkage attacks of someone who holds the known columns of every row."""
+        kept = self.frame.find_all(self.kept)
         beside = [learn_features(self.frame, kept)[1].values] if kept else []
         is_known = np.isin(self.table.sources, [each.name for each in known.columns])
 
-        def replay(rows: Ints, others: Ints) -> Floats:
+        def replay(rng: Rng, rows: Ints, others: Ints) -> Floats:
             values = np.where(is_known, self.table.values[rows], self.table.values[others])
             return self.release.apply(replace(self.table, values=values), rng, known.person[rows])
 
-        sides = Sides(
+        file = LinkableFile(
             known=learn_features(self.frame, known.columns)[1].values,
             written=np.hstack([self.released.values, *beside]),
+            released_columns=self.released.values.shape[1],
             person=known.person,
             group_size=known.sizes,
             unique_people=known.unique_together,
             copied=alike([each for each in known.columns if each in kept], len(self.frame)),
             replay=replay,
-            released=self.released.values,
         )
-        return linked_back(sides, rng)
+        return link_by_known_columns(file, catalog.specialised_for(None))

@@ -1,5 +1,6 @@
-"""Every plug-in, by its kind and name. One that is broken is left out, and named in `problems`."""
+"""Lists every plug-in by its kind and name. A broken one is left out, and named in `problems`."""
 
+import importlib
 import os
 from collections.abc import Mapping
 from functools import cache
@@ -10,13 +11,14 @@ from veilbench.core.defense import Defense
 from veilbench.core.encoder import Encoder
 from veilbench.core.errors import InputError
 from veilbench.core.plugin import discover, find
+from veilbench.core.spec import ALL
 from veilbench.datasets.described import built_in_tables, is_description, users_table
 from veilbench.datasets.imported import imported_datasets
 from veilbench.datasets.loader import Loader
 
 ATTACKS = "veilbench.attacks"
 
-# By the module or entry point that failed.
+# What is wrong with each module or entry point that could not be loaded.
 problems: dict[str, str] = {}
 
 
@@ -25,9 +27,67 @@ def defenses() -> dict[str, type[Defense]]:
     return discover("veilbench.defenses", Defense, problems, ["veilbench.defenses"])
 
 
+def built_in_attack_modules() -> list[str]:
+    return [f"{ATTACKS}.{file}" for file in importlib.import_module(ATTACKS).BUILT_IN]
+
+
 @cache
 def attackers() -> dict[str, type[Attacker]]:
-    return discover(ATTACKS, Attacker, problems, ["veilbench.attackers"])
+    """Returns the classifiers, which are the attackers that `--attack` chooses among."""
+    found = discover(ATTACKS, Attacker, problems, ["veilbench.attackers"])
+    modules = {cls.__module__ for cls in found.values()}
+    for module in built_in_attack_modules():
+        if module not in modules:
+            problems.setdefault(module, "The file or its attacker is missing.")
+    for cls in found.values():
+        # It would join every run, and an installed package must not change everyone's scores.
+        if cls.threat_model and not cls.__module__.startswith(ATTACKS):
+            source = f"{cls.__module__}:{cls.__name__}"
+            problems[source] = "An attacker with a threat model must be a file in attacks/."
+    return {name: cls for name, cls in found.items() if not cls.threat_model}
+
+
+@cache
+def specialised_attackers() -> dict[str, type[Attacker]]:
+    """Returns the attackers in attacks/ that have a threat model. They join every run."""
+    found = discover(ATTACKS, Attacker, problems)
+    return {name: cls for name, cls in found.items() if cls.threat_model}
+
+
+def specialised_for(defense: str | None) -> tuple[Attacker, ...]:
+    """Returns the specialised attackers of a defense, or with None those that are aimed at none.
+
+    It raises if a built-in one is lacking, because scores would then be too low.
+    """
+    classes = specialised_attackers().values()
+    modules = {cls.__module__ for cls in classes}
+    for file in importlib.import_module(ATTACKS).REQUIRED:
+        module = f"{ATTACKS}.{file}"
+        if module in problems or module not in modules:
+            raise InputError(
+                f"The built-in attacker {module} is broken or missing, and without it a leak "
+                f"could be missed. Restore attacks/{file}.py, or install Veilbench again."
+            )
+    return tuple(cls.configured({}) for cls in classes if cls.aimed_at in (None, defense))
+
+
+def classifier(name: str | type[Attacker]) -> type[Attacker]:
+    """Finds an attacker that `--attack` names."""
+    specialised = specialised_attackers()
+    # `all` is listed so that it can be suggested for a mistyped name.
+    cls = specialised.get(name) if isinstance(name, str) else None
+    cls = cls or find(name, {**attackers(), ALL: Attacker}, Attacker)
+    if specialised.get(cls.name) is cls:
+        raise InputError(
+            f"{cls.name} joins every run to which it applies, so leave it out of --attack. "
+            f"Choices: {', '.join(attackers())} or {ALL}."
+        )
+    if cls.threat_model:
+        raise InputError(
+            f"{cls.name} has a threat model, so --attack cannot choose it. Put its file in "
+            "attacks/, and it joins every run to which it applies."
+        )
+    return cls
 
 
 @cache
@@ -37,17 +97,18 @@ def encoders() -> dict[str, type[Encoder]]:
 
 @cache
 def built_in_datasets() -> dict[str, type[Loader]]:
-    """Another package keeps its name even if a later release takes that name for a table."""
+    """Returns the datasets of this and other packages. Theirs win over a table of the same name."""
     coded = discover("veilbench.datasets", Loader, problems, ["veilbench.datasets"])
     return dict(sorted({**built_in_tables(), **coded}.items()))
 
 
 def datasets() -> Mapping[str, type[Loader]]:
-    """An import keeps its name even if a later release takes that name for a built-in."""
+    """Returns every dataset. One that the user imported wins over a built-in of the same name."""
     return {**built_in_datasets(), **imported_datasets()}
 
 
 def dataset(name: str | Path | type[Loader]) -> type[Loader]:
+    """Finds a dataset by its name, by the path of its description, or as MODULE:CLASS."""
     if isinstance(name, Path) or is_description(name):
         return users_table(Path(str(name)))
     if isinstance(name, str) and "." in name and os.path.isfile(name):  # noqa: PTH113
@@ -58,9 +119,10 @@ def dataset(name: str | Path | type[Loader]) -> type[Loader]:
 
 
 def is_code(name: str) -> bool:
-    """Whether finding it would import MODULE:CLASS."""
+    """Checks whether finding this name would import MODULE:CLASS."""
     return ":" in name and not is_description(name)
 
 
 def is_aimed(attacker: str | type[Attacker]) -> bool:
-    return attacker != "all" and find(attacker, attackers(), Attacker).aimed_at is not None
+    """Checks whether a value of `--attack` is an attacker that is aimed at one defense."""
+    return attacker != ALL and classifier(attacker).aimed_at is not None

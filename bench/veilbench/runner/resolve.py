@@ -48,15 +48,17 @@ def resolve(spec: RunSpec, kind: str = "table", for_real_release: bool = False) 
     plugins: dict[str, Plugin] = {"defense": defense, "encoder": encoder}
     if loader:
         plugins["dataset"] = loader
-    warnings = list(_shared_settings(spec.settings, owners))
-    if ALL in spec.attacks:
-        warnings += _missing_attackers()
+    # These come before the warnings, because looking for attackers is what finds broken files.
+    specialised = catalog.specialised_for(defense.name)
+    attackers = _classifiers(spec.attacks, defense.name)
+    warnings = [*_shared_settings(spec.settings, owners), *_missing_attackers(spec.attacks)]
     run = Run(
         spec=_as_data(spec, plugins),
         encoder=encoder,
         defense=defense,
-        attackers=_attackers(spec.attacks, defense.name),
-        utility_models=tuple(find(n, catalog.attackers(), Attacker)() for n in UTILITY_MODELS),
+        attackers=attackers,
+        specialised_attackers=specialised,
+        utility_models=tuple(catalog.classifier(name)() for name in UTILITY_MODELS),
         blend=ALL in spec.attacks,
         folds=spec.folds,
         seed=spec.seed,
@@ -89,6 +91,7 @@ def default_dataset() -> str:
 
 
 def loader_of(spec: RunSpec) -> Loader:
+    """Returns the loader of a specification's dataset, with its settings."""
     cls = catalog.dataset(spec.dataset or "")
     implied = {}
     # Where a dataset comes both as events and as a table, the encoder says which is meant.
@@ -132,7 +135,8 @@ def _defense(spec: RunSpec, encoder: Encoder, kind: str) -> Defense:
     return _configured(spec, "defense", cls, {**suggested, **own})
 
 
-def _attackers(names: Sequence[Name], defense: str) -> tuple[Attacker, ...]:
+def _classifiers(names: Sequence[Name], defense: str) -> tuple[Attacker, ...]:
+    """Returns the attackers that `--attack` names, in the order of their names."""
     known = catalog.attackers()
     if not names:
         raise InputError(f"Name an attacker: {', '.join(known)} or {ALL}.")
@@ -141,8 +145,7 @@ def _attackers(names: Sequence[Name], defense: str) -> tuple[Attacker, ...]:
         if name == ALL:
             chosen |= {n: cls for n, cls in known.items() if _is_in_all(cls, defense)}
             continue
-        # `all` is listed so that it can be suggested for a mistyped name.
-        cls = find(name, {**known, ALL: Attacker}, Attacker)
+        cls = catalog.classifier(name)
         if cls.aimed_at not in (None, defense):
             raise InputError(f"{cls.name} is aimed at the defense {cls.aimed_at}, not {defense}.")
         if chosen.setdefault(cls.name, cls) is not cls:
@@ -151,17 +154,25 @@ def _attackers(names: Sequence[Name], defense: str) -> tuple[Attacker, ...]:
 
 
 def _is_in_all(attacker: type[Attacker], defense: str) -> bool:
-    """An installed package changes what `all` means only for a defense that it is aimed at."""
+    """Checks whether `all` includes an attacker. One from another package must be aimed."""
     if attacker.aimed_at:
         return attacker.aimed_at == defense
     return attacker.__module__.startswith(catalog.ATTACKS)
 
 
-def _missing_attackers() -> Iterator[RunWarning]:
+def _missing_attackers(names: Sequence[Name]) -> Iterator[RunWarning]:
+    """Warns of each broken file in attacks/ that could have taken part in the run."""
     for module in catalog.problems:
-        if module.startswith(catalog.ATTACKS):
+        if not module.startswith(catalog.ATTACKS):
+            continue
+        if ALL in names:
             yield WarningKind.MISSING_ATTACKER(
                 f"`all` lacks {module}, which is broken, so a leak may have been missed."
+            )
+        elif module not in catalog.built_in_attack_modules():
+            # Nothing shows whether a file that cannot be loaded holds a specialised attacker.
+            yield WarningKind.MISSING_ATTACKER(
+                f"{module} is broken. If it joins every run, a leak may have been missed."
             )
 
 
@@ -198,8 +209,12 @@ def settings_for(settings: Mapping[str, Any], owner: str, cls: type[Plugin]) -> 
 
 
 def valid_keys(owners: Owners) -> set[str]:
-    names = ((owner, name) for owner, cls in owners.items() for name in cls.model_fields)
-    return {key for owner, name in names for key in (name, f"{owner}.{name}")}
+    """Returns the keys that `--set` accepts, with and without their owner's name."""
+    keys = set()
+    for owner, cls in owners.items():
+        for name in cls.model_fields:
+            keys |= {name, f"{owner}.{name}"}
+    return keys
 
 
 def check_keys(keys: Iterable[str], valid: set[str]) -> None:
@@ -211,6 +226,7 @@ def check_keys(keys: Iterable[str], valid: set[str]) -> None:
 def _configured(
     spec: RunSpec, owner: str, cls: type[P], defaults: Mapping[str, Any], **fixed: Any
 ) -> P:
+    """Makes a plug-in. The user's settings win over `defaults`, and `fixed` wins over both."""
     suited = {key: value for key, value in defaults.items() if key in cls.model_fields}
     return cls.configured(suited | settings_for(spec.settings, owner, cls) | fixed)
 
