@@ -136,9 +136,8 @@ class _Decoder:
         priority[:, top_columns(self.frequencies[None], self.count // 3)] = np.inf
         np.put_along_axis(priority, top_columns(z_scores, self.count // 3), np.inf, axis=1)
         words = top_columns(priority, 3 * self.count // 2)
-        kernel, along, z_scores = (
-            np.take_along_axis(each, words, 1) for each in (kernel, along, z_scores)
-        )
+        kernel, along = np.take_along_axis(kernel, words, 1), np.take_along_axis(along, words, 1)
+        z_scores = np.take_along_axis(z_scores, words, 1)
         frequencies, distances = self.frequencies[words], distances[words]
         logs = np.log([kernel.clip(0.003), frequencies, distances])
         features = np.stack([kernel, z_scores, along / distances, *logs], axis=-1)

@@ -1,6 +1,6 @@
-"""Today's attackers against those of the last release, on the very same vectors and splits.
+"""Compares today's attackers with those of the last release, on the same vectors and splits.
 
-A GAN's training turns rounding into other vectors, so each is trained once, and both audit it.
+Rounding differences change what a GAN learns, so each is trained once, and both sides audit it.
 """
 
 import argparse
@@ -12,23 +12,25 @@ from pathlib import Path
 import numpy as np
 from release import RELEASE, environments, ufrgs
 
+from veilbench.core.spec import RunSpec
 from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.io.formats import Source
 from veilbench.io.roles import Roles, assign_roles
-from veilbench.runner.resolve import Request
+from veilbench.runner.resolve import loader_of, resolve
 
 DATASETS = ("mooc", "ufrgs", "ag-news", "oulad")
 MOST_FALL = {"auc": 0.005, "map@5": 0.01}
 
 
 def write_vectors(name: str, defense: str, path: Path) -> None:
-    request = Request(defense, dataset=None if name == "ufrgs" else name, folds=1)
+    spec = RunSpec(defense, dataset=None if name == "ufrgs" else name, folds=1)
     if name == "ufrgs":
         data = assign_roles(Source(str(ufrgs())).read(), Roles(["1"], ["11"])).dataset
     else:
-        data = request.loader().load()
-    study = CrossValidation(data, cell := request.cell())
-    (released,) = study.release(study.fit(cell.defense))
+        data = loader_of(spec).load()
+    run = resolve(spec)
+    cv = CrossValidation(data, run)
+    (released,) = cv.release(cv.fit(run.defense))
     rows = np.concatenate([released.split.known, released.split.validation, released.split.test])
     vectors = np.vstack([released.known[0], released.validation, released.test])
     secrets = {each.name: each.values[rows] for s in data.secrets for each in s.questions()}
@@ -37,7 +39,7 @@ def write_vectors(name: str, defense: str, path: Path) -> None:
 
 
 def audited(vectors: Path, side: str, environment: dict[str, str]) -> dict:
-    """The release's record is kept, so that a second run takes a fraction of the time."""
+    """Returns one side's leakage. The release's record is saved, so that a second run is quick."""
     if side != RELEASE or not vectors.with_suffix(".json").exists():
         names = np.load(vectors).files
         flags = [f"--secret={each}" for each in names if each not in ("vectors", "person")]

@@ -1,4 +1,4 @@
-"""The attack on the words of ag-words, beside a ridge regression on the same rows, and its cost."""
+"""Compares word recovery on ag-words with a ridge regression on the same rows, and times it."""
 
 import tempfile
 from dataclasses import replace
@@ -10,17 +10,18 @@ from scipy.stats import ortho_group
 from sklearn.linear_model import Ridge
 
 from veilbench.core.inputs import Table
+from veilbench.core.spec import RunSpec
 from veilbench.evaluation.cross_validation import CrossValidation
-from veilbench.runner.resolve import Request
+from veilbench.runner.resolve import loader_of, resolve
 
 NAMED_WORDS, AUDITED_ROWS = 14, 10_000
 
 
 def main() -> None:
-    request = Request("none", dataset="ag-words", folds=1)
-    data = request.loader().load()
-    study = CrossValidation(data, request.cell())
-    vectors, (split,), (words,) = study._undefended_vectors[0], study.splits, data.secrets
+    spec = RunSpec("none", dataset="ag-words", folds=1)
+    data = loader_of(spec).load()
+    cv = CrossValidation(data, resolve(spec))
+    vectors, (split,), (words,) = cv.encoded(0), cv.splits, data.secrets
     known, test = (words.bags[rows].toarray() for rows in (split.known, split.test))
     scores = Ridge().fit(vectors[split.known], known).predict(vectors[split.test])
     named = np.argpartition(-scores, NAMED_WORDS, axis=1)[:, :NAMED_WORDS]
@@ -35,7 +36,8 @@ def main() -> None:
     }
     for title, values in releases.items():
         shown = replace(data, inputs=Table(values), tasks=())
-        found = CrossValidation(shown, Request("none", folds=1).cell()).undefended.leakage["words"]
+        run = resolve(RunSpec("none", folds=1))
+        found = CrossValidation(shown, run).undefended.leakage["words"]
         each = ", ".join(f"{name} {value:.3f}" for name, value in found.by_model.items())
         print(f"Vectors {title}: {found.value:.3f} ({each})", flush=True)
 

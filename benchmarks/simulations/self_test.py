@@ -1,4 +1,4 @@
-"""Attackers against planted leaks: how near do they come to the best possible score?"""
+"""Runs the attackers on planted leaks, whose best possible score is known."""
 
 from dataclasses import dataclass
 
@@ -41,14 +41,14 @@ class Case:
     leak: Leak
     defense: Defense
 
-    def run(self, cell: Run) -> tuple[Measured, float]:
-        """What the cell's attackers score, and the best possible AUC on the same test rows."""
-        dataset, best_scores = self.leak.make(cell.seed)
-        study = CrossValidation(dataset, cell)
-        found = study.examine(self.defense)
+    def run(self, run: Run) -> tuple[Measured, float]:
+        """Returns what the run's attackers score, and the best possible AUC on the same test rows."""
+        dataset, best_scores = self.leak.make(run.seed)
+        cv = CrossValidation(dataset, run)
+        found = cv.examine(self.defense)
         scores = np.column_stack([np.zeros(len(dataset)), best_scores])
         truth = dataset.secrets[0].values
-        best = np.mean([auc(scores[split.test], truth[split.test]).value for split in study.splits])
+        best = np.mean([auc(scores[split.test], truth[split.test]).value for split in cv.splits])
         return found.leakage["secret"], float(best)
 
 

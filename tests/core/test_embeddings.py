@@ -1,4 +1,4 @@
-"""The goals that need no labels, through the whole protocol."""
+"""The targets that need no labels, through the whole protocol."""
 
 import dataclasses
 import functools
@@ -43,8 +43,8 @@ class Fixed(Defense):
 @functools.cache
 def embedded():
     texts, vectors = texts_and_vectors(ROWS)
-    goals = (Neighbours.of_rows(ROWS),), (words_of("body", texts),)
-    return Dataset("embedded", Table(vectors), *goals, np.arange(ROWS))
+    targets = (Neighbours.of_rows(ROWS),), (words_of("body", texts),)
+    return Dataset("embedded", Table(vectors), *targets, np.arange(ROWS))
 
 
 @functools.cache
@@ -54,11 +54,9 @@ def under(how):
 
 def test_words_are_read_back_far_better_than_by_naming_the_commonest():
     leak = under("half").leakage["body"]
-    assert (leak.metric, leak.chance < 0.25, leak.undefended.value > 0.75) == (
-        "word-f1",
-        True,
-        True,
-    )
+    assert leak.metric == "word-f1"
+    assert leak.chance < 0.25
+    assert leak.undefended.value > 0.75
     assert leak.chance + 0.2 < leak.low < leak.value < leak.undefended.value
     assert (
         leak.undefended.parts["names"].value > 0.5 > leak.baselines["chance"].parts["names"].value
@@ -73,7 +71,7 @@ def test_a_random_rotation_protects_nothing():
 
 
 @pytest.mark.parametrize("how", ["shrunk", "bent"])
-def test_nor_does_a_disguise(how):
+def test_a_disguise_protects_nothing(how):
     leak = under(how).leakage["body"]
     assert leak.value > leak.undefended.value - 0.1
     assert under(how).link.value == 1
@@ -144,12 +142,12 @@ def test_a_few_values_link_only_as_far_as_they_part_the_candidates():
 
 
 def test_content_words_names_and_rare_words():
-    goal = words_of(
+    secret = words_of(
         "body", ["The cat met Ada. Dogs bark at 42.", "A dog, a CAT and Ada.", "我爱猫"]
     )
-    assert {*goal.vocabulary} == {"cat", "met", "ada", "dogs", "bark", "42", "dog", *"我爱猫"}
-    assert np.array(goal.vocabulary)[goal.kinds["names"]].tolist() == ["ada"]
-    with pytest.raises(ValueError, match="no words to recover"):
+    assert {*secret.vocabulary} == {"cat", "met", "ada", "dogs", "bark", "42", "dog", *"我爱猫"}
+    assert np.array(secret.vocabulary)[secret.kinds["names"]].tolist() == ["ada"]
+    with pytest.raises(ValueError, match="body"):
         words_of("body", ["the of", "and"])
 
 

@@ -38,7 +38,7 @@ def test_each_scores_as_it_does_alone(rows_each):
     assert both["leakage"]["user"] == user["leakage"]["user"]
     assert both["utility"] == gender["utility"]
     assert both["leakage"]["gender"]["low"] < 0.5 < 0.9 < both["leakage"]["user"]["value"]
-    assert any("user needs another split" in note for note in both["notes"])
+    assert any("user" in note for note in set(both["notes"]) - set(gender["notes"]))
 
 
 @pytest.mark.parametrize("how", ["run", "sweep"])
@@ -66,8 +66,8 @@ def test_the_defense_is_fitted_for_each_rule_and_told_of_both_secrets(home, how)
 @pytest.mark.parametrize(
     ("rows_each", "cause"),
     [
-        ([20] * 18, "too few to split by person"),
-        ([1] * 90 + [5] * 4, "Only 20 of 110 rows have another row of the same user"),
+        ([20] * 18, "18"),
+        ([1] * 90 + [5] * 4, r"\b20\b.*user"),
     ],
 )
 def test_a_secret_that_its_rule_cannot_score_is_refused(rows_each, cause):

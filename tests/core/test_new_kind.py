@@ -22,7 +22,7 @@ class Lopsided(Attribute):
         return np.log([0.9, 0.1])
 
 
-def test_the_protocol_takes_the_split_the_metric_and_chance_from_the_goal():
+def test_the_protocol_takes_the_split_the_metric_and_chance_from_the_target():
     data = toy(500)
     values = data.secrets[0].values
     data = dataclasses.replace(data, secrets=(Lopsided.of("secret", values),))

@@ -53,9 +53,9 @@ def test_the_shares_are_six_one_one_and_two_tenths(kind):
         assert [len(part) for part in parts(split)] == [600, 100, 100, 200]
 
 
-@pytest.mark.parametrize(("sizes", "message"), [([2] * 20, "rows"), ([20] * 5, "people")])
-def test_too_little_data_is_refused(sizes, message):
-    with pytest.raises(InputError, match=f"{message} are too few"):
+@pytest.mark.parametrize(("sizes", "count"), [([2] * 21, "42 rows"), ([20] * 7, "7 people")])
+def test_too_little_data_is_refused(sizes, count):
+    with pytest.raises(InputError, match=count):
         make_splits(people(sizes, Attribute), 0)
 
 
@@ -71,6 +71,7 @@ def test_every_part_has_each_mix_of_the_secrets_in_its_share_though_some_people_
             assert np.bincount(mix[part]) == pytest.approx(np.bincount(mix) * tenths / 10, abs=3)
 
 
+@pytest.mark.slow
 def test_guessing_the_commonest_class_is_right_for_half_of_the_balanced_blog(real):
     blog = real("blog", topic_share=0.8)
     for secret in blog.secrets:

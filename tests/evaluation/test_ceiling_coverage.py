@@ -12,6 +12,8 @@ from veilbench.evaluation.ceilings import Ceiling, ceilings
 from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.stats.ceilings import Bound
 
+pytestmark = pytest.mark.slow
+
 TRIALS = 100
 
 
@@ -110,13 +112,13 @@ CASES = {
 
 
 def gaps(case):
-    """How far the ceiling lies above the truth in each trial."""
+    """Yields how far the ceiling lies above the truth in each trial."""
     (make, defense), rng = CASES[case], np.random.default_rng(0)
-    planned = cell(defense())
+    run = cell(defense())
     for _ in range(TRIALS):
         data, truth = make(rng)
-        study = CrossValidation(data, planned)
-        found = ceilings(data, study.release(study.fit(planned.defense)))["secret"]
+        cv = CrossValidation(data, run)
+        found = ceilings(data, cv.release(cv.fit(run.defense)))["secret"]
         yield (found.value if isinstance(found, Ceiling) else 1) - truth
 
 
@@ -140,15 +142,15 @@ def test_it_would_not_without_its_margin(case, monkeypatch):
 
 def test_a_rare_person_with_very_many_rows_does_not_break_the_ceiling():
     """Each person counts once, so the truth is that of one row of a random person."""
-    rng, planned, found = np.random.default_rng(0), cell(Passes()), []
+    rng, run, found = np.random.default_rng(0), cell(Passes()), []
     for _ in range(TRIALS // 4):
         has, is_heavy = rng.random(1000) < 0.5, rng.random(1000) < 0.003
         # The few heavy people give nothing away, and would pull a mean over rows down.
         person = np.repeat(np.arange(1000), np.where(is_heavy, 500, 1))
         released = np.where(is_heavy, 0, hint(has, rng))
         data = table(released[person], Attribute("secret", has[person] * 1, 2), person)
-        study = CrossValidation(data, planned)
-        ceiling = ceilings(data, study.release(study.fit(planned.defense)))["secret"]
+        cv = CrossValidation(data, run)
+        ceiling = ceilings(data, cv.release(cv.fit(run.defense)))["secret"]
         found.append(ceiling.value if isinstance(ceiling, Ceiling) else 1)
     assert min(found) >= 0.7
 

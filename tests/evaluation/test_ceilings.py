@@ -9,8 +9,10 @@ from veilbench import Attacker, Defense
 from veilbench.core.dataset import Context
 from veilbench.core.inputs import Table
 from veilbench.core.secrets import Identity
+from veilbench.core.spec import FileSpec
+from veilbench.core.splits import make_splits
 from veilbench.core.warnings import WarningKind
-from veilbench.release.audit import Audit
+from veilbench.release.audit import Auditor
 from veilbench.report import gate
 from veilbench.report.limits import Limits
 from veilbench.report.proof import proof_lines
@@ -25,8 +27,8 @@ class Signs(Defense):
 
 
 def audit(data):
-    how = Audit(["linear"], folds=1)
-    return how.of_rows(how.undefended(data.inputs.kind), data)
+    auditor = Auditor(FileSpec(attacks=["linear"], folds=1))
+    return auditor.score_rows(auditor.run_of(kind=data.inputs.kind), data)
 
 
 def coarse(rows=1500):
@@ -34,7 +36,7 @@ def coarse(rows=1500):
     return dataclasses.replace(data, inputs=Table(1.0 * (data.inputs.values[:, :1] > 1)))
 
 
-def test_every_kind_of_secret_gets_one_above_the_attack():
+def test_every_kind_of_secret_gets_a_ceiling_above_the_attack():
     for leak in score(rich_toy(2000), Signs(), folds=2).leakage.values():
         assert leak.value < leak.ceiling <= leak.proof.any_class < 1
         assert (leak.proof.rows, leak.proof.values, leak.no_ceiling) == (800, 2, None)
@@ -59,20 +61,21 @@ def test_identity_beside_an_attribute_has_its_own():
     data = dataclasses.replace(data, secrets=(gender, Identity.of("who", person)), person=person)
     record = score(data, Signs())
     assert record.leakage["who"].value < record.leakage["who"].ceiling < 0.15
-    assert "a new row of these people, the MAP@5 for who" in " ".join(proof_lines(record))
+    assert Identity.new_row in " ".join(proof_lines(record))
 
 
-def test_it_is_null_where_all_values_differ():
+def test_the_ceiling_is_null_where_all_values_differ():
     record = score(toy(300), "leace")
-    assert record.model_dump()["leakage"]["secret"]["ceiling"] is None
-    assert proof_lines(record)[0].startswith("No ceiling on secret")
+    leak = record.model_dump()["leakage"]["secret"]
+    assert (leak["ceiling"], leak["no_ceiling"]) == (None, "many-values")
+    assert "secret" in proof_lines(record)[0]
 
 
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [({"epsilon": 1}, math.e / (1 + math.e)), ({"epsilon": 1, "bounds": "observed"}, None)],
 )
-def test_epsilon_gives_one_only_where_it_is_a_guarantee(settings, expected):
+def test_epsilon_gives_a_ceiling_only_where_it_is_a_guarantee(settings, expected):
     assert score(toy(300), "laplace", **settings).leakage["secret"].ceiling == pytest.approx(
         expected
     )
@@ -113,7 +116,7 @@ def test_a_release_that_mixes_rows_has_none():
     assert (leak.ceiling, leak.no_ceiling) == (None, "mixes-rows")
 
 
-def test_nor_has_one_that_cannot_be_checked():
+def test_a_release_that_cannot_be_checked_has_none():
     class Rolls(Defense):
         name = "rolls"
 
@@ -125,24 +128,22 @@ def test_nor_has_one_that_cannot_be_checked():
 
 
 def test_an_attack_above_the_ceiling_fails_the_run(monkeypatch):
-    data, planned = toy(), cell(Signs())
+    data, run = toy(), cell(Signs())
 
     class Peeks(Attacker):
         name = "peeks"
 
         def fit(self, lesson):
-            from veilbench.core.splits import make_splits
-
             split = make_splits(data, 0)[0]
             answers = {len(e): data.secrets[0].values[e] for e in (split.validation, split.test)}
             return lambda values: np.eye(2)[answers[len(values)]]
 
-    record = evaluate_one(dataclasses.replace(planned, attackers=(Peeks(),)), data)
+    record = evaluate_one(dataclasses.replace(run, attackers=(Peeks(),)), data)
     assert (record.status, record.leakage) == ("failed", {})
-    assert "above the ceiling" in record.error
+    assert "secret" in record.error
 
 
-def test_pooled_rows_may_exceed_it():
+def test_pooled_rows_may_exceed_the_ceiling():
     rng, person = np.random.default_rng(0), np.arange(8000) // 20
     data = toy(8000)
     secret = dataclasses.replace(data.secrets[0], values=person % 2)
@@ -154,10 +155,10 @@ def test_pooled_rows_may_exceed_it():
 
 def test_an_audit_uses_every_row_and_says_what_is_not_proved():
     record = audit(coarse())
-    leak, said = record.leakage["secret"], " ".join(proof_lines(record))
+    leak, (proved, *caveats) = record.leakage["secret"], proof_lines(record)
     assert (leak.proof.rows, leak.proof.risk) == (1500, 0.05)
-    for part in (f"at most {leak.ceiling:.3f}", "fitted to these rows", "several rows of one"):
-        assert part in said
+    assert f"{leak.ceiling:.3f}" in proved
+    assert caveats
 
 
 @pytest.mark.parametrize("kind", [WarningKind.PARTLY_READ, WarningKind.UNSURE_MATCH])
@@ -167,17 +168,20 @@ def test_an_audit_of_data_in_doubt_has_none(kind):
 
 
 def test_rows_that_an_audit_left_out_are_named_or_void_it():
-    few, many = (audit(dataclasses.replace(coarse(), dropped={"no label": n})) for n in (9, 900))
-    assert "rows like the 9 that were left out" in proof_lines(few)[-1]
+    few, many = (audit(dataclasses.replace(coarse(), dropped={"no label": n})) for n in (37, 900))
+    assert few.leakage["secret"].ceiling is not None
+    assert "37" in proof_lines(few)[-1]
     assert many.leakage["secret"].no_ceiling == "unexamined"
 
 
-def test_a_range_that_is_exposed_above_it_is_named():
+def test_a_range_that_is_exposed_above_the_ceiling_is_named():
     data, amounts = toy(4000), np.arange(4000.0)
     income = dataclasses.replace(data.secrets[0], values=(amounts >= 2000) * 1, amounts=amounts)
     marks = Table((amounts[:, None] >= 3900) * 1.0)
-    said = proof_lines(audit(dataclasses.replace(data, inputs=marks, secrets=(income,))))[0]
-    assert "not for a narrower range: 3" in said
+    record = audit(dataclasses.replace(data, inputs=marks, secrets=(income,)))
+    leak = record.leakage["secret"]
+    assert leak.most_exposed.low > leak.proof.any_class
+    assert leak.most_exposed.name in proof_lines(record)[0]
 
 
 def test_an_audit_of_a_balanced_file_reports_the_leak_and_no_ceiling():

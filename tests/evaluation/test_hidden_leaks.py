@@ -13,6 +13,12 @@ import veilbench
 QUICK = "--attack linear --folds 1"
 
 
+def failures(done):
+    """Returns the findings that kept a command's file from passing the gate."""
+    findings = json.loads(done.out)["verdict"]["findings"]
+    return [each for each in findings if each["result"] == "fail"]
+
+
 def leak_of(values, secret, folds=1, **more):
     record = veilbench.audit(values, secret, attack="linear", folds=folds, **more)
     return record["leakage"]["secret"]
@@ -55,7 +61,7 @@ def test_rows_that_were_balanced_by_erasure_are_not_written(bench, home, defense
     flags = f"--secret secret --output out.csv --fail-above 0.75 {QUICK} --json"
     done = bench(f"protect rows.csv --defense {defense} {flags}")
     assert (done.status, (home / "out.csv").exists()) == (1, False)
-    assert "The rows as written. Over the limit" in done.err
+    assert any(each["name"] == "secret" and each["value"] > 0.9 for each in failures(done))
     assert json.loads(done.out)["fitted_rows"]["leakage"]["secret"]["value"] > 0.9
 
 
@@ -71,15 +77,19 @@ def test_the_rows_of_one_person_trip_the_gate_together(bench):
     who = np.repeat(np.arange(200), 20)
     values = np.random.default_rng(0).normal(size=len(who)) + 0.45 * (who % 2)
     pd.DataFrame({"a": values, "who": who, "group": who % 2}).to_csv("rows.csv", index=False)
-    done = bench("audit rows.csv --secret group --person who --attack linear --fail-above 0.7")
-    assert (done.status, "rows are pooled" in done.err) == (1, True)
+    done = bench(f"audit rows.csv --secret group --person who {QUICK} --fail-above 0.7 --json")
+    leak = json.loads(done.out)["leakage"]["group"]
+    assert leak["value"] < 0.7 < leak["pooled"]["20"]["value"]
+    assert done.status == 1
+    assert leak["pooled"]["20"]["value"] in [each["value"] for each in failures(done)]
 
 
 def test_free_text_among_the_features_does_not_pass(bench):
     people(leak=0).assign(said=some_reviews().inputs.values).to_csv("rows.csv", index=False)
     line = f"audit rows.csv --secret gender {QUICK} --fail-above 0.95"
-    done = bench(line)
-    assert (done.status, "Not examined" in done.err, "said" in done.err) == (1, True, True)
+    done = bench(f"{line} --json")
+    assert done.status == 1
+    assert any(each["kind"] == "unexamined" and "said" in each["text"] for each in failures(done))
     assert bench(f"{line} --features a,b").status == 0
 
 
@@ -87,9 +97,8 @@ def test_free_text_among_the_features_does_not_pass(bench):
 def test_an_exposed_class_that_is_coded_as_a_number_is_named(code):
     rng = np.random.default_rng(0)
     unit = rng.integers(20, size=3000)
-    exposed = leak_of(rng.normal(size=(3000, 3)) + 8 * (unit == code)[:, None], unit)[
-        "most_exposed"
-    ]
+    values = rng.normal(size=(3000, 3)) + 8 * (unit == code)[:, None]
+    exposed = leak_of(values, unit)["most_exposed"]
     assert (exposed["class"], exposed["value"] > 0.97) == (str(code), True)
 
 
@@ -98,12 +107,18 @@ def test_one_class_that_shows_only_in_pooled_rows_trips_the_gate(bench):
     unit = np.random.default_rng(1).permutation(800)[who] % 8
     values = np.random.default_rng(0).normal(size=len(who)) + 0.8 * (unit == 7)
     pd.DataFrame({"a": values, "who": who, "unit": unit}).to_csv("rows.csv", index=False)
-    done = bench(f"audit rows.csv --secret unit --person who {QUICK} --fail-above 0.8")
-    assert (done.status, "where it is 7, " in done.err) == (1, True)
+    done = bench(f"audit rows.csv --secret unit --person who {QUICK} --fail-above 0.8 --json")
+    exposed = json.loads(done.out)["leakage"]["unit"]["most_exposed"]
+    assert (done.status, exposed["class"]) == (1, "7")
+    assert exposed["value"] < 0.8
+    assert exposed["pooled"]["20"]["value"] in [each["value"] for each in failures(done)]
 
 
-def test_a_task_that_gives_the_secret_away_is_not_headlined_no_leak(bench):
+def test_a_task_that_gives_the_secret_away_trips_the_gate(bench):
     rows = people(leak=0)
     rows.assign(passed=rows.gender.str[0]).to_csv("rows.csv", index=False)
-    said = bench(f"audit rows.csv --secret gender --task passed {QUICK}").out
-    assert ("leaks strongly through the task columns" in said, "No leak" in said) == (True, False)
+    done = bench(f"audit rows.csv --secret gender --task passed {QUICK} --fail-above 0.9 --json")
+    leak = json.loads(done.out)["leakage"]["gender"]
+    assert leak["value"] < 0.9 < leak["label_only"]
+    assert done.status == 1
+    assert {each["kind"] for each in failures(done)} & leak["side_channels"].keys()

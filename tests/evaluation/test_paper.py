@@ -3,8 +3,8 @@ from builders import cell, toy
 
 from veilbench import Defense
 from veilbench.evaluation.cross_validation import CrossValidation
-from veilbench.evaluation.paper_protocol import UNDERSTATES, under_the_papers_protocol
-from veilbench.evaluation.recording import blank_record
+from veilbench.evaluation.paper_protocol import under_the_papers_protocol
+from veilbench.evaluation.recording import Recorder
 from veilbench.runner.evaluate import evaluate_one
 
 
@@ -26,7 +26,7 @@ def test_the_defense_fits_on_all_but_the_same_test_rows_and_noise_is_drawn_once(
         assert sorted([*rows.person, *split.test]) == list(range(500))
         assert np.array_equal(rows.values, data.inputs.values[rows.person])
     assert [len(s.release(s.fit(paper.defense))[0].known) for s in (ours, theirs)] == [8, 1]
-    assert blank_record(strict, data, "").key != blank_record(paper, data, "").key
+    assert Recorder(strict, data, "").key != Recorder(paper, data, "").key
 
 
 def test_it_misses_a_shrunken_leak_that_ours_finds_and_says_so():
@@ -37,4 +37,4 @@ def test_it_misses_a_shrunken_leak_that_ours_finds_and_says_so():
     leak = theirs.leakage["secret"]
     assert leak.value < 0.6 < 0.88 < min(leak.undefended.value, ours.leakage["secret"].value)
     assert (theirs.protocol, theirs.attacks) == ("paper", ["plain-mlp"])
-    assert UNDERSTATES in theirs.coded_warnings
+    assert "weak-protocol" in theirs.warning_kinds

@@ -15,8 +15,9 @@ from veilbench.core.splits import make_splits
 from veilbench.core.target import Task
 from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.evaluation.released_fold import release_rows
+from veilbench.evaluation.scoring import EXTRA_METRICS, ExtraMetric
 from veilbench.runner import catalog
-from veilbench.runner import resolve as planning
+from veilbench.runner import resolve as resolving
 from veilbench.runner.evaluate import evaluate_one
 
 
@@ -52,14 +53,12 @@ def applying(function):
 @pytest.mark.parametrize("name", sorted(set(built_in_defenses()) - {"none"}))
 @unstratified()
 def test_rows_outside_the_defenses_own_change_none_of_its_weights(name):
-    data, quick = (
-        toy(400),
-        {"epochs": 1} if "epochs" in catalog.defenses()[name].model_fields else {},
-    )
-    planned, split = cell(name, **quick), make_splits(data, 0)[0]
+    data = toy(400)
+    quick = {"epochs": 1} if "epochs" in catalog.defenses()[name].model_fields else {}
+    run, split = cell(name, **quick), make_splits(data, 0)[0]
 
     def fit(dataset):
-        return CrossValidation(dataset, planned).fit(planned.defense)
+        return CrossValidation(dataset, run).fit(run.defense)
 
     others = np.concatenate([split.test, split.validation, split.held_out])
     assert identical(fit(data), fit(with_other_rows(data, others)))
@@ -124,9 +123,9 @@ def test_an_attacker_that_memorises_wins_no_choice():
             known = {row.tobytes(): n for row, n in zip(lesson.values, lesson.answers, strict=True)}
             return lambda values: np.eye(2)[[known.get(row.tobytes(), 0) for row in values]]
 
-    planned = cell()
-    planned = dataclasses.replace(planned, attackers=(Memoriser(), *planned.attackers))
-    leak = evaluate_one(planned, toy()).leakage["secret"]
+    run = cell()
+    run = dataclasses.replace(run, attackers=(Memoriser(), *run.attackers))
+    leak = evaluate_one(run, toy()).leakage["secret"]
     assert (leak.attack, leak.by_attack["memoriser"]) == ("linear", 0.5)
 
 
@@ -142,21 +141,19 @@ def test_mlp_is_not_fooled_by_scale(disguise):
 def test_a_constant_release_scores_chance_with_a_warning():
     record = score(toy(), applying(lambda x, rng: np.zeros(len(x))), "all")
     assert record.leakage["secret"].value == record.utility["task"].value == 0.5
-    assert record.warnings == [
-        "Utility on task cannot be told from chance: the release may be useless."
-    ]
+    assert record.warning_kinds == ["no-utility"]
 
 
 @pytest.mark.parametrize(
     ("release", "reason"),
     [
-        (lambda x, rng: x * np.nan, "diverged"),
-        (lambda x, rng: x + np.inf, "diverged"),
-        (lambda x, rng: x[1:], "a vector per row"),
+        (lambda x, rng: x * np.nan, "NaN"),
+        (lambda x, rng: x + np.inf, "inf"),
+        (lambda x, rng: x[1:], "(139, 4)"),
         (lambda x, rng: 1 / 0, "ZeroDivisionError"),
     ],
 )
-def test_a_broken_release_is_a_failed_cell(release, reason):
+def test_a_broken_release_is_a_failed_run(release, reason):
     record = evaluate_one(cell(applying(release)), toy(200))
     assert (record.status, record.leakage, record.utility) == ("failed", {}, {})
     assert reason in record.error
@@ -165,9 +162,8 @@ def test_a_broken_release_is_a_failed_cell(release, reason):
 def test_the_label_only_baseline_finds_what_the_label_gives_away():
     data = toy(4000)
     task = data.secrets[0].values ^ (np.random.default_rng(3).random(4000) < 0.25)
-    leak = score(dataclasses.replace(data, tasks=(Task("task", task, 2),)), folds=5).leakage[
-        "secret"
-    ]
+    data = dataclasses.replace(data, tasks=(Task("task", task, 2),))
+    leak = score(data, folds=5).leakage["secret"]
     assert (leak.chance, leak.label_only) == (0.5, pytest.approx(0.75, abs=0.02))
 
 
@@ -216,13 +212,23 @@ def test_an_aimed_attacker_joins_all_for_its_own_defense_alone(monkeypatch):
 
     known = {"linear": catalog.attackers()["linear"], "decoder": Decoder}
     monkeypatch.setattr(catalog, "attackers", lambda: known)
-    monkeypatch.setattr(planning, "UTILITY_MODELS", ("linear",))
+    monkeypatch.setattr(resolving, "UTILITY_MODELS", ("linear",))
     leak = score(toy(), "laplace", "all", epsilon=500).leakage["secret"]
     assert leak.by_attack["decoder"] > 0.85
     assert "decoder" not in leak.undefended.by_model
     assert [each.name for each in cell("gan", "all").attackers] == ["linear"]
-    with pytest.raises(InputError, match="aimed at the defense laplace"):
+    with pytest.raises(InputError, match="laplace"):
         cell("gan", "decoder")
+
+
+def test_a_new_metric_takes_one_function_and_one_line(monkeypatch):
+    def error_rate(scores, truth):
+        return float(np.mean(scores.argmax(axis=1) != truth))
+
+    monkeypatch.setitem(EXTRA_METRICS, "error_rate", ExtraMetric(error_rate))
+    record = score(toy(300), "leace")
+    for entry in (record.utility["task"], record.leakage["secret"].undefended):
+        assert entry.also["error_rate"] == pytest.approx(1 - entry.also["accuracy"])
 
 
 def test_people_with_one_row_and_a_lone_typo_do_not_stop_pooling():

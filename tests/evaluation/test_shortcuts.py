@@ -1,4 +1,4 @@
-"""What saves time must lose no leak."""
+"""The shortcuts of model selection save time, and must lose no leak."""
 
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from veilbench.core.inputs import Table
 from veilbench.core.secrets import Attribute
 from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.evaluation.problem import _sample
+from veilbench.runner.evaluate import evaluate_one
 from veilbench.stats.metrics import auc
 
 
@@ -47,13 +48,10 @@ def test_a_linear_attacker_stays_linear_and_a_users_attacker_is_still_fitted():
             return lambda values: np.c_[values[:, 0] * values[:, 1], np.zeros(len(values))]
 
     signs = np.random.default_rng(0).choice([-1, 1], (3000, 2))
-    own = cell(attack="linear,knn")
-    own = replace(own, attackers=(*own.attackers, Product()))
-    found = (
-        CrossValidation(dataset(signs, signs.prod(axis=1) < 0), own)
-        .undefended.leakage["secret"]
-        .by_model
-    )
+    run = cell(attack="linear,knn")
+    run = replace(run, attackers=(*run.attackers, Product()))
+    record = evaluate_one(run, dataset(signs, signs.prod(axis=1) < 0))
+    found = record.leakage["secret"].by_attack
     assert (found["linear"] < 0.8, found["knn"], found["product"]) == (True, 1, 1)
 
 
@@ -88,7 +86,8 @@ def test_no_view_is_given_up_on_a_small_sample(gap, large_fits):
         name, is_slow, views = "slow", True, ("ranks", "whitened")
 
         def fit(self, lesson):
-            sizes.extend([len(lesson.values)] * (lesson.effort < 1))
+            if lesson.effort < 1:
+                sizes.append(len(lesson.values))
             return lambda values: np.c_[np.zeros(len(values)), values[:, 0]]
 
     rng = np.random.default_rng(0)

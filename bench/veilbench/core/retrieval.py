@@ -69,7 +69,7 @@ def _corpus(fold: FoldRows) -> tuple[Ints, Floats, list[Ints]]:
     rows, released = fold.all_rows()
     queries_first = np.argsort(~np.isin(rows, np.concatenate(queries)), kind="stable")
     order = fold.rng.permutation(queries_first[:MAX_CORPUS_ROWS])
-    positions = [np.flatnonzero(np.isin(rows[order], part)) for part in queries]
+    positions: list[Ints] = [np.flatnonzero(np.isin(rows[order], part)) for part in queries]
     return rows[order], released[order], positions
 
 

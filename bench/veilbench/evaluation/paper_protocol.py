@@ -1,8 +1,3 @@
-"""The papers' own protocol: the defense and one plain MLP attacker train on the same 80%.
-
-It is here to test the papers' claims. It understates leaks, and its records are never ranked.
-"""
-
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -33,7 +28,11 @@ class PlainMlp(Attacker):
 
 
 def under_the_papers_protocol(run: Run) -> Run:
-    """Returns the run with the papers' split, and with their MLP as its only model."""
+    """Returns the run under the papers' protocol, which is here to test their claims.
+
+    The defense and one plain MLP attacker train on the same 80% of the rows. That understates
+    leaks, so its records are never ranked.
+    """
     return replace(
         run,
         protocol="paper",

@@ -107,7 +107,7 @@ def blended(problem: Problem, models: dict[str, Predictions]) -> Predictions:
 
 
 def strongest(problem: Problem, models: dict[str, Predictions]) -> str:
-    """Names the model with the best grade. The blend is steadier, and wins unless clearly beaten."""
+    """Names the model with the best grade. The steadier blend wins unless clearly beaten."""
     best = max(models, key=lambda name: models[name].grade)
     if BLEND not in models:
         return best

@@ -1,4 +1,7 @@
-"""A run: a specification whose names have been resolved to configured plug-ins."""
+"""A run: a specification whose names have been resolved to configured plug-ins.
+
+A run follows the strict protocol, unless `under_the_papers_protocol` has changed it.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Protocol

@@ -40,10 +40,12 @@ class ExtraMetric(NamedTuple):
 
 
 EXTRA_METRICS = {
-    "accuracy": ExtraMetric(metrics.accuracy, ("auc", "accuracy")),
-    "balanced_accuracy": ExtraMetric(metrics.balanced_accuracy, ("auc", "accuracy"), True),
-    "tpr@1%fpr": ExtraMetric(metrics.tpr_at_1_percent_fpr, ("auc",)),
-    "macro_f1": ExtraMetric(metrics.macro_f1, ("accuracy",)),
+    "accuracy": ExtraMetric(metrics.accuracy, beside=("auc", "accuracy")),
+    "balanced_accuracy": ExtraMetric(
+        metrics.balanced_accuracy, beside=("auc", "accuracy"), without_prior=True
+    ),
+    "tpr@1%fpr": ExtraMetric(metrics.tpr_at_1_percent_fpr, beside=("auc",)),
+    "macro_f1": ExtraMetric(metrics.macro_f1, beside=("accuracy",)),
 }
 
 # The numbers of one person's rows whose evidence is added up.
@@ -132,7 +134,7 @@ def _extra_metrics(problem: Problem, scores: Floats, truth: Ints) -> dict[str, f
 
 
 def score_best_method(methods: Sequence[MethodScore]) -> FoldScores:
-    """Scores a target that has no classes by its best method on validation. Of equals, the first."""
+    """Scores a target that has no classes by the method that is best on the validation rows."""
     by_name: dict[str, MethodScore] = {}
     for method in methods:
         rival = by_name.setdefault(method.name, method)

@@ -78,7 +78,7 @@ class SpecialisedAttacks:
 
     def on_rows(self, problem: Problem) -> dict[str, Predictions]:
         """Returns the predictions for single rows that compete with those of the classifiers."""
-        found = {}
+        found: dict[str, Predictions] = {}
         if self.texts is not None:
             found |= self.on_texts(problem)
         if self.holds_whole_file:
@@ -89,7 +89,8 @@ class SpecialisedAttacks:
         """Attacks the texts themselves. Where nothing can be learned, it predicts by frequency."""
         split = problem.released.split
         threat = SharedTexts(
-            **_classification(problem, "texts"),
+            **_classification(problem),
+            rng=stream(*problem.purpose, "texts"),
             texts=self.texts or (),
             known=split.known,
             validation=split.validation.copy(),
@@ -101,7 +102,8 @@ class SpecialisedAttacks:
     def _on_whole_file(self, problem: Problem) -> dict[str, Predictions]:
         fold = problem.released
         released = ReleasedParts(*map(read_only, (fold.known, fold.validation, fold.test)))
-        threat = WholeFile(**_classification(problem, "whole file"), released=released)
+        rng = stream(*problem.purpose, "whole file")
+        threat = WholeFile(**_classification(problem), released=released, rng=rng)
         chance = problem.validation_score(by_frequency(problem).validation)
         return {
             name: each
@@ -124,10 +126,9 @@ class SpecialisedAttacks:
             [part[each.representatives] for part, each in zip(parts, bags, strict=True)]
         )
         bag_problem = _problem_of_bags(problem, bags, rows)
-        # The stream is named after the problem of rows, and the answers are those of the bags.
-        given = _classification(bag_problem) | {"rng": stream(*problem.purpose, "resampled bags")}
         threat = BagPredictions(
-            **given,
+            **_classification(bag_problem),
+            rng=stream(*problem.purpose, "resampled bags"),
             known=bags[0],
             validation=bags[1],
             test=bags[2],
@@ -188,14 +189,13 @@ def _problem_of_bags(problem: Problem, bags: Sequence[Bags], rows: Ints) -> Prob
     return Problem(released, problem.target.take(rows), purpose, None, problem.device)
 
 
-def _classification(problem: Problem, *stream_name: str) -> dict[str, Any]:
-    """Returns the fields of a `Classification` threat."""
+def _classification(problem: Problem) -> dict[str, Any]:
+    """Returns the fields that `Classification` threats share."""
     return {
         "answers": problem.target.values[problem.released.split.known],
         "classes": problem.target.classes,
         "log_prior": read_only(problem.log_prior),
         "grade": problem.grade,
-        "rng": stream(*problem.purpose, *stream_name),
     }
 
 
