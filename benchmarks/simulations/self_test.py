@@ -42,7 +42,7 @@ class Case:
     defense: Defense
 
     def run(self, run: Run) -> tuple[Measured, float]:
-        """Returns what the run's attackers score, and the best possible AUC on the same test rows."""
+        """Returns the attackers' score, and the best possible AUC on the same test rows."""
         dataset, best_scores = self.leak.make(run.seed)
         cv = CrossValidation(dataset, run)
         found = cv.examine(self.defense)

@@ -92,6 +92,7 @@ def test_an_attacker_is_trained_on_the_noise():
     assert leak.chance + 0.25 < leak.value < leak.undefended.value - 0.1
 
 
+@pytest.mark.slow
 def test_a_defense_that_hides_only_its_own_rows_is_found_out():
     class Memorises(Defense):
         name = "memorises"
@@ -125,6 +126,7 @@ def test_rows_that_repeat_cost_an_unchanged_release_no_neighbours():
     assert score(data).utility["neighbours"].value == 1
 
 
+@pytest.mark.slow
 def test_ndcg_agrees_with_scikit_learn():
     data, rng = embedded(), np.random.default_rng(0)
     vectors = data.inputs.values

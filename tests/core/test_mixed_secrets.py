@@ -23,6 +23,7 @@ def audit(frame, *secrets):
     return veilbench.audit(frame.drop(columns=[*unused]), list(secrets), **QUICK)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows_each", [[8] * 80, [1] * 200 + [8] * 25])
 def test_each_scores_as_it_does_alone(rows_each):
     frame = recognisable(rows_each)

@@ -36,6 +36,7 @@ def coarse(rows=1500):
     return dataclasses.replace(data, inputs=Table(1.0 * (data.inputs.values[:, :1] > 1)))
 
 
+@pytest.mark.slow
 def test_every_kind_of_secret_gets_a_ceiling_above_the_attack():
     for leak in score(rich_toy(2000), Signs(), folds=2).leakage.values():
         assert leak.value < leak.ceiling <= leak.proof.any_class < 1
@@ -143,6 +144,7 @@ def test_an_attack_above_the_ceiling_fails_the_run(monkeypatch):
     assert "secret" in record.error
 
 
+@pytest.mark.slow
 def test_pooled_rows_may_exceed_the_ceiling():
     rng, person = np.random.default_rng(0), np.arange(8000) // 20
     data = toy(8000)
@@ -184,6 +186,7 @@ def test_a_range_that_is_exposed_above_the_ceiling_is_named():
     assert leak.most_exposed.name in proof_lines(record)[0]
 
 
+@pytest.mark.slow
 def test_an_audit_of_a_balanced_file_reports_the_leak_and_no_ceiling():
     data = toy(1200)
     secret = dataclasses.replace(data.secrets[0], values=np.arange(1200) % 2)
@@ -192,6 +195,7 @@ def test_an_audit_of_a_balanced_file_reports_the_leak_and_no_ceiling():
     assert (leak.low > 0.7, leak.ceiling, leak.no_ceiling) == (True, None, "balanced")
 
 
+@pytest.mark.slow
 def test_texts_have_none():
     assert {leak.no_ceiling for leak in audit(some_reviews()).leakage.values()} == {"text"}
 

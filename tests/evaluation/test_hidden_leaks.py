@@ -1,6 +1,7 @@
 """Leaks that the score of one row, as a mean over classes, does not show."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ def leak_of(values, secret, folds=1, **more):
     return record["leakage"]["secret"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folds", [1, 5])
 def test_one_exposed_class_of_many_is_named(folds):
     rng = np.random.default_rng(0)
@@ -34,18 +36,20 @@ def test_one_exposed_class_of_many_is_named(folds):
     assert (leak["most_exposed"]["class"], leak["most_exposed"]["value"]) == ("Unit 4", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("low", "high", "name"),
-    [(1900, 2000, "1899 and over"), (0, 100, "up to 99"), (1200, 1300, "1199 to 1299")],
+    ("low", "high", "ends"), [(1900, 2000, [1900]), (0, 100, [100]), (1200, 1300, [1200, 1300])]
 )
-def test_an_exposed_twentieth_of_a_number_is_named(low, high, name):
+def test_an_exposed_twentieth_of_a_number_is_named(low, high, ends):
     rng = np.random.default_rng(0)
     income = rng.permutation(2000)
     values = rng.normal(size=(2000, 3)) + 8 * ((income >= low) & (income < high))[:, None]
     leak = leak_of(values, income, 5)
     assert leak["value"] < 0.65
     assert leak["most_exposed"]["value"] > 0.95
-    assert leak["most_exposed"]["class"] == name
+    # Each end is the mean of five people's numbers, so that it names nobody's own.
+    named = [float(each) for each in re.findall(r"[\d.]+", leak["most_exposed"]["class"])]
+    assert named == pytest.approx(ends, abs=5)
 
 
 def wide(classes=2):
@@ -55,6 +59,7 @@ def wide(classes=2):
     return values.assign(secret=secret)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("defense", "classes"), [("leace", 2), ("leace", 3), ("inlp", 2)])
 def test_rows_that_were_balanced_by_erasure_are_not_written(bench, home, defense, classes):
     wide(classes).to_csv("rows.csv", index=False)
@@ -73,17 +78,20 @@ def test_an_audit_finds_the_same_in_rows_that_were_erased_elsewhere():
     assert (leak["value"], leak["attack"]) == (1, "balance")
 
 
+@pytest.mark.slow
 def test_the_rows_of_one_person_trip_the_gate_together(bench):
     who = np.repeat(np.arange(200), 20)
     values = np.random.default_rng(0).normal(size=len(who)) + 0.45 * (who % 2)
     pd.DataFrame({"a": values, "who": who, "group": who % 2}).to_csv("rows.csv", index=False)
-    done = bench(f"audit rows.csv --secret group --person who {QUICK} --fail-above 0.7 --json")
+    flags = "--secret group --person who --attack linear --fail-above 0.7 --json"
+    done = bench(f"audit rows.csv {flags}")
     leak = json.loads(done.out)["leakage"]["group"]
     assert leak["value"] < 0.7 < leak["pooled"]["20"]["value"]
     assert done.status == 1
-    assert leak["pooled"]["20"]["value"] in [each["value"] for each in failures(done)]
+    assert "pooled" in [each["kind"] for each in failures(done)]
 
 
+@pytest.mark.slow
 def test_free_text_among_the_features_does_not_pass(bench):
     people(leak=0).assign(said=some_reviews().inputs.values).to_csv("rows.csv", index=False)
     line = f"audit rows.csv --secret gender {QUICK} --fail-above 0.95"
@@ -93,6 +101,7 @@ def test_free_text_among_the_features_does_not_pass(bench):
     assert bench(f"{line} --features a,b").status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", [0, 7, 19])
 def test_an_exposed_class_that_is_coded_as_a_number_is_named(code):
     rng = np.random.default_rng(0)
@@ -102,6 +111,7 @@ def test_an_exposed_class_that_is_coded_as_a_number_is_named(code):
     assert (exposed["class"], exposed["value"] > 0.97) == (str(code), True)
 
 
+@pytest.mark.slow
 def test_one_class_that_shows_only_in_pooled_rows_trips_the_gate(bench):
     who = np.repeat(np.arange(800), 20)
     unit = np.random.default_rng(1).permutation(800)[who] % 8
@@ -114,11 +124,12 @@ def test_one_class_that_shows_only_in_pooled_rows_trips_the_gate(bench):
     assert exposed["pooled"]["20"]["value"] in [each["value"] for each in failures(done)]
 
 
+@pytest.mark.slow
 def test_a_task_that_gives_the_secret_away_trips_the_gate(bench):
     rows = people(leak=0)
     rows.assign(passed=rows.gender.str[0]).to_csv("rows.csv", index=False)
-    done = bench(f"audit rows.csv --secret gender --task passed {QUICK} --fail-above 0.9 --json")
+    done = bench(f"audit rows.csv --secret gender --task passed {QUICK} --fail-above 0.8 --json")
     leak = json.loads(done.out)["leakage"]["gender"]
-    assert leak["value"] < 0.9 < leak["label_only"]
+    assert leak["value"] < 0.8 < leak["label_only"]
     assert done.status == 1
-    assert {each["kind"] for each in failures(done)} & leak["side_channels"].keys()
+    assert "task_columns" in [each["kind"] for each in failures(done)]

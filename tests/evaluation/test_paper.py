@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from builders import cell, toy
 
 from veilbench import Defense
@@ -29,6 +30,7 @@ def test_the_defense_fits_on_all_but_the_same_test_rows_and_noise_is_drawn_once(
     assert Recorder(strict, data, "").key != Recorder(paper, data, "").key
 
 
+@pytest.mark.slow
 def test_it_misses_a_shrunken_leak_that_ours_finds_and_says_so():
     strict = cell(Shrink(), "linear")
     ours, theirs = (

@@ -50,6 +50,7 @@ def applying(function):
     return Applies()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(set(built_in_defenses()) - {"none"}))
 @unstratified()
 def test_rows_outside_the_defenses_own_change_none_of_its_weights(name):
@@ -66,6 +67,7 @@ def test_rows_outside_the_defenses_own_change_none_of_its_weights(name):
     assert identical(fit(data), fit(with_other_rows(data, split.defense[:100]))) == learns_nothing
 
 
+@pytest.mark.slow
 @unstratified()
 def test_test_rows_change_no_attackers_weights_and_no_choice(monkeypatch):
     data, fitted, mlp = toy(400), [], catalog.attackers()["mlp"]
@@ -129,6 +131,7 @@ def test_an_attacker_that_memorises_wins_no_choice():
     assert (leak.attack, leak.by_attack["memoriser"]) == ("linear", 0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "disguise",
     [lambda x: 1e-9 * x + 1, lambda x: 1e200 * x, lambda x: 1e-200 * x, lambda x: np.exp(20 * x)],
@@ -138,6 +141,7 @@ def test_mlp_is_not_fooled_by_scale(disguise):
     assert leak.value > leak.undefended.value - 0.02 > 0.87
 
 
+@pytest.mark.slow
 def test_a_constant_release_scores_chance_with_a_warning():
     record = score(toy(), applying(lambda x, rng: np.zeros(len(x))), "all")
     assert record.leakage["secret"].value == record.utility["task"].value == 0.5
@@ -159,6 +163,7 @@ def test_a_broken_release_is_a_failed_run(release, reason):
     assert reason in record.error
 
 
+@pytest.mark.slow
 def test_the_label_only_baseline_finds_what_the_label_gives_away():
     data = toy(4000)
     task = data.secrets[0].values ^ (np.random.default_rng(3).random(4000) < 0.25)
@@ -167,6 +172,7 @@ def test_the_label_only_baseline_finds_what_the_label_gives_away():
     assert (leak.chance, leak.label_only) == (0.5, pytest.approx(0.75, abs=0.02))
 
 
+@pytest.mark.slow
 def test_pooling_adds_up_the_evidence_of_a_persons_rows():
     rng, person = np.random.default_rng(0), np.repeat(np.arange(600), 20)
     secret = rng.integers(2, size=600)[person]

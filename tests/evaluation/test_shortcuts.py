@@ -29,6 +29,7 @@ def few_values(rows=6000):
     return dataset(rng.normal(size=(16, 3))[value], rng.random(rows) < chances), chances
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attack", ["all", "mlp", "trees"])
 def test_few_values_are_counted_and_that_is_the_best_possible(attack):
     data, chances = few_values()
@@ -78,6 +79,7 @@ def test_a_small_sample_keeps_enough_of_a_rare_class():
     assert np.bincount(answers[_sample(answers, 4000, 2)]).tolist() == [3960, 500]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gap", "large_fits"), [(1, 1), (0, 2)])
 def test_no_view_is_given_up_on_a_small_sample(gap, large_fits):
     sizes = []
@@ -97,6 +99,7 @@ def test_no_view_is_given_up_on_a_small_sample(gap, large_fits):
     assert sizes == [4000] * 2 + [14_000] * large_fits
 
 
+@pytest.mark.slow
 def test_a_plain_leak_does_not_hide_a_worse_one_on_another_view():
     rng = np.random.default_rng(0)
     secret, values = rng.integers(2, size=30_000), rng.normal(size=(30_000, 12))
