@@ -21,6 +21,7 @@ MAX_LEAST_SQUARES_PAIRS, MAX_REGRESSION_PAIRS, MAX_KERNEL_PAIRS = 4000, 8000, 20
 RIDGE = 1e-9
 # Values are clipped at this multiple of their column's usual size.
 MAX_RELATIVE_SIZE = 1e8
+EXTREME_SIZE = 1e100
 CROSS_FITTING_PARTS = 3
 
 # The points of the auxiliary records, and the points of the released rows.
@@ -125,10 +126,19 @@ def _with_known_columns(threat: KnownColumns) -> Iterator[Linker]:
     yield Linker("replay", partial(embed, _replay_known_columns))
 
 
+def _scaler(values: Floats) -> Callable[[Floats], Floats]:
+    """Fits a standardiser, after rescaling any column whose squares would overflow or vanish."""
+    size = np.abs(np.nan_to_num(values.astype(np.float64))).max(axis=0)
+    is_extreme = (size > EXTREME_SIZE) | ((size > 0) & (size < 1 / EXTREME_SIZE))
+    unit = np.where(is_extreme, size, 1)
+    standardise = Standardiser.fit(values / unit)
+    return lambda rows: standardise(rows / unit)
+
+
 def _replay_known_columns(threat: KnownColumns, rows: Ints, released: Floats) -> Points:
     """Runs the defense on the known columns, with the others taken from a few random rows."""
     released = np.ascontiguousarray(released[:, : threat.released_columns])
-    scale, total = Standardiser.fit(released), np.zeros(released.shape)
+    scale, total = _scaler(released), np.zeros(released.shape)
     for donor in threat.rng.choice(rows, REPLAY_DRAWS):
         total += scale(threat.replay(rows, np.full(len(rows), donor)))
     return total / REPLAY_DRAWS, scale(released)
@@ -140,7 +150,7 @@ def _regress_known_columns(threat: KnownColumns, rows: Ints, released: Floats) -
     Each column takes the prediction of the model that does best on it.
     """
     known = Standardiser.fit(threat.auxiliary[rows])(threat.auxiliary[rows])
-    released, rng = Standardiser.fit(released)(released), threat.rng
+    released, rng = _scaler(released)(released), threat.rng
     part = rng.permutation(threat.person.max() + 1)[threat.person[rows]] % CROSS_FITTING_PARTS
     predicted = np.zeros((3, *known.shape))
     for number in np.unique(part):

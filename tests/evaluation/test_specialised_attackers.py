@@ -90,6 +90,13 @@ def parity_of_bags(people=200, rows_each=4):
     return Dataset("bags", Table(values[:, None] * 1.0), (), (Attribute("s", secret, 2),), person)
 
 
+def write_codes(path):
+    """Writes a table in which everyone has a code of their own, and a secret."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"code": rng.permutation(200), "s": rng.integers(2, size=200)})
+    table.to_csv(path, index=False)
+
+
 def with_attacker(run, attacker):
     return dataclasses.replace(run, specialised_attackers=(*run.specialised_attackers, attacker))
 
@@ -125,10 +132,7 @@ def test_a_dropped_in_linkage_attack_joins_with_both_kinds_of_knowledge(
         "    def fit(self, rows):\n"
         "        return lambda values, rng: values[:, :1] * 7919 % 1009\n"
     )
-    rng = np.random.default_rng(0)
-    pd.DataFrame({"code": rng.permutation(200), "s": rng.integers(2, size=200)}).to_csv(
-        "rows.csv", index=False
-    )
+    write_codes("rows.csv")
     attacks_folder("unscramble", LINKAGE_ATTACK)
     # Without the built-in attack, whatever is found is the work of the new one.
     attacks_folder(
@@ -148,6 +152,22 @@ def test_a_dropped_in_linkage_attack_joins_with_both_kinds_of_knowledge(
     record = json.loads(bench(f"protect rows.csv {flags} --json").out)
     assert record["link"]["by_attack"] == {"unscramble": 1}
     assert record["exposure"]["linked"]["value"] == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("factor", [1e-200, 1e200])
+def test_an_extreme_scale_hides_no_link(bench, home, fresh_catalog, factor):
+    (home / "scales.py").write_text(
+        "from veilbench import Defense\n"
+        "class Scales(Defense):\n"
+        "    name = 'scales'\n"
+        "    def fit(self, rows):\n"
+        f"        return lambda values, rng: values * {factor}\n"
+    )
+    write_codes("rows.csv")
+    flags = f"--secret s --known code --defense scales:Scales --output out.csv {QUICK}"
+    record = json.loads(bench(f"protect rows.csv {flags} --json").out)
+    assert record["link"]["value"] == record["exposure"]["linked"]["value"] == 1
 
 
 @pytest.mark.parametrize("name", ["balance", "linkage", "set-summaries", "word-recovery"])
