@@ -1,4 +1,4 @@
-"""What saves time must lose no leak."""
+"""The shortcuts of model selection save time, and must lose no leak."""
 
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from veilbench.core.inputs import Table
 from veilbench.core.secrets import Attribute
 from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.evaluation.problem import _sample
+from veilbench.runner.evaluate import evaluate_one
 from veilbench.stats.metrics import auc
 
 
@@ -28,6 +29,7 @@ def few_values(rows=6000):
     return dataset(rng.normal(size=(16, 3))[value], rng.random(rows) < chances), chances
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attack", ["all", "mlp", "trees"])
 def test_few_values_are_counted_and_that_is_the_best_possible(attack):
     data, chances = few_values()
@@ -47,13 +49,10 @@ def test_a_linear_attacker_stays_linear_and_a_users_attacker_is_still_fitted():
             return lambda values: np.c_[values[:, 0] * values[:, 1], np.zeros(len(values))]
 
     signs = np.random.default_rng(0).choice([-1, 1], (3000, 2))
-    own = cell(attack="linear,knn")
-    own = replace(own, attackers=(*own.attackers, Product()))
-    found = (
-        CrossValidation(dataset(signs, signs.prod(axis=1) < 0), own)
-        .undefended.leakage["secret"]
-        .by_model
-    )
+    run = cell(attack="linear,knn")
+    run = replace(run, attackers=(*run.attackers, Product()))
+    record = evaluate_one(run, dataset(signs, signs.prod(axis=1) < 0))
+    found = record.leakage["secret"].by_attack
     assert (found["linear"] < 0.8, found["knn"], found["product"]) == (True, 1, 1)
 
 
@@ -80,6 +79,7 @@ def test_a_small_sample_keeps_enough_of_a_rare_class():
     assert np.bincount(answers[_sample(answers, 4000, 2)]).tolist() == [3960, 500]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gap", "large_fits"), [(1, 1), (0, 2)])
 def test_no_view_is_given_up_on_a_small_sample(gap, large_fits):
     sizes = []
@@ -88,7 +88,8 @@ def test_no_view_is_given_up_on_a_small_sample(gap, large_fits):
         name, is_slow, views = "slow", True, ("ranks", "whitened")
 
         def fit(self, lesson):
-            sizes.extend([len(lesson.values)] * (lesson.effort < 1))
+            if lesson.effort < 1:
+                sizes.append(len(lesson.values))
             return lambda values: np.c_[np.zeros(len(values)), values[:, 0]]
 
     rng = np.random.default_rng(0)
@@ -98,6 +99,7 @@ def test_no_view_is_given_up_on_a_small_sample(gap, large_fits):
     assert sizes == [4000] * 2 + [14_000] * large_fits
 
 
+@pytest.mark.slow
 def test_a_plain_leak_does_not_hide_a_worse_one_on_another_view():
     rng = np.random.default_rng(0)
     secret, values = rng.integers(2, size=30_000), rng.normal(size=(30_000, 12))

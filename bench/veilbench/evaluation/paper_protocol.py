@@ -1,8 +1,3 @@
-"""The papers' own protocol: the defense and one plain MLP attacker train on the same 80%.
-
-It is here to test the papers' claims. It understates leaks, and its records are never ranked.
-"""
-
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,7 +11,8 @@ UNDERSTATES = WarningKind.WEAK_PROTOCOL(
     "The papers' protocol has one plain attacker, which misses a leak that is merely shrunk or "
     "disguised. A low score here is no sign of privacy."
 )
-AS_IN_THE_PAPERS = (Candidate("as-is", "known"),)
+# The papers train on the values as they are released.
+PAPER_CANDIDATES = (Candidate("as-is", "known"),)
 
 
 class PlainMlp(Attacker):
@@ -32,6 +28,11 @@ class PlainMlp(Attacker):
 
 
 def under_the_papers_protocol(run: Run) -> Run:
+    """Returns the run under the papers' protocol, which is here to test their claims.
+
+    The defense and one plain MLP attacker train on the same 80% of the rows. That understates
+    leaks, so its records are never ranked.
+    """
     return replace(
         run,
         protocol="paper",
