@@ -1,1 +1,1 @@
-"""The command line."""
+"""The `bench` command line. Each command parses its flags, calls the library, and prints."""

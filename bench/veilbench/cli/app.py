@@ -1,4 +1,7 @@
-"""The `bench` command. Each subcommand imports its work when called, so that --help is quick."""
+"""Assembles the `bench` command, and turns errors into messages and exit statuses.
+
+Each subcommand imports its libraries when it is called, so that --help is quick.
+"""
 
 import atexit
 import gc
@@ -30,7 +33,8 @@ app = typer.Typer(
 )
 for command in (run, sweep, audit, protect, export, score):
     app.command()(command)
-# `leaderboard`, `compare`, `verify` and `reproduce`, which live outside the package.
+# `leaderboard`, `compare`, `verify` and `reproduce` are entry points, since the package may not
+# import leaderboard/.
 for point in metadata.distribution("veilbench").entry_points.select(group="veilbench.commands"):
     app.command(point.name)(point.load())
 for name, other in (("new", new), ("check", check), ("list", list_plugins)):
@@ -39,23 +43,28 @@ app.add_typer(data.app, name="data")
 
 
 class _Terminated(BaseException):
-    """Unwinds the stack, so that no partial file stays. Nothing that catches errors stops it."""
+    """Raised on SIGTERM, so that partial files are removed. `except Exception` does not stop it."""
 
 
 def _terminate(*signal_and_frame: object) -> None:
     raise _Terminated
 
 
-def main() -> None:
-    # Searching for cycles takes a fifth of the time to load the libraries, and again at the exit.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+def _use_utf_8_when_redirected() -> None:
+    """Replaces the legacy code page that Windows gives to a file or a pipe."""
     for output in (sys.stdout, sys.stderr):
-        # Windows gives a file or a pipe its legacy code page. A console knows what it can show.
         if hasattr(output, "reconfigure"):
             encoding = output.encoding if output.isatty() else "utf-8"
             output.reconfigure(encoding=encoding, errors="backslashreplace")
-    before = signal.signal(signal.SIGTERM, _terminate)
+
+
+def main() -> None:
+    # By default the garbage collector takes a fifth of the time that loading the libraries needs,
+    # and as much again at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    _use_utf_8_when_redirected()
+    previous_handler = signal.signal(signal.SIGTERM, _terminate)
     try:
         app()
     except _Terminated:
@@ -67,7 +76,8 @@ def main() -> None:
         notice(f"Error: {error}")
         sys.exit(BAD_INPUT)
     finally:
-        signal.signal(signal.SIGTERM, before)
-        found = sys.modules.get("veilbench.runner.catalog")
-        for source, problem in getattr(found, "problems", {}).items():
+        signal.signal(signal.SIGTERM, previous_handler)
+        # The catalog is slow to import, and has problems to report only if a command loaded it.
+        catalog = sys.modules.get("veilbench.runner.catalog")
+        for source, problem in getattr(catalog, "problems", {}).items():
             notice(f"Warning: the plug-in {source} is broken, and was left out. {problem}")

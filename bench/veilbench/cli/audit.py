@@ -1,4 +1,4 @@
-"""`bench audit`."""
+"""Defines `bench audit`, and the parts of it that `bench protect` shares."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,12 +41,10 @@ def audit(
 ) -> None:
     """Find what your own table, embeddings or texts give away."""
     from veilbench.release.audit import audit_file, source_of
-    from veilbench.report.audit import audit_summary, next_steps, not_examined, opening
-    from veilbench.report.html_report import HtmlReport
+    from veilbench.report.audit import audit_page, audit_summary, not_examined_lines, steps_summary
+    from veilbench.report.exposure import singling_out_lines
     from veilbench.report.limits import Limits
     from veilbench.report.next_steps import after_audit
-    from veilbench.report.people import picked_out
-    from veilbench.report.proof import proof_lines
 
     spec = options.file_spec(
         file=file,
@@ -78,24 +76,28 @@ def audit(
         record, found_risks = audit_file(spec, stages)
     if as_json:
         print(record.to_json())
-        for note in (*picked_out(record.exposure), *not_examined(record), *record.notes):
+        for note in (
+            *singling_out_lines(record.exposure),
+            *not_examined_lines(record),
+            *record.notes,
+        ):
             notice(note)
         warn(record.warnings)
     elif record.status == "ok":
-        show(audit_summary(record), next_steps(after_audit(record)))
+        show(audit_summary(record), steps_summary(after_audit(record)))
     if risks and found_risks:
         notice(found_risks.write(risks))
     if report and record.status == "ok":
-        said = opening(record), proof_lines(record), after_audit(record)
-        HtmlReport(record, {"": record}, *said, limits, record.verdict, source.paths).write(report)
+        audit_page(record, limits, source.paths).write(report)
         notice(f"Report: {report}")
     if record.status == "failed" and not record.verdict:
         notice(f"The audit failed, and has no scores. {record.error}")
-    tell_verdict(record.verdict)
-    raise Exit(int(record.status == "failed" or bool(record.verdict and record.verdict.reasons)))
+    show_verdict(record.verdict)
+    if record.status == "failed" or (record.verdict and record.verdict.reasons):
+        raise Exit(1)
 
 
-def tell_verdict(verdict: "Verdict | None") -> None:
+def show_verdict(verdict: "Verdict | None") -> None:
     from veilbench.report.gate import reasons
 
     if verdict:
@@ -109,6 +111,7 @@ def check_side_files(
     risks: Path | None,
     output: Path | None = None,
 ) -> None:
+    """Refuses, before any work, a --report or --risks that cannot or must not be written."""
     from veilbench.release.risks import check_risks
 
     check_apart({"--report": report, "--risks": risks, "--output": output})

@@ -1,4 +1,4 @@
-"""Results go to standard output; progress and notices go to standard error."""
+"""Prints results to standard output, and progress and notices to standard error."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +9,7 @@ from rich.console import Console, RenderableType
 from veilbench.core.progress import Stages
 from veilbench.report.terminal import plain
 
-# A file or a pipe has no edge, and a figure split over two lines is hard to search for.
+# Output to a file or a pipe is wide, because a figure split over two lines is hard to search for.
 REDIRECTED_WIDTH = 132
 
 
@@ -34,7 +34,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 @contextmanager
 def progress() -> Iterator[Stages]:
-    """A bar per stage on a terminal, and a line per stage elsewhere."""
+    """Shows a bar for each stage on a terminal, and a line for each stage elsewhere."""
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     console = Console(stderr=True)

@@ -1,4 +1,4 @@
-"""What every defense and attacker must do, as checks that say what is wrong."""
+"""Checks a defense or an attacker against the plug-in contract, for `bench check`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -27,9 +27,10 @@ from veilbench.stats.rng import stream
 
 ROWS, WIDTH, MANY_CLASSES = 1000, 6, 40
 ROWS_PER_BAG = 10
-# The best possible is 0.92, and a test fold's error in noise is 0.04.
-LEAST_PLANTED_AUC, MOST_NOISE_GAP = 0.75, 0.15
+# The planted leak allows an AUC of 0.92. On noise, one test fold's AUC has an error of 0.04.
+MIN_PLANTED_AUC, MAX_NOISE_GAP = 0.75, 0.15
 
+# A check raises an exception that says what is wrong.
 Check = Callable[[], None]
 
 
@@ -39,6 +40,7 @@ def _require(holds: bool, otherwise: str) -> None:
 
 
 def _dataset(leak: float = 2.0, rich: bool = False) -> Dataset:
+    """Makes up a table with a task and a secret. `rich` adds many classes and more targets."""
     rng = stream("contract")
     task, secret, *entities = rng.integers(2, size=(4, ROWS))
     many, values = rng.integers(MANY_CLASSES, size=ROWS), rng.normal(size=(ROWS, WIDTH))
@@ -57,7 +59,8 @@ def defense_checks(run: Run) -> dict[str, Check]:
         return CrossValidation(_dataset(rich=rich), run).fit(run.defense)[0]
 
     def release(fitted: Release, values: Floats) -> Floats:
-        with run.defense.seeded(rng := stream("release")):
+        rng = stream("release")
+        with run.defense.seeded(rng):
             return fitted.apply(Table(values), rng, np.arange(len(values)) // ROWS_PER_BAG)
 
     def finite(rich: bool) -> None:
@@ -88,12 +91,14 @@ def attacker_checks(run: Run, attacker: Attacker) -> dict[str, Check]:
 
     def fit(secret: int = 0) -> tuple[Scorer, Floats]:
         cv = CrossValidation(_dataset(rich=True), run)
-        (released,), goal = cv.release(cv.fit(run.defense)), cv.dataset.secrets[secret]
-        question = Problem(released, goal, ("contract",), run.defense)
-        lesson = question.lesson(attacker, question.candidates(attacker)[0], 1.0)
+        (released,) = cv.release(cv.fit(run.defense))
+        target = cv.dataset.secrets[secret]
+        problem = Problem(released, target, ("contract",), run.defense)
+        lesson = problem.lesson(attacker, problem.candidates(attacker)[0], 1.0)
         (scorer,) = attacker.fit_many([lesson])
-        scores = np.asarray(scorer(rows := lesson.validation.copy()))
-        as_logits(scores, len(rows), goal.classes, attacker.name)
+        rows = lesson.validation.copy()
+        scores = np.asarray(scorer(rows))
+        as_logits(scores, len(rows), target.classes, attacker.name)
         _require(not np.isposinf(scores).any(), "Its scores hold infinite values.")
         return scorer, rows
 
@@ -105,18 +110,18 @@ def attacker_checks(run: Run, attacker: Attacker) -> dict[str, Check]:
         cv = CrossValidation(replace(_dataset(leak), tasks=()), run)
         return cv.examine(run.defense).leakage["secret"].value
 
-    def finds() -> None:
+    def finds_a_planted_leak() -> None:
         found = auc_on(2.0)
-        _require(found > LEAST_PLANTED_AUC, f"It scores AUC {found:.2f} where 0.92 is possible.")
+        _require(found > MIN_PLANTED_AUC, f"It scores AUC {found:.2f} where 0.92 is possible.")
 
-    def stays_calm() -> None:
+    def finds_nothing_in_noise() -> None:
         found = auc_on(0.0)
-        _require(abs(found - 0.5) < MOST_NOISE_GAP, f"It scores AUC {found:.2f} on pure noise.")
+        _require(abs(found - 0.5) < MAX_NOISE_GAP, f"It scores AUC {found:.2f} on pure noise.")
 
     def scores(secret: int) -> None:
         fit(secret)
 
-    checks = {
+    checks: dict[str, Check] = {
         "a score for each row and class": lambda: scores(0),
         "many classes, among several secrets": lambda: scores(1),
         "the same seed gives the same scores": repeatable,
@@ -124,13 +129,15 @@ def attacker_checks(run: Run, attacker: Attacker) -> dict[str, Check]:
             is_row_independent(*fit()), "Learn statistics in fit, not from the rows being scored."
         ),
     }
-    # One that is aimed at a defense need not understand undefended rows.
-    general = {"it finds a planted leak": finds, "it finds no leak in noise": stays_calm}
-    return checks if attacker.aimed_at else checks | general
+    # An attacker that is aimed at one defense need not work on undefended rows.
+    if not attacker.aimed_at:
+        checks["it finds a planted leak"] = finds_a_planted_leak
+        checks["it finds no leak in noise"] = finds_nothing_in_noise
+    return checks
 
 
 def check_plugin(name: str, settings: Mapping[str, Any]) -> dict[str, str | None]:
-    """By each check's title: what is wrong, if it fails."""
+    """Runs the checks. Returns what is wrong by each check's title, or None where it passes."""
     known: dict[str, type[Plugin]] = {**catalog.attackers(), **catalog.defenses()}
     cls = find(name, known, Plugin, "defense or attacker")
     if issubclass(cls, Attacker):

@@ -1,4 +1,4 @@
-"""`bench export` and `bench score`."""
+"""Defines `bench export` and `bench score`, for a method that runs outside Veilbench."""
 
 import shlex
 from pathlib import Path
@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress
-from veilbench.cli.run import announced_default, save, tell
+from veilbench.cli.run import announced_default, save_record, show_record
 from veilbench.core.formatting import comma_list, count
 
 DATASET = "NAME|FILE.toml|MODULE:CLASS"
@@ -74,9 +74,11 @@ def score(
     with progress() as stages:
         runs, data = runs_of_export(spec, LoadOptions(device, stages))
         store.check_writable(results)
-        done = [(each, save(each, results)) for each in evaluate_now(runs, data, device, stages)]
+        records = evaluate_now(runs, data, device, stages)
+        done = [(record, save_record(record, results)) for record in records]
     if as_json:
         listed = ",".join(record.to_json() for record, _ in done)
         print(listed if len(done) == 1 else f"[{listed}]")
-    went_well = [tell(record, saved, as_json) for record, saved in done]
-    raise Exit(int(not all(went_well)))
+    succeeded = [show_record(record, saved, as_json) for record, saved in done]
+    if not all(succeeded):
+        raise Exit(1)

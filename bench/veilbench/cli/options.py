@@ -1,4 +1,4 @@
-"""Flags that several commands share."""
+"""Declares the flags that several commands share."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -102,7 +102,7 @@ def file_spec(
     known: list[str] | None,
     attack: list[str] | None,
     fail_above: list[str] | None,
-    **plain: Any,
+    **other_flags: Any,
 ) -> "FileSpec":
     """Turns the flags of `bench audit` or `bench protect` into a specification."""
     from veilbench.core.spec import ALL, FileSpec
@@ -110,10 +110,15 @@ def file_spec(
 
     if len(recover or ()) > 1:
         raise InputError("--recover takes one column. Audit each text on its own.")
-    if not (attacks := comma_list(attack or [ALL])):
+    attacks = comma_list(attack or [ALL])
+    if not attacks:
         raise InputError(f"--attack takes the names of attackers, or {ALL}.")
     limits = Limits.parse(fail_above)
-    others: dict[str, Any] = {k: str(v) if isinstance(v, Path) else v for k, v in plain.items()}
+    # A specification is stored as JSON, so it holds paths as text.
+    others: dict[str, Any] = {
+        name: str(value) if isinstance(value, Path) else value
+        for name, value in other_flags.items()
+    }
     return FileSpec(
         secrets=secret or [],
         tasks=task or [],

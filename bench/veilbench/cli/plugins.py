@@ -1,4 +1,4 @@
-"""`bench new`, `bench check` and `bench list`."""
+"""Defines `bench new`, `bench check` and `bench list`."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +10,7 @@ from typer import Argument, Exit
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show
 from veilbench.core.formatting import format_settings, format_value
-from veilbench.report.terminal import plain
+from veilbench.report.terminal import plain, warning_lines
 
 if TYPE_CHECKING:
     from veilbench.core.plugin import Plugin
@@ -36,11 +36,12 @@ def check(
     with progress() as stages:
         stages(f"Checking {name}")(0)
         given = parse_settings(settings)
-        found = examine(table) if (table := described(name, given)) else None
+        table = described(name, given)
+        found = examine(table) if table else None
         results = found.results if found else check_plugin(name, given)
     if found:
         show(*map(plain, found.facts))
-        show(*(plain(f"Warning: {warning}", "yellow") for warning in found.warnings))
+        show(*warning_lines(found.warnings))
     for title, problem in results.items():
         show(plain(f"FAILED  {title}: {problem}", "red") if problem else plain(f"ok      {title}"))
     if failed := sum(problem is not None for problem in results.values()):
@@ -52,13 +53,13 @@ def list_plugins() -> None:
     """Show the defenses, attackers and encoders, with their settings."""
     from veilbench.runner import catalog
 
-    _show_kind("Defenses (change a setting with --set KEY=VALUE)", catalog.defenses())
-    _show_kind("Attackers (`all` runs each, and a blend of the best)", catalog.attackers())
-    _show_kind("Encoders", catalog.encoders())
-    _show_kind("Datasets (`bench data list` has their terms)", catalog.datasets())
+    _show_plugins("Defenses (change a setting with --set KEY=VALUE)", catalog.defenses())
+    _show_plugins("Attackers (`all` runs each, and a blend of the best)", catalog.attackers())
+    _show_plugins("Encoders", catalog.encoders())
+    _show_plugins("Datasets (`bench data list` has their terms)", catalog.datasets())
 
 
-def _show_kind(title: str, plugins: Mapping[str, type["Plugin"]]) -> None:
+def _show_plugins(title: str, plugins: Mapping[str, type["Plugin"]]) -> None:
     show(plain(title, "bold underline"))
     for name, plugin in plugins.items():
         show(plain(name, "bold") + plain(f": {plugin.summary()}", "not bold"))

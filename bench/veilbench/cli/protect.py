@@ -1,4 +1,4 @@
-"""`bench protect`."""
+"""Defines `bench protect`, which fits a release or applies a saved one."""
 
 import json
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 from typer import Exit, Option
 
 from veilbench.cli import options
-from veilbench.cli.audit import check_side_files, tell_verdict
+from veilbench.cli.audit import check_side_files, show_verdict
 from veilbench.cli.console import notice, progress, show, warn
 from veilbench.core.errors import InputError
 from veilbench.core.formatting import comma_list, count, format_settings
@@ -72,7 +72,8 @@ def protect(
     from veilbench.report.limits import Limits
 
     source = Source(file, labels, encoding, sheet, on)
-    target, limits = Output(output, comma_list(keep), unseen_only, order), Limits.parse(fail_above)
+    target = Output(output, comma_list(keep), unseen_only, order)
+    limits = Limits.parse(fail_above)
     if load:
         fitting = secret, task, features, settings, save, prove, unseen_only
         auditing = text, encoder, recover, attack, explain, risks, report
@@ -84,14 +85,10 @@ def protect(
             )
         with progress():
             applied = apply_saved(source, load, target, defense, person, comma_list(known), limits)
-        if as_json and applied.audit:
-            print(applied.audit.to_json())
-        elif as_json and applied.exposure:
-            parts = {"exposure": applied.exposure, "verdict": applied.verdict}
-            print(
-                json.dumps({key: own.model_dump(mode="json") for key, own in parts.items() if own})
-            )
-        return _show_applied(applied, output)
+        if as_json:
+            _print_applied_json(applied)
+        _show_applied(applied, output)
+        return
     if defense is None:
         raise InputError("Give --defense to fit a release, or --load to apply a saved one.")
     from veilbench.release.protect import protect_file
@@ -139,10 +136,10 @@ def protect(
     if risks and done.risks:
         notice(done.risks.write(risks))
     if report and done.audits and done.audits.all_scored:
-        done.audits.filing(limits, source.paths, None if done.reasons else output).write(report)
+        done.audits.page(limits, source.paths, None if done.reasons else output).write(report)
         notice(f"Report: {report}")
     verdict = done.audits.trial.verdict if done.audits else None
-    tell_verdict(verdict)
+    show_verdict(verdict)
     if done.released is None:
         _refuse(() if verdict else done.reasons)
     _show_written(done.released, output)
@@ -158,13 +155,14 @@ def _refuse(reasons: Sequence[str] = ()) -> NoReturn:
 
 
 def _show_audits(audits: "Audits", as_json: bool) -> None:
-    from veilbench.report.audit import next_steps
-    from veilbench.report.people import picked_out
+    from veilbench.report.audit import steps_summary
+    from veilbench.report.exposure import singling_out_lines
 
     if not as_json:
-        return show(audits.summary(), next_steps(audits.steps()))
+        show(audits.summary(), steps_summary(audits.steps()))
+        return
     print(audits.trial.to_json())
-    for line in picked_out(audits.trial.exposure):
+    for line in singling_out_lines(audits.trial.exposure):
         notice(line)
     warn(dict.fromkeys(text for each in audits.by_place.values() for text in each.warnings))
     for line in audits.closing_lines():
@@ -175,12 +173,23 @@ def _show_written(released: "Table", output: Path) -> None:
     notice(f"Wrote {count(len(released), 'row')} to {output}.")
 
 
-def _show_applied(applied: "Applied", output: Path) -> None:
-    from veilbench.report.people import picked_out
+def _print_applied_json(applied: "Applied") -> None:
+    """Prints the audit that was saved with the release, or else only what was counted now."""
+    if applied.audit:
+        print(applied.audit.to_json())
+    elif applied.exposure:
+        parts = {"exposure": applied.exposure.model_dump(mode="json")}
+        if applied.verdict:
+            parts["verdict"] = applied.verdict.model_dump(mode="json")
+        print(json.dumps(parts))
 
-    for line in picked_out(applied.exposure):
+
+def _show_applied(applied: "Applied", output: Path) -> None:
+    from veilbench.report.exposure import singling_out_lines
+
+    for line in singling_out_lines(applied.exposure):
         notice(line)
-    tell_verdict(applied.verdict)
+    show_verdict(applied.verdict)
     if applied.verdict and applied.verdict.reasons:
         _refuse()
     saved = applied.saved

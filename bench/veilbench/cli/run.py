@@ -1,4 +1,4 @@
-"""`bench run`."""
+"""Defines `bench run`, and how any command saves and shows the record of a run."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -53,14 +53,15 @@ def run(
             protocol=protocol or "strict",
         )
         record = evaluate_spec(spec, device, results, stages)
-    saved = save(record, results)
+    saved = save_record(record, results)
     if as_json:
         print(record.to_json())
-    raise Exit(int(not tell(record, saved, as_json)))
+    if not show_record(record, saved, as_json):
+        raise Exit(1)
 
 
-def save(record: "Record", results: Path) -> Path | None:
-    """The scores are still worth showing if this fails."""
+def save_record(record: "Record", results: Path) -> Path | None:
+    """Saves a record. If that fails it says so and returns None, so that the scores still show."""
     from veilbench.io import store
 
     try:
@@ -70,8 +71,8 @@ def save(record: "Record", results: Path) -> Path | None:
         return None
 
 
-def tell(record: "Record", saved: Path | None, as_json: bool) -> bool:
-    """All that is shown beside any JSON. Gives whether the record is scored and saved."""
+def show_record(record: "Record", saved: Path | None, as_json: bool) -> bool:
+    """Prints everything about a run except its JSON. Returns whether it was scored and saved."""
     from veilbench.report.summary import summary
 
     if record.status == "failed":
@@ -86,6 +87,7 @@ def tell(record: "Record", saved: Path | None, as_json: bool) -> bool:
 
 
 def announced_default() -> str:
+    """Returns the default dataset, and tells the user if it is the simulated one."""
     from veilbench.runner.resolve import default_dataset
 
     if (name := default_dataset()) == "mooc-sim":

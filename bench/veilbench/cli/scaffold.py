@@ -1,4 +1,4 @@
-"""The first file of a new defense, attacker or dataset."""
+"""Writes the first file of a new defense, attacker or dataset, for `bench new`."""
 
 import importlib.util
 import keyword
@@ -16,32 +16,34 @@ FOLDERS = {"defense": "defenses", "attack": "attacks"}
 
 
 def write_new(kind: str, name: str) -> tuple[list[Path], list[str]]:
-    """The files, and the commands to try them with."""
+    """Writes a working example. Returns its files, and the commands to try them with."""
     kind = "attack" if kind == "attacker" else kind
     if kind == "dataset":
         return _new_dataset(name.removesuffix(".toml"))
     if kind not in FOLDERS:
         raise unknown("kind of plug-in", kind, [*FOLDERS, "dataset"])
-    module, title = name.replace("-", "_"), "".join(map(str.capitalize, re.split("[-_]", name)))
-    reserved = title in ("Defense", "Attacker", "Noisy") or keyword.iskeyword(title)
+    module = name.replace("-", "_")
+    class_name = "".join(word.capitalize() for word in module.split("_"))
+    # The templates already use these class names.
+    reserved = class_name in ("Defense", "Attacker", "Noisy") or keyword.iskeyword(class_name)
     if not re.fullmatch(r"[a-z][a-z0-9_-]{0,40}", name) or keyword.iskeyword(module) or reserved:
         raise InputError(f"{name!r} cannot name a plug-in. Use small letters, digits and -.")
     if name in (ALL, *catalog.defenses(), *catalog.attackers()):
         raise InputError(f"There is already a plug-in named {name}. Choose another name.")
-    folder = _checkouts_folder(FOLDERS[kind])
+    folder = _folder_in_checkout(FOLDERS[kind])
     path = (folder or Path()) / f"{module}.py"
     if path.exists():
         raise InputError(f"{path} exists already, and is left as it is.")
     if folder is None and importlib.util.find_spec(module):
         raise InputError(f"Python already has a module named {module}. Choose another name.")
-    _create(path, _template(f"{kind}.py").substitute(Class=title, name=name))
-    called = name if folder else f"{module}:{title}"
+    _create(path, _template(f"{kind}.py").substitute(Class=class_name, name=name))
+    called = name if folder else f"{module}:{class_name}"
     pair = f"{called} --attack all" if kind == "defense" else f"gan --attack {called}"
     return [path], [f"bench check {called}", f"bench run --defense {pair}"]
 
 
 def _new_dataset(name: str) -> tuple[list[Path], list[str]]:
-    """With made-up rows to try it on, unless a table of that name is there."""
+    """Writes a description, and made-up rows to try it on unless a table of that name exists."""
     if not re.fullmatch(r"\w[\w-]{0,63}", name):
         raise InputError(f"{name!r} cannot name a dataset. Use up to 64 letters, digits, - and _.")
     path, table = Path(f"{name}.toml"), Path(f"{name}.csv")
@@ -76,8 +78,11 @@ def _create(path: Path, text: str) -> None:
         file.write(text)
 
 
-def _checkouts_folder(name: str) -> Path | None:
-    """Only where the file will be found: inside the checkout that this program runs from."""
+def _folder_in_checkout(name: str) -> Path | None:
+    """Returns defenses/ or attacks/, if the user works inside the checkout that is running.
+
+    A file is discovered there. Anywhere else, it has to be named as MODULE:CLASS.
+    """
     folder = Path(importlib.import_module(f"veilbench.{name}").__path__[0]).resolve()
     is_checkout = (folder.parent / "pyproject.toml").exists()
     return folder if is_checkout and Path.cwd().resolve().is_relative_to(folder.parent) else None

@@ -1,4 +1,4 @@
-"""`bench sweep`, and how any run of many cells is shown."""
+"""Defines `bench sweep`, and shows the progress of any command that makes many runs."""
 
 import json
 import time
@@ -13,15 +13,16 @@ from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show
 from veilbench.cli.run import announced_default
 from veilbench.core.formatting import count
-from veilbench.report.terminal import plain
+from veilbench.report.terminal import join_present, plain
 
 if TYPE_CHECKING:
     from veilbench.core.record import Record
     from veilbench.core.spec import RunSpec
+    from veilbench.runner.evaluate import Plan
     from veilbench.runner.executors import SweepOptions
 
 INTERRUPTED = 130
-LISTS = "A defense that is given no list runs its default grid. Repeatable."
+SET_HELP = "A defense that is given no list runs its default grid. Repeatable."
 
 
 def sweep(
@@ -30,7 +31,7 @@ def sweep(
     dataset: Annotated[list[str] | None, Option(metavar="NAME|FILE.toml[,...]")] = None,
     encoder: options.Names = None,
     settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE[,VALUE...]", help=LISTS)
+        list[str] | None, Option("--set", metavar="KEY=VALUE[,VALUE...]", help=SET_HELP)
     ] = None,
     folds: Annotated[int | None, Option(metavar="N", help="The first N of five.")] = None,
     seed: Annotated[list[str] | None, Option(metavar="N[,N...]")] = None,
@@ -46,15 +47,23 @@ def sweep(
     as_json: Annotated[bool, Option("--json", help="Print the records.")] = False,
 ) -> None:
     """Run a grid of cells. Finished ones are never computed again."""
-    from veilbench.report.listing import listing
+    from veilbench.report.summary import listing
     from veilbench.runner.executors import SweepOptions
     from veilbench.runner.grids import read_grids, specs_of
     from veilbench.runner.resolve import parse_settings
 
-    lists = {"defense": defense, "attack": attack, "dataset": dataset, "encoder": encoder}
-    flags: dict[str, Any] = {key: each or None for key, each in {**lists, "seed": seed}.items()}
-    flags |= {"folds": folds, "protocol": protocol, "set": parse_settings(settings)}
-    specs = specs_of(grids := read_grids(grid, flags))
+    flags: dict[str, Any] = {
+        "defense": defense or None,
+        "attack": attack or None,
+        "dataset": dataset or None,
+        "encoder": encoder or None,
+        "seed": seed or None,
+        "folds": folds,
+        "protocol": protocol,
+        "set": parse_settings(settings),
+    }
+    grids = read_grids(grid, flags)
+    specs = specs_of(grids)
     if any("dataset" not in each for each in grids):
         announced_default()
     with swept(specs, results, SweepOptions(device, jobs, scheduler), dry_run, as_json) as records:
@@ -77,13 +86,10 @@ def swept(
     total, waiting = len(plan.runs), len(plan.waiting)
     notice(f"{count(total, 'cell')}: {total - waiting:,} done, {waiting:,} to run.")
     if dry_run:
-        listed = [(at in plan.finished, run.spec.command) for at, run in enumerate(plan.runs)]
-        lines = (plain(f"{'done ' if done else 'to do'}  {line}").plain for done, line in listed)
-        facts = [{"done": done, "command": line} for done, line in listed]
-        print(json.dumps(facts, indent=1) if as_json else "\n".join(lines))
+        _show_plan(plan, as_json)
         raise Exit
     try:
-        _follow(evaluate(plan, how.workers(plan.runs)), waiting)
+        _show_progress(evaluate(plan, how.workers(plan.runs)), waiting)
     except KeyboardInterrupt:
         notice("Stopped. Finished cells are saved, and the same command resumes.")
         raise Exit(INTERRUPTED) from None
@@ -100,7 +106,18 @@ def swept(
     raise Exit(int(failed > 0))
 
 
-def _follow(records: Iterable["Record"], waiting: int) -> None:
+def _show_plan(plan: "Plan", as_json: bool) -> None:
+    """Lists the command of each run, and whether it is done."""
+    runs = [(at in plan.finished, run.spec.command) for at, run in enumerate(plan.runs)]
+    if as_json:
+        print(json.dumps([{"done": done, "command": command} for done, command in runs], indent=1))
+        return
+    for done, command in runs:
+        print(plain(f"{'done ' if done else 'to do'}  {command}").plain)
+
+
+def _show_progress(records: Iterable["Record"], waiting: int) -> None:
+    """Prints a line as each run finishes, with an estimate of the time that remains."""
     started = time.monotonic()
     with progress() as stages:
         bar = stages("Sweeping")
@@ -111,4 +128,4 @@ def _follow(records: Iterable["Record"], waiting: int) -> None:
             minutes = (time.monotonic() - started) / done * (waiting - done) / 60
             ending = f"FAILED: {record.error}" if record.status == "failed" else ""
             left = f"(about {max(minutes, 1):.0f} min remaining)" if done < waiting else ""
-            notice(" ".join(filter(None, (f"[{done}/{waiting}]", record.command, ending, left))))
+            notice(join_present(" ", f"[{done}/{waiting}]", record.command, ending, left))

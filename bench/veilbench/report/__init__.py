@@ -1,1 +1,1 @@
-"""Records in words and tables."""
+"""Turns a record into a verdict, a table for the terminal, or an HTML page."""

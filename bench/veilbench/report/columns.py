@@ -1,4 +1,7 @@
-"""What `--explain` found, in a sentence and two tables."""
+"""Presents the two searches that a user can ask for.
+
+`--explain` ranks the columns by what they leak, and `--defense auto` chooses among defenses.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,71 +10,76 @@ from veilbench.core.formatting import first_few
 from veilbench.core.record import Record
 from veilbench.report.terminal import metric_name, with_interval
 
-MOST_EXPLAINED, MOST_SHOWN, MOST_NAMED = 200, 10, 5
-# An effect below this, over the root of the rows, is often luck.
-LUCK = 5
+# The most columns that --explain accepts.
+MOST_EXPLAINED = 200
+MAX_RANKED_COLUMNS, MAX_NAMED_COLUMNS = 10, 5
+# A column's effect is often noise if it is below this, divided by the square root of the rows.
+NOISE_SCALE = 5
 
 
 class ReportTable(NamedTuple):
+    """The cells of a table, for the terminal or for a page."""
+
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
 
 
-class Explained(NamedTuple):
+class ColumnReport(NamedTuple):
+    """What --explain found for one secret."""
+
     sentence: str
     ranking: ReportTable
+    # The scores that remain as the worst columns are dropped in turn.
     dropping: ReportTable
 
 
-def explained(record: Record) -> Iterator[Explained]:
+def column_reports(record: Record) -> Iterator[ColumnReport]:
     for name, ranked in record.columns.items():
-        steps, names = record.dropping[name], [each.column for each in ranked]
-        ranking = ReportTable(
-            ("Column", "Tells alone", "Adds to the others"),
-            [(e.column, f"{e.alone:.0%}", f"{e.together:.0%}") for e in ranked[:MOST_SHOWN]],
-        )
-        tasks = [f"{task} {metric_name(record.utility[task].metric)}" for task in steps[0].utility]
-        leak = f"{name} {metric_name(record.leakage[name].metric)} (95%)"
         rows = [
-            (
-                _dropped(names, before.dropped, step.dropped),
-                with_interval(step.leak),
-                "yes" if step.leaks else "not found",
-                *(f"{each.value:.3f}" for each in step.utility.values()),
-            )
-            for before, step in zip([steps[0], *steps], steps, strict=False)
+            (each.column, f"{each.alone:.0%}", f"{each.together:.0%}")
+            for each in ranked[:MAX_RANKED_COLUMNS]
         ]
-        dropping = ReportTable(("Dropped", leak, "Leak", *tasks), rows)
-        yield Explained(_sentence(record, name), ranking, dropping)
+        ranking = ReportTable(("Column", "Tells alone", "Adds to the others"), rows)
+        yield ColumnReport(_describe_columns(record, name), ranking, _dropping_table(record, name))
 
 
-def _listed(names: Sequence[str]) -> str:
-    return first_few(names, MOST_NAMED)
+def _dropping_table(record: Record, name: str) -> ReportTable:
+    steps, columns = record.dropping[name], [each.column for each in record.columns[name]]
+    rows, already_dropped = [], 0
+    for step in steps:
+        dropped = _listed(columns[already_dropped : step.dropped]) if step.dropped else "nothing"
+        if already_dropped:
+            dropped = f"and {dropped}"
+        found = "yes" if step.leaks else "not found"
+        utilities = [f"{each.value:.3f}" for each in step.utility.values()]
+        rows.append((dropped, with_interval(step.leak), found, *utilities))
+        already_dropped = step.dropped
+    tasks = [f"{task} {metric_name(record.utility[task].metric)}" for task in steps[0].utility]
+    leak = f"{name} {metric_name(record.leakage[name].metric)} (95%)"
+    return ReportTable(("Dropped", leak, "Leak", *tasks), rows)
 
 
-def _dropped(names: Sequence[str], before: int, now: int) -> str:
-    return f"{'and ' * bool(before)}{_listed(names[before:now])}" if now else "nothing"
+def _listed(columns: Sequence[str]) -> str:
+    return first_few(columns, MAX_NAMED_COLUMNS)
 
 
-def _sentence(record: Record, name: str) -> str:
+def _describe_columns(record: Record, name: str) -> str:
+    """Names the columns that leak a secret most, and says whether dropping them ends the leak."""
     ranked, steps = record.columns[name], record.dropping[name]
     if not steps[0].leaks:
         return f"The first fold alone shows no leak of {name}, so this order may be luck."
-    least = LUCK / min(record.dataset.rows, 10_000) ** 0.5
-    telling = [each.column for each in ranked if each.effect >= least]
-    text = f"{name} shows most in {_listed(telling or [ranked[0].column])}."
-    if steps[-1].leaks:
-        left = _left(len(ranked), steps[-1].dropped)
-        return f"{text} Dropping columns does not end the leak: {left}"
-    if steps[-1].dropped > 1:
+    min_effect = NOISE_SCALE / min(record.dataset.rows, 10_000) ** 0.5
+    leaking = [each.column for each in ranked if each.effect >= min_effect]
+    text = f"{name} shows most in {_listed(leaking or [ranked[0].column])}."
+    last = steps[-1]
+    if last.leaks:
+        left = len(ranked) - last.dropped
+        rest = "the last one still leaks" if left == 1 else f"the last {left} still leak"
+        return f"{text} Dropping columns does not end the leak: {rest}."
+    if last.dropped > 1:
         text += f" Dropping {ranked[0].column} alone is not enough."
-    worst = _listed([each.column for each in ranked[: steps[-1].dropped]])
+    dropped = _listed([each.column for each in ranked[: last.dropped]])
     return (
-        f"{text} Without {worst}, no leak was found in the first fold, though a score of up to "
-        f"{steps[-1].leak.high:.3f} may remain."
+        f"{text} Without {dropped}, no leak was found in the first fold, though a score of up to "
+        f"{last.leak.high:.3f} may remain."
     )
-
-
-def _left(columns: int, dropped: int) -> str:
-    left = columns - dropped
-    return "the last one still leaks." if left == 1 else f"the last {left} still leak."

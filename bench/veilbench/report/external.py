@@ -1,4 +1,4 @@
-"""How vectors that were made outside are marked, wherever they are shown."""
+"""Marks the records of `bench score`, whose vectors were made outside Veilbench."""
 
 from collections.abc import Iterable
 
@@ -10,6 +10,7 @@ MADE_OUTSIDE = (
     f"{MARK} marks vectors that were made outside Veilbench. Nothing shows that their method "
     "never saw the test rows' labels, or that one which came with a single draw has no noise."
 )
+# The warnings that make the scores of external vectors unreliable. Each takes the method's name.
 DOUBTS = {
     WarningKind.LEAKED_LABELS: "labels have probably leaked into {}",
     WarningKind.UNSURE_MATCH: "the rows of {} may be out of order, which would hide any leak",
@@ -22,11 +23,13 @@ def defense_title(defense: DefenseInfo) -> str:
 
 
 def doubt(records: Iterable[Record]) -> str:
-    """What must be said beside any verdict on these records, if anything."""
-    found = (
-        words.format(record.defense.name)
-        for record in records
-        for kind, words in DOUBTS.items()
-        if record.defense.made_outside and kind in record.warning_kinds
-    )
-    return ", and ".join(dict.fromkeys(found))
+    """Says why the scores of these records are unreliable, or returns an empty string.
+
+    It must be shown beside any conclusion that is drawn from them.
+    """
+    reasons = []
+    for record in records:
+        for kind, reason in DOUBTS.items():
+            if record.defense.made_outside and kind in record.warning_kinds:
+                reasons.append(reason.format(record.defense.name))
+    return ", and ".join(dict.fromkeys(reasons))

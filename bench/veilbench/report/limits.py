@@ -1,5 +1,9 @@
-"""The limits of --fail-above: one for every secret, and named ones."""
+"""The gate of --fail-above: its limits, and its verdict on a record.
 
+A file passes only where it has been shown to be within the limits.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -10,6 +14,7 @@ from veilbench.core.spec import FileSpec
 from veilbench.io.parsing import folded, number
 
 LINK, UNIQUE = "link", "unique"
+# What the limits on `link` and `unique` need.
 _NEEDS = {
     LINK: "a defense other than none: unprotected rows are their own sources.",
     UNIQUE: "columns to count people on. Name what an outsider knows, with --known A,B.",
@@ -18,8 +23,11 @@ _NEEDS = {
 
 @dataclass(frozen=True)
 class Limits:
+    """The highest scores that the gate accepts."""
+
     every_secret: float | None = None
-    # By names in any letter case: of secrets, `link` and `unique`. Those two have no other.
+    # The keys are case-folded: names of secrets, `link` and `unique`. `every_secret` does not apply
+    # to the last two.
     named: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -46,11 +54,12 @@ class Limits:
 
     @classmethod
     def parse(cls, given: Sequence[str] | None) -> "Limits":
-        """Of two limits on one thing, the later holds."""
+        """Reads the values of --fail-above. Of two limits on one name, the later holds."""
         found = {}
         for each in given or ():
             name, _, value = each.rpartition("=")
-            if not (limit := number(value)) == limit or ("=" in each and not name.strip()):
+            limit = number(value)
+            if math.isnan(limit) or ("=" in each and not name.strip()):
                 raise InputError(
                     f"--fail-above takes VALUE or NAME=VALUE, from 0 to 1; not {each!r}."
                 )
@@ -58,8 +67,12 @@ class Limits:
         return cls(found.pop("", None), found)
 
     def check_names(self, secrets: Sequence[str], has_link: bool, has_groups: bool) -> None:
-        """A limit on nothing would always pass, and leave what was meant without one."""
-        valid = {*map(folded, secrets), *[LINK] * has_link, *[UNIQUE] * has_groups}
+        """Refuses a limit on something that is not measured, since it would always pass."""
+        valid = set(map(folded, secrets))
+        if has_link:
+            valid.add(LINK)
+        if has_groups:
+            valid.add(UNIQUE)
         for name in self.named.keys() - valid:
             if name in _NEEDS:
                 raise InputError(f"--fail-above {name}=VALUE needs {_NEEDS[name]}")

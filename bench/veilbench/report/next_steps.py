@@ -52,11 +52,12 @@ def _protect_command(spec: FileSpec, ending: str = "protected") -> str:
 
 
 def after_audit(record: Record) -> list[Step]:
+    """Returns what to do about an audit's findings, or how to look harder if it has none."""
     spec = _next_spec(record)
     limits = Limits.of_spec(spec)
     leaking = [name for name in record.leakage if leaks(record, name)]
     unique = record.exposure.singled_out if record.exposure else 0
-    stand_out = unique > limits.named.get(UNIQUE, 0)
+    singled_out = unique > limits.named.get(UNIQUE, 0)
     result = record.verdict.result if record.verdict else None
     is_over = result == "fail" or any(limits.of_secret(name) is None for name in leaking)
     too_leaky = leaking if is_over else []
@@ -66,30 +67,37 @@ def after_audit(record: Record) -> list[Step]:
     steps += _for_side_channels(record)
     if result == "inconclusive":
         steps.append(Step(UNDECIDED))
-    if record.dataset.rows < LEAST_ROWS and stand_out:
+    if record.dataset.rows < LEAST_ROWS and singled_out:
         steps.append(Step("Do not share this as it is. Leave out or coarsen the known columns."))
-    elif spec.text and stand_out and not too_leaky:
+    elif spec.text and singled_out and not too_leaky:
         steps.append(Step("Leave out or coarsen the known columns before you share the texts."))
-    elif too_leaky or stand_out:
-        steps.append(_protecting(record, spec, too_leaky, stand_out))
+    elif too_leaky or singled_out:
+        steps.append(_protect_step(record, spec, too_leaky, singled_out))
     elif leaking and result != "inconclusive":
         steps.append(Step("Decide whether a leak within the limit is acceptable."))
     labelled = [name for name in leaking if record.leakage[name].goal != "words"]
     if labelled and 1 < len(record.features) <= MOST_EXPLAINED and not record.columns:
         steps.append(Step("See which columns cause it:", replace(spec, explain=True).command))
-    return steps or list(_looking_harder(record, spec))
+    return steps or list(_stronger_audits(record, spec))
 
 
 def _for_side_channels(record: Record) -> list[Step]:
     """Returns the remedies for side channels that leak, which no defense of the features helps."""
-    leaking = {e.kind for name in record.leakage for e in findings(record, name) if e.is_clear}
+    leaking: set[str] = set()
+    for name in record.leakage:
+        leaking.update(each.kind for each in findings(record, name) if each.is_clear)
     return [Step(text) for kind, text in REMEDIES.items() if kind in leaking]
 
 
-def _protecting(record: Record, spec: FileSpec, leaking: Sequence[str], stand_out: bool) -> Step:
+def _protect_step(
+    record: Record, spec: FileSpec, leaking: Sequence[str], singled_out: bool
+) -> Step:
+    """Suggests `bench protect`, with a limit for each problem that has none yet."""
     given = Limits.of_spec(spec)
-    added = {e: _suggested_limit(record, e) for e in leaking if given.of_secret(e) is None}
-    if stand_out and UNIQUE not in given.named:
+    added = {
+        name: _suggested_limit(record, name) for name in leaking if given.of_secret(name) is None
+    }
+    if singled_out and UNIQUE not in given.named:
         added[UNIQUE] = SUGGESTED_UNIQUE
     spec = replace(
         spec, named_limits={**spec.named_limits, **added}, defense=AUTO if leaking else "mondrian"
@@ -117,7 +125,7 @@ def _suggested_limit(record: Record, name: str) -> float:
     return min(round(leak.chance + above_chance, 3), 1)
 
 
-def _looking_harder(record: Record, spec: FileSpec) -> Iterator[Step]:
+def _stronger_audits(record: Record, spec: FileSpec) -> Iterator[Step]:
     if ALL not in spec.attacks and any(leak.goal != "words" for leak in record.leakage.values()):
         yield Step("Try every attacker:", replace(spec, attacks=[ALL]).command)
     yield Step(
@@ -127,15 +135,19 @@ def _looking_harder(record: Record, spec: FileSpec) -> Iterator[Step]:
 
 
 def after_protect(record: Record, written_rows: Record | None, can_prove: bool) -> list[Step]:
-    """`can_prove` says whether a file of held-out rows alone would have useful ceilings."""
+    """Returns what to do after `bench protect`. `written_rows` is the audit of its file.
+
+    `can_prove` says whether a file of held-out rows alone would have useful ceilings.
+    """
     spec = _next_spec(record)
     limits = Limits.of_spec(spec)
     passed = not (record.verdict and record.verdict.reasons)
     written = record.exposure.written if record.exposure else None
     unique = written.unique_together / written.people if written else 0
     if spec.keep and unique > limits.named.get(UNIQUE, 0):
-        return [_keeping_nothing(record, spec)]
-    if not passed and written_rows and (remedies := _for_side_channels(written_rows)):
+        return [_keep_nothing_step(record, spec)]
+    remedies = _for_side_channels(written_rows) if written_rows else []
+    if remedies and not passed:
         return remedies
     if record.verdict and record.verdict.result == "inconclusive":
         return [Step(UNDECIDED)]
@@ -146,8 +158,9 @@ def after_protect(record: Record, written_rows: Record | None, can_prove: bool) 
         return [Step("Share nothing yet. Leave out the columns that leak most, or add more rows.")]
     steps = [Step("Decide whether what is left is acceptable for those who will get the file.")]
     if can_prove:
-        for chosen in (each for each in record.tried if each.chosen):
-            spec = replace(spec, defense=chosen.defense, settings=chosen.values)
+        for tried in record.tried:
+            if tried.chosen:
+                spec = replace(spec, defense=tried.defense, settings=tried.values)
         command = _protect_command(
             replace(spec, prove=False, order=None, unseen_only=True), "proved"
         )
@@ -155,7 +168,8 @@ def after_protect(record: Record, written_rows: Record | None, can_prove: bool) 
     return steps
 
 
-def _keeping_nothing(record: Record, spec: FileSpec) -> Step:
+def _keep_nothing_step(record: Record, spec: FileSpec) -> Step:
+    """Suggests the same command without --keep, where the kept columns single people out."""
     spec = replace(spec, keep=())
     if not spec.known:
         # There is then no column left to count people on.

@@ -1,5 +1,3 @@
-"""Self-contained HTML. Everything that goes into a page is escaped."""
-
 from pathlib import Path
 
 import jinja2
@@ -11,6 +9,7 @@ TEMPLATES = Path(__file__).parent / "templates"
 
 
 def rendered(template: Path, **values: object) -> str:
+    """Renders a self-contained page. Every value that goes into it is escaped."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([template.parent, TEMPLATES]),
         autoescape=True,
@@ -18,6 +17,9 @@ def rendered(template: Path, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"interval": with_interval, "metric": metric_name}
-    environment.filters["attack_to_ceiling"] = attack_to_ceiling
+    environment.filters |= {
+        "interval": with_interval,
+        "metric": metric_name,
+        "attack_to_ceiling": attack_to_ceiling,
+    }
     return environment.get_template(template.name).render(values)

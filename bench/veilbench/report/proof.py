@@ -1,4 +1,4 @@
-"""What a record's ceilings prove, and what they do not."""
+"""Says what a record's ceilings prove, and what they do not."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from veilbench.report.findings import SIDE_CHANNELS
 from veilbench.report.terminal import metric_name
 from veilbench.stats.ceilings import rounded_up
 
-REASONS = {
+NO_CEILING_REASONS = {
     NoCeiling.MANY_VALUES: "the leak is too large, or the rows too varied for so few people",
     NoCeiling.NO_METHOD: "none is known for words",
     NoCeiling.TEXT: "the texts themselves are released",
@@ -21,39 +21,49 @@ REASONS = {
     NoCeiling.MADE_OUTSIDE: "nothing shows that its maker never saw the test rows' secrets",
 }
 NOT_PROVED, ORDER = "This file is not proved.", "the order of the rows"
-# A ceiling above this is true, and of no use.
-MOST_TELLING = 0.999
+# An audit's ceiling is computed without these columns.
+UNCOVERED_CHANNELS = (
+    SideChannelKind.PERSON_ID,
+    SideChannelKind.ROW_INDEX,
+    SideChannelKind.OTHER_COLUMNS,
+)
+# A ceiling above this is true, but rules nothing out.
+MAX_USEFUL_CEILING = 0.999
 
 
 def is_proved(leak: Leakage) -> bool:
-    return leak.ceiling is not None and leak.ceiling <= MOST_TELLING
+    return leak.ceiling is not None and leak.ceiling <= MAX_USEFUL_CEILING
 
 
 def attack_to_ceiling(leak: Leakage) -> str:
-    """An attack on few rows can score above the ceiling by luck."""
+    """Formats the range from the best attack to the ceiling.
+
+    An attack on few rows can score above the ceiling by luck. The range then starts at the ceiling.
+    """
     if leak.ceiling is None:
         return ""
     return f"{min(leak.value, leak.ceiling):.3f} to {rounded_up(leak.ceiling):.3f}"
 
 
-def proved(record: Record, opening: str = "Proved") -> list[str]:
-    """A sentence for each secret, or for those that lack a ceiling for one reason."""
-    lines, unproved = [], dict[str, list[str]]()
+def _ceiling_lines(record: Record, opening: str = "Proved") -> list[str]:
+    """Returns a sentence for each ceiling, and one for each reason why secrets have none."""
+    lines = []
+    unproved: dict[str, list[str]] = {}
     for name, leak in record.leakage.items():
         if is_proved(leak):
-            lines.append(_ceiling(name, leak, opening))
+            lines.append(_describe_ceiling(name, leak, opening))
         elif leak.ceiling is not None:
-            unproved.setdefault(f"the ceiling is above {MOST_TELLING}", []).append(name)
-        elif leak.no_ceiling in REASONS:
-            unproved.setdefault(REASONS[NoCeiling(leak.no_ceiling)], []).append(name)
-    return lines + [
-        f"No ceiling on {', '.join(names)}, so a better attacker may find more: {reason}."
-        for reason, names in unproved.items()
-    ]
+            unproved.setdefault(f"the ceiling is above {MAX_USEFUL_CEILING}", []).append(name)
+        elif leak.no_ceiling in NO_CEILING_REASONS:
+            unproved.setdefault(NO_CEILING_REASONS[NoCeiling(leak.no_ceiling)], []).append(name)
+    for reason, names in unproved.items():
+        secrets = ", ".join(names)
+        lines.append(f"No ceiling on {secrets}, so a better attacker may find more: {reason}.")
+    return lines
 
 
-def not_proved(record: Record, *more: str) -> list[str]:
-    """The limits of its ceilings, if it has any."""
+def _not_covered(record: Record, *more: str) -> list[str]:
+    """Says what the record's ceilings do not cover, if it has any. `more` adds to that list."""
     if not any(map(is_proved, record.leakage.values())):
         return []
     limits = [*more, "several rows of one person", "an attacker who knows more than the release"]
@@ -67,59 +77,68 @@ def not_proved(record: Record, *more: str) -> list[str]:
 
 
 def proof_lines(record: Record) -> list[str]:
-    """For a run, or for an audit, whose rows may have come out of any defense."""
+    """Says what a run or an audit proves. An audit's rows may have come out of any defense."""
     if record.defense.name == "none":
         opening = "Unless these values were fitted to these rows' secrets, it is proved"
-        apart = {
-            SideChannelKind.PERSON_ID,
-            SideChannelKind.ROW_INDEX,
-            SideChannelKind.OTHER_COLUMNS,
-        }
-        channels = (each for leak in record.leakage.values() for each in leak.side_channels)
-        uncovered = dict.fromkeys(SIDE_CHANNELS[each].title for each in channels if each in apart)
-        return proved(record, opening) + not_proved(record, *uncovered, ORDER)
+        kinds = [kind for leak in record.leakage.values() for kind in leak.side_channels]
+        uncovered = [
+            SIDE_CHANNELS[kind].title for kind in dict.fromkeys(kinds) if kind in UNCOVERED_CHANNELS
+        ]
+        return _ceiling_lines(record, opening) + _not_covered(record, *uncovered, ORDER)
     fitted = "the rows that the defense was fitted on", "another fit of it"
-    return proved(record) + not_proved(record, *fitted)
+    return _ceiling_lines(record) + _not_covered(record, *fitted)
 
 
 def covers(holdout: Record, gaps: Sequence[str]) -> bool:
+    """Checks whether the audit of the held-out rows proves every secret of the written file."""
     leaks = holdout.leakage.values()
     return holdout.status == "ok" and not gaps and bool(leaks) and all(map(is_proved, leaks))
 
 
 def file_verdict(holdout: Record, gaps: Sequence[str]) -> list[str]:
-    """For a protected file, from the audit of the rows that its release never saw. `gaps` are the
-    reasons why that does not cover the file."""
+    """Says what is proved of a protected file, from the audit of the held-out rows.
+
+    `gaps` are the reasons why that audit does not cover the file.
+    """
     lacking = [name for name, leak in holdout.leakage.items() if not is_proved(leak)]
     if len(lacking) == len(holdout.leakage):
-        advice = "A ceiling needs few different rows: try --defense channel, and --keep no id."
-        can_be = any(e.no_ceiling != NoCeiling.NO_METHOD for e in holdout.leakage.values())
-        return [NOT_PROVED, *proved(holdout), *[advice] * can_be]
+        lines = [NOT_PROVED, *_ceiling_lines(holdout)]
+        if any(leak.no_ceiling != NoCeiling.NO_METHOD for leak in holdout.leakage.values()):
+            lines.append(
+                "A ceiling needs few different rows: try --defense channel, and --keep no id."
+            )
+        return lines
     first = (
         f"These ceilings hold for this file, as far as its rows are like the "
         f"{holdout.dataset.rows:,} that were kept out of the fit:"
     )
-    if gaps or lacking:
-        lacks = [f"It has no ceiling on {', '.join(lacking)}."] * bool(lacking)
-        first = " ".join([NOT_PROVED, *lacks, *gaps])
-    each = proved(holdout, "Only for rows that the release never saw," if gaps else "Proved")
-    limits = not_proved(holdout, ORDER, "a row that is released twice")
-    return [first, *each, *limits]
+    if lacking:
+        first = " ".join([NOT_PROVED, f"It has no ceiling on {', '.join(lacking)}.", *gaps])
+    elif gaps:
+        first = " ".join([NOT_PROVED, *gaps])
+    ceilings = _ceiling_lines(
+        holdout, "Only for rows that the release never saw," if gaps else "Proved"
+    )
+    limits = _not_covered(holdout, ORDER, "a row that is released twice")
+    return [first, *ceilings, *limits]
 
 
-def _ceiling(name: str, leak: Leakage, opening: str) -> str:
-    sure = "with 95% confidence"
+def _describe_ceiling(name: str, leak: Leakage, opening: str) -> str:
+    basis = "with 95% confidence"
     if leak.proof and leak.proof.epsilon is not None:
-        sure = f"by ε = {leak.proof.epsilon:g}"
+        basis = f"by ε = {leak.proof.epsilon:g}"
     text = (
-        f"{opening} {sure}: whoever attacks {kind_of(leak).new_row}, the "
+        f"{opening} {basis}: whoever attacks {kind_of(leak).new_row}, the "
         f"{metric_name(leak.metric)} for {name} is at most {rounded_up(leak.ceiling or 1):.3f}. "
         f"Our attackers reach {leak.value:.3f}, and chance is {leak.chance:.3f}."
     )
-    if leak.proof and not math.isclose(highest := leak.proof.any_class, leak.ceiling or 1):
-        one = f"it is {highest:.3f}" if highest <= MOST_TELLING else "there is none"
+    if leak.proof is None:
+        return text
+    highest, exposed = leak.proof.any_class, leak.most_exposed
+    if not math.isclose(highest, leak.ceiling or 1):
+        one = f"it is {highest:.3f}" if highest <= MAX_USEFUL_CEILING else "there is none"
         text += f" That ceiling is a mean over its classes; for the class with the highest {one}."
-    if leak.proof and (exposed := leak.most_exposed) and exposed.low > leak.proof.any_class:
+    if exposed and exposed.low > highest:
         text += f" It is not for a narrower range: {exposed.name} scores {exposed.value:.3f}."
     return text
 

@@ -1,5 +1,3 @@
-"""The audits of `bench protect`, and what they say of the file."""
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,28 +5,38 @@ from pathlib import Path
 from rich.console import Group, RenderableType
 
 from veilbench.core.record import GateFinding, NoCeiling, ProtectRecord, Record, Verdict
-from veilbench.report import choice, gate
-from veilbench.report.audit import audit_details, audit_summary, first_lines, opening, who_and_why
-from veilbench.report.embeddings import linking, neighbours_kept
+from veilbench.report import gate
+from veilbench.report.audit import (
+    audit_scores,
+    audit_summary,
+    bold_paragraph,
+    groups_and_columns,
+    opening_lines,
+)
+from veilbench.report.choice import outcome, runners_up
+from veilbench.report.exposure import linkage_lines
 from veilbench.report.html_report import HtmlReport
 from veilbench.report.limits import Limits
 from veilbench.report.next_steps import Step, after_protect
 from veilbench.report.proof import file_verdict
 from veilbench.report.summary import summary
 from veilbench.report.terminal import plain, table
-from veilbench.report.verdict import use
+from veilbench.report.verdict import utility_clause
 
-FOR_A_PROVED_FILE = (
-    "For a file that is proved, add --unseen-only, which writes just the rows kept out; or --save "
-    "the release, and --load it on new rows."
+HOLDS_FITTED_ROWS = (
+    "It holds the rows that the release was fitted on. For a file that is proved, add "
+    "--unseen-only, which writes just the rows kept out; or --save the release, and --load it on "
+    "new rows."
 )
+# A release that keeps a smaller share of each row's neighbours is called of little use for search.
+MIN_USEFUL_RECALL = 0.2
 
 
 @dataclass(frozen=True)
 class Audits:
-    """The three audits in a record of `bench protect`."""
+    """Judges and reports the three audits in a record of `bench protect`."""
 
-    # Its own scores are of other fits of the defense, on rows that they have not seen.
+    # Its own scores are cross-validated: they are of other fits of the defense, on unseen rows.
     trial: ProtectRecord
     # Whether no defense was found, so that `trial` is of the file as it is.
     is_unprotected: bool = False
@@ -43,23 +51,29 @@ class Audits:
         """The audit of the rows that were held out of the fit."""
         return self.trial.unseen_rows
 
+    @property
+    def by_place(self) -> dict[str, Record]:
+        """The audits that were made, by a title that says which rows each one attacked."""
+        audits = {
+            "The file as it is" if self.is_unprotected else "New rows": self.trial,
+            "The rows as written": self.as_written,
+            "The rows kept out of the fit": self.holdout,
+        }
+        return {place: record for place, record in audits.items() if record}
+
+    @property
+    def all_scored(self) -> bool:
+        return all(each.status == "ok" for each in self.by_place.values())
+
     def judge(self, limits: Limits) -> Verdict | None:
         """Returns the verdict on all three audits, or None where no limit was set."""
         return gate.verdict_of([*self._findings(limits)]) if limits else None
 
-    @property
-    def by_place(self) -> dict[str, Record]:
-        first = "The file as it is" if self.is_unprotected else "New rows"
-        places = (first, "The rows as written", "The rows kept out of the fit")
-        records = self.trial, self.as_written, self.holdout
-        return {place: each for place, each in zip(places, records, strict=True) if each}
-
     def _findings(self, limits: Limits) -> Iterator[GateFinding]:
         yield from gate.on_unique(self.trial.exposure, limits)
         for place, record in self.by_place.items():
-            yield from (
-                e.model_copy(update={"audit": place}) for e in gate.on_scores(record, limits)
-            )
+            for finding in gate.on_scores(record, limits):
+                yield finding.model_copy(update={"audit": place})
         if self.holdout:
             yield from gate.on_ceilings(self.holdout, limits)
 
@@ -70,53 +84,40 @@ class Audits:
         errors = [f"The audit failed, and has no scores. {each.error}" for each in failed]
         return gate.reasons(self.trial.verdict) or errors
 
-    @property
-    def can_be_proved(self) -> bool:
-        """Whether a file of unseen rows alone would get ceilings that are worth having."""
-        leaks = self.trial.leakage.values()
-        low = ((each.ceiling or 1) < (1 + each.chance) / 2 for each in leaks)
-        return bool(leaks and self.as_written) and all(low)
-
-    @property
-    def opening(self) -> list[str]:
-        places = ["on new rows", *["in the rows as written"] * (len(self.by_place) - 1)]
-        places = ["in the file as it is"] if self.is_unprotected else places
-        return opening(self.trial, *self.by_place.values(), places=places)
-
-    @property
-    def costs(self) -> list[str]:
-        uses = [use(name, each) for name, each in self.trial.utility.items()]
-        told = [f"With {self.trial.defense.name}, {' and '.join(uses)}."] * bool(uses)
-        return [] if self.is_unprotected else [*told, *linking(self.trial)]
-
-    @property
-    def all_scored(self) -> bool:
-        return all(each.status == "ok" for each in self.by_place.values())
-
     def steps(self) -> list[Step]:
-        written = self.as_written or self.holdout
-        return after_protect(self.trial, written, self.can_be_proved) if self.all_scored else []
+        if not self.all_scored:
+            return []
+        return after_protect(self.trial, self.as_written or self.holdout, self._can_be_proved())
 
-    def filing(self, limits: Limits, inputs: Sequence[str], output: Path | None) -> HtmlReport:
-        said = self.opening, self.proof_lines(), self.steps()
-        judged = limits, self.trial.verdict
-        return HtmlReport(
-            self.trial, self.by_place, *said, *judged, inputs, True, output, self.costs
-        )
+    def _can_be_proved(self) -> bool:
+        """Checks whether a file of held-out rows would get ceilings nearer to chance than to 1."""
+        leaks = self.trial.leakage.values()
+        if not (leaks and self.as_written):
+            return False
+        return all((leak.ceiling or 1) < (1 + leak.chance) / 2 for leak in leaks)
 
-    @property
-    def _gaps(self) -> list[str]:
-        holds = f"It holds the rows that the release was fitted on. {FOR_A_PROVED_FILE}"
-        return [holds] * bool(self.as_written)
+    def _opening_lines(self) -> list[str]:
+        trial, *of_release = self.by_place.values()
+        places = ["in the file as it is" if self.is_unprotected else "on new rows"]
+        places += ["in the rows as written" for _ in of_release]
+        return opening_lines(trial, trial, *of_release, places=places)
 
     def closing_lines(self) -> list[str]:
-        return [*linking(self.trial), *neighbours_kept(self.trial), *self.proof_lines()]
+        """Says how the release links to its source, what search it keeps, and what is proved."""
+        lines = list(linkage_lines(self.trial))
+        for task in self.trial.utility.values():
+            if task.goal == "neighbours":
+                text = f"The release keeps {task.value:.1%} of a row's ten nearest neighbours"
+                if task.value < MIN_USEFUL_RECALL:
+                    text += ", which leaves it of little use for search"
+                lines.append(f"{text}.")
+        return lines + self._proof_lines()
 
-    def proof_lines(self) -> list[str]:
+    def _proof_lines(self) -> list[str]:
         if self.is_unprotected:
             return []
         if self.holdout and self.holdout.status == "ok":
-            return file_verdict(self.holdout, self._gaps)
+            return file_verdict(self.holdout, [HOLDS_FITTED_ROWS] if self.as_written else [])
         if self.holdout or all(leak.ceiling is None for leak in self.trial.leakage.values()):
             return []
         return [
@@ -124,31 +125,56 @@ class Audits:
             "--prove gives the release its own."
         ]
 
-    def summary(self) -> Group:
-        tried = self.trial.tried
-        chosen: list[RenderableType] = [table(*choice.runners_up(tried)), ""] if tried else []
+    def _cost_lines(self) -> list[str]:
         if self.is_unprotected:
-            return Group(audit_summary(self.trial), "", *chosen)
-        chosen = [plain(choice.outcome(tried)), *chosen] if tried else []
-        trial = self.trial
+            return []
+        lines = []
+        if tasks := [utility_clause(name, task) for name, task in self.trial.utility.items()]:
+            lines.append(f"With {self.trial.defense.name}, {' and '.join(tasks)}.")
+        return [*lines, *linkage_lines(self.trial)]
+
+    def page(self, limits: Limits, inputs: Sequence[str], output: Path | None) -> HtmlReport:
+        """Returns the HTML report. `output` is None if nothing was written."""
+        return HtmlReport(
+            record=self.trial,
+            audits=self.by_place,
+            headlines=self._opening_lines(),
+            proof=self._proof_lines(),
+            steps=self.steps(),
+            limits=limits,
+            inputs=inputs,
+            is_protect=True,
+            output=output,
+            costs=self._cost_lines(),
+        )
+
+    def summary(self) -> Group:
+        """Lays out the audits for the terminal."""
+        trial, tried = self.trial, self.trial.tried
+        candidates: list[RenderableType] = [table(*runners_up(tried)), ""] if tried else []
+        if self.is_unprotected:
+            return Group(audit_summary(trial), "", *candidates)
+        if tried:
+            candidates.insert(0, plain(outcome(tried)))
         if self.holdout:
             # The release's own ceilings are shown with the audit that they come from.
             leakage = {
-                k: e.without_ceiling(NoCeiling.NOT_KEPT_OUT) for k, e in trial.leakage.items()
+                name: leak.without_ceiling(NoCeiling.NOT_KEPT_OUT)
+                for name, leak in trial.leakage.items()
             }
             trial = trial.model_copy(update={"leakage": leakage})
-        parts: list[RenderableType] = [
+        scores: list[RenderableType] = [
             plain("On rows that the defense has not seen:"),
             summary(trial, with_proof=False),
         ]
         if not self.all_scored:
-            return Group(*parts)
+            return Group(*scores)
         fitted = "60% of which" if self.holdout else "which"
-        titled = (
+        for record, title in (
             (self.as_written, f"The rows as written, {fitted} the defense was fitted on"),
             (self.holdout, "The rows kept out of the fit, as written"),
-        )
-        for record, title in titled:
-            parts += ["", audit_details(record, title)] if record and record.leakage else []
-        said = first_lines([*self.opening, *self.closing_lines()])
-        return Group(said, *chosen, *parts, "", *who_and_why(self.trial))
+        ):
+            if record and record.leakage:
+                scores += ["", audit_scores(record, title)]
+        opening = bold_paragraph([*self._opening_lines(), *self.closing_lines()])
+        return Group(opening, *candidates, *scores, "", *groups_and_columns(self.trial))

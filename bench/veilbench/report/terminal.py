@@ -1,4 +1,4 @@
-"""Tables for the terminal. Names come from users, so nothing in them is read as markup."""
+"""Formats text, tables and scores. Names come from users, so none is ever read as markup."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -9,19 +9,24 @@ from rich.text import Text
 
 from veilbench.core.formatting import format_settings
 
-# Left out at run time, since `bench --help` loads this module.
+# `bench --help` loads this module, and must not wait for pydantic.
 if TYPE_CHECKING:
     from veilbench.core.record import Estimate, Record
 
+METRIC_NAMES = {"auc": "AUC", "map@5": "MAP@5", "word-f1": "word F1", "ndcg@10": "nDCG@10"}
+
 
 def plain(text: str, style: str = "") -> Text:
-    """Control characters are spelled out, so that they cannot steer the terminal."""
+    """Returns literal text. Control characters are escaped, so they cannot affect the terminal."""
     if text.isprintable():
         return Text(text, style=style)
-    safe = (
-        c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text
-    )
-    return Text("".join(safe), style=style)
+    return Text("".join(map(_escaped, text)), style=style)
+
+
+def _escaped(character: str) -> str:
+    if character.isprintable() or character == "\n":
+        return character
+    return character.encode("unicode_escape").decode()
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
@@ -33,17 +38,29 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     return grid
 
 
+def warning_lines(warnings: Iterable[str]) -> list[Text]:
+    return [plain(f"Warning: {warning}", "yellow") for warning in warnings]
+
+
+def join_present(separator: str, *parts: str) -> str:
+    """Joins the parts that are not empty."""
+    return separator.join(part for part in parts if part)
+
+
 def with_interval(estimate: "Estimate") -> str:
     return f"{estimate.value:.3f} ({estimate.low:.3f}–{estimate.high:.3f})"
 
 
 def metric_name(metric: str) -> str:
-    spelled = {"word-f1": "word F1", "ndcg@10": "nDCG@10"}
-    return metric.upper() if metric in ("auc", "map@5") else spelled.get(metric, metric)
+    return METRIC_NAMES.get(metric, metric)
 
 
 def dataset_title(record: "Record") -> str:
+    """Names a record's dataset, with any settings and encoder that are not the default."""
     data = record.dataset
-    title = f"{data.name} {format_settings(data.settings)}".rstrip()
-    title += " (SIMULATED data)" if data.simulated else ""
-    return title if record.encoder.name == "mlp" else f"{title} with {record.encoder.name}"
+    title = join_present(" ", data.name, format_settings(data.settings))
+    if data.simulated:
+        title += " (SIMULATED data)"
+    if record.encoder.name != "mlp":
+        title += f" with {record.encoder.name}"
+    return title
