@@ -86,8 +86,8 @@ def audit_scores(record: Record, title: str) -> Group:
         *map(plain, attacker_lines(record)),
         *warning_lines(warnings),
     ]
-    for name, leak in record.leakage.items():
-        text = f"{explanation(record, name)} {describe_at_risk(name, leak)}".rstrip()
+    for name in record.leakage:
+        text = f"{explanation(record, name)} {describe_at_risk(record, name)}".rstrip()
         parts += ["", plain(f"{name}: ", "bold") + plain(text, "not bold")]
     return Group(*parts)
 

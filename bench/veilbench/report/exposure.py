@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from veilbench.core.formatting import count, first_few
-from veilbench.core.record import Exposure, Groups, Leakage, Record
+from veilbench.core.record import Exposure, Groups, Record
+from veilbench.report.findings import beyond_one_row
 
 MAX_NAMED_COLUMNS = 8
 # A linkage attack that matches a smaller share is shown in the table only.
@@ -92,11 +93,17 @@ def group_lines(exposure: Exposure | None) -> Iterator[str]:
         yield f"{rows} without an id may be anyone's, so no group is the larger for them."
 
 
-def describe_at_risk(name: str, leak: Leakage) -> str:
+def describe_at_risk(record: Record, name: str) -> str:
     """Says for how many people the secret is guessed with high confidence, if that was measured."""
-    risk = leak.at_risk
+    risk = record.leakage[name].at_risk
     if risk is None:
         return ""
+    missed = beyond_one_row(record, name)
+    if missed and not risk.people:
+        return (
+            "The people at risk are counted from the features of one row. That count misses those "
+            f"whose {name} leaks {missed.how}."
+        )
     if not risk.people:
         return (
             f"Nobody was found whose {name} is guessed with high confidence. The attacker's surest "
@@ -109,6 +116,8 @@ def describe_at_risk(name: str, leak: Leakage) -> str:
     )
     if risk.mostly:
         text += f" For most of them it is {risk.mostly}."
+    if missed:
+        text += f" That counts only the features of one row, and more leaks {missed.how}."
     return text
 
 

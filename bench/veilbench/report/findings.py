@@ -10,7 +10,7 @@ from veilbench.core.record import SideChannelKind as Kind
 from veilbench.core.warnings import WarningKind
 from veilbench.report.terminal import join_present
 
-ROW, WHOLE_PERSON, MOST_EXPOSED = "row", "whole_person", "most_exposed"
+ROW, WHOLE_PERSON, MOST_EXPOSED, PART = "row", "whole_person", "most_exposed", "part"
 TOGETHER = "from all of a person's rows together"
 # An audit attacks several side channels, so each needs a wider margin to count as a leak.
 SIDE_CHANNEL_MARGIN = 1.5
@@ -76,9 +76,17 @@ class Finding:
         """The score on a scale where chance is 0 and a perfect attack is 1."""
         return (self.value - self.chance) / max(1 - self.chance, 1e-9)
 
+    @property
+    def min_advantage(self) -> float:
+        """The lower end of the interval, on the same scale."""
+        return replace(self, value=self.low).advantage
+
 
 def findings(record: Record, name: str) -> list[Finding]:
-    """Returns every measure of a secret's leak. An AUC clearly below chance counts as 1 − AUC."""
+    """Returns every measure of a secret's leak, starting with that of one row.
+
+    An AUC that is clearly below chance counts as 1 − AUC.
+    """
     leak = record.leakage[name]
     found = [*_rows_and_people(leak), *_pooled_rows(leak), *_parts(leak), *_own_adversary(leak)]
     # The words count only where the text itself is shared. A defense releases vectors.
@@ -129,7 +137,7 @@ def _parts(leak: Leakage) -> Iterator[Finding]:
     at_chance = leak.baselines["chance"].parts
     for part, estimate in leak.parts.items():
         chance = at_chance[part].value if part in at_chance else 0
-        yield Finding.of(estimate, chance, "part", f"in its {part}")
+        yield Finding.of(estimate, chance, PART, f"in its {part}")
 
 
 def _own_adversary(leak: Leakage) -> Iterator[Finding]:
@@ -173,11 +181,23 @@ def worst(found: Iterable[Finding]) -> Finding | None:
     """
 
     def size(each: Finding) -> float:
-        if each.kind == Kind.WHOLE_FILE:
-            return replace(each, value=each.low).advantage
-        return each.advantage
+        return each.min_advantage if each.kind == Kind.WHOLE_FILE else each.advantage
 
     return max((each for each in found if each.is_clear), key=size, default=None)
+
+
+def beyond_one_row(record: Record, name: str) -> Finding | None:
+    """Returns the worst leak that is clearly larger than what one row's features give away.
+
+    The counts of right guesses and of people at risk come from single rows, and miss such a leak.
+    """
+    row, *others = findings(record, name)
+    larger = [
+        each
+        for each in others
+        if each.kind not in (MOST_EXPOSED, PART) and each.min_advantage > row.advantage
+    ]
+    return worst(larger)
 
 
 def unexamined(record: Record) -> list[str]:

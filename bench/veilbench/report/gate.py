@@ -204,5 +204,9 @@ def reasons(verdict: Verdict | None) -> list[str]:
         is_channel = each.kind in SIDE_CHANNELS and each.kind != SideChannelKind.WHOLE_FILE
         cause = each.text if is_channel or each.value is None else ""
         groups.setdefault((each.audit, each.name, cause), []).append(each)
-    shown = map(_most_severe, groups.values())
+    shown = []
+    for group in groups.values():
+        # The whole file repeats the features' findings, which say more exactly what leaks.
+        specific = [each for each in group if each.kind != SideChannelKind.WHOLE_FILE]
+        shown.append(_most_severe(specific or group))
     return [join_present(". ", each.audit, each.text) for each in shown]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from veilbench.core.formatting import count, format_settings
+from veilbench.core.formatting import count, first_few, format_settings
 from veilbench.core.record import Record
 from veilbench.core.secret_kinds import kind_of
 from veilbench.core.spec import FOLDS
@@ -21,7 +21,7 @@ from veilbench.report.exposure import (
     has_uncounted_columns,
     singling_out_lines,
 )
-from veilbench.report.findings import SIDE_CHANNELS
+from veilbench.report.findings import SIDE_CHANNELS, beyond_one_row, worst
 from veilbench.report.gate import reasons
 from veilbench.report.limits import LINK, UNIQUE, Limits
 from veilbench.report.next_steps import Step
@@ -32,6 +32,7 @@ from veilbench.report.verdict import explanation
 
 # With fewer attackers than this, the page lists the others as not tested.
 MIN_ATTACKERS = 3
+MAX_LISTED_COLUMNS = 40
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class HtmlReport:
             report=self,
             record=record,
             size=size_of(record),
+            examined=first_few(self.examined_columns, MAX_LISTED_COLUMNS),
             notes=data_notes(record),
             exposure=[*singling_out_lines(record.exposure), *group_lines(record.exposure)],
             column_reports=list(column_reports(record)),
@@ -125,20 +127,38 @@ class HtmlReport:
         """Describes the largest share of people at risk that any of the audits measured."""
         sentences = {}
         for audit in self._audits_of(name):
-            leak = audit.leakage[name]
-            if leak.at_risk:
-                sentences[leak.at_risk.share] = describe_at_risk(name, leak)
+            if risk := audit.leakage[name].at_risk:
+                # Between equal shares, the sentence that names a larger leak is shown.
+                misses_a_leak = beyond_one_row(audit, name) is not None
+                sentences[risk.share, misses_a_leak] = describe_at_risk(audit, name)
         return sentences[max(sentences)] if sentences else ""
 
     @property
     def everyday(self) -> Iterator[str]:
-        """Each secret's leak as a count out of 100, for a reader who knows no statistics."""
+        """The size of each secret's leak, for a reader who knows no statistics."""
         for name in self.record.leakage:
             leak = self.worst_audit(name).leakage[name]
-            yield kind_of(leak).everyday(name, leak)
+            larger = (beyond_one_row(audit, name) for audit in self._audits_of(name))
+            if found := worst(each for each in larger if each):
+                yield (
+                    f"An attacker scores {found.value:.2f} on {name} {found.how}. Guessing scores "
+                    f"{found.chance:.2f}, and 1 is perfect. From the features of one row, the "
+                    f"score is {leak.value:.2f}."
+                )
+            else:
+                yield kind_of(leak).everyday(name, leak)
             risks = (audit.leakage[name].at_risk for audit in self._audits_of(name))
             if any(risk and risk.people for risk in risks):
                 yield self.most_at_risk(name)
+
+    @property
+    def examined_columns(self) -> list[str]:
+        """The features, and then the columns that were attacked as side channels."""
+        columns = list(self.record.features)
+        for leak in self.record.leakage.values():
+            for channel in leak.side_channels.values():
+                columns += channel.columns
+        return list(dict.fromkeys(columns))
 
     @property
     def warnings(self) -> list[str]:

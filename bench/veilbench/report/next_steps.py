@@ -75,10 +75,17 @@ def after_audit(record: Record) -> list[Step]:
         steps.append(_protect_step(record, spec, too_leaky, singled_out))
     elif leaking and result != "inconclusive":
         steps.append(Step("Decide whether a leak within the limit is acceptable."))
-    labelled = [name for name in leaking if record.leakage[name].goal != "words"]
-    if labelled and 1 < len(record.features) <= MOST_EXPLAINED and not record.columns:
+    can_explain = any(_leaks_from_features(record, name) for name in leaking)
+    if can_explain and 1 < len(record.features) <= MOST_EXPLAINED and not record.columns:
         steps.append(Step("See which columns cause it:", replace(spec, explain=True).command))
     return steps or list(_stronger_audits(record, spec))
+
+
+def _leaks_from_features(record: Record, name: str) -> bool:
+    """Checks for a leak that --explain can trace. It ranks no side channel, and needs a label."""
+    if record.leakage[name].goal == "words":
+        return False
+    return any(each.is_clear and not each.is_side_channel for each in findings(record, name))
 
 
 def _for_side_channels(record: Record) -> list[Step]:
