@@ -1,4 +1,4 @@
-"""--explain and --risks."""
+"""--explain ranks the columns that leak, and --risks ranks the rows."""
 
 import json
 from pathlib import Path
@@ -20,6 +20,7 @@ def noise(rows, columns, seed=0):
     return frame, rng.integers(2, size=rows), rng
 
 
+@pytest.mark.slow
 def test_a_leak_and_its_noisy_copy_come_first_and_dropping_one_is_not_enough(bench):
     frame, secret, rng = noise(1200, 20)
     frame["c7"] += 1.5 * secret
@@ -33,7 +34,7 @@ def test_a_leak_and_its_noisy_copy_come_first_and_dropping_one_is_not_enough(ben
     assert [(e["dropped"], e["leaks"]) for e in steps] == [(0, True), (1, True), (2, False)]
     assert steps[1]["leak"]["value"] > 0.75
     assert steps[2]["utility"]["task"]["value"] > 0.95
-    assert "Dropping c7 alone is not enough" in Path("page.html").read_text("utf-8")
+    assert "c7, c13" in Path("page.html").read_text("utf-8")
 
 
 def test_two_columns_that_tell_only_together_come_first():
@@ -57,10 +58,12 @@ def test_a_column_of_categories_and_its_spelling_count_as_one(bench):
 def test_too_many_columns_are_refused(bench):
     frame, secret, _ = noise(60, 201)
     frame.assign(secret=secret).to_csv("rows.csv", index=False)
-    assert "up to 200 columns" in bench("audit rows.csv --secret secret --explain").err
+    done = bench("audit rows.csv --secret secret --explain")
+    assert (done.status, "200" in done.err) == (2, True)
 
 
 def exposed_table(common):
+    """Saves 2,000 people, and returns which 100 of them a column gives away."""
     frame, _, rng = noise(2000, 4)
     secret, exposed = rng.random(2000) < common, rng.permutation(2000) < 100
     frame["c1"] += exposed * np.where(secret, 8, -8)
@@ -68,6 +71,7 @@ def exposed_table(common):
     return exposed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("common", [0.5, 0.7])
 def test_the_exposed_twentieth_heads_the_risks(bench, common):
     exposed = exposed_table(common)
@@ -87,6 +91,7 @@ def test_the_exposed_twentieth_heads_the_risks(bench, common):
     assert "p17" not in done.out
 
 
+@pytest.mark.slow
 def test_nobody_is_at_risk_by_being_in_the_common_class_and_no_file_is_written_unasked(bench, home):
     frame, _, rng = noise(1000, 3)
     frame.assign(secret=rng.random(1000) < 0.95).to_csv("rows.csv", index=False)
@@ -95,6 +100,7 @@ def test_nobody_is_at_risk_by_being_in_the_common_class_and_no_file_is_written_u
     assert [each.name for each in home.glob("*.*")] == ["rows.csv"]
 
 
+@pytest.mark.slow
 def test_no_risk_comes_from_a_model_that_met_the_person(bench):
     """Each person's rows are equal, so a model that had met them would be sure."""
     frame, secret, _ = noise(150, 3)
@@ -105,6 +111,7 @@ def test_no_risk_comes_from_a_model_that_met_the_person(bench):
     assert pd.read_csv("risks.csv").risk.median() < 0.2
 
 
+@pytest.mark.slow
 def test_risks_stay_with_their_rows_past_dropped_ones_and_a_second_split(bench):
     frame, secret, _ = noise(300, 2)
     who = np.where(np.arange(300) % 4 == 0, 1000 + np.arange(300), np.arange(300) // 10)

@@ -1,4 +1,4 @@
-"""--known, and the check of kept columns."""
+"""--known and --keep: who can be singled out, or linked back to their row."""
 
 import json
 import os
@@ -29,6 +29,7 @@ def sizes(frame, columns):
     return frame.groupby(columns, dropna=False)[columns[0]].transform("size")
 
 
+@pytest.mark.slow
 def test_uniqueness_on_oulad_is_that_of_a_group_by(bench):
     path = Path(REAL_DATA) / "oulad/student.csv.gz"
     if not path.exists():
@@ -56,24 +57,29 @@ def test_groups_that_all_share_a_secret_are_counted(bench, rows):
     assert (found["unique"], found["smallest_group"]) == (0, rows.region.value_counts().min())
 
 
-def test_one_row_to_a_person_is_answered_by_known_and_never_calm_without_it(bench, rows):
+@pytest.mark.slow
+def test_one_row_to_a_person_is_answered_by_known_and_never_passes_without_it(bench, rows):
     line = f"audit rows.csv --secret id --person id {QUICK}"
-    assert "--known A,B" in bench(line).err
+    refused = bench(line)
+    assert (refused.status, "--known" in refused.err) == (2, True)
     record = json.loads(bench(f"{line} --known region,age --json").out)
     assert (record["dataset"]["rows"], record["dataset"]["dropped"]) == (400, {})
     assert record["exposure"]["unique"] == (sizes(rows, ["region", "age"]) == 1).mean()
     assert bench(f"{line} --known age --fail-above 0.5").status == 2
     ids = np.random.default_rng(0).permutation([n // 2 if n < 80 else n for n in range(400)])
     rows.assign(id=ids).to_csv("rows.csv", index=False)
-    done = bench(f"{line} --fail-above 0.9")
-    assert (done.status, done.out.startswith("id may leak")) == (1, True)
+    done = bench(f"{line} --fail-above 0.9 --json")
+    record = json.loads(done.out)
+    assert (done.status, "few-scored" in record["warning_kinds"]) == (1, True)
+    assert "unexamined" in [each["kind"] for each in record["verdict"]["findings"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "status"), [("unique=0.01", 1), ("unique=0.9", 0), ("0.99", 0)])
 def test_kept_columns_are_checked_first_and_gate_only_by_name(bench, rows, limit, status):
     done = bench(f"{PROTECT} --defense laplace --keep region,age --fail-above {limit}")
     alone = (sizes(rows, ["region", "age"]) == 1).sum()
-    assert f"{alone} of 400 are unique" in done.out.splitlines()[0]
+    assert f"{alone} of 400" in done.out.splitlines()[0]
     assert (done.status, Path("out.csv").exists()) == (status, not status)
 
 
@@ -81,14 +87,12 @@ def test_a_saved_release_checks_its_kept_columns_too(bench, rows):
     assert bench(f"{PROTECT} --defense leace --save saved").status == 0
     line = "protect rows.csv --load saved --keep region,age --output more.csv"
     done = bench(f"{line} --fail-above unique=0.01")
-    assert (done.status, "can be picked out" in done.err, Path("more.csv").exists()) == (
-        1,
-        True,
-        False,
-    )
-    assert "can be picked out" in bench(line).err.splitlines()[0]
+    unique = f"{(sizes(rows, ['region', 'age']) == 1).sum()} of 400"
+    assert (done.status, unique in done.err, Path("more.csv").exists()) == (1, True, False)
+    assert unique in bench(line).err.splitlines()[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "known", "part"),
     [
@@ -113,27 +117,30 @@ def test_rows_are_linked_back_as_far_as_the_release_allows(bench, rows, flags, k
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("audit rows.csv --known regoin", "Did you mean 'region'"),
-        ("audit rows.csv --secret gender --fail-above unique=0.1", "--known A,B"),
-        ("audit rows.csv --known age --explain", "Name a --secret"),
-        ("audit rows.csv --known age --risks rows.csv", "is an input"),
-        ("audit rows.csv --known age --risks r.npy", "must end in"),
-        ("audit rows.csv --known age --risks r.csv --report r.csv", "Name them apart"),
-        (f"{PROTECT} --defense leace --risks out.csv", "Name them apart"),
-        (f"{PROTECT} --defense leace --known regoin", "Did you mean 'region'"),
-        (f"{PROTECT} --defense auto", "needs a limit"),
-        (f"{PROTECT} --defense auto --fail-above 0.6 --set k=3", "takes no --set"),
+        ("audit rows.csv --known regoin", "'region'"),
+        ("audit rows.csv --secret gender --fail-above unique=0.1", "--known"),
+        ("audit rows.csv --known age --explain", "--secret"),
+        ("audit rows.csv --known age --risks rows.csv", "rows.csv"),
+        ("audit rows.csv --known age --risks r.npy", "--risks"),
+        ("audit rows.csv --known age --risks r.csv --report r.csv", "--report"),
+        (f"{PROTECT} --defense leace --risks out.csv", "--risks"),
+        (f"{PROTECT} --defense leace --known regoin", "'region'"),
+        (f"{PROTECT} --defense auto", "--fail-above"),
+        (f"{PROTECT} --defense auto --fail-above 0.6 --set k=3", "--set"),
     ],
 )
 def test_bad_flags_are_named(bench, rows, line, cause):
     done = bench(line)
-    assert (done.status, cause in done.err, done.out) == (2, True, "")
+    assert (done.status, done.out) == (2, "")
+    assert cause in done.err.partition("Error")[2]
 
 
+@pytest.mark.slow
 def test_features_that_are_left_as_they_are_count_as_shown(bench, rows):
     line = f"{PROTECT} --keep region --fail-above unique=0.01 --report page.html --defense"
     assert bench(f"{line} none").status == 1
-    assert "other columns were not counted" in bench(f"{line} leace").out
+    done = bench(f"{line} leace --json")
+    assert (done.status, exposure(done)["has_other_values"]) == (0, True)
     assert "Pass, in part" in Path("page.html").read_text("utf-8")
 
 
@@ -156,8 +163,7 @@ def test_rows_without_an_id_hide_nobody(bench, home):
     assert (found["unique_people"], found["without_id"]) == (4, 3)
 
 
-def test_people_who_stand_out_only_by_all_their_rows_are_named(bench, home):
+def test_people_who_stand_out_only_by_all_their_rows_are_counted(bench, home):
     Path("few.csv").write_text("who,course\na,x\na,y\nb,x\nc,y\nd,y\n")
-    said = " ".join(bench("audit few.csv --known course --person who").out.split())
-    assert "2 of 4 are unique" in said
-    assert "0 by a single row" in said
+    found = exposure(bench("audit few.csv --known course --person who --json"))
+    assert (found["people"], found["unique_together"], found["unique_people"]) == (4, 2, 0)

@@ -1,3 +1,5 @@
+"""`bench check`, `bench new`, and how plug-ins are found."""
+
 import json
 import re
 import sys
@@ -7,12 +9,14 @@ from made_tables import people
 
 import veilbench.attacks
 import veilbench.defenses
+from veilbench.core.spec import RunSpec
 from veilbench.runner import catalog
-from veilbench.runner.resolve import Request
+from veilbench.runner.resolve import resolve
 
 QUICK = "--attack linear --folds 1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*catalog.defenses(), *catalog.attackers()])
 def test_every_built_in_keeps_the_contract(bench, name):
     done = bench(f"check {name}")
@@ -58,7 +62,8 @@ def test_a_new_defenses_release_can_be_saved(bench, fresh_catalog):
         f"protect rows.csv --secret gender --defense blur:Blur {QUICK} --output a.csv --save kept"
     )
     apply = "protect rows.csv --load kept --output b.csv"
-    assert "made by a plug-in" in bench(apply).err
+    refused = bench(apply)
+    assert (refused.status, "--defense" in refused.err) == (2, True)
     assert bench(f"{apply} --defense blur:Blur").status == 0
 
 
@@ -73,8 +78,9 @@ def test_dropped_in_files_are_found_and_a_broken_one_stops_no_other(
     for found in (catalog.defenses, catalog.attackers):
         found.cache_clear()
     done = bench(f"run --defense blur {QUICK}")
-    assert (done.status, "veilbench.attacks.broken is broken" in done.err) == (0, True)
-    assert "`all` lacks veilbench.attacks.broken" in Request("blur").cell().warnings[0].text
+    assert (done.status, "veilbench.attacks.broken" in done.err) == (0, True)
+    (warning,) = resolve(RunSpec("blur")).warnings
+    assert (warning.kind, "veilbench.attacks.broken" in warning.text) == ("missing-attacker", True)
 
 
 def test_other_packages_add_plugins_by_entry_points(bench, home, fresh_catalog):
@@ -96,5 +102,5 @@ def test_other_packages_add_plugins_by_entry_points(bench, home, fresh_catalog):
         found.cache_clear()
     done = bench("run --dataset toy --defense blur --attack near --folds 1 --json")
     assert json.loads(done.out)["leakage"]["gender"]["baselines"]["undefended"]["value"] > 0.8
-    assert "lost:Lost is broken" in done.err
-    assert "near" not in [each.name for each in Request("blur").cell().attackers]
+    assert "lost:Lost" in done.err
+    assert "near" not in [each.name for each in resolve(RunSpec("blur")).attackers]

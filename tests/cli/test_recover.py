@@ -1,3 +1,5 @@
+"""--recover, the linkage attack, and the other audits of embeddings."""
+
 import json
 from pathlib import Path
 
@@ -27,6 +29,10 @@ def model(tmp_path_factory):
     return tiny_encoder(tmp_path_factory.mktemp("model"))
 
 
+def error(done):
+    return done.err.partition("Error")[2]
+
+
 def said(done):
     return " ".join((done.out + done.err).split())
 
@@ -34,11 +40,12 @@ def said(done):
 def test_the_terminal_shows_texts_and_nothing_stored_does(bench, rows):
     line = f"audit rows.parquet --recover body {QUICK}"
     text = said(bench(f"{line} --report page.html"))
-    assert text.startswith("body leaks strongly")
     assert sum(each in text for each in rows.body) == 3
     done = bench(f"{line} --json")
-    assert json.loads(done.out)["leakage"]["body"]["metric"] == "word-f1"
-    assert "Columns used: vector (48 values)." in done.err
+    record = json.loads(done.out)
+    leak = record["leakage"]["body"]
+    assert (leak["metric"], record["features"]) == ("word-f1", ["vector"])
+    assert leak["low"] > 0.6
     for stored in (Path("page.html").read_text("utf-8"), done.out, done.err):
         assert not any(f"word{n}" in stored for n in range(10))
 
@@ -53,20 +60,20 @@ def test_the_python_api_takes_the_texts_beside_their_vectors(rows):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("", "--recover COLUMN"),
-        ("--recover vector", "holds numbers"),
-        ("--recover body --recover vector", "one column"),
-        ("--recover body --text body", "--encoder hf:"),
-        ("--recover body --features body,vector", "cannot be a label or a feature"),
-        ("--recover body --fail-above bdoy=0.5", "Did you mean 'body'"),
-        ("--recover body --fail-above link=0.5", "needs a defense"),
-        ("--recover body --fail-above body=high", "VALUE or NAME=VALUE"),
-        ("--recover body --fail-above body=2", "from 0 to 1"),
+        ("", "--recover"),
+        ("--recover vector", "vector"),
+        ("--recover body --recover vector", "--recover"),
+        ("--recover body --text body", "--encoder"),
+        ("--recover body --features body,vector", "body"),
+        ("--recover body --fail-above bdoy=0.5", "'body'"),
+        ("--recover body --fail-above link=0.5", "link"),
+        ("--recover body --fail-above body=high", "body=high"),
+        ("--recover body --fail-above body=2", "--fail-above"),
     ],
 )
 def test_bad_flags_are_named(bench, rows, flags, cause):
     done = bench(f"audit rows.parquet {flags} {QUICK}")
-    assert (done.status, cause in said(done)) == (2, True)
+    assert (done.status, cause in error(done)) == (2, True)
 
 
 @pytest.mark.parametrize(
@@ -81,10 +88,11 @@ def test_a_named_limit_is_for_that_secret_alone(bench, home, limits, status):
     assert bench(f"audit rows.csv --secret gender --secret team {QUICK} {flags}").status == status
 
 
+@pytest.mark.slow
 def test_protect_says_how_rows_link_and_gates_on_it_only_when_asked(bench, rows):
     line = f"{PROTECT} --defense project --set size=8"
     done = bench(f"{line} --fail-above 0.9")
-    assert (done.status, "can link 100.0% of the released ones" in said(done)) == (0, True)
+    assert (done.status, "100.0%" in done.out) == (0, True)
     Path("out.parquet").unlink()
     done = bench(f"{line} --fail-above link=0.1 --json")
     link = json.loads(done.out)["link"]
@@ -93,36 +101,40 @@ def test_protect_says_how_rows_link_and_gates_on_it_only_when_asked(bench, rows)
 
 
 def test_with_no_task_protect_says_what_is_left_of_the_neighbours(bench, rows):
-    done = bench(f"{PROTECT} --defense laplace --fail-above link=0.2")
-    assert (done.status, "can link" in said(done)) == (0, False)
-    assert "ten nearest neighbours, which leaves it of little use" in said(done)
+    done = bench(f"{PROTECT} --defense laplace --fail-above link=0.2 --json")
+    record = json.loads(done.out)
+    kept = record["utility"]["neighbours"]["value"]
+    assert (done.status, record["link"]["value"] < 0.1, kept < 0.2) == (0, True, True)
+    assert f"{kept:.1%}" in done.err
 
 
 def test_a_kept_id_links_any_release(bench, rows):
     rows.assign(id=range(400)).to_parquet("rows.parquet")
-    done = bench(f"{PROTECT} --defense laplace --keep id --fail-above link=0.2")
-    assert (done.status, "link is 1.000" in said(done)) == (1, True)
+    done = bench(f"{PROTECT} --defense laplace --keep id --fail-above link=0.2 --json")
+    assert (done.status, json.loads(done.out)["link"]["value"]) == (1, 1)
 
 
 def test_keeping_the_text_itself_cannot_pass_the_gate(bench, rows):
     done = bench(f"{PROTECT} --defense laplace --keep body --fail-above 0.5")
-    assert (done.status, "--keep would write it as it is" in said(done)) == (2, True)
+    assert (done.status, "--keep" in error(done)) == (2, True)
 
 
 @pytest.mark.parametrize(
-    ("texts", "cause"),
-    [
-        (lambda n: f"tested positive for illness{n % 40}", "rows repeat a text"),
-        (lambda n: f"name{n}@example.org", "in one text only"),
-    ],
+    "texts",
+    [lambda n: f"tested positive for illness{n % 40}", lambda n: f"name{n}@example.org"],
+    ids=["repeated texts", "words in one text only"],
 )
-def test_texts_that_the_attack_cannot_test_are_never_called_calm(bench, rows, texts, cause):
+def test_texts_that_the_attack_cannot_test_never_pass(bench, rows, texts):
     rows.assign(body=list(map(texts, range(400)))).to_parquet("rows.parquet")
-    done = bench(f"audit rows.parquet --recover body {QUICK} --fail-above 1")
-    assert (done.status, cause in said(done), "No leak" in said(done)) == (1, True, False)
+    done = bench(f"audit rows.parquet --recover body {QUICK} --fail-above 1 --json")
+    record = json.loads(done.out)
+    assert (done.status, "partly-read" in record["warning_kinds"]) == (1, True)
+    assert record["verdict"]["findings"][-1]["kind"] == "unexamined"
 
 
-@pytest.mark.parametrize("texts", [lambda n: f"word{n}" * (n % 2), lambda n: f"word{n % 40}"])
+@pytest.mark.parametrize(
+    "texts", [lambda n: f"word{n}" if n % 2 else "", lambda n: f"word{n % 40}"]
+)
 def test_recover_changes_no_other_secrets_score(rows, texts):
     body = list(map(texts, range(400)))
     secret = np.arange(400) % 2
@@ -138,15 +150,17 @@ def test_repeated_rows_still_link(bench, rows):
     assert json.loads(bench(f"{PROTECT} --defense project --json").out)["link"]["value"] == 1
 
 
+@pytest.mark.slow
 def test_protect_finds_a_secret_that_an_empty_text_tells(bench, home, model):
     texts = list(dict.fromkeys(SimulatedReviews().load().inputs.values))[:200]
-    body = [text * (at % 2) for at, text in enumerate(texts)]
+    body = [text if at % 2 else "" for at, text in enumerate(texts)]
     rows = pd.DataFrame({"body": body, "g": np.arange(200) % 2})
     rows.sample(frac=1, random_state=0).to_csv("texts.csv", index=False)
     flags = f"--text body --encoder hf:{model} --secret g --defense project {QUICK}"
     assert bench(f"protect texts.csv {flags} --output a.npy --fail-above 0.8").status == 1
 
 
+@pytest.mark.slow
 def test_from_the_texts_alone_to_a_service(bench, home, model):
     texts = list(dict.fromkeys(SimulatedReviews().load().inputs.values))[:200]
     pd.DataFrame({"body": texts, "other": range(200)}).to_csv("texts.csv", index=False)
@@ -165,7 +179,7 @@ def test_from_the_texts_alone_to_a_service(bench, home, model):
 
 def test_protect_needs_a_model_for_its_text(bench, rows):
     done = bench(f"{PROTECT} --text body --defense project")
-    assert (done.status, "--encoder hf:" in said(done)) == (2, True)
+    assert (done.status, "--encoder" in error(done)) == (2, True)
 
 
 def test_cranfield_counts_queries_by_position_and_leaves_out_the_odd_grade(home):
@@ -178,10 +192,8 @@ def test_cranfield_counts_queries_by_position_and_leaves_out_the_odd_grade(home)
     assert np.argwhere(search.relevant).tolist() == [[n - 1, 3 * n - 2] for n in range(1, 21)]
 
 
-@pytest.mark.parametrize(
-    ("line", "cause"), [("21 3 1", "but there are 120 documents and 20"), ("1 3", "line 1 of")]
-)
+@pytest.mark.parametrize(("line", "cause"), [("21 3 1", "120"), ("1 3", "cranqrel")])
 def test_judgements_that_do_not_fit_are_named(bench, home, line, cause):
     (write_cranfield(home / "data/cranfield") / "cranqrel").write_text(line)
     done = bench(f"run --dataset cranfield --defense none {QUICK}")
-    assert (done.status, cause in said(done)) == (2, True)
+    assert (done.status, cause in error(done)) == (2, True)

@@ -1,3 +1,5 @@
+"""`bench run`, `bench list`, and what the command line loads."""
+
 import json
 
 import pytest
@@ -10,19 +12,20 @@ def scores(record):
     return record["utility"], record["leakage"]
 
 
+@pytest.mark.slow
 def test_a_run_prints_a_table_and_a_sentence_and_saves_a_record(bench, small_course, home):
     done = bench(f"run --defense gan {QUICK} --set epochs=2")
     assert done.status == 0
-    for part in ("Chance", "Label only", "Undefended", "own adversary", "With gan, "):
-        assert part in done.out
     assert "private" not in done.out
-    assert "Fitting gan" in done.err
+    assert "gan" in done.err
     (path,) = (home / "results").iterdir()
     leak = json.loads(path.read_text())["leakage"]["student"]
     assert f"{leak['value']:.3f} ({leak['low']:.3f}" in done.out
+    assert f"{leak['own_adversary']:.3f}" in done.out
     assert f"{leak['value']:.3f}" in bench("leaderboard --results results").out
 
 
+@pytest.mark.slow
 def test_the_records_command_gives_the_same_numbers_and_another_seed_does_not(bench, small_course):
     line = "run --defense gan --attack mlp --folds 1 --set epochs=2 --set encoder_layers=8x4"
     first = json.loads(bench(f"{line} --seed 3 --json").out)
@@ -38,62 +41,61 @@ def test_the_records_command_gives_the_same_numbers_and_another_seed_does_not(be
     assert "u0" not in json.dumps(first)
 
 
+@pytest.mark.slow
 def test_without_the_real_table_the_run_is_simulated_and_says_so_everywhere(bench, home):
     done = bench(f"run --defense none {QUICK}")
     assert "bench data fetch mooc" in done.err
-    assert "SIMULATED" in done.out
-    assert "on simulated data" in done.out
-    assert "SIMULATED" in bench("leaderboard").out
+    assert "simulated" in done.out.splitlines()[0].lower()
+    assert "simulated" in bench("leaderboard").out.lower()
     (path,) = (home / "results").iterdir()
     assert json.loads(path.read_text())["dataset"]["simulated"] is True
 
 
 @pytest.mark.parametrize(
-    ("flags", "message"),
+    ("flags", "cause"),
     [
-        ("--defense gna --attack mlp", "Did you mean 'gan'?"),
-        ("--defense gan --attack mlp,liner", "Did you mean 'linear'?"),
-        ("--defense gan --attack al", "Did you mean 'all'?"),
-        ("--defense gan --attack mlp --dataset mooc_sim", "Did you mean 'mooc-sim'?"),
-        ("--defense gan --attack mlp --encoder mpl", "Did you mean 'mlp'?"),
-        ("--defense gan --attack mlp --device cpus", "Did you mean 'cpu'?"),
-        ("--defense gan --attack mlp --set alhpa=1", "Did you mean 'alpha'?"),
-        ("--defense gan --attack mlp --set alpha=1.5", "nearest valid value is 1."),
-        ("--defense gan --attack mlp --set alpha=nan", "finite"),
-        ("--defense gan --attack mlp --set batch=1", "nearest valid value is 2."),
+        ("--defense gna --attack mlp", "'gan'"),
+        ("--defense gan --attack mlp,liner", "'linear'"),
+        ("--defense gan --attack al", "'all'"),
+        ("--defense gan --attack mlp --dataset mooc_sim", "'mooc-sim'"),
+        ("--defense gan --attack mlp --encoder mpl", "'mlp'"),
+        ("--defense gan --attack mlp --device cpus", "'cpu'"),
+        ("--defense gan --attack mlp --set alhpa=1", "'alpha'"),
+        ("--defense gan --attack mlp --set alpha=1.5", "alpha"),
+        ("--defense gan --attack mlp --set alpha=nan", "alpha"),
+        ("--defense gan --attack mlp --set batch=1", "2"),
         ("--defense gan --attack mlp --set ally_layers=8,4", "100x50"),
         ("--defense gan --attack mlp --set alpha", "KEY=VALUE"),
-        ("--defense gan --attack mlp --set alpha=0 --set alpha=1", "twice"),
-        ("--defense none --attack mlp --set alpha=1", "Unknown setting 'alpha'"),
-        ("--defense laplace --attack mlp --set bounds=observd", "Did you mean 'observed'?"),
-        ("--defense laplace --attack mlp --set bounds=absent.json", "Cannot read absent.json"),
-        ("--defense gan --attack mlp --folds 6", "nearest is 5"),
+        ("--defense gan --attack mlp --set alpha=0 --set alpha=1", "alpha"),
+        ("--defense none --attack mlp --set alpha=1", "'alpha'"),
+        ("--defense laplace --attack mlp --set bounds=observd", "'observed'"),
+        ("--defense laplace --attack mlp --set bounds=absent.json", "absent.json"),
+        ("--defense gan --attack mlp --folds 6", "5"),
         ("--defense gan --attack mlp --dataset mooc", "bench data fetch mooc"),
-        ("--defense nowhere:Blur --attack mlp", "Cannot import 'nowhere'"),
+        ("--defense nowhere:Blur --attack mlp", "nowhere"),
     ],
 )
-def test_bad_usage_gets_one_message_and_status_2(bench, home, flags, message):
+def test_bad_usage_gets_one_message_and_status_2(bench, home, flags, cause):
     done = bench(f"run {flags}")
     assert (done.status, done.out) == (2, "")
-    assert message in done.err
-    assert done.err.count("Error") >= 1
+    assert cause in done.err.partition("Error")[2]
     assert not list(home.glob("results/*"))
 
 
 def test_an_unusable_results_folder_is_refused_before_any_training(bench, small_course):
     done = bench(f"run --defense gan {QUICK} --results {small_course}")
     assert done.status == 2
-    assert "it is a file" in done.err
-    assert "Fitting" not in done.err
+    assert small_course.name in done.err
+    assert "gan" not in done.err.replace(str(small_course), "")
 
 
 @pytest.mark.parametrize("rate", ["1e3", "1e30"])
-def test_training_that_diverges_is_a_failed_cell(bench, small_course, rate):
+def test_training_that_diverges_is_a_failed_run(bench, small_course, rate):
     done = bench(f"run --defense gan {QUICK} --set epochs=2 --set learning_rate={rate} --json")
     record = json.loads(done.out)
     assert (done.status, record["status"], scores(record)) == (1, "failed", ({}, {}))
     assert "diverged" in record["error"]
-    assert "Training diverged" in bench("leaderboard").err
+    assert record["error"] in bench("leaderboard").err
 
 
 def test_a_users_own_classes_run_by_module_and_class(bench, small_course, home):

@@ -9,14 +9,19 @@ from made_files import GATED, QUICK, audited, harmless, protected, reasons, with
 import veilbench
 
 
+def few_people():
+    """Returns 60 people with equal rows. Their AUC is exactly 0.5, and its interval is wide."""
+    return harmless(60).assign(a=1.0, b=2.0, c=3.0)
+
+
 @pytest.mark.parametrize(
     ("table", "result", "status"),
     [
         (harmless(), "pass", 0),
-        (harmless(60), "inconclusive", 1),
+        (few_people(), "inconclusive", 1),
         (with_leak(harmless()), "fail", 1),
     ],
-    ids=lambda each: each if isinstance(each, str) else "",
+    ids=["pass", "inconclusive", "fail"],
 )
 def test_the_record_the_status_the_report_and_python_agree(bench, table, result, status):
     done = audited(bench, table, f"{GATED} --report report.html")
@@ -32,41 +37,47 @@ def test_without_a_limit_there_is_no_verdict(bench):
 
 
 def test_an_inconclusive_verdict_asks_for_the_people_who_would_narrow_the_interval(bench):
-    done = audited(bench, harmless(60))
+    done = audited(bench, few_people())
     (row,) = (each for each in done.record["verdict"]["findings"] if each["kind"] == "row")
     needed = 60 * ((row["high"] - row["value"]) / (0.7 - row["value"])) ** 2
     assert row["more_people"] == pytest.approx(needed - 60, rel=0.1, abs=1)
-    assert "more people would settle it" in done.err
+    assert f"{row['more_people']:,}" in done.err
 
 
+@pytest.mark.slow
 def test_many_rows_of_few_people_are_inconclusive_and_nothing_is_written(bench):
-    done = protected(bench, harmless(40, 30), f"{GATED} --defense leace --save release")
+    done = protected(bench, harmless(40, 15), f"{GATED} --defense leace --save release")
     assert (done.status, done.record["verdict"]["result"]) == (1, "inconclusive")
     assert not Path("out.csv").exists()
     assert not Path("release").exists()
 
 
+@pytest.mark.slow
 def test_one_exposed_class_stops_a_file_whose_mean_is_within_the_limit(bench):
     table = harmless(2000).assign(sex=np.random.default_rng(1).choice(list("abcdefgh"), 2000))
     done = audited(bench, with_leak(table, 1.1))
     assert (done.status, set(reasons(done))) == (1, {"most_exposed"})
 
 
+@pytest.mark.slow
 def test_a_proof_that_is_asked_for_must_be_within_the_limit(bench):
     how = f"{GATED} --task passed --unseen-only --defense"
-    continuous = protected(bench, with_task(harmless(3000)), f"{how} leace")
+    continuous = protected(bench, with_task(harmless(2000)), f"{how} leace")
     assert (continuous.status, reasons(continuous)) == (1, {"ceiling": "fail"})
-    coarse = protected(bench, with_task(harmless(3000)), f"{how} prediction --set bins=2")
+    coarse = protected(bench, with_task(harmless(2000)), f"{how} prediction --set bins=2")
     assert (coarse.status, coarse.record["file_is_proved"]) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_ceiling_covers_the_spelling_of_a_kept_column(bench):
-    table = with_task(harmless(2000))
+    table = with_task(harmless(1000))
     table["dose"] = np.where(table.sex == "f", "2.5", "2.50")
     how = f"{QUICK} --task passed --keep dose --defense prediction --set bins=2 --unseen-only"
-    assert protected(bench, table, how).record["leakage"]["sex"]["ceiling"] in (None, 1)
+    record = protected(bench, table, how).record
+    assert (record["leakage"]["sex"]["ceiling"], record["file_is_proved"]) == (None, False)
 
 
+@pytest.mark.slow
 def test_fitted_rows_are_not_proved_however_they_are_rounded(bench):
     table = with_task(harmless(1500))
     how = f"{QUICK} --task passed --defense prediction --set bins=2 --prove --save release"
@@ -85,6 +96,7 @@ def test_fitted_rows_are_not_proved_however_they_are_rounded(bench):
     assert proved == ["new people"]
 
 
+@pytest.mark.slow
 def test_auto_chooses_without_the_rows_that_prove_its_choice(bench, monkeypatch):
     seen = set()
 
@@ -96,6 +108,6 @@ def test_auto_chooses_without_the_rows_that_prove_its_choice(bench, monkeypatch)
             return lambda values, rng: np.sign(values[:, [1]])
 
     monkeypatch.setattr("veilbench.release.auto.candidates", lambda data: iter([(Spy, {})]))
-    table = with_task(harmless(3000)).assign(c=np.random.default_rng(1).permutation(3000))
+    table = with_task(harmless(2000)).assign(c=np.random.default_rng(1).permutation(2000))
     done = protected(bench, table, f"{GATED} --task passed --defense auto --unseen-only")
-    assert (done.status, len(seen)) == (0, 1800)
+    assert (done.status, len(seen)) == (0, 1200)

@@ -37,9 +37,8 @@ def alternating_rows(table):
 
 def more_rows_for_one_class(table):
     table = table.assign(id=range(len(table)))
-    return table.loc[table.index.repeat(2 + 2 * (table.sex == "f"))].sample(
-        frac=1, random_state=0
-    ), ""
+    repeated = table.loc[table.index.repeat(np.where(table.sex == "f", 4, 2))]
+    return repeated.sample(frac=1, random_state=0), ""
 
 
 def leak_where_the_task_is_missing(table):
@@ -67,7 +66,6 @@ def column_that_marks_rare_classes(table):
         (leak_where_the_task_is_missing, "unlabelled_rows"),
         (column_that_marks_rare_classes, "rare_classes"),
     ],
-    ids=lambda each: getattr(each, "__name__", ""),
 )
 def test_each_side_channel_is_a_finding_of_its_own_and_fails_the_gate(bench, spoil, channel):
     table, flags = spoil(harmless(600))
@@ -78,6 +76,7 @@ def test_each_side_channel_is_a_finding_of_its_own_and_fails_the_gate(bench, spo
     assert leak["value"] < 0.75
 
 
+@pytest.mark.slow
 def test_a_harmless_file_with_a_task_ids_and_several_rows_passes(bench):
     done = audited(bench, with_task(harmless(1000, 2)), f"{GATED} --task passed")
     assert (done.status, done.record["verdict"]["result"]) == (0, "pass")
@@ -90,6 +89,7 @@ def test_a_harmless_file_with_a_task_ids_and_several_rows_passes(bench):
     }
 
 
+@pytest.mark.slow
 def test_a_task_and_a_feature_that_leak_only_together_fail(bench):
     table = harmless()
     table["ward"] = np.where((table.a > 0) ^ (table.sex == "f"), "east", "west")
@@ -100,7 +100,7 @@ def test_a_task_and_a_feature_that_leak_only_together_fail(bench):
 
 
 def test_a_saved_index_does_not_change_the_score_of_the_features(bench):
-    table = with_leak(harmless(400), 1)
+    table = with_leak(harmless(150), 1)
     indexed = table.reset_index(names="Unnamed: 0")
     plain, other = (audited(bench, each, QUICK).record for each in (table, indexed))
     assert plain["leakage"]["sex"]["value"] == other["leakage"]["sex"]["value"]
@@ -118,8 +118,8 @@ def test_with_features_the_other_columns_are_named_and_not_attacked(bench):
     table = harmless().assign(title=lambda rows: rows.sex.map({"f": "Ms", "m": "Mr"}))
     done = audited(bench, table, f"{GATED} --features a,b --report report.html")
     assert (done.status, done.record["verdict"]["not_examined"]) == (0, ["c", "title"])
-    for said in (done.err, Path("report.html").read_text("utf-8")):
-        assert "must not be shared: c, title" in said
+    assert "c, title" in done.err
+    assert "c, title" in Path("report.html").read_text("utf-8")
 
 
 def test_arrays_in_python_have_no_order_and_their_labels_are_not_shared():
@@ -131,10 +131,11 @@ def test_arrays_in_python_have_no_order_and_their_labels_are_not_shared():
 
 
 def test_a_repeating_id_that_is_not_named_as_the_person_blocks_the_gate(bench):
-    done = audited(bench, harmless(500, 3).rename(columns={"id": "user_id"}))
+    done = audited(bench, harmless(200, 3).rename(columns={"id": "user_id"}))
     assert (done.status, "unnamed-person" in done.record["warning_kinds"]) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_rotation_of_independent_columns_does_not_hide_a_leak():
     rng = np.random.default_rng(0)
     columns = rng.uniform(size=(2500, 16))

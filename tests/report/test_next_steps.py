@@ -61,7 +61,7 @@ def test_after_a_leak_the_suggested_protect_passes_and_explain_names_the_column(
     protect, explain = suggested(bench, ["audit", *ROLES], status=0)
     record = run_suggested(bench, protect)
     assert (record["verdict"]["result"], record["defense"]["name"]) == ("pass", "prediction")
-    assert record["spec"]["named_limits"] == {"the sex": 0.6}
+    assert {each["limit"] for each in record["verdict"]["findings"]} == {0.6}
     assert run_suggested(bench, explain)["columns"]["the sex"][0]["column"] == "a"
 
 

@@ -21,7 +21,11 @@ def embedded_table(rows=600, **more):
 
 
 def write_cranfield(folder, documents=120, queries=20):
-    """Query n is document 3n with a word less. Their own numbers are not their positions."""
+    """Writes a small collection in Cranfield's format.
+
+    Query n is document 3n without its last word. As in the real files, a query's own number is not
+    its position, one document is empty, and one repeats a field.
+    """
     texts, _ = texts_and_vectors(documents)
     entries = [f".I {n}\n.T\nA title\n.A\nx,y.\n.B\nz.\n.W\n{t}\n" for n, t in enumerate(texts, 1)]
     entries[1], entries[3] = ".I 2\n.T\n.A\n.B\n.W\n", entries[3] + ".A\nmore words\n"
