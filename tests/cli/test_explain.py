@@ -37,6 +37,7 @@ def test_a_leak_and_its_noisy_copy_come_first_and_dropping_one_is_not_enough(ben
     assert "c7, c13" in Path("page.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_two_columns_that_tell_only_together_come_first():
     frame, _, _ = noise(2000, 8)
     secret = Attribute.of("secret", ((frame.c3 > 0) ^ (frame.c5 > 0)).to_numpy(int))
@@ -46,6 +47,7 @@ def test_two_columns_that_tell_only_together_come_first():
     assert ranked[1].together > 0.5 > 0.1 > ranked[1].alone
 
 
+@pytest.mark.slow
 def test_a_column_of_categories_and_its_spelling_count_as_one(bench):
     frame, secret, rng = noise(400, 2)
     town = np.array(["Ulm", "Bonn", "Kiel"])[rng.integers(3, size=400)]
@@ -75,11 +77,12 @@ def exposed_table(common):
 @pytest.mark.parametrize("common", [0.5, 0.7])
 def test_the_exposed_twentieth_heads_the_risks(bench, common):
     exposed = exposed_table(common)
+    # With --features, no time goes into attacking the ids and the whole file.
+    roles = "--secret secret --person who --features c0,c1,c2,c3"
     found = []
     # One split moves the share by about 0.03.
     for seed in range(3):
-        flags = f"--secret secret --person who --risks risks.csv --json --seed {seed}"
-        done = bench(f"audit rows.csv {flags}")
+        done = bench(f"audit rows.csv {roles} --risks risks.csv --json --seed {seed}")
         risks = pd.read_csv("risks.csv")
         found.append(exposed[risks.row[:100] - 1].mean())
     assert np.mean(found) >= 0.9

@@ -83,6 +83,7 @@ def test_kept_columns_are_checked_first_and_gate_only_by_name(bench, rows, limit
     assert (done.status, Path("out.csv").exists()) == (status, not status)
 
 
+@pytest.mark.slow
 def test_a_saved_release_checks_its_kept_columns_too(bench, rows):
     assert bench(f"{PROTECT} --defense leace --save saved").status == 0
     line = "protect rows.csv --load saved --keep region,age --output more.csv"
@@ -144,6 +145,7 @@ def test_features_that_are_left_as_they_are_count_as_shown(bench, rows):
     assert "Pass, in part" in Path("page.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_people_with_one_row_are_not_outweighed_by_those_with_many(bench, rows):
     who = np.where(np.arange(400) < 30, np.arange(400), 30 + np.arange(400) % 20)
     rows.assign(id=who, age=np.minimum(who, 30)).to_csv("rows.csv", index=False)
@@ -151,6 +153,7 @@ def test_people_with_one_row_are_not_outweighed_by_those_with_many(bench, rows):
     assert found["unique"] == found["linked"]["singled_out"] == 0.6
 
 
+@pytest.mark.slow
 def test_a_spelling_stands_out_in_a_kept_column(bench, rows):
     rows.loc[0, "region"] = rows.region[0].upper()
     rows.to_csv("rows.csv", index=False)

@@ -76,6 +76,7 @@ def test_bad_flags_are_named(bench, rows, flags, cause):
     assert (done.status, cause in error(done)) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limits", "status"),
     [("0.6", 1), ("gender=0.99", 0), ("0.6 GENDER=0.99", 0), ("0.99 gender=0.6", 1)],
