@@ -52,9 +52,9 @@ def printed(capsys, monkeypatch):
     for name in ("FORCE_COLOR", "TTY_COMPATIBLE"):
         monkeypatch.delenv(name, raising=False)
 
-    def render(*parts, verdict=None):
+    def render(*parts, gate_verdict=None):
         show(*parts)
-        show_verdict(verdict)
+        show_verdict(gate_verdict)
         return "".join(capsys.readouterr())
 
     return render
@@ -96,7 +96,7 @@ def test_a_run_and_a_sweep(printed, stored_run):
 def test_an_audit(printed, name, made):
     record = made()
     parts = audit_summary(record), steps_summary(after_audit(record))
-    assert_snapshot(name, printed(*parts, verdict=record.verdict))
+    assert_snapshot(name, printed(*parts, gate_verdict=record.verdict))
 
 
 def test_the_page_of_a_failing_audit():
@@ -136,7 +136,7 @@ def test_a_protect(printed):
     )
     audits = Audits(record)
     parts = audits.summary(), steps_summary(audits.steps())
-    assert_snapshot("protect", printed(*parts, verdict=audits.judge(Limits(0.7))))
+    assert_snapshot("protect", printed(*parts, gate_verdict=audits.judge(Limits(0.7))))
 
 
 def test_the_conclusion_and_the_headline_of_each_kind_of_result():
