@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from veilbench.core.attacker import LEAST_GAIN, TOP_GRADE, Attacker, Lesson
+from veilbench.core.attacker import MIN_GAIN, TOP_GRADE, Attacker, Lesson
 from veilbench.core.release import Scorer
-from veilbench.models.device import Arrays
-from veilbench.models.perceptrons import cross_entropy
+from veilbench.models.device import ArrayBackend
+from veilbench.models.fast_mlp import cross_entropy
 from veilbench.stats.arrays import Floats, to_float32
 
 MAX_ITERATIONS = 150
@@ -40,7 +40,7 @@ class Linear(Attacker):
                 best = parameters.copy()
             grades.append(grade)
             earlier = max(grades[:-PATIENCE], default=-math.inf)
-            if max(grades) < earlier + LEAST_GAIN or grade >= TOP_GRADE:
+            if max(grades) < earlier + MIN_GAIN or grade >= TOP_GRADE:
                 raise StopIteration
 
         iterations = math.ceil(MAX_ITERATIONS * lesson.effort)
@@ -60,7 +60,7 @@ class _LogisticModel:
         self.log_prior = np.log(lesson.frequencies).astype(np.float32)
         # Each class's parameters are scaled, so that rare classes learn as fast as common ones.
         self.class_scale = (lesson.classes * lesson.frequencies)[:, None] ** -0.5
-        self.arrays = Arrays("cpu")
+        self.arrays = ArrayBackend("cpu")
 
     def _weights_and_biases(self, parameters: Floats) -> tuple[Any, Any]:
         scaled = to_float32(parameters.reshape(len(self.class_scale), -1) * self.class_scale)

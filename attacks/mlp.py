@@ -20,12 +20,12 @@ class Mlp(Attacker):
     tends_to_counts = True
 
     def fit_many(self, lessons: Sequence[Lesson]) -> list[Scorer]:
-        from veilbench.models.classifier import Recipe, fit_classifiers
+        from veilbench.models.mlp_classifier import MlpSettings, fit_classifiers
 
-        def recipe(lesson: Lesson) -> Recipe:
+        def recipe(lesson: Lesson) -> MlpSettings:
             bins = min(16, MAX_ENCODED_FEATURES // lesson.values.shape[1])
             is_large = len(lesson.values) > MAX_ROWS_FOR_SMALL_BATCHES * lesson.draws
-            return Recipe(
+            return MlpSettings(
                 layers=_hidden_layers(lesson),
                 learning_rate=0.005,
                 weight_decay=0.1,

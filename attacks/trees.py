@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from veilbench.core.attacker import LEAST_GAIN, TOP_GRADE, Attacker, Lesson
+from veilbench.core.attacker import MIN_GAIN, TOP_GRADE, Attacker, Lesson
 from veilbench.core.release import Scorer
 from veilbench.stats.arrays import Floats, spaced_rows, to_float32
 
@@ -125,7 +125,7 @@ def _fit_boosting(lesson: Lesson) -> Scorer:
         validation_scores = [class_scores(margins) for margins in checkpoints(validation)]
         grades = [lesson.grade(scores) for scores in validation_scores]
         earlier = max(grades[: 2 * len(grades) // 3])
-        has_plateaued = max(grades) < earlier + 5 * LEAST_GAIN
+        has_plateaued = max(grades) < earlier + 5 * MIN_GAIN
         if max(grades) >= TOP_GRADE or (has_plateaued and not lesson.is_faint(max(grades))):
             break
     best = int(np.argmax(grades))

@@ -16,7 +16,7 @@ from veilbench.core.attacker import Attacker
 from veilbench.core.threat_models import CandidateWords, KnownWords, WordAttempt
 from veilbench.core.words import has_words, top_columns
 from veilbench.stats.arrays import Floats, Ints, to_float32
-from veilbench.stats.preprocessing import MissingValues, Ranks
+from veilbench.stats.preprocessing import MissingValues, RankTransform
 
 MAX_KNOWN_ROWS, MAX_VOCABULARY = 30_000, 20_000
 CLEAN_DRAWS = 16
@@ -161,7 +161,7 @@ def _kernel_views(draws: Floats) -> dict[str, tuple[Transform, Transform]]:
 
     plain, wiener = scaled_axes(np.ones(len(axes))), scaled_axes(signal)
     half_whitened, whitened = scaled_axes(variances**-0.25), scaled_axes(variances**-0.5)
-    ranks = Ranks.fit(first)
+    ranks = RankTransform.fit(first)
     return {
         "as-is": (plain, plain),
         "denoised": (plain if len(draws) > 1 else wiener, wiener),

@@ -6,7 +6,7 @@ import time
 
 from veilbench.core.inputs import Texts
 from veilbench.models.hub import find_model
-from veilbench.models.pretrained import Embed
+from veilbench.models.pretrained import CachedEmbedder
 from veilbench.runner import catalog
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -15,7 +15,7 @@ TEXTS = 3000
 
 def main() -> None:
     texts = tuple(dict.fromkeys(catalog.dataset("ag-news")().load().inputs.values))
-    embed = Embed(find_model(MODEL))
+    embed = CachedEmbedder(find_model(MODEL))
     with tempfile.TemporaryDirectory() as cache:
         os.environ["VEILBENCH_CACHE"] = cache
         # Load the model before the clock starts.

@@ -11,8 +11,8 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from veilbench.core.spec import FileSpec
-from veilbench.io.memory import framed
-from veilbench.io.order import secrets_in_order
+from veilbench.io.in_memory import frame_and_roles
+from veilbench.io.recipient_view import secrets_in_order
 from veilbench.io.roles import assign_roles
 from veilbench.release.audit import audit_file
 from veilbench.stats.arrays import Rng
@@ -62,7 +62,9 @@ def verdict(kind: str, seed: int, attacks: list[str], folds: int) -> str:
 def is_refused(kind: str, seed: int) -> bool:
     made = KINDS[kind](stream("harmless", kind, seed))
     person = "person" if "person" in made else None
-    return bool(secrets_in_order(assign_roles(*framed(made, "secret", None, person), "release")))
+    return bool(
+        secrets_in_order(assign_roles(*frame_and_roles(made, "secret", None, person), "release"))
+    )
 
 
 def main() -> None:

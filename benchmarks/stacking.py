@@ -18,9 +18,9 @@ from veilbench.core.parallel import cores, threads_limited
 from veilbench.core.spec import RunSpec
 from veilbench.defenses.gan import Gan
 from veilbench.evaluation.cross_validation import CrossValidation
-from veilbench.models.classifier import Recipe, fit_classifiers
+from veilbench.models.mlp_classifier import MlpSettings, fit_classifiers
 from veilbench.runner.resolve import default_dataset, loader_of, resolve
-from veilbench.stats.preprocessing import Ranks
+from veilbench.stats.preprocessing import RankTransform
 
 SIZES, ALPHAS, BATCH = (2, 4, 9, 15), (0, 0.25, 0.5, 0.75, 1), 128
 ATTACKER_LAYERS = (100, 50)
@@ -40,7 +40,9 @@ def mlp(*widths):
 
 
 def plain_gan(gan, rows, device):
-    values = torch.as_tensor(Ranks.fit(rows.inputs.values)(rows.inputs.values), device=device)
+    values = torch.as_tensor(
+        RankTransform.fit(rows.inputs.values)(rows.inputs.values), device=device
+    )
     task, secret = (torch.as_tensor(e[0].values, device=device) for e in (rows.tasks, rows.secrets))
     encoder = mlp(values.shape[1], *gan.encoder_layers, gan.size).to(device)
     ally = mlp(gan.size, *gan.ally_layers, 2).to(device)
@@ -108,7 +110,7 @@ def attackers(cv, epochs, device):
     for number, split in enumerate(cv.splits * 20):
         # A whole number of batches, so that both take the same steps.
         rows = split.known[: len(split.known) // (4 * BATCH) * 4 * BATCH]
-        values = Ranks.fit(raw := cv.dataset.inputs.values[rows])(raw)
+        values = RankTransform.fit(raw := cv.dataset.inputs.values[rows])(raw)
         rising = itertools.count(-1e6)
         grade, rng = lambda scores, rising=rising: next(rising), np.random.default_rng(number)
         lessons.append(
@@ -116,7 +118,7 @@ def attackers(cv, epochs, device):
                 values, secret.values[rows], secret.classes, values[:1], grade, rng, device=device
             )
         )
-    recipe = Recipe(ATTACKER_LAYERS, 0.001, 0, batch=BATCH, rounds=epochs)
+    recipe = MlpSettings(ATTACKER_LAYERS, 0.001, 0, batch=BATCH, rounds=epochs)
     fit_classifiers(lessons[:5], lambda lesson: replace(recipe, rounds=1))
     stacked = timed(lambda: fit_classifiers(lessons, lambda lesson: recipe), device)
     model = MLPClassifier(

@@ -14,8 +14,8 @@ from release import RELEASE, environments, ufrgs
 
 from veilbench.core.spec import RunSpec
 from veilbench.evaluation.cross_validation import CrossValidation
-from veilbench.io.formats import Source
 from veilbench.io.roles import Roles, assign_roles
+from veilbench.io.source import Source
 from veilbench.runner.resolve import loader_of, resolve
 
 DATASETS = ("mooc", "ufrgs", "ag-news", "oulad")

@@ -12,9 +12,14 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from veilbench.core.defense import Rows, along
 from veilbench.core.plugin import Layers
-from veilbench.models.adversarial import Adversarial, Head, Neighbourhoods, TrainingPlan
+from veilbench.models.adversarial import (
+    Adversarial,
+    EncoderShape,
+    Head,
+    Neighbourhoods,
+    TrainingPlan,
+)
 from veilbench.models.frozen import FrozenCorrectedMap, ScaledInputs
-from veilbench.models.trainable import Shape
 
 SIZE_WITHOUT_TASK = 64
 # With a larger weight, no strength in the grid moves the encoder off the principal components.
@@ -65,7 +70,7 @@ class AdversarialGeneration(Adversarial):
         _, generator = self.terms()
         return replace(
             plan,
-            shape=Shape(self.size_without_task, self.encoder_layers, keeps_distances=True),
+            shape=EncoderShape(self.size_without_task, self.encoder_layers, keeps_distances=True),
             terms=(Neighbourhoods(NEIGHBOURS_WEIGHT), generator),
             head_steps=self.head_steps * GENERATOR_STEPS_WITHOUT_TASK,
             settle=True,

@@ -26,14 +26,14 @@ from veilbench.models.adversarial import (
     Adversarial,
     AdversaryLayers,
     EncoderLayers,
+    EncoderShape,
     Epochs,
     Head,
     HeadSteps,
     NoisyQuantiser,
     TrainingPlan,
 )
-from veilbench.models.boosting import Boosted
-from veilbench.models.trainable import Shape
+from veilbench.models.boosting import BoostedTrees
 
 # The encoder's inputs get a piecewise-linear encoding with this many bins.
 INPUT_BINS = 8
@@ -103,7 +103,7 @@ class Bottleneck(Adversarial):
         needed = sum(min(task.classes - 1, MAX_VALUES_PER_TASK) for task in rows.needed("tasks"))
         if self.general:
             needed += VALUES_FOR_GENERAL_USE
-        shape = Shape(self.size or needed, self.encoder_layers, INPUT_BINS)
+        shape = EncoderShape(self.size or needed, self.encoder_layers, INPUT_BINS)
         channel = NoisyQuantiser(self.noise, self.levels)
         return replace(super().plan(rows), shape=shape, channel=channel, settle=True)
 
@@ -121,7 +121,7 @@ def _with_soft_labels(rows: Rows) -> Rows:
     tasks = []
     for task in rows.tasks:
         if task.classes <= MAX_TEACHER_CLASSES:
-            teacher = Boosted.fit(rows.values, task, rows.rng)
+            teacher = BoostedTrees.fit(rows.values, task, rows.rng)
             task = replace(task, soft=teacher(rows.values))
         tasks.append(task)
     return replace(rows, tasks=tuple(tasks))

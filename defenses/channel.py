@@ -24,9 +24,9 @@ from veilbench.core.release import Release, ReleaseFunction
 from veilbench.core.secrets import Attribute
 from veilbench.core.target import Target
 from veilbench.models.boosting import BoostedDefense
-from veilbench.models.cross_fitting import BlendedModel, LogisticModel, assign_folds, cross_fit
+from veilbench.models.task_models import BlendedModel, LogisticModel, assign_folds, cross_fit
 from veilbench.stats.arrays import Floats, Ints, Rng, spaced_rows
-from veilbench.stats.preprocessing import Ranks
+from veilbench.stats.preprocessing import RankTransform
 
 LEVELS_PER_TASK, MAX_LEVELS = 8, 64
 MAX_CLUSTERED_ROWS = 40_000
@@ -264,7 +264,7 @@ def _frank_wolfe(channel: Floats, program: ChannelProgram, counts: Sequence[Floa
 class PredictionSpace:
     """Maps a row's predictions to the point that is clustered. The tasks' columns come first."""
 
-    ranks: Ranks
+    ranks: RankTransform
     scales: Floats
 
     @classmethod
@@ -275,7 +275,7 @@ class PredictionSpace:
             spread = max(np.sqrt(columns.var(axis=0).sum()), 1e-6)
             weight = 1 if number < tasks else SECRET_WEIGHT
             scales += [weight / spread] * columns.shape[1]
-        ranks = Ranks.fit(_as_columns(probabilities[:tasks]).round(DECIMALS), knots=256)
+        ranks = RankTransform.fit(_as_columns(probabilities[:tasks]).round(DECIMALS), knots=256)
         return cls(ranks, np.array(scales))
 
     def __call__(self, probabilities: Sequence[Floats]) -> Floats:

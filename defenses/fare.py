@@ -28,7 +28,7 @@ from veilbench.core.defense import Defense, Rows
 from veilbench.core.release import ReleaseFunction
 from veilbench.core.target import Target
 from veilbench.stats.arrays import Bools, Floats, Ints, Rng, spaced_rows
-from veilbench.stats.microaggregation import LEAST_PEOPLE
+from veilbench.stats.microaggregation import MIN_PEOPLE_PER_GROUP
 
 MAX_THRESHOLDS = 1024
 # `least_rows` suits thousands of rows, and would leave a small table in one leaf. It is therefore
@@ -205,7 +205,7 @@ def _allowed_cuts(positions: Ints, person: Ints, min_rows: int) -> Bools:
     people_left = np.cumsum(np.bincount(first_position, minlength=length))
     people_right = people - np.cumsum(np.bincount(last_position, minlength=length))
     enough_rows = np.minimum(rows_left, len(positions) - rows_left) >= min_rows
-    enough_people = np.minimum(people_left, people_right) >= LEAST_PEOPLE
+    enough_people = np.minimum(people_left, people_right) >= MIN_PEOPLE_PER_GROUP
     return np.asarray(enough_rows & enough_people)
 
 

@@ -30,7 +30,7 @@ from veilbench.core.release import ReleaseFunction
 from veilbench.core.target import Target
 from veilbench.models.frozen import FrozenMlp
 from veilbench.stats.arrays import Floats, Rng
-from veilbench.stats.preprocessing import Ranks, Standardiser
+from veilbench.stats.preprocessing import RankTransform, Standardiser
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -89,7 +89,7 @@ class Hsic(Defense):
         # torch is loaded first, because `threads_limited` acts only on loaded libraries.
         import torch  # noqa: F401
 
-        ranks = Ranks.fit(rows.values, knots=RANK_KNOTS)
+        ranks = RankTransform.fit(rows.values, knots=RANK_KNOTS)
         inputs = ranks(rows.values)
         with threads_limited(1):
             tasks = _weighted_labels(rows.tasks if self.general else rows.needed("tasks"))
@@ -158,7 +158,7 @@ class Hsic(Defense):
 class HsicEncoder:
     """Releases the standardised output of the trained network, on rank-transformed rows."""
 
-    ranks: Ranks
+    ranks: RankTransform
     network: FrozenMlp
     standardise: Standardiser
 

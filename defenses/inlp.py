@@ -14,7 +14,7 @@ from veilbench.core.defense import Defense, Rows, along
 from veilbench.core.release import ReleaseFunction
 from veilbench.stats.arrays import Floats, Ints
 from veilbench.stats.preprocessing import (
-    Projection,
+    LinearProjection,
     Standardiser,
     centred,
     orthogonal_complement,
@@ -52,7 +52,7 @@ class Inlp(Defense):
             null_space = orthogonal_complement(_fisher_discriminant(values, labels))
             values = values @ null_space
             basis = basis @ null_space
-        return Projection.onto(standardise, basis)
+        return LinearProjection.onto(standardise, basis)
 
 
 def _fisher_discriminant(values: Floats, labels: Ints) -> Floats:

@@ -13,7 +13,7 @@ from veilbench.core.defense import Defense, Rows, along
 from veilbench.core.release import ReleaseFunction
 from veilbench.stats.arrays import Floats
 from veilbench.stats.preprocessing import (
-    Projection,
+    LinearProjection,
     Standardiser,
     centred,
     orthogonal_complement,
@@ -51,13 +51,13 @@ class Leace(Defense):
         erased = directions[:, strengths > max(self.tolerance, MIN_COVARIANCE)]
         if self.same_columns:
             edit = whiten @ erased @ (unwhiten @ erased).T
-            return Projection(standardise, np.eye(len(edit)) - edit)
+            return LinearProjection(standardise, np.eye(len(edit)) - edit)
         # The edited rows are released in a basis of the space that is left. An erased direction is
         # then absent, and not merely 1e-16 times what it was.
         kept = orthogonal_complement(erased)
         unwhitened = unwhiten @ kept
         to_basis = unwhitened.T @ orthonormal_basis(unwhitened)
-        return Projection.onto(standardise, whiten @ kept @ to_basis)
+        return LinearProjection.onto(standardise, whiten @ kept @ to_basis)
 
 
 def _cross_covariance(centred_values: Floats, indicators: Floats) -> Floats:

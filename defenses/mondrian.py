@@ -20,7 +20,7 @@ from pydantic import Field
 from veilbench.core.defense import Defense, Rows
 from veilbench.core.inputs import Table
 from veilbench.core.release import ReleaseFunction
-from veilbench.models.partition import Axes, Partition
+from veilbench.models.frozen import Axes, Partition
 from veilbench.stats.arrays import Bools, Floats, Ints
 
 

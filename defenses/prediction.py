@@ -8,7 +8,7 @@ from pydantic import Field
 
 from veilbench.core.defense import Rows, along
 from veilbench.core.release import ReleaseFunction
-from veilbench.models.boosting import Boosted, BoostedDefense
+from veilbench.models.boosting import BoostedDefense, BoostedTrees
 from veilbench.stats.arrays import Floats, Rng
 
 
@@ -27,7 +27,8 @@ class Prediction(BoostedDefense):
     def fit(self, rows: Rows) -> ReleaseFunction:
         targets = [each for task in rows.needed("tasks") for each in task.questions()]
         models = [
-            Boosted.fit(rows.values, target, rows.rng, saveable=self.saveable) for target in targets
+            BoostedTrees.fit(rows.values, target, rows.rng, saveable=self.saveable)
+            for target in targets
         ]
         exact = TaskPredictions(tuple(models))
         if not self.bins:
@@ -40,7 +41,7 @@ class Prediction(BoostedDefense):
 class TaskPredictions:
     """Releases the probability of each class, or of only the second class if there are two."""
 
-    models: tuple[Boosted, ...]
+    models: tuple[BoostedTrees, ...]
 
     def __call__(self, values: Floats, rng: Rng) -> Floats:
         by_task = [model(values) for model in self.models]

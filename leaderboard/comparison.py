@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from veilbench.cli.console import notice
 from veilbench.core.errors import InputError, unknown
-from veilbench.core.shares import Share, Span
+from veilbench.core.shares import Interval, Share
 from veilbench.io import store
 from veilbench.report.external import defense_title, doubt
 
@@ -46,7 +46,7 @@ class Comparison:
     budget: float | None = None
 
     @cached_property
-    def kept(self) -> Span | None:
+    def kept(self) -> Interval | None:
         ours, theirs = self.a.point.kept, self.b.point.kept
         return ours.minus(theirs) if ours and theirs else None
 
@@ -55,17 +55,17 @@ class Comparison:
         return fresh + contender.point.own_adversary_leaks(self.secrets)
 
     @cached_property
-    def leak(self) -> Span | None:
+    def leak(self) -> Interval | None:
         """The largest leak share of `a` minus the largest of `b`."""
         if not self.secrets:
             return None
         ours, theirs = self._leaks(self.a), self._leaks(self.b)
-        return Span.largest(Span.smallest(map(each.minus, theirs)) for each in ours)
+        return Interval.largest(Interval.smallest(map(each.minus, theirs)) for each in ours)
 
     @property
     def is_paired(self) -> bool:
         shares = self.a.point.kept, self.b.point.kept, *self._leaks(self.a), *self._leaks(self.b)
-        return all(each.noise for each in shares if each)
+        return all(each.uncertainty for each in shares if each)
 
     @property
     def _differ_only_in_seed(self) -> bool:
@@ -141,7 +141,7 @@ class Comparison:
         return json.dumps(content, indent=1)
 
 
-def _in_points(difference: Span) -> tuple[str, str]:
+def _in_points(difference: Interval) -> tuple[str, str]:
     """Formats a difference and its interval, as in "5 points less" and "(0 to 10)"."""
     direction, (value, low, high) = "more", difference
     if value < 0:

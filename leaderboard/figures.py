@@ -208,7 +208,7 @@ def _trade_off(board: Board, chosen_at: ChosenAt, secrets: Sequence[str]) -> lis
     for point in board.points:
         leak, ceiling = point.leak(secrets), point.ceiling(secrets)
         if leak and point.kept:
-            values = dict(zip(fields, (*leak, *point.kept.span), strict=True))
+            values = dict(zip(fields, (*leak, *point.kept.interval), strict=True))
             # A ceiling above the undefended leak says nothing, and would stretch the axis.
             if ceiling <= 1:
                 values["ceiling"] = ceiling

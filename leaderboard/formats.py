@@ -16,8 +16,8 @@ from rich.cells import cell_len
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from veilbench.core.shares import Share, Span
-from veilbench.io.parsing import inert
+from veilbench.core.shares import Interval, Share
+from veilbench.io.parsing import escape_formula
 from veilbench.report.external import doubt
 from veilbench.report.terminal import plain, table
 
@@ -184,7 +184,7 @@ def as_json(rankings: Sequence[Ranking]) -> str:
 
 def as_csv(rankings: Sequence[Ranking]) -> str:
     def safe(value: object) -> object:
-        return inert(_one_line(value)) if isinstance(value, str) else value
+        return escape_formula(_one_line(value)) if isinstance(value, str) else value
 
     rows = [_board_keys(each) | row for each in rankings for row in _rows(each)]
     text = io.StringIO()
@@ -221,7 +221,7 @@ def _rows(ranking: Ranking) -> Iterator[dict[str, Any]]:
                 yield {"defense": key, "baseline": True, "secret": secret, "leakage": value}
 
 
-def _with_interval(name: str, span: Span | Share | None) -> dict[str, float | None]:
+def _with_interval(name: str, span: Interval | Share | None) -> dict[str, float | None]:
     values = (span.value, span.low, span.high) if span else (None, None, None)
     return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 
@@ -239,7 +239,7 @@ def _row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
     area_rank = area_ranks(board, secrets).get(point.defense)
     pooled_rows = pool_size(board, secret)
     pooled_by_seed = [leak.pooled[pooled_rows] for leak in leaks if pooled_rows in leak.pooled]
-    pooled = Span.mean(pooled_by_seed) if pooled_by_seed else None
+    pooled = Interval.mean(pooled_by_seed) if pooled_by_seed else None
     return {
         "rank": rank and rank.number,
         "tied": bool(rank and rank.tied),
@@ -252,7 +252,7 @@ def _row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
         **_with_interval("utility_kept", point.kept),
         **_with_interval("leak_share", point.leak(secrets)),
         "secret": secret,
-        **_with_interval("leakage", Span.mean(leaks)),
+        **_with_interval("leakage", Interval.mean(leaks)),
         "pooled_rows": pooled_rows,
         "pooled_leakage": pooled and pooled.value,
         **_with_interval("unseen_utility_kept", point.unseen_kept),
@@ -260,7 +260,7 @@ def _row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
         "rank_low": rank and rank.low,
         "rank_high": rank and rank.high,
         "useful": point.is_useful,
-        **_with_interval("area", area.span if area else None),
+        **_with_interval("area", area.interval if area else None),
         "ceiling": point.ceilings.get(secret),
         "ceiling_share": _finite(point.ceiling(secrets)),
         "made_outside": point.first.defense.made_outside,

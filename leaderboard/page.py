@@ -16,9 +16,9 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from veilbench.core.shares import as_share
-from veilbench.io.folders import cache_folder
+from veilbench.io.cache import cache_folder
 from veilbench.io.writing import write_atomically
-from veilbench.report.pages import rendered
+from veilbench.report.html_report import render_page
 from veilbench.report.terminal import metric_name
 from veilbench.runner import catalog
 
@@ -133,7 +133,7 @@ def as_html(rankings: Sequence[Ranking]) -> str:
     }
     all_views = (view for each in sections for view in each.views.values())
     attackers = sorted({name for view in all_views for name in view.attackers})
-    return rendered(
+    return render_page(
         TEMPLATE,
         boards=sections,
         budgets={_budget_key(each): percent(each) for each in budgets},

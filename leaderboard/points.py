@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean, mode
 
 from veilbench.core.record import Record
-from veilbench.core.shares import Score, Share, Span, as_share
+from veilbench.core.shares import Interval, Score, Share, as_share
 from veilbench.report.external import defense_title
 from veilbench.stats.ceilings import rounded_up
 
@@ -81,9 +81,9 @@ class Point:
         """Returns the attacker that validation rows chose most often."""
         return mode(record.leakage[secret].attack for record in self.records)
 
-    def leak(self, secrets: Sequence[str]) -> Span | None:
+    def leak(self, secrets: Sequence[str]) -> Interval | None:
         """Returns the largest leak share. Its value and its ends may be of different secrets."""
-        return Span.largest(self.leaks[name].span for name in secrets) if secrets else None
+        return Interval.largest(self.leaks[name].interval for name in secrets) if secrets else None
 
     def own_adversary_leaks(self, secrets: Sequence[str]) -> list[Share]:
         """Returns the leak shares of the defense's own adversary, where it clearly finds more."""
@@ -92,7 +92,7 @@ class Point:
             estimate = leak.own_adversary_estimate
             if estimate and leak.outdone_by_own_adversary:
                 ends = estimate.value, estimate.low, estimate.high
-                shares.append(Share(Span(*(as_share([leak], end) for end in ends))))
+                shares.append(Share(Interval(*(as_share([leak], end) for end in ends))))
         return shares
 
     def own_adversary_leak(self, secrets: Sequence[str]) -> float:
@@ -165,4 +165,6 @@ class Point:
 
     @property
     def is_useful(self) -> bool:
-        return self.kept is not None and self.kept.span.sign > 0 and self.kept.value >= MIN_USEFUL
+        return (
+            self.kept is not None and self.kept.interval.sign > 0 and self.kept.value >= MIN_USEFUL
+        )

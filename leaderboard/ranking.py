@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from veilbench.core.shares import NORMAL_REACH, Span, resampled
+from veilbench.core.shares import Z_95, Interval, resample_shares
 from veilbench.report.external import doubt
 from veilbench.stats.arrays import Floats
 from veilbench.stats.rng import stream
@@ -273,19 +273,19 @@ class Area:
     values: Floats
 
     @property
-    def span(self) -> Span:
+    def span(self) -> Interval:
         value, low, high = _span_of(self.values)
-        return Span(value, max(low, 0), min(high, 1))
+        return Interval(value, max(low, 0), min(high, 1))
 
-    def minus(self, other: "Area") -> Span:
+    def minus(self, other: "Area") -> Interval:
         return _span_of(self.values - other.values)
 
 
-def _span_of(values: Floats) -> Span:
+def _span_of(values: Floats) -> Interval:
     """Centres the interval on the measured value, because clipping skews the resampled ones."""
     value, errors = float(values[0]), values[1:] - values[0]
-    half_width = NORMAL_REACH * math.sqrt(errors @ errors / len(errors))
-    return Span(value, value - half_width, value + half_width)
+    half_width = Z_95 * math.sqrt(errors @ errors / len(errors))
+    return Interval(value, value - half_width, value + half_width)
 
 
 @lru_cache(maxsize=256)
@@ -300,7 +300,9 @@ def areas(board: Board, secrets: tuple[str, ...]) -> dict[str, Area]:
         assert point.kept is not None
         shares += [point.kept, *(point.leaks[name] for name in secrets)]
     rng = stream("areas", board.title, board.first.dataset.sha256)
-    values = np.column_stack([[each.value for each in shares], resampled(shares, rng, AREA_DRAWS)])
+    values = np.column_stack(
+        [[each.value for each in shares], resample_shares(shares, rng, AREA_DRAWS)]
+    )
     values = values.reshape(len(points), 1 + len(secrets), -1)
     own_adversaries = np.array([[point.own_adversary_leak(secrets)] for point in points])
     kept, leaks = values[:, 0], np.maximum(values[:, 1:].max(axis=1), own_adversaries)

@@ -19,8 +19,8 @@ from veilbench.core.versions import file_sha256
 from veilbench.datasets.described import is_description
 from veilbench.datasets.loader import LoadOptions
 from veilbench.evaluation.run import Run
+from veilbench.release.export import Manifest
 from veilbench.release.external import runs_of_export, undefended_spec
-from veilbench.release.manifest import Manifest
 from veilbench.report.external import DOUBTS, doubt
 from veilbench.runner import catalog
 from veilbench.runner.resolve import loader_of, resolve

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from veilbench.core.shares import Span
+from veilbench.core.shares import Interval
 from veilbench.report.external import MADE_OUTSIDE, doubt
 
 from .boards import short_names
@@ -57,7 +57,7 @@ def _by_name(rankings: Sequence[Ranking]) -> dict[str, Ranking]:
 class AreaCell(NamedTuple):
     """The area of one defense on one board."""
 
-    area: Span
+    area: Interval
     rank: Rank | None
     is_in_doubt: bool
 
@@ -98,7 +98,7 @@ class AreaGrid:
             board, ranks = ranking.board, area_ranks(ranking.board, ranking.secrets)
             for defense, area in areas(board, ranking.secrets).items():
                 reason = doubt(each for point in board.curves[defense] for each in point.records)
-                cell = AreaCell(area.span, ranks.get(defense), bool(reason))
+                cell = AreaCell(area.interval, ranks.get(defense), bool(reason))
                 columns.setdefault(name, {})[defense] = cell
                 if reason:
                     notes.append(f"In doubt (?), on {name}: {reason}.")

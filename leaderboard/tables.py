@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from veilbench.core.record import Estimate, Leakage, Measured
-from veilbench.core.shares import Share, Span
+from veilbench.core.shares import Interval, Share
 from veilbench.core.warnings import WarningKind
 from veilbench.report.terminal import metric_name
 
@@ -58,7 +58,7 @@ def pool_size(board: Board, secret: str) -> int:
     return min(max(record.leakage[secret].pooled, default=1) for record, _ in board.records)
 
 
-def format_share(share: Span | Share | None) -> str:
+def format_share(share: Interval | Share | None) -> str:
     """Formats a share with its interval, as in "97% (80 to 120)"."""
     if share is None:
         return ""
@@ -139,7 +139,7 @@ def _ranking_cells(ranking: Ranking, standing: Standing, has_ceilings: bool) -> 
         format_share(point.kept),
         f"{leak} !" if standing.over_on_test else leak,
         ranking.board.setting(point),
-        format_share(area.span) if area else "",
+        format_share(area.interval) if area else "",
     ]
     if has_ceilings:
         cells.append(_attack_to_ceiling_cell(point, secrets))
@@ -179,7 +179,7 @@ def _pooled(score: Leakage | Measured, size: int) -> Estimate:
 
 def _pooled_cell(seeds: Sequence[Leakage | Measured], size: int) -> str:
     """Formats a pooled score with its interval, which is wide if few people have so many rows."""
-    value, low, high = Span.mean(_pooled(each, size) for each in seeds)
+    value, low, high = Interval.mean(_pooled(each, size) for each in seeds)
     return f"{value:.3f} ({low:.2f} to {high:.2f})"
 
 

@@ -61,7 +61,12 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def fresh_catalog(home):
     def forget():
-        for found in (catalog.defenses, catalog.attackers, catalog.built_in_datasets):
+        for found in (
+            catalog.defenses,
+            catalog.attackers,
+            catalog.specialised_attackers,
+            catalog.built_in_datasets,
+        ):
             found.cache_clear()
         catalog.problems.clear()
 

@@ -27,7 +27,7 @@ def test_scores_are_those_of_their_version(name):
     ("name", "place", "value"),
     [
         ("every kind of goal", "stats.intervals.FOLD_VARIANCE_FACTOR", 1),
-        ("all, with noise", "evaluation.released_fold.MOST_DRAWS", 2),
+        ("all, with noise", "evaluation.released_fold.MAX_DRAWS", 2),
         (
             "a rotation",
             "evaluation.cross_validation.with_linear_inversion",

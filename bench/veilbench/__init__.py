@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from veilbench.api import audit, run, sweep
     from veilbench.core.attacker import Attacker, Lesson
     from veilbench.core.defense import Defense, Rows
-    from veilbench.datasets.supplied import Data
+    from veilbench.datasets.loader import Data
     from veilbench.release.protector import Protector, load
 
 __all__ = [
@@ -29,7 +29,7 @@ __all__ = [
 _HOMES = {
     "api": ("audit", "run", "sweep"),
     "core.attacker": ("Attacker", "Lesson"),
-    "datasets.supplied": ("Data",),
+    "datasets.loader": ("Data",),
     "core.defense": ("Defense", "Rows"),
     "release.protector": ("Protector", "load"),
 }

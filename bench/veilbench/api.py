@@ -12,11 +12,10 @@ from veilbench.core.defense import Defense
 from veilbench.core.errors import InputError
 from veilbench.core.plugin import Plugin
 from veilbench.core.spec import FileSpec, RunSpec
-from veilbench.datasets.loader import LoadOptions
-from veilbench.datasets.supplied import Data
+from veilbench.datasets.loader import Data, LoadOptions
 from veilbench.io import store
 from veilbench.release.audit import Auditor, audit_frame
-from veilbench.report.limits import Limits
+from veilbench.report.gate import Limits
 from veilbench.runner.evaluate import evaluate, evaluate_spec, plan_sweep
 from veilbench.runner.executors import SweepOptions
 from veilbench.runner.grids import listed, read_grids, specs_of
@@ -104,10 +103,10 @@ def audit(
     `recover` is the text behind each row, or the name of its column. `fail_above` is a limit for
     every secret, or a mapping from secrets to limits; with it, the record has a `verdict`.
     """
-    from veilbench.io.memory import framed
+    from veilbench.io.in_memory import frame_and_roles
 
     limits = Limits.of(fail_above)
-    frame, roles = framed(data, secret, task, person, text, recover)
+    frame, roles = frame_and_roles(data, secret, task, person, text, recover)
     if not (roles.secrets or roles.recover):
         raise InputError("Name at least one secret, or give the texts to `recover`.")
     spec = FileSpec(

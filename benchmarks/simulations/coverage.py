@@ -16,7 +16,7 @@ from veilbench.core.inputs import Table, table_values
 from veilbench.core.record import Leakage, Measured
 from veilbench.core.release import ReleaseFunction
 from veilbench.core.secrets import Attribute, Identity
-from veilbench.core.shares import NORMAL_REACH, Share, Span
+from veilbench.core.shares import Z_95, Interval, Share
 from veilbench.core.splits import Split, make_splits, units
 from veilbench.core.target import Secret, Target, Task
 from veilbench.evaluation.scoring import estimated, pairing
@@ -79,10 +79,10 @@ def _nearest_mean_scores(target: Target, values: Floats, split: Split) -> Floats
     sums = np.column_stack([np.bincount(labels, column, target.classes) for column in train.T])
     means = sums / (np.bincount(labels, minlength=target.classes)[:, None] + 1)
     closeness: Floats = values[split.test] @ means.T - np.sum(means**2, 1) / 2
-    return closeness + target.blind_guess(split.known)
+    return closeness + target.log_prior(split.known)
 
 
-def trial(kind: str, folds: int, number: int) -> dict[str, Span]:
+def trial(kind: str, folds: int, number: int) -> dict[str, Interval]:
     """Returns the intervals of the scores, shares and differences on one simulated dataset."""
     rng = stream("coverage", kind, number)
     data, target = simulate_dataset(kind, rng)
@@ -112,13 +112,13 @@ def trial(kind: str, folds: int, number: int) -> dict[str, Span]:
     for name, score in scores.items():
         is_random = name == SEED_VARIANCE
         shares[name] = Share.of(
-            [Leakage.model_validate(dict(score) | common_fields)], by_luck=is_random
+            [Leakage.model_validate(dict(score) | common_fields)], random_fit=is_random
         )
         # A score's own interval does not claim to allow for seed variance.
         if not is_random:
-            intervals[f"score, {name}"] = Span(score.value, score.low, score.high)
+            intervals[f"score, {name}"] = Interval(score.value, score.low, score.high)
     for name, share in shares.items():
-        intervals[f"share, {name}"] = share.span
+        intervals[f"share, {name}"] = share.interval
     for name, share in shares.items():
         if name != "a leak":
             intervals[f"difference, {name}"] = shares["a leak"].minus(share)
@@ -132,11 +132,11 @@ class Coverage(NamedTuple):
     width: float
 
 
-def coverage(intervals: Sequence[Span]) -> Coverage:
+def coverage(intervals: Sequence[Interval]) -> Coverage:
     """Measures the coverage and width of one figure's intervals over many trials."""
     values, lows, highs = np.array(intervals).T
     covered = np.mean((lows <= values.mean()) & (values.mean() <= highs))
-    needed = 2 * NORMAL_REACH * values.std(ddof=1)
+    needed = 2 * Z_95 * values.std(ddof=1)
     return Coverage(float(covered), float(np.mean(highs - lows) / needed))
 
 

@@ -10,10 +10,10 @@ from veilbench.core.inputs import Table
 from veilbench.core.secrets import Attribute, Identity
 from veilbench.core.spec import FileSpec
 from veilbench.core.target import Secret
-from veilbench.io.memory import framed
+from veilbench.io.in_memory import frame_and_roles
 from veilbench.io.roles import assign_roles
 from veilbench.release.audit import Auditor
-from veilbench.report.audit_verdict import leaks
+from veilbench.report.findings import leaks
 from veilbench.stats.arrays import Floats, Ints, Rng
 from veilbench.stats.rng import stream
 
@@ -23,7 +23,7 @@ def _dataset(values: Floats, person: Ints, secret: Secret) -> Dataset:
 
 
 def _as_a_file(**columns: object) -> Dataset:
-    return assign_roles(*framed(columns, "secret"), "audit").dataset
+    return assign_roles(*frame_and_roles(columns, "secret"), "audit").dataset
 
 
 def _independent(rng: Rng) -> Dataset:

@@ -12,8 +12,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from veilbench.core.record import Leakage, Measured, Record, Utility
-from veilbench.core.shares import Share, Span, luck_in_metric
-from veilbench.datasets.blog import PAPERS_SHARE
+from veilbench.core.shares import Interval, Share, seed_margin_in_metric
+from veilbench.datasets.blog import PAPER_TOPIC_SHARE
 
 from ..tables import TextTable
 from .experiments import (
@@ -43,7 +43,7 @@ SECRETS = ("gender", "age")
 # A few authors write much of the blogs, so one fold of them says little.
 FOLDS = {"blog": 5}
 # The paper keeps only the posts that have one clear topic.
-SETTINGS = {"blog": {"topic_share": PAPERS_SHARE}}
+SETTINGS = {"blog": {"topic_share": PAPER_TOPIC_SHARE}}
 STAND_INS = {
     "b2w": "b2w, a stand-in for Trustpilot",
     "trustpilot-sample": "a small stand-in sample of Trustpilot",
@@ -110,8 +110,8 @@ def experiments(is_present: Callable[[str], bool]) -> list[Experiment]:
     return [Experiment(title, "reviews-sim", defenses, stand_in="simulated reviews")]
 
 
-def _in_points(share: Share | Span) -> Span:
-    return Span(100 * share.value, 100 * share.low, 100 * share.high)
+def _in_points(share: Share | Interval) -> Interval:
+    return Interval(100 * share.value, 100 * share.low, 100 * share.high)
 
 
 def _task(record: Record) -> Utility:
@@ -123,7 +123,7 @@ def _task_accuracy(record: Record) -> Share:
     # A task of two classes has its interval on AUC. Only the simulated reviews have such a task.
     if task.metric != "accuracy":
         shift = task.also["accuracy"] - task.value
-        return Share(Span(task.value + shift, task.low + shift, task.high + shift))
+        return Share(Interval(task.value + shift, task.low + shift, task.high + shift))
     return paired_score(record, task)
 
 
@@ -141,7 +141,7 @@ def _mean_attack_accuracy(record: Record) -> Share:
         seed_variance = 0.0
         if pairing := leak.pairing.get("guessed"):
             chance = _attack_accuracy(leak.baselines["chance"]).value
-            seed_variance = luck_in_metric(
+            seed_variance = seed_margin_in_metric(
                 pairing,
                 leak.undefended.pairing.get("guessed"),
                 _attack_accuracy(leak).value - chance,
@@ -194,7 +194,7 @@ def _test_beats_majority(secret: str, *corpora: ExperimentRecords) -> ClaimResul
     gains = (
         _attack_accuracy(leak).minus(_attack_accuracy(leak.baselines["chance"])) for leak in leaks
     )
-    gain, auc = _in_points(Span.mean(gains)), Span.mean(leaks)
+    gain, auc = _in_points(Interval.mean(gains)), Interval.mean(leaks)
     names = [each.experiment.dataset for each in corpora]
     published = fmean([_published_gain(n, secret) for n in names if n in PUBLISHED_ATTACKS] or [0])
     measured = f"{format_span(gain, POINTS)} points"
@@ -211,7 +211,7 @@ def _test_leaks(corpus: ExperimentRecords) -> ClaimResult:
     """Tests that the secret which leaks most on validation rows is above chance on test rows."""
     leakage = corpus.record(UNDEFENDED).leakage
     name = max(leakage, key=lambda each: (leakage[each].validation or leakage[each]).value)
-    auc = Span.mean([leakage[name]])
+    auc = Interval.mean([leakage[name]])
     measured = (
         f"AUC {format_span(auc, '.3f')} on {name}; the task's label alone gives "
         f"{leakage[name].label_only:.3f}"

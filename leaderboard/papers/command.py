@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from veilbench.cli import options
 from veilbench.cli.console import notice, show
-from veilbench.cli.sweep import swept
+from veilbench.cli.sweep import running_sweep
 from veilbench.core.errors import InputError, unknown
 from veilbench.io.writing import check_output, write_file
 
@@ -62,5 +62,7 @@ def reproduce(
     notice("A full run can take hours, and resumes if stopped. --published reads our records.")
     specs = [spec for each in experiments for spec in each.specs()]
     # A claim that does not hold is a result, so it does not change the exit code.
-    with swept(specs, results, SweepOptions(device, jobs, scheduler), dry_run, as_json) as records:
+    with running_sweep(
+        specs, results, SweepOptions(device, jobs, scheduler), dry_run, as_json
+    ) as records:
         deliver(ReproductionReport(chosen, experiments, records))

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from veilbench.core.record import Protocol, Record
-from veilbench.core.shares import Score, Share, Span, luck_in_metric
+from veilbench.core.shares import Interval, Score, Share, seed_margin_in_metric
 from veilbench.core.spec import ALL, RunSpec
 from veilbench.runner.resolve import loader_of, resolve
 
@@ -124,7 +124,9 @@ def paired_score(record: Record, score: Score) -> Share:
     own, undefended = score.pairing.get("test"), score.undefended.pairing.get("test")
     above_floor, undefended_above = score.value - score.floor, score.undefended.value - score.floor
     is_trained = record.defense.depends_on_luck
-    seed_variance = luck_in_metric(own, undefended, above_floor, undefended_above, is_trained)
+    seed_variance = seed_margin_in_metric(
+        own, undefended, above_floor, undefended_above, is_trained
+    )
     return Share.unscaled(score, own, seed_variance)
 
 
@@ -134,7 +136,7 @@ def paired_leak(record: Record, secret: str) -> Share:
     if record.protocol != "strict" or not leak.outdone_by_own_adversary:
         return paired_score(record, leak)
     shift = (leak.own_adversary or 0) - leak.value
-    return Share(Span(leak.value + shift, leak.low + shift, leak.high + shift))
+    return Share(Interval(leak.value + shift, leak.low + shift, leak.high + shift))
 
 
 class ClaimVerdict(StrEnum):
@@ -151,7 +153,7 @@ class ClaimResult:
     verdict: ClaimVerdict
     reason: str
     measured: str = ""
-    estimate: Span | None = None
+    estimate: Interval | None = None
 
 
 @dataclass(frozen=True)
@@ -186,7 +188,7 @@ class Claim:
 
 
 def judge(
-    estimate: Span, measured: str, published: float | None, null: float | None = 0
+    estimate: Interval, measured: str, published: float | None, null: float | None = 0
 ) -> ClaimResult:
     """Gives a verdict by comparing our interval with the published figure.
 
@@ -221,6 +223,6 @@ def judge(
     return result(ClaimVerdict.FAILS, "The interval falls short of the published figure")
 
 
-def format_span(span: Span, style: str) -> str:
+def format_span(span: Interval, style: str) -> str:
     value, low, high = (format(end, style) for end in span)
     return f"{value} ({low} to {high})"

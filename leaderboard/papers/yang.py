@@ -15,7 +15,7 @@ from statistics import fmean
 import numpy as np
 from scipy.special import ndtri
 
-from veilbench.core.shares import Share, Span, resampled
+from veilbench.core.shares import Interval, Share, resample_shares
 from veilbench.stats.arrays import Floats
 
 from .experiments import (
@@ -111,8 +111,8 @@ class ScoreSampler:
 
     def draw(self, scores: Sequence[Share]) -> Floats:
         """Returns an array of scores × draws. The first draw of each is the score itself."""
-        if all(each.noise for each in scores):
-            drawn = resampled(scores, self._rng, DRAWS, rows=np.random.default_rng(1))
+        if all(each.uncertainty for each in scores):
+            drawn = resample_shares(scores, self._rng, DRAWS, rows=np.random.default_rng(1))
             return np.column_stack([[each.value for each in scores], drawn])
         # The scores of one call get the same error, so that their mean is no surer than each.
         error = np.concatenate([[0], self._rng.permutation(self._normal)])
@@ -123,11 +123,11 @@ class ScoreSampler:
         return np.array(rows)
 
 
-def span_of_draws(draws: Floats) -> Span:
+def span_of_draws(draws: Floats) -> Interval:
     """Returns the first draw, which is the figure as measured, with a 95% interval."""
     low, high = np.quantile(draws[1:], (TAIL, 1 - TAIL))
     value = float(draws[0])
-    return Span(value, min(float(low), value), max(float(high), value))
+    return Interval(value, min(float(low), value), max(float(high), value))
 
 
 def best_within(limits: Floats, costs: Floats, gains: Floats) -> Floats:
@@ -190,7 +190,7 @@ def _without_verdict(measured: str) -> ClaimResult:
 @_claim(ALL_STUDENTS, "IV-B", "Laplace noise at ε 1e3 leaves no utility", "AUC 0.5009")
 def _noise_alone(scores: SampledScores) -> ClaimResult:
     utility = scores.record(STRONGEST_NOISE).utility[TASK]
-    auc, raw = Span.mean([utility]), utility.undefended.value
+    auc, raw = Interval.mean([utility]), utility.undefended.value
     measured = f"AUC {format_span(auc, SCORE)}; raw features {raw:{SCORE}}"
     return judge(auc, measured, 0.5009, null=max(raw, 0.501))
 
@@ -202,7 +202,7 @@ def _sensitivity(scores: SampledScores) -> ClaimResult:
         verdict, reason = ClaimVerdict.HOLDS, "The same order of magnitude"
     else:
         verdict, reason = ClaimVerdict.FAILS, "Another order of magnitude"
-    return ClaimResult(verdict, reason, f"{value:,.0f}", Span(value, value, value))
+    return ClaimResult(verdict, reason, f"{value:,.0f}", Interval(value, value, value))
 
 
 @_claim(ALL_STUDENTS, "IV-B", "The GAN predicts quiz results better than that noise", "AUC +20%")
@@ -254,7 +254,7 @@ def _best_auc(scores: SampledScores) -> ClaimResult:
         return validation.value if validation else 0
 
     best = max((gan(alpha, size) for size in SIZES[2:] for alpha in ALPHAS), key=on_validation)
-    auc = Span.mean([scores.record(best).utility[TASK]])
+    auc = Interval.mean([scores.record(best).utility[TASK]])
     setting = "size {size} and α {alpha}".format_map(best.settings)
     return judge(auc, f"AUC {format_span(auc, SCORE)}, at {setting}", 0.7, null=None)
 

@@ -58,7 +58,7 @@ def origin(home, served, monkeypatch):
             Mooc.download,
             urls=tuple(base + path for path in paths),
             sha256=(hashlib.sha256(content).hexdigest(),),
-            most_bytes=2 * len(content),
+            max_bytes=2 * len(content),
         )
         monkeypatch.setattr(Mooc, "download", source)
         return base

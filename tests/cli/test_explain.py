@@ -9,7 +9,7 @@ import pytest
 
 from veilbench.core.inputs import Table
 from veilbench.core.secrets import Attribute
-from veilbench.evaluation.feature_importance import feature_importance
+from veilbench.release.feature_importance import feature_importance
 
 
 def noise(rows, columns, seed=0):

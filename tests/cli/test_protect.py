@@ -17,7 +17,7 @@ from scipy import stats
 
 import veilbench
 from veilbench.core.spec import FileSpec
-from veilbench.io.formats import Source
+from veilbench.io.source import Source
 from veilbench.release import fitting, output, saving
 from veilbench.release.loading import apply_saved
 from veilbench.release.protect import protect_file

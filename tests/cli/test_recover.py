@@ -11,7 +11,7 @@ from made_texts import embedded_table, write_cranfield
 from tiny_models import tiny_encoder
 
 import veilbench
-from veilbench.datasets.reviews_sim import SimulatedReviews
+from veilbench.datasets.reviews import SimulatedReviews
 from veilbench.runner import catalog
 
 QUICK = "--attack linear --folds 1"

@@ -16,7 +16,7 @@ from veilbench.core.dataset import Dataset
 from veilbench.core.inputs import Table
 from veilbench.core.retrieval import Neighbours, Search
 from veilbench.core.splits import make_splits
-from veilbench.core.vocabulary import number_near_copies, words_of
+from veilbench.core.words import number_near_copies, words_of
 from veilbench.report.findings import findings, worst
 
 ROWS = 800

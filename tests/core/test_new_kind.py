@@ -18,7 +18,7 @@ class Lopsided(Attribute):
     def metric(self):
         return "accuracy"
 
-    def blind_guess(self, known):
+    def log_prior(self, known):
         return np.log([0.9, 0.1])
 
 

@@ -5,7 +5,7 @@ from scipy.stats import binom
 from simulations.coverage import coverage, min_coverage, trial
 
 from veilbench.core.record import Pairing
-from veilbench.core.shares import Share, resampled
+from veilbench.core.shares import Share, resample_shares
 
 # Two orthogonal unit vectors of influence values, over 64 buckets.
 PATTERN = np.tile([1, -1], 32) / 8
@@ -29,16 +29,16 @@ def kept(value, own, undefended=0 * PATTERN, by_fold=None, random_fit=False):
 
 def test_without_pairing_a_share_rescales_the_scores_own_interval():
     share = Share.of([made("a", 0.6, 0, margin=0.1).utility["cfa"]])
-    assert (share.span, share.noise) == (pytest.approx((0.6, 0.5, 0.7)), None)
+    assert (share.interval, share.uncertainty) == (pytest.approx((0.6, 0.5, 0.7)), None)
 
 
 def test_a_share_of_an_exact_score_has_its_own_spread():
     expected = 0.6, 0.6 - 0.05 * MARGIN, 0.6 + 0.05 * MARGIN
-    assert kept(0.6, 0.05 * PATTERN).span == pytest.approx(expected, abs=1e-3)
+    assert kept(0.6, 0.05 * PATTERN).interval == pytest.approx(expected, abs=1e-3)
 
 
 def test_noise_in_common_with_the_undefended_score_cancels_and_other_noise_adds():
-    assert kept(1, 0.1 * PATTERN, 0.1 * PATTERN).span == pytest.approx((1, 1, 1), abs=1e-3)
+    assert kept(1, 0.1 * PATTERN, 0.1 * PATTERN).interval == pytest.approx((1, 1, 1), abs=1e-3)
     apart = kept(1, 0.02 * PATTERN, 0.02 * ORTHOGONAL)
     assert (apart.high - apart.low) / 2 == pytest.approx(0.02 * 2**0.5 * MARGIN, rel=0.01)
 
@@ -86,9 +86,9 @@ def test_a_leak_that_never_showed_still_has_an_upper_bound_above_zero():
 
 def test_resampled_shares_move_together_as_their_buckets_do():
     shares = [kept(0.5, 0.05 * each) for each in (PATTERN, PATTERN, ORTHOGONAL)]
-    drawn = resampled(shares, np.random.default_rng(0), 4000)
+    drawn = resample_shares(shares, np.random.default_rng(0), 4000)
     assert np.corrcoef(drawn)[0] == pytest.approx([1, 1, 0], abs=0.05)
-    assert np.quantile(drawn[0], [0.025, 0.975]) == pytest.approx(shares[0].span[1:], abs=0.01)
+    assert np.quantile(drawn[0], [0.025, 0.975]) == pytest.approx(shares[0].interval[1:], abs=0.01)
 
 
 def test_a_damaged_pairing_is_refused():

@@ -76,7 +76,7 @@ def test_guessing_the_commonest_class_is_right_for_half_of_the_balanced_blog(rea
     blog = real("blog", topic_share=0.8)
     for secret in blog.secrets:
         guesses = [
-            np.mean(secret.values[split.test] == secret.blind_guess(split.known).argmax())
+            np.mean(secret.values[split.test] == secret.log_prior(split.known).argmax())
             for split in make_splits(blog, 0)
         ]
         assert np.mean(guesses) == pytest.approx(0.5, abs=0.005)

@@ -13,7 +13,7 @@ from tiny_models import SURNAMES, tiny_tagger
 from veilbench.core.errors import InputError
 from veilbench.core.splits import make_splits
 from veilbench.datasets import blog
-from veilbench.models.encoders.pretrained.names import people_named
+from veilbench.models.pretrained import people_named
 from veilbench.runner import catalog
 
 

@@ -9,8 +9,7 @@ import pytest
 
 from veilbench.core.errors import InputError
 from veilbench.core.splits import make_splits
-from veilbench.io.archives import members
-from veilbench.io.text import decoded
+from veilbench.io.readers.text import decode_stream, members
 from veilbench.runner import catalog
 
 ADULT = "{}, Private, {}, Masters, 14, Divorced, ?, {}, {}, {}, 0, 0, 35, Peru, {}"
@@ -163,7 +162,9 @@ def test_the_start_of_the_real_diabetes_table(tmp_path):
         pytest.skip("needs the real data of diabetes: set VEILBENCH_DATA")
     (folder,) = catalog.dataset("diabetes").located()
     for name, stream in members(folder, lambda each: each.name == "diabetic_data.csv"):
-        stays = pd.read_csv(decoded(stream, name), nrows=3000, dtype=str, keep_default_na=False)
+        stays = pd.read_csv(
+            decode_stream(stream, name), nrows=3000, dtype=str, keep_default_na=False
+        )
     stays.to_csv(tmp_path / "start.csv", index=False)
     data = load("diabetes", source=str(tmp_path / "start.csv"))
     assert (len(data), data.people) == (3000, stays.patient_nbr.nunique())

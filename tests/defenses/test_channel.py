@@ -14,9 +14,9 @@ from veilbench.core.inputs import Table
 from veilbench.core.secrets import Attribute, Identity
 from veilbench.core.target import Task
 from veilbench.defenses.channel import Channel, ChannelProgram, PredictionSpace
-from veilbench.models.cross_fitting import assign_folds, cross_fit
+from veilbench.models.task_models import assign_folds, cross_fit
 from veilbench.runner import catalog
-from veilbench.stats.ceilings import auc_bound, number_alike
+from veilbench.stats.ceilings import auc_bound, number_identical_rows
 
 
 def correlated(rows=6000, classes=2):
@@ -68,7 +68,7 @@ def test_new_rows_fill_the_cells_as_its_own_did(real):
     data, new = correlated(30_000), np.arange(1000, 30_000)
     defense = Channel(leak=0).for_real_release() if real else Channel(leak=0)
     release = defense.fit(rows_of(data.narrowed(np.arange(1000))))
-    group = number_alike(release(data.inputs.values[new], np.random.default_rng(0)))
+    group = number_identical_rows(release(data.inputs.values[new], np.random.default_rng(0)))
     # It would be about 0.7 if the release averaged the folds' models.
     assert auc_bound(group, data.secrets[0].values[new] == 1, new).best < 0.57
 

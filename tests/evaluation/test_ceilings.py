@@ -14,7 +14,7 @@ from veilbench.core.splits import make_splits
 from veilbench.core.warnings import WarningKind
 from veilbench.release.audit import Auditor
 from veilbench.report import gate
-from veilbench.report.limits import Limits
+from veilbench.report.gate import Limits
 from veilbench.report.proof import proof_lines
 from veilbench.runner.evaluate import evaluate_one
 

@@ -4,8 +4,8 @@ from builders import cell, toy
 
 from veilbench import Defense
 from veilbench.evaluation.cross_validation import CrossValidation
-from veilbench.evaluation.paper_protocol import under_the_papers_protocol
 from veilbench.evaluation.recording import Recorder
+from veilbench.evaluation.run import under_the_papers_protocol
 from veilbench.runner.evaluate import evaluate_one
 
 

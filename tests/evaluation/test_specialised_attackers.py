@@ -20,7 +20,7 @@ from veilbench.core.inputs import Table
 from veilbench.core.secrets import Attribute
 from veilbench.core.splits import make_splits
 from veilbench.core.threat_models import Attempt, CandidateWords, Linker, WordAttempt
-from veilbench.core.vocabulary import words_of
+from veilbench.core.words import words_of
 from veilbench.runner import catalog
 from veilbench.runner.evaluate import evaluate_one
 

@@ -14,7 +14,7 @@ from made_tables import people
 
 import veilbench
 from veilbench.core.errors import InputError
-from veilbench.io.in_memory import framed
+from veilbench.io.in_memory import frame_and_roles
 from veilbench.io.roles import Roles, assign_roles
 from veilbench.io.source import Source
 
@@ -86,7 +86,7 @@ def test_a_map_gives_a_column_for_each_key(tmp_path):
 
 
 def test_an_arrow_table_in_memory_is_a_table():
-    data = assign_roles(*framed(pa.Table.from_pandas(ROWS), "gender")).dataset
+    data = assign_roles(*frame_and_roles(pa.Table.from_pandas(ROWS), "gender")).dataset
     np.testing.assert_array_equal(data.inputs.values, VALUES)
 
 

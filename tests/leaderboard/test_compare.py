@@ -112,13 +112,13 @@ def test_bad_usage(bench, home, flags, cause):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("defense", "settings", "by_luck", "ties"),
+    ("defense", "settings", "random_fit", "ties"),
     # Each of ten pairs has two 95% intervals. One fit of a GAN can vary by more than they allow.
     [("laplace", {"epsilon": 10}, False, 8), ("gan", {"epochs": 3}, True, 6)],
 )
-def test_one_defense_at_two_seeds_is_a_tie(bench, home, defense, settings, by_luck, ties):
+def test_one_defense_at_two_seeds_is_a_tie(bench, home, defense, settings, random_fit, ties):
     records = [score(toy(), defense, seed=seed, **settings) for seed in range(5)]
-    assert records[0].defense.depends_on_luck == by_luck
+    assert records[0].defense.depends_on_luck == random_fit
     found = [
         json.loads(said(bench, home, f"results/{a}.json results/{b}.json --json", *records))
         for a, b in itertools.combinations(range(5), 2)

@@ -8,7 +8,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 
 import veilbench
 from veilbench.core.target import Task
-from veilbench.models.boosting import Boosted, TreeSum
+from veilbench.models.boosting import BoostedTrees, TreeSum
 from veilbench.runner import catalog
 
 
@@ -36,7 +36,7 @@ def test_saveable_trees_are_as_accurate_as_the_others_and_read_missing_values():
     values[missing, 1] = np.nan
 
     def accuracy(saveable):
-        model = Boosted.fit(values[:1000], Task("task", labels[:1000], 2), rng, 1, saveable)
+        model = BoostedTrees.fit(values[:1000], Task("task", labels[:1000], 2), rng, 1, saveable)
         return np.mean(model(values[1000:]).argmax(axis=1) == labels[1000:])
 
     assert accuracy(saveable=True) > max(accuracy(saveable=False) - 0.015, 0.77)
@@ -46,7 +46,7 @@ def test_saveable_trees_are_as_accurate_as_the_others_and_read_missing_values():
 def test_a_class_that_the_rows_lack_gets_no_probability(present):
     rng = np.random.default_rng(0)
     values, labels = rng.normal(size=(40, 2)), rng.choice(present, 40)
-    probabilities = Boosted.fit(values, Task("task", labels, 3), rng, 1, saveable=True)(values)
+    probabilities = BoostedTrees.fit(values, Task("task", labels, 3), rng, 1, saveable=True)(values)
     assert probabilities[:, present].sum(axis=1) == pytest.approx(1)
 
 

@@ -8,8 +8,8 @@ import torch
 from builders import lesson, toy
 from torch.nn import functional
 
-from veilbench.models.device import Arrays
-from veilbench.models.perceptrons import FastMlp, binary_cross_entropy, cross_entropy
+from veilbench.models.device import ArrayBackend
+from veilbench.models.fast_mlp import FastMlp, binary_cross_entropy, cross_entropy
 from veilbench.runner import catalog
 
 RNG = np.random.default_rng(0)
@@ -30,7 +30,7 @@ AS_A_GPU = "cpu:0"
 @pytest.mark.parametrize("device", ["cpu", AS_A_GPU])
 @pytest.mark.parametrize("kind", LOSSES)
 def test_losses_gradients_and_steps_are_those_of_pytorch(kind, device):
-    (ours, theirs, answers), arrays = LOSSES[kind], Arrays(device)
+    (ours, theirs, answers), arrays = LOSSES[kind], ArrayBackend(device)
     network = FastMlp([np.random.default_rng(1)], (4, 6, 5, 3), 7, arrays, decay=0.3)
     start = network.frozen(network.flat[0])
     weights, biases = (
@@ -43,7 +43,7 @@ def test_losses_gradients_and_steps_are_those_of_pytorch(kind, device):
     for _ in range(5):
         adam.zero_grad()
         values = torch.tensor(VALUES, requires_grad=True)
-        loss = theirs(twin(values), torch.as_tensor(Arrays("cpu").put(answers)))
+        loss = theirs(twin(values), torch.as_tensor(ArrayBackend("cpu").put(answers)))
         loss.backward()
         found = ours(arrays, network.forward(), arrays.put(answers.T[None]))
         assert float(found[0]) == pytest.approx(loss.item(), abs=1e-5)

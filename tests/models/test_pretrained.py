@@ -17,7 +17,7 @@ from veilbench.core.inputs import Texts
 from veilbench.core.record import Record
 from veilbench.models import hub
 from veilbench.models.hub import find_model
-from veilbench.models.pretrained import Embed, Embedder
+from veilbench.models.pretrained import CachedEmbedder, Embedder
 from veilbench.models.sequences import RaggedBatch, TransformerModule
 from veilbench.runner import catalog
 
@@ -36,7 +36,7 @@ def test_minilm_gives_the_vectors_of_sentence_transformers():
     from sentence_transformers import SentenceTransformer
 
     name = "sentence-transformers/all-MiniLM-L6-v2"
-    vectors, cut = Embed(find_model(name)).with_cuts(TEXTS)
+    vectors, cut = CachedEmbedder(find_model(name)).with_cuts(TEXTS)
     theirs = SentenceTransformer(name, device="cpu").encode(list(TEXTS))
     np.testing.assert_allclose(vectors, theirs, atol=1e-5)
     assert cut.tolist() == [False, False, False, True, False]
@@ -50,7 +50,7 @@ def test_a_models_own_pooling_limit_and_dense_layer_are_used(model, tmp_path, po
     steps = modules.Transformer(model, max_seq_length=9), modules.Pooling(32, pooling)
     theirs = SentenceTransformer(modules=[*steps, modules.Dense(32, 5)], device="cpu")
     theirs.save(str(tmp_path), create_model_card=False)
-    ours = Embed(find_model(str(tmp_path)))(Texts(TEXTS))
+    ours = CachedEmbedder(find_model(str(tmp_path)))(Texts(TEXTS))
     np.testing.assert_allclose(ours, theirs.encode(list(TEXTS)), atol=1e-5)
 
 
@@ -69,13 +69,13 @@ def test_every_defense_runs_on_frozen_embeddings(model, name):
 
 
 def test_a_second_defense_embeds_nothing(model, home, monkeypatch):
-    embedded, compute = [], Embed._compute
+    embedded, compute = [], CachedEmbedder._compute
 
     def recorded(embed, texts):
         embedded.extend(texts)
         return compute(embed, texts)
 
-    monkeypatch.setattr(Embed, "_compute", recorded)
+    monkeypatch.setattr(CachedEmbedder, "_compute", recorded)
     data = some_reviews()
     score(data, "leace", encoder=f"hf:{model}")
     assert embedded == sorted(set(data.inputs.values), key=lambda text: (len(text), text))
@@ -90,8 +90,8 @@ def test_a_default_prompt_is_used_and_fine_tuning_starts_from_the_same_vectors(m
     prompted = {"prompts": {"query": "very bad "}, "default_prompt_name": "query"}
     SentenceTransformer(model, **prompted).save(str(tmp_path), create_model_card=False)
     found, texts = find_model(str(tmp_path)), Texts(TEXTS)
-    expected = Embed(find_model(model))(Texts(tuple(f"very bad {text}" for text in TEXTS)))
-    np.testing.assert_allclose(Embed(found)(texts), expected, atol=1e-5)
+    expected = CachedEmbedder(find_model(model))(Texts(tuple(f"very bad {text}" for text in TEXTS)))
+    np.testing.assert_allclose(CachedEmbedder(found)(texts), expected, atol=1e-5)
     embedder = Embedder(found)
     module = TransformerModule(embedder.model, embedder.prompt)
     with torch.no_grad():
@@ -107,7 +107,7 @@ def test_a_step_that_would_run_code_or_read_a_pickle_is_refused(model, home, ste
     steps = [{"type": step, "path": "1_Step", "name": "1"}]
     (shutil.copytree(model, home / "model") / "modules.json").write_text(json.dumps(steps))
     with pytest.raises(InputError, match=cause):
-        Embed(find_model("model"))(Texts(TEXTS))
+        CachedEmbedder(find_model("model"))(Texts(TEXTS))
 
 
 def test_fine_tuning_moves_the_models_weights_for_the_task(model):
@@ -121,7 +121,7 @@ def test_a_defense_fine_tunes_a_copy_of_the_model(model, home):
     encoder = catalog.encoders()["hf"](model=model, fine_tune=True, fine_tune_rate=0.002)
     gan = catalog.defenses()["gan"](epochs=1, size=0, encoder_layers=())
     (release,) = gan.fit_many([(gan, rows_of(data))], TrainingSetup(encoder))
-    frozen = Embed(find_model(model))(data.inputs)
+    frozen = CachedEmbedder(find_model(model))(data.inputs)
     assert np.abs(release.encode(data.inputs) - frozen).max() > 0.01
     original = Embedder(find_model(model)).embed(data.inputs.values)
     np.testing.assert_allclose(frozen, original, atol=1e-5)
@@ -131,7 +131,7 @@ def test_a_defense_fine_tunes_a_copy_of_the_model(model, home):
 def test_a_model_that_lacks_a_file_is_refused_by_name(model, home, lost):
     (shutil.copytree(model, home / "my-bert") / lost).unlink()
     with pytest.raises(InputError, match="my-bert"):
-        Embed(find_model("my-bert"))(Texts(TEXTS))
+        CachedEmbedder(find_model("my-bert"))(Texts(TEXTS))
 
 
 @pytest.mark.parametrize("name", ["./absent", "no/such/model"])

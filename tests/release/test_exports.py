@@ -166,7 +166,7 @@ def test_a_rotation_leaks_as_much_although_it_hides_the_columns(exported, scale,
 def test_a_plug_in_meets_the_same_attack_on_its_rotation(monkeypatch):
     leak = score(long_tailed(), Rotation()).leakage["secret"]
     assert leak.share == pytest.approx(1, abs=0.05)
-    monkeypatch.setattr("veilbench.evaluation.linear_inversion.MOST_UNEXPLAINED", -1)
+    monkeypatch.setattr("veilbench.evaluation.released_fold.MAX_UNEXPLAINED", -1)
     assert score(long_tailed(), Rotation()).leakage["secret"].value < leak.value - 0.05
 
 

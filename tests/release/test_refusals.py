@@ -90,6 +90,7 @@ def sort_the_inputs():
         (lambda: edited(format=2), "format 2"),
         (lambda: edited(dataset="trap:Data"), "--dataset trap:Data"),
         (lambda: edited(encoder="trap:Encoder"), "encoder"),
+        (lambda: edited(encoder="trap:Encoder.toml"), "encoder"),
     ],
 )
 def test_a_damaged_export(bench, out, damage, named):

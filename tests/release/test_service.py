@@ -23,8 +23,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import veilbench
 from veilbench import Defense, Protector
 from veilbench.core.errors import InputError
-from veilbench.io.formats import Source
-from veilbench.io.frame import Column, Frame
+from veilbench.io.dataframe import Column, Frame
+from veilbench.io.source import Source
 from veilbench.models import boosting
 from veilbench.release import fitting, saving
 from veilbench.release.loading import apply_saved, load_release
@@ -323,13 +323,17 @@ def test_threads_agree_and_reading_dates_leaves_the_warning_filters(rows):
 
 
 def test_trees_leave_the_limit_that_all_threads_share(monkeypatch):
-    release, seen, usual = veilbench.load(FIXTURES / "prediction"), set(), boosting.class_shares
+    release, seen, usual = (
+        veilbench.load(FIXTURES / "prediction"),
+        set(),
+        boosting.class_probabilities,
+    )
 
     def watched(*given):
         seen.update(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")
         return usual(*given)
 
-    monkeypatch.setattr(boosting, "class_shares", watched)
+    monkeypatch.setattr(boosting, "class_probabilities", watched)
     with threadpool_limits(2, "blas"):
         release.transform([1.0, "x", [0.5, 0.5]])
     assert 1 not in seen

@@ -14,9 +14,9 @@ from made_audits import (
 
 from veilbench.core.record import Exposed
 from veilbench.core.warnings import WarningKind
-from veilbench.report.audit_verdict import leaks
+from veilbench.report.conclusions import headlines, run_conclusion
+from veilbench.report.findings import leaks
 from veilbench.report.gate import reasons
-from veilbench.report.verdict import headlines, verdict
 
 
 def results(record):
@@ -51,7 +51,7 @@ def test_any_clear_finding_fails_the_gate_and_leads(kind, keys):
     assert results(record) == {kind: "fail"}
     assert audit(leak(**keys), limit=0.95).verdict.result == "pass"
     assert not says_no_leak(record)
-    assert "0.900" in verdict(record)
+    assert "0.900" in run_conclusion(record)
 
 
 def test_a_score_clearly_below_chance_is_judged_as_its_opposite():

@@ -14,7 +14,7 @@ from selenium.webdriver.common.keys import Keys
 
 from veilbench.core.record import Exposure, Proof
 from veilbench.report.audit import audit_page
-from veilbench.report.limits import Limits
+from veilbench.report.gate import Limits
 
 ROLES = "rows.csv --secret gender --task passed --person id --attack linear --folds 1"
 SINGLED_OUT = Exposure(

@@ -26,12 +26,11 @@ from veilbench.cli.console import show
 from veilbench.core.record import Exposure, Linked, Proof, ProtectRecord
 from veilbench.core.warnings import WarningKind
 from veilbench.io import store
-from veilbench.report.audit import audit_page, audit_summary, steps_summary
-from veilbench.report.limits import Limits
+from veilbench.report.audit import ProtectAudits, audit_page, audit_summary, steps_summary
+from veilbench.report.conclusions import headlines, run_conclusion
+from veilbench.report.gate import Limits
 from veilbench.report.next_steps import after_audit
-from veilbench.report.protection import Audits
 from veilbench.report.summary import listing, summary
-from veilbench.report.verdict import headlines, verdict
 
 TESTS = Path(__file__).parent.parent
 # The suggested commands name an output file that is not in the working folder.
@@ -134,7 +133,7 @@ def test_a_protect(printed):
         ],
         fitted_rows=audit(leak(0.53, no_ceiling="fitted-rows")),
     )
-    audits = Audits(record)
+    audits = ProtectAudits(record)
     parts = audits.summary(), steps_summary(audits.steps())
     assert_snapshot("protect", printed(*parts, gate_verdict=audits.judge(Limits(0.7))))
 
@@ -158,7 +157,8 @@ def test_the_conclusion_and_the_headline_of_each_kind_of_result():
         "A column looks like a copy of the secret": audit(warnings=[WarningKind.COPY("")]),
     }
     lines = [
-        f"{case}:\n  {verdict(record)}\n  {headlines(record)[0]}" for case, record in cases.items()
+        f"{case}:\n  {run_conclusion(record)}\n  {headlines(record)[0]}"
+        for case, record in cases.items()
     ]
     assert_snapshot("conclusions", "\n".join(lines))
 

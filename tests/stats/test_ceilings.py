@@ -56,7 +56,7 @@ def test_a_class_that_the_rows_lack_is_not_bounded():
 
 def test_rows_that_differ_in_a_single_bit_are_not_identical():
     values = np.array([[0.0, 1], [-0.0, 1], [0, np.nextafter(1, 2)], [np.nan, 1], [np.nan, 1]])
-    assert len(set(ceilings.number_alike(values))) == 4
+    assert len(set(ceilings.number_identical_rows(values))) == 4
 
 
 def test_epsilon_bounds_the_best_that_it_allows():

@@ -6,11 +6,11 @@ from scipy.stats import norm
 from simulations.coverage import min_coverage
 
 from veilbench.stats import metrics
-from veilbench.stats.intervals import Resampled, Sampling
+from veilbench.stats.intervals import Jackknife, Sampling
 
 
 def jackknife(metric, person, within=None):
-    return Resampled.of([(metric, np.arange(len(person)))], Sampling(person, within))
+    return Jackknife.of([(metric, np.arange(len(person)))], Sampling(person, within))
 
 
 def hits(right):

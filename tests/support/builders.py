@@ -15,10 +15,10 @@ from veilbench.core.secrets import Attribute, Entities, Identity
 from veilbench.core.spec import RunSpec
 from veilbench.core.target import Task
 from veilbench.core.versions import is_built_in
-from veilbench.datasets.courses.clicks import Features, summarise
+from veilbench.datasets.courses.course import Features, summarise
 from veilbench.datasets.courses.simulator import simulate_course
 from veilbench.datasets.mooc import SimulatedClicks
-from veilbench.datasets.reviews_sim import SimulatedReviews
+from veilbench.datasets.reviews import SimulatedReviews
 from veilbench.runner.catalog import attackers, defenses
 from veilbench.runner.evaluate import evaluate_one
 from veilbench.runner.resolve import resolve

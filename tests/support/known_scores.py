@@ -28,7 +28,7 @@ from veilbench.core.record import SCORING
 from veilbench.core.secrets import Identity
 from veilbench.core.versions import is_built_in
 from veilbench.evaluation.cross_validation import CrossValidation
-from veilbench.evaluation.paper_protocol import under_the_papers_protocol
+from veilbench.evaluation.run import under_the_papers_protocol
 from veilbench.runner import catalog
 from veilbench.runner.evaluate import evaluate_one
 

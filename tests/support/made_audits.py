@@ -11,8 +11,7 @@ from veilbench.core.record import (
     warning_keys,
 )
 from veilbench.core.spec import FileSpec
-from veilbench.report.gate import judge
-from veilbench.report.limits import Limits
+from veilbench.report.gate import Limits, judge
 
 NOBODY_AT_RISK = AtRisk(share=0, people=0, among=1000, boldest_right=0.52, boldest_blindly=0.5)
 

@@ -3,8 +3,7 @@
 import json
 from datetime import UTC, datetime
 
-from veilbench.datasets.courses.clicks import Click, at_end
-from veilbench.datasets.courses.course import Viewing
+from veilbench.datasets.courses.course import Click, Viewing, at_end
 from veilbench.datasets.courses.importing import import_logs
 
 START = 1_600_000_000

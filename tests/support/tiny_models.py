@@ -4,7 +4,7 @@ import torch
 from transformers import BertConfig, BertForTokenClassification, BertModel, BertTokenizer
 
 from veilbench.core.inputs import words
-from veilbench.datasets.reviews_sim import SimulatedReviews
+from veilbench.datasets.reviews import SimulatedReviews
 
 SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 SURNAMES = ["alder", "birch", "cedar"]

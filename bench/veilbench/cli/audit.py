@@ -8,7 +8,7 @@ from typer import Exit
 
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show, warn
-from veilbench.io.writing import check_apart, check_output
+from veilbench.io.writing import check_distinct_outputs, check_output
 
 if TYPE_CHECKING:
     from veilbench.core.record import Verdict
@@ -43,7 +43,7 @@ def audit(
     from veilbench.release.audit import audit_file, source_of
     from veilbench.report.audit import audit_page, audit_summary, not_examined_lines, steps_summary
     from veilbench.report.exposure import singling_out_lines
-    from veilbench.report.limits import Limits
+    from veilbench.report.gate import Limits
     from veilbench.report.next_steps import after_audit
 
     spec = options.file_spec(
@@ -112,9 +112,9 @@ def check_side_files(
     output: Path | None = None,
 ) -> None:
     """Refuses, before any work, a --report or --risks that cannot or must not be written."""
-    from veilbench.release.risks import check_risks
+    from veilbench.release.diagnostics import check_risks
 
-    check_apart({"--report": report, "--risks": risks, "--output": output})
+    check_distinct_outputs({"--report": report, "--risks": risks, "--output": output})
     for path in filter(None, (report, risks)):
         check_output(path, inputs)
     if risks:

@@ -17,8 +17,7 @@ from veilbench.core.secrets import Attribute, Entities
 from veilbench.core.spec import RunSpec
 from veilbench.core.target import Task
 from veilbench.evaluation.cross_validation import CrossValidation
-from veilbench.evaluation.predictions import as_logits
-from veilbench.evaluation.problem import Problem
+from veilbench.evaluation.problem import Problem, as_logits
 from veilbench.evaluation.run import Run
 from veilbench.runner import catalog
 from veilbench.runner.resolve import resolve
@@ -138,8 +137,16 @@ def attacker_checks(run: Run, attacker: Attacker) -> dict[str, Check]:
 
 def check_plugin(name: str, settings: Mapping[str, Any]) -> dict[str, str | None]:
     """Runs the checks. Returns what is wrong by each check's title, or None where it passes."""
-    known: dict[str, type[Plugin]] = {**catalog.attackers(), **catalog.defenses()}
+    known: dict[str, type[Plugin]] = {
+        **catalog.attackers(),
+        **catalog.specialised_attackers(),
+        **catalog.defenses(),
+    }
     cls = find(name, known, Plugin, "defense or attacker")
+    if issubclass(cls, Attacker) and cls.threat_model:
+        raise InputError(
+            f"{cls.name} has a threat model, and `bench check` tests only classifiers and defenses."
+        )
     if issubclass(cls, Attacker):
         spec = RunSpec(cls.aimed_at or "none", ["linear"], settings=settings, folds=1)
         checks = attacker_checks(resolve(spec), cls.configured({}))

@@ -9,13 +9,13 @@ from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show
 from veilbench.core.errors import InputError
 from veilbench.core.formatting import count
-from veilbench.io.folders import cache_folder, data_folder, locate
+from veilbench.io.cache import cache_folder, data_folder, locate
 from veilbench.io.writing import check_output
 from veilbench.report.terminal import plain, table
 
 if TYPE_CHECKING:
     from veilbench.datasets.courses.importing import ImportResult
-    from veilbench.io.downloads import Download
+    from veilbench.io.cache import Download
 
 MIRROR_HELP = "Download from here instead: a file, a zip, or a folder/. Hashes are still checked."
 

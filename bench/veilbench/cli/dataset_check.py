@@ -12,7 +12,12 @@ from veilbench.core.formatting import count
 from veilbench.core.secrets import Identity
 from veilbench.core.splits import by_split_rule, check_scorable
 from veilbench.core.target import Target
-from veilbench.datasets.described import Described, built_in_tables, is_description, users_table
+from veilbench.datasets.described import (
+    DescribedTable,
+    built_in_tables,
+    is_description,
+    users_table,
+)
 from veilbench.io.roles import AssignedTable
 from veilbench.runner import catalog
 from veilbench.runner.resolve import check_keys, settings_for, valid_keys
@@ -42,7 +47,7 @@ class DatasetCheck:
     results: dict[str, str | None]
 
 
-def described(name: str, settings: Mapping[str, str]) -> Described | None:
+def find_described_table(name: str, settings: Mapping[str, str]) -> DescribedTable | None:
     """Returns the loader of a user's or a built-in description, or None for any other name."""
     if name in (*catalog.defenses(), *catalog.attackers()):
         return None
@@ -53,7 +58,7 @@ def described(name: str, settings: Mapping[str, str]) -> Described | None:
     return cls.configured(settings_for(settings, "dataset", cls))
 
 
-def examine(loader: Described) -> DatasetCheck:
+def check_dataset(loader: DescribedTable) -> DatasetCheck:
     """Loads a table and checks it. A table that cannot be read raises an error, as in a run."""
     assigned = loader.assigned()
     dataset = assigned.dataset

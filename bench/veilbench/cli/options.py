@@ -106,7 +106,7 @@ def file_spec(
 ) -> "FileSpec":
     """Turns the flags of `bench audit` or `bench protect` into a specification."""
     from veilbench.core.spec import ALL, FileSpec
-    from veilbench.report.limits import Limits
+    from veilbench.report.gate import Limits
 
     if len(recover or ()) > 1:
         raise InputError("--recover takes one column. Audit each text on its own.")

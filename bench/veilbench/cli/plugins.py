@@ -30,14 +30,14 @@ def check(
 ) -> None:
     """Test a defense or an attacker against the built-ins' contract, or examine a table."""
     from veilbench.cli.contract_checks import check_plugin
-    from veilbench.cli.dataset_check import described, examine
+    from veilbench.cli.dataset_check import check_dataset, find_described_table
     from veilbench.runner.resolve import parse_settings
 
     with progress() as stages:
         stages(f"Checking {name}")(0)
         given = parse_settings(settings)
-        table = described(name, given)
-        found = examine(table) if table else None
+        table = find_described_table(name, given)
+        found = check_dataset(table) if table else None
         results = found.results if found else check_plugin(name, given)
     if found:
         show(*map(plain, found.facts))
@@ -55,6 +55,9 @@ def list_plugins() -> None:
 
     _show_plugins("Defenses (change a setting with --set KEY=VALUE)", catalog.defenses())
     _show_plugins("Attackers (`all` runs each, and a blend of the best)", catalog.attackers())
+    _show_plugins(
+        "Attackers that join every run to which they apply", catalog.specialised_attackers()
+    )
     _show_plugins("Encoders", catalog.encoders())
     _show_plugins("Datasets (`bench data list` has their terms)", catalog.datasets())
 

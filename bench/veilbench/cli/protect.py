@@ -15,8 +15,8 @@ from veilbench.core.formatting import comma_list, count, format_settings
 
 if TYPE_CHECKING:
     from veilbench.core.inputs import Table
-    from veilbench.release.loading import Applied
-    from veilbench.report.protection import Audits
+    from veilbench.release.loading import ApplyResult
+    from veilbench.report.audit import ProtectAudits
 
 
 def protect(
@@ -66,10 +66,10 @@ def protect(
     as_json: options.Json = False,
 ) -> None:
     """Fit a defense on your file, write the protected rows, and audit them."""
-    from veilbench.io.formats import Source
+    from veilbench.io.source import Source
     from veilbench.release.loading import apply_saved
     from veilbench.release.output import Output
-    from veilbench.report.limits import Limits
+    from veilbench.report.gate import Limits
 
     source = Source(file, labels, encoding, sheet, on)
     target = Output(output, comma_list(keep), unseen_only, order)
@@ -154,7 +154,7 @@ def _refuse(reasons: Sequence[str] = ()) -> NoReturn:
     raise Exit(1)
 
 
-def _show_audits(audits: "Audits", as_json: bool) -> None:
+def _show_audits(audits: "ProtectAudits", as_json: bool) -> None:
     from veilbench.report.audit import steps_summary
     from veilbench.report.exposure import singling_out_lines
 
@@ -173,7 +173,7 @@ def _show_written(released: "Table", output: Path) -> None:
     notice(f"Wrote {count(len(released), 'row')} to {output}.")
 
 
-def _print_applied_json(applied: "Applied") -> None:
+def _print_applied_json(applied: "ApplyResult") -> None:
     """Prints the audit that was saved with the release, or else only what was counted now."""
     if applied.audit:
         print(applied.audit.to_json())
@@ -184,7 +184,7 @@ def _print_applied_json(applied: "Applied") -> None:
         print(json.dumps(parts))
 
 
-def _show_applied(applied: "Applied", output: Path) -> None:
+def _show_applied(applied: "ApplyResult", output: Path) -> None:
     from veilbench.report.exposure import singling_out_lines
 
     for line in singling_out_lines(applied.exposure):

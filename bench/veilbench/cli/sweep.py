@@ -66,7 +66,9 @@ def sweep(
     specs = specs_of(grids)
     if any("dataset" not in each for each in grids):
         announced_default()
-    with swept(specs, results, SweepOptions(device, jobs, scheduler), dry_run, as_json) as records:
+    with running_sweep(
+        specs, results, SweepOptions(device, jobs, scheduler), dry_run, as_json
+    ) as records:
         if as_json:
             print(f"[{','.join(record.to_json() for record in records)}]")
         else:
@@ -74,7 +76,7 @@ def sweep(
 
 
 @contextmanager
-def swept(
+def running_sweep(
     specs: Sequence["RunSpec"], results: Path, how: "SweepOptions", dry_run: bool, as_json: bool
 ) -> Iterator[list["Record"]]:
     """Runs a sweep, yields its records to be shown, and exits. A dry run exits without yielding."""

@@ -15,7 +15,7 @@ from veilbench.stats.arrays import Floats, Ints, Rng, class_frequencies
 # No metric exceeds 1, so a search can stop at a model with this grade.
 TOP_GRADE = 0.9995
 # Training stops when the grade rises by less than this.
-LEAST_GAIN = 0.0002
+MIN_GAIN = 0.0002
 # A leak is faint below this share of the way from chance to a perfect grade.
 FAINT_LEAK = 0.1
 

@@ -266,7 +266,7 @@ class Leakage(_Scored):
         return self.model_copy(update={"ceiling": None, "proof": None, "no_ceiling": reason.value})
 
     def ceiling_among(self, tries: int) -> float | None:
-        """Returns the ceiling, raised so that it holds for whichever of `tries` records is picked."""
+        """Returns the ceiling, raised so that it holds for the best of `tries` records."""
         if self.ceiling is None or self.proof is None:
             return self.ceiling
         growth = math.sqrt(1 - math.log(tries) / math.log(self.proof.risk)) - 1

@@ -10,7 +10,7 @@ from veilbench.core.target import FoldRows, MethodScore, NonClassTarget
 from veilbench.stats.arrays import Floats, Ints
 from veilbench.stats.intervals import Sampling, ScoredRows
 from veilbench.stats.metrics import mean_of
-from veilbench.stats.nearest_neighbours import DISTANCES, filled, nearest
+from veilbench.stats.nearest_neighbours import DISTANCES, fill_missing, nearest
 
 TOP_K = 10
 MAX_QUERIES, MAX_CORPUS_ROWS = 1000, 20_000
@@ -37,7 +37,7 @@ class Neighbours(NonClassTarget):
         rows, released, query_positions = _corpus(fold)
         source = fold.require_source()
         undefended = source.vectors()[rows]
-        undefended = filled(undefended, undefended)
+        undefended = fill_missing(undefended, undefended)
         recalls = {distance: list[ScoredRows]() for distance in DISTANCES}
         for positions in query_positions:
             queries = source.of_rows(rows[positions], QUERY_DRAWS)

@@ -27,10 +27,10 @@ from veilbench.stats.arrays import Floats, Rng
 Score = Leakage | Utility
 
 # The half-width of a normal 95% interval, in standard deviations.
-NORMAL_REACH = 1.96
+Z_95 = 1.96
 # The test rows' variance is multiplied by one of these, to allow for that of the training rows.
-ONE_FIT = 1.15
-SEVERAL_FITS = 1.7
+ONE_FIT_VARIANCE_FACTOR = 1.15
+SEVERAL_FITS_VARIANCE_FACTOR = 1.7
 # Fits may vary by this multiple of their sampling variance before the rest counts as seed variance.
 # The first is for a defense whose fits are steady, and the second for one whose fits are random.
 EXPLAINED_VARIANCE_STEADY = 3
@@ -48,7 +48,7 @@ MAX_MARGIN = 9.99
 FLOOR_BASELINES = ("chance", "context", "label_only")
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     """An estimate with the ends of its 95% confidence interval."""
 
     value: float
@@ -56,19 +56,19 @@ class Span(NamedTuple):
     high: float
 
     @classmethod
-    def mean(cls, intervals: Iterable["Span | Estimate | Share"]) -> "Span":
+    def mean(cls, intervals: Iterable["Interval | Estimate | Share"]) -> "Interval":
         """Averages values and ends. Estimates reuse the same rows, so their mean is no surer."""
         values, lows, highs = zip(*[(e.value, e.low, e.high) for e in intervals], strict=True)
         return cls(fmean(values), fmean(lows), fmean(highs))
 
     @classmethod
-    def largest(cls, intervals: Iterable["Span"]) -> "Span":
+    def largest(cls, intervals: Iterable["Interval"]) -> "Interval":
         """Takes the largest value, the largest lower end and the largest upper end."""
         values, lows, highs = zip(*intervals, strict=True)
         return cls(max(values), max(lows), max(highs))
 
     @classmethod
-    def smallest(cls, intervals: Iterable["Span"]) -> "Span":
+    def smallest(cls, intervals: Iterable["Interval"]) -> "Interval":
         """Takes the smallest value, the smallest lower end and the smallest upper end."""
         values, lows, highs = zip(*intervals, strict=True)
         return cls(min(values), min(lows), min(highs))
@@ -99,35 +99,37 @@ class _Uncertainty(NamedTuple):
 class Share:
     """A score with its interval, on the scale where the floor is 0 and the undefended score 1."""
 
-    span: Span
+    interval: Interval
     # This is None if a record has no pairing.
-    noise: _Uncertainty | None = None
+    uncertainty: _Uncertainty | None = None
 
     @property
     def value(self) -> float:
-        return self.span.value
+        return self.interval.value
 
     @property
     def low(self) -> float:
-        return self.span.low
+        return self.interval.low
 
     @property
     def high(self) -> float:
-        return self.span.high
+        return self.interval.high
 
     @classmethod
-    def of(cls, seeds: Sequence[Score], validation: bool = False, by_luck: bool = False) -> "Share":
+    def of(
+        cls, seeds: Sequence[Score], validation: bool = False, random_fit: bool = False
+    ) -> "Share":
         """Computes the share of one setting from its scores under one or more seeds.
 
-        `by_luck` says that fitting the defense is random, so that seed variance is expected.
+        `random_fit` says that fitting the defense is random, so that seed variance is expected.
         """
         floor, headroom = _floor_and_headroom(seeds, validation)
-        score = Span.mean(_estimate(each, validation) for each in seeds)
-        unpaired = Span(*((end - floor) / headroom for end in score))
+        score = Interval.mean(_estimate(each, validation) for each in seeds)
+        unpaired = Interval(*((end - floor) / headroom for end in score))
         pairings = _pairings(seeds, validation)
         if pairings is None:
             return cls(unpaired)
-        uncertainty = _share_uncertainty(pairings, unpaired.value, headroom, by_luck)
+        uncertainty = _share_uncertainty(pairings, unpaired.value, headroom, random_fit)
         interval = _fieller_interval(unpaired.value, uncertainty)
         if isinstance(seeds[0], Leakage):
             undetected = min(UNDETECTED_UNITS / uncertainty.units / headroom, MAX_MARGIN)
@@ -139,7 +141,7 @@ class Share:
     def unscaled(cls, score: Estimate, pairing: Pairing | None, seed_margin: float = 0) -> "Share":
         """Wraps a score without rescaling it, so that it can be paired with another one."""
         if pairing is None:
-            return cls(Span(score.value, score.low, score.high))
+            return cls(Interval(score.value, score.low, score.high))
         sums = np.array(pairing.sums) * Pairing.STEP
         influence = np.outer([_training_allowance(len(pairing.by_fold)), 0], sums - sums.mean())
         uncertainty = _Uncertainty(influence, max(pairing.units, 1), seed_margin)
@@ -150,9 +152,9 @@ class Share:
         """Averages the shares of the tasks of one release."""
         if len(shares) == 1:
             return shares[0]
-        parts = [share.noise for share in shares if share.noise]
+        parts = [share.uncertainty for share in shares if share.uncertainty]
         if len(parts) < len(shares):
-            return cls(Span.mean(shares))
+            return cls(Interval.mean(shares))
         uncertainty = _Uncertainty(
             influence=_stack_buckets([part.influence for part in parts]).mean(axis=0),
             units=min(part.units for part in parts),
@@ -161,17 +163,17 @@ class Share:
         value = fmean(share.value for share in shares)
         return cls(_fieller_interval(value, uncertainty), uncertainty)
 
-    def minus(self, other: "Share") -> Span:
+    def minus(self, other: "Share") -> Interval:
         """Returns the difference of two shares, with a paired interval if both have a pairing.
 
         Otherwise their errors count as independent, which makes the interval wider.
         """
         value = self.value - other.value
-        ours, theirs = self.noise, other.noise
+        ours, theirs = self.uncertainty, other.uncertainty
         if ours is None or theirs is None:
             below = math.hypot(self.value - self.low, other.high - other.value)
             above = math.hypot(self.high - self.value, other.value - other.low)
-            return Span(value, value - below, value + above)
+            return Interval(value, value - below, value + above)
         first, second = _stack_buckets([ours.influence, theirs.influence])
         uncertainty = _Uncertainty(
             influence=np.array([first[0] - second[0], (first[1] + second[1]) / 2]),
@@ -192,37 +194,39 @@ def as_share(seeds: Sequence[Score], score: float | None = None, validation: boo
     return (score - floor) / headroom
 
 
-def resampled(shares: Sequence[Share], rng: Rng, draws: int, rows: Rng | None = None) -> Floats:
+def resample_shares(
+    shares: Sequence[Share], rng: Rng, draws: int, rows: Rng | None = None
+) -> Floats:
     """Simulates the values that the shares might have had together on other samples.
 
     The result is shares × draws. Calls whose `rows` generators have the same seed simulate the
     same samples.
     """
     errors = rng.normal(size=(len(shares), draws))
-    paired = {index: share.noise for index, share in enumerate(shares) if share.noise}
+    paired = {index: share.uncertainty for index, share in enumerate(shares) if share.uncertainty}
     if paired:
         influence = _stack_buckets([each.influence[0] for each in paired.values()])
-        seed_deviation = np.array([[each.seed_margin / NORMAL_REACH] for each in paired.values()])
+        seed_deviation = np.array([[each.seed_margin / Z_95] for each in paired.values()])
         bucket_weights = (rows or rng).normal(size=(influence.shape[1], draws))
         joint = influence @ bucket_weights + seed_deviation * errors[list(paired)]
         deviation = np.sqrt(np.sum(influence**2, axis=1, keepdims=True) + seed_deviation**2)
         errors[list(paired)] = joint / np.maximum(deviation, 1e-12)
-    value, low, high = np.array([share.span for share in shares]).T[:, :, None]
-    return np.asarray(value + errors * (high - low) / (2 * NORMAL_REACH))
+    value, low, high = np.array([share.interval for share in shares]).T[:, :, None]
+    return np.asarray(value + errors * (high - low) / (2 * Z_95))
 
 
-def luck_in_metric(
-    own: Pairing | None, undefended: Pairing | None, above: float, room: float, by_luck: bool
+def seed_margin_in_metric(
+    own: Pairing | None, undefended: Pairing | None, above: float, room: float, random_fit: bool
 ) -> float:
     """Returns the 95% margin for a score's seed variance, in the units of the score's own metric.
 
     The score lies `above` the floor, and the undefended score lies `room` above it. Unlike a share,
-    the result stays valid when there is no headroom. `by_luck` is as in `Share.of`.
+    the result stays valid when there is no headroom. `random_fit` is as in `Share.of`.
     """
     if own is None or undefended is None:
         return 0
-    _, fits, margin = _combine_pairings([own, undefended], np.array([[1.0, -1.0]]), by_luck)
-    if by_luck and room > 0:
+    _, fits, margin = _combine_pairings([own, undefended], np.array([[1.0, -1.0]]), random_fit)
+    if random_fit and room > 0:
         margin = max(margin, _assumed_seed_margin(above / room, fits) * room)
     return margin
 
@@ -311,12 +315,12 @@ def _assumed_seed_margin(share: float, fits: int) -> float:
     if fits >= MIN_FITS_FOR_SEED_VARIANCE:
         return 0.0
     share = min(max(share, MIN_SHARE), 1 - MIN_SHARE)
-    return NORMAL_REACH * ASSUMED_SEED_DEVIATION * math.sqrt(share * (1 - share) / fits)
+    return Z_95 * ASSUMED_SEED_DEVIATION * math.sqrt(share * (1 - share) / fits)
 
 
 def _training_allowance(fits: int) -> float:
     """Returns the factor on influence values that allows for the training rows' variance."""
-    return math.sqrt(SEVERAL_FITS if fits > 1 else ONE_FIT)
+    return math.sqrt(SEVERAL_FITS_VARIANCE_FACTOR if fits > 1 else ONE_FIT_VARIANCE_FACTOR)
 
 
 def _stack_buckets(arrays: Sequence[Floats]) -> Floats:
@@ -339,7 +343,7 @@ def _t_quantile(observations: int) -> float:
     return float(stdtrit(max(observations - 1, 1), 0.975))
 
 
-def _fieller_interval(value: float, uncertainty: _Uncertainty) -> Span:
+def _fieller_interval(value: float, uncertainty: _Uncertainty) -> Interval:
     """Returns Fieller's interval for a ratio, which widens as the divisor grows uncertain."""
     influence = uncertainty.influence
     buckets = influence.shape[1]
@@ -347,9 +351,9 @@ def _fieller_interval(value: float, uncertainty: _Uncertainty) -> Span:
     (variance, covariance), (_, divisor_variance) = (scale * influence @ influence.T).tolist()
     if divisor_variance >= 1:
         # The divisor's own interval includes zero.
-        return Span(value, value - MAX_MARGIN, value + MAX_MARGIN)
+        return Interval(value, value - MAX_MARGIN, value + MAX_MARGIN)
     variance += uncertainty.seed_margin**2
     root = math.sqrt(covariance**2 + (1 - divisor_variance) * variance)
     below = min((root + covariance) / (1 - divisor_variance), MAX_MARGIN)
     above = min((root - covariance) / (1 - divisor_variance), MAX_MARGIN)
-    return Span(value, value - below, value + above)
+    return Interval(value, value - below, value + above)

@@ -8,12 +8,11 @@ import scipy
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
 from veilbench.core.spec import FOLDS
-from veilbench.core.vocabulary import number_near_copies
-from veilbench.core.words import Words
+from veilbench.core.words import Words, number_near_copies
 from veilbench.stats.arrays import Bools, Ints
 from veilbench.stats.rng import stream
 
-LEAST_ROWS = 50
+MIN_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -67,10 +66,10 @@ def by_split_rule(dataset: Dataset) -> list[Dataset]:
     parts = []
     for rule in rules:
         usable = rule.scorable(dataset.person)
-        if usable.sum() < LEAST_ROWS <= len(dataset):
+        if usable.sum() < MIN_ROWS <= len(dataset):
             names = ", ".join(each.name for each in dataset.secrets if each.split_rule is rule)
             raise InputError(
-                f"{names} can be scored on {usable.sum()} rows only; the least is {LEAST_ROWS}."
+                f"{names} can be scored on {usable.sum()} rows only; the least is {MIN_ROWS}."
             )
         part = dataset if usable.all() else dataset.narrowed(np.flatnonzero(usable))
         tasks = tuple(replace(each, scored=rule is rules[0]) for each in part.tasks)
@@ -132,8 +131,8 @@ def _strata(dataset: Dataset) -> Ints:
 
 def make_splits(dataset: Dataset, seed: int, paper: bool = False) -> list[Split]:
     """Returns the five folds. They depend on the seed, the secrets and which rows go together."""
-    if len(dataset) < LEAST_ROWS:
-        raise InputError(f"{len(dataset)} rows are too few to score; the least is {LEAST_ROWS}.")
+    if len(dataset) < MIN_ROWS:
+        raise InputError(f"{len(dataset)} rows are too few to score; the least is {MIN_ROWS}.")
     rng = stream("splits", seed)
     rule = dataset.split_rules[0]
     tenth = rule.assign_tenths(dataset.person, units(dataset), _strata(dataset), rng)

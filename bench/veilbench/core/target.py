@@ -14,7 +14,7 @@ from veilbench.core.threat_models import ReleasedRows, ThreatModel
 from veilbench.stats.arrays import Bools, Floats, Ints, Rng, class_frequencies
 from veilbench.stats.ceilings import Bound
 from veilbench.stats.intervals import Sampling, ScoredRows
-from veilbench.stats.metrics import HEADLINES, MetricValue
+from veilbench.stats.metrics import METRICS, MetricValue
 
 UNLABELLED = -1
 
@@ -107,13 +107,13 @@ class Target:
 
     def score(self, scores: Floats, truth: Ints) -> MetricValue:
         """Computes the headline metric of a score for each row and class."""
-        return HEADLINES[self.metric](scores, truth)
+        return METRICS[self.metric](scores, truth)
 
     def sampling(self, person: Ints, unit: Ints) -> Sampling:
         """Says what its intervals resample. `unit` is equal for rows that no split may part."""
         return Sampling(person)
 
-    def blind_guess(self, known: Ints) -> Floats:
+    def log_prior(self, known: Ints) -> Floats:
         """Returns the classes' log-frequencies in the known rows. Their score is chance."""
         return np.log(class_frequencies(self.values[known], self.classes))
 

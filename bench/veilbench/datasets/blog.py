@@ -12,14 +12,13 @@ from pydantic import Field
 from veilbench.core.errors import InputError
 from veilbench.datasets.corpus import Corpus, CorpusLoader, DemographicLoader
 from veilbench.datasets.loader import LoadOptions
-from veilbench.io.archives import plain_path, text_members
-from veilbench.io.text import whole
+from veilbench.io.readers.text import plain_path, read_all, text_members
 from veilbench.stats.arrays import Floats
 from veilbench.stats.rng import stream
 
 TOPICS = 10
 # Coavoux et al. keep a post only if its top topic has more than this share of it.
-PAPERS_SHARE = 0.8
+PAPER_TOPIC_SHARE = 0.8
 TWENTIES = "in their twenties"
 MAX_TOPIC_MODEL_POSTS = 20_000
 
@@ -46,7 +45,7 @@ class Blog(DemographicLoader, CorpusLoader):
         # and every other value is stored, including the default.
         settings = super().changed_settings
         settings.pop("topic_share", None)
-        if self.topic_share != PAPERS_SHARE:
+        if self.topic_share != PAPER_TOPIC_SHARE:
             settings["topic_share"] = self.topic_share
         return settings
 
@@ -78,7 +77,8 @@ def read_posts(*paths: Path) -> Corpus:
     corpus = Corpus()
     # The set removes the duplicates that arise when an archive lies beside its unpacked copy.
     files = {
-        (plain_path(name).name, whole(file, name)) for name, file in text_members(paths, (".xml",))
+        (plain_path(name).name, read_all(file, name))
+        for name, file in text_members(paths, (".xml",))
     }
     for name, content in sorted(files):
         author = _FILE_NAME.match(name)

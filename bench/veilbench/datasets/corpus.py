@@ -19,10 +19,9 @@ from veilbench.core.inputs import Texts, cleaned, number_identical
 from veilbench.core.secrets import Attribute, Entities
 from veilbench.core.target import Secret, Task
 from veilbench.datasets.loader import FileLoader, Loader, LoadOptions
-from veilbench.io.arrow import quiet_datasets
-from veilbench.io.folders import cache_folder
-from veilbench.io.hashes import content_sha256
-from veilbench.io.text import explained
+from veilbench.io.cache import cache_folder, content_sha256
+from veilbench.io.readers.text import explain_read_errors
+from veilbench.io.readers.typed_formats import quiet_datasets
 from veilbench.stats.arrays import Ints, number_by_appearance
 
 # Raise this when a change to the code changes a prepared corpus, so that old caches are not used.
@@ -151,7 +150,7 @@ class CorpusLoader(TextLoader, FileLoader):
     def build(self, options: LoadOptions) -> Dataset:
         paths = self.paths()
         listed_paths = ", ".join(map(str, paths))
-        with explained(listed_paths):
+        with explain_read_errors(listed_paths):
             hashes = list(map(content_sha256, paths))
         # `demo` is applied after the corpus is prepared, so it is not part of the key.
         settings = self.model_dump(exclude={"source", "demo"})
@@ -160,7 +159,7 @@ class CorpusLoader(TextLoader, FileLoader):
         corpus = _read_cache(folder)
         if corpus is None:
             options.stages(f"Preparing {self.name}")(0)
-            with explained(listed_paths):
+            with explain_read_errors(listed_paths):
                 corpus = self.prepare(paths, options)
             corpus.check_not_empty(listed_paths)
             _write_cache(corpus, folder)

@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
 from veilbench.datasets.loader import FileLoader, LoadOptions
-from veilbench.io.archives import files_in
+from veilbench.io.cache import Download, cache_folder, data_folder
 from veilbench.io.description import Description, parse_description
-from veilbench.io.downloads import Download
-from veilbench.io.folders import cache_folder, data_folder
-from veilbench.io.text import read_text
+from veilbench.io.readers.text import files_in, read_text
 
 if TYPE_CHECKING:
     from veilbench.io.roles import AssignedTable
@@ -23,7 +21,7 @@ MAX_DOWNLOAD_BYTES = 50_000_000
 _AUDIT_FLAG = re.compile(r"--(person|features|text|sheet|encoding|bins)\b( COLUMN| 0)?")
 
 
-class Described(FileLoader):
+class DescribedTable(FileLoader):
     """Loads a table as its description says. Each description gets a subclass of its own."""
 
     description: ClassVar[Description]
@@ -66,15 +64,20 @@ class Described(FileLoader):
 
     def assigned(self) -> "AssignedTable":
         """Reads the files, and gives each column the role that the description states."""
-        from veilbench.io.described import assign_described
-        from veilbench.io.gathering import frames_at_paths, frames_in_source
-        from veilbench.io.stacking import stacked
+        from veilbench.io.described_files import (
+            concatenate_frames,
+            frames_at_paths,
+            frames_in_source,
+        )
+        from veilbench.io.described_table import assign_described
 
         (path,) = self.paths()
         description = self.description
         gather = frames_in_source if self.source or description.source else frames_at_paths
         try:
-            assigned = assign_described(stacked(self.name, gather(description, path)), description)
+            assigned = assign_described(
+                concatenate_frames(self.name, gather(description, path)), description
+            )
         except InputError as error:
             raise InputError(_flags_to_keys(str(error))) from None
         dataset = replace(
@@ -108,7 +111,7 @@ def is_description(name: object) -> bool:
     return isinstance(name, str) and name.lower().endswith(".toml")
 
 
-def users_table(path: Path) -> type[Described]:
+def users_table(path: Path) -> type[DescribedTable]:
     """Returns the loader class for a user's description.
 
     Its name keeps the suffix .toml, so it never shares a leaderboard with a built-in dataset.
@@ -117,7 +120,7 @@ def users_table(path: Path) -> type[Described]:
     return _loader_class(path.name, read_text(path), path, path.absolute().parent)
 
 
-def built_in_tables() -> dict[str, type[Described]]:
+def built_in_tables() -> dict[str, type[DescribedTable]]:
     """Returns the loader class of each built-in description, by name."""
     return {
         path.stem: _loader_class(path.stem, path.read_text("utf-8"), path, None)
@@ -128,7 +131,7 @@ def built_in_tables() -> dict[str, type[Described]]:
 # The text is part of the cache key, so an edit takes effect at once, while all the runs of a
 # sweep share one class.
 @lru_cache(maxsize=1000)
-def _loader_class(name: str, text: str, path: Path, folder: Path | None) -> type[Described]:
+def _loader_class(name: str, text: str, path: Path, folder: Path | None) -> type[DescribedTable]:
     description = parse_description(text, path)
     attributes: dict[str, Any] = {
         "__doc__": description.summary,
@@ -140,4 +143,4 @@ def _loader_class(name: str, text: str, path: Path, folder: Path | None) -> type
         "description": description,
         "folder": folder,
     }
-    return type(Described.__name__, (Described,), attributes)
+    return type(DescribedTable.__name__, (DescribedTable,), attributes)

@@ -14,7 +14,7 @@ from veilbench.core.secrets import Identity
 from veilbench.core.target import Task
 from veilbench.datasets.loader import EventsOrFeatures, FileLoader, LoadOptions
 from veilbench.datasets.table_files import TEXT_SUFFIXES, TableFiles, normalise_id, rows_to_columns
-from veilbench.io.delimited import TextColumns, likely_separator, records
+from veilbench.io.readers.delimited import TextColumns, likely_separator, records
 from veilbench.stats.arrays import Floats, Ints, number_by_appearance
 
 # Lab session 1 has no grades. In session 5 the median is the top grade, so nobody is above it.

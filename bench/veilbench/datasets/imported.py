@@ -11,12 +11,11 @@ import numpy as np
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
 from veilbench.core.inputs import Steps
-from veilbench.datasets.courses.clicks import ACTIONS, Features
-from veilbench.datasets.courses.course import CLICK_COLUMNS, UNANSWERED, Course
+from veilbench.datasets.courses.course import ACTIONS, CLICK_COLUMNS, UNANSWERED, Course, Features
 from veilbench.datasets.courses.importing import ImportResult
 from veilbench.datasets.loader import EventsOrFeatures, LoadOptions
 from veilbench.datasets.mooc import ClickstreamLoader, MinVideos
-from veilbench.io.folders import cache_folder
+from veilbench.io.cache import cache_folder
 from veilbench.io.writing import replacing, write_file, writing
 
 FORMAT = 1

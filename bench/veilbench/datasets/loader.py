@@ -1,5 +1,6 @@
 """The base classes of named datasets. A loader has settings, terms of use and a way to get rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -10,8 +11,7 @@ from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
 from veilbench.core.plugin import Plugin
 from veilbench.core.progress import Stages, quietly
-from veilbench.io.downloads import Download
-from veilbench.io.folders import data_folder, locate_all
+from veilbench.io.cache import Download, data_folder, locate_all
 
 # The type of the `inputs` setting, for datasets of event sequences.
 EventsOrFeatures = Annotated[
@@ -139,3 +139,31 @@ class FileLoader(Loader):
                 f"Both {path} and {others[0]} could be {self.name}. Add --set source=PATH."
             )
         return self.read(path, options)
+
+
+class Data(Loader):
+    """The public base class for a dataset that a user or another package supplies.
+
+    A subclass sets `name`, `origin` and `terms`, and defines `rows`.
+    """
+
+    # Whether `data` holds texts instead of a table.
+    text: ClassVar[bool] = False
+
+    @property
+    def kind(self) -> str:
+        return "text" if self.text else "table"
+
+    @classmethod
+    def state(cls) -> str:
+        return f"supplied by {cls.__module__}"
+
+    def rows(self) -> Mapping[str, Any]:
+        """Returns arguments of `veilbench.audit`: `data`, `secret`, and any `task` or `person`."""
+        raise NotImplementedError(f"{type(self).__name__} must define rows().")
+
+    def build(self, options: LoadOptions) -> Dataset:
+        from veilbench.io.in_memory import frame_and_roles
+        from veilbench.io.roles import assign_roles
+
+        return assign_roles(*frame_and_roles(**self.rows(), text=self.text)).dataset

@@ -10,8 +10,7 @@ from pydantic import Field
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
 from veilbench.core.warnings import WarningKind
-from veilbench.datasets.courses.clicks import Features
-from veilbench.datasets.courses.course import UNANSWERED, Course
+from veilbench.datasets.courses.course import UNANSWERED, Course, Features
 from veilbench.datasets.courses.simulator import simulate_course
 from veilbench.datasets.loader import (
     EventsOrFeatures,
@@ -20,8 +19,8 @@ from veilbench.datasets.loader import (
     LoadOptions,
     SimulatedLoader,
 )
-from veilbench.io.delimited import read_columns
-from veilbench.io.downloads import Download
+from veilbench.io.cache import Download
+from veilbench.io.readers.delimited import read_columns
 from veilbench.stats.arrays import Bools, number_by_appearance
 
 PUBLISHED_TABLE = Download(
@@ -37,7 +36,7 @@ PUBLISHED_TABLE = Download(
         "7e454b532c5dd8d658ed8f724843cbcee649abf11c616d13515e2d8343951b07",
         "c076d27d04e0e7d8473dfbd7d3f6fba468039dd7eb877874fe0f861e7ae4ac9f",
     ),
-    most_bytes=10_000_000,
+    max_bytes=10_000_000,
 )
 PUBLISHED_ROWS = 29_304
 # This hash is of the parsed numbers, so the same table still matches when it is saved differently.

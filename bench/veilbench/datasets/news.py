@@ -17,12 +17,11 @@ from pydantic import Field
 from veilbench.core.errors import InputError
 from veilbench.datasets.corpus import Corpus, CorpusLoader, MissingLabel
 from veilbench.datasets.loader import LoadOptions
-from veilbench.io.archives import plain_path, text_members
-from veilbench.io.delimited import likely_separator, records
-from veilbench.io.downloads import Download
+from veilbench.io.cache import Download
 from veilbench.io.parsing import number
-from veilbench.io.text import limited_lines, whole
-from veilbench.models.encoders.pretrained.names import people_named
+from veilbench.io.readers.delimited import likely_separator, records
+from veilbench.io.readers.text import limited_lines, plain_path, read_all, text_members
+from veilbench.models.pretrained import people_named
 from veilbench.stats.arrays import Bools
 
 AG_TOPICS = ("World", "Entertainment", "Sports", "Business")
@@ -105,7 +104,7 @@ class AgNews(_NewsLoader):
             "5b6b97ad9df449327466d0051ff8d2be94d5924d/data/ag_data.txt",
         ),
         sha256=("3c8d8591fac833fd556ad0536e0cee79fcaaad73bf4c09c0dec39a1afdc06259",),
-        most_bytes=10_000_000,
+        max_bytes=10_000_000,
     )
     patterns = (
         download.path,
@@ -132,10 +131,10 @@ class AgNews(_NewsLoader):
                 _read_original_xml(corpus, start, stream, name)
             elif any(map(_lists_entities, start.splitlines())):
                 with_entities = True
-                _read_prepared(corpus, start + whole(stream, name))
+                _read_prepared(corpus, start + read_all(stream, name))
             else:
                 without_entities = True
-                _read_zhang_csv(corpus, start + whole(stream, name), name)
+                _read_zhang_csv(corpus, start + read_all(stream, name), name)
         if with_entities and without_entities:
             raise InputError(
                 f"{self.name} is given files with and without entities. Name one of them."
@@ -242,7 +241,7 @@ class DwNews(_NewsLoader):
         corpus = Corpus()
         # The set removes the duplicates that arise when an archive lies beside its unpacked copy.
         files = {
-            (plain_path(name).parts[-2:], whole(stream, name))
+            (plain_path(name).parts[-2:], read_all(stream, name))
             for name, stream in text_members(paths, (".json",))
         }
         for _, content in sorted(files):

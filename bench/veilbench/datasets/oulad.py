@@ -12,7 +12,7 @@ from veilbench.core.target import Task
 from veilbench.core.warnings import WarningKind
 from veilbench.datasets.loader import FileLoader, LoadOptions
 from veilbench.datasets.table_files import TableFiles, normalise_id
-from veilbench.io.delimited import TextColumns
+from veilbench.io.readers.delimited import TextColumns
 from veilbench.stats.arrays import Ints, number_by_appearance
 
 if TYPE_CHECKING:

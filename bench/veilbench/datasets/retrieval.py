@@ -12,14 +12,20 @@ from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
 from veilbench.core.inputs import Texts, cleaned, number_identical
 from veilbench.core.retrieval import Neighbours, Search
-from veilbench.core.target import FOLDS, Target
-from veilbench.core.vocabulary import number_near_copies, words_of
+from veilbench.core.spec import FOLDS
+from veilbench.core.target import Target
+from veilbench.core.words import number_near_copies, words_of
 from veilbench.datasets.corpus import Corpus
 from veilbench.datasets.loader import FileLoader, LoadOptions
 from veilbench.datasets.news import AgNews
-from veilbench.io.archives import members, plain_path
 from veilbench.io.parsing import number
-from veilbench.io.text import decoded, explained, whole
+from veilbench.io.readers.text import (
+    decode_stream,
+    explain_read_errors,
+    members,
+    plain_path,
+    read_all,
+)
 
 MINI_LM = "hf:sentence-transformers/all-MiniLM-L6-v2"
 DOCUMENTS_FILE = "cran.all.1400"
@@ -119,9 +125,9 @@ class Cranfield(FileLoader):
 
 def _read_files(path: Path) -> dict[str, str]:
     """Returns the text of the collection's three files, by name."""
-    with explained(path):
+    with explain_read_errors(path):
         files = {
-            plain_path(name).name.lower(): whole(decoded(stream, name), name)
+            plain_path(name).name.lower(): read_all(decode_stream(stream, name), name)
             for name, stream in members(path, lambda file: file.name.lower() in CRANFIELD_FILES)
         }
     if missing := [name for name in CRANFIELD_FILES if name not in files]:

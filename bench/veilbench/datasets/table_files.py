@@ -13,10 +13,16 @@ from pathlib import Path, PurePath
 
 from veilbench.core.errors import InputError, first_line
 from veilbench.core.warnings import RunWarning, WarningKind
-from veilbench.io.archives import members, plain_path
-from veilbench.io.delimited import NamedColumns, TextColumns
-from veilbench.io.parsing import folded
-from veilbench.io.text import MOST_BYTES, decoded, explained, whole
+from veilbench.io.parsing import normalise_name
+from veilbench.io.readers.delimited import NamedColumns, TextColumns
+from veilbench.io.readers.text import (
+    MAX_TEXT_BYTES,
+    decode_stream,
+    explain_read_errors,
+    members,
+    plain_path,
+    read_all,
+)
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -60,7 +66,7 @@ class TableFiles:
         """
 
         def simplified(name: str) -> str:
-            return folded(name).replace("_", "")
+            return normalise_name(name).replace("_", "")
 
         def key(path: PurePath) -> str | None:
             has_name = simplified(path.name.partition(".")[0]) in map(simplified, names)
@@ -95,16 +101,16 @@ class TableFiles:
         return list(first_files.values())
 
     def _read(self, wanted: Callable[[PurePath], bool]) -> Iterator[tuple[str, str]]:
-        with explained(self.path):
+        with explain_read_errors(self.path):
             for name, stream in members(self.path, wanted):
                 # `members` yields a lone file even when it is not wanted.
                 if not wanted(plain_path(name)):
                     continue
-                with explained(name):
+                with explain_read_errors(name):
                     if name.lower().endswith(".xlsx"):
-                        yield name, _longest_sheet_as_csv(stream.read(MOST_BYTES), name)
+                        yield name, _longest_sheet_as_csv(stream.read(MAX_TEXT_BYTES), name)
                     else:
-                        yield name, whole(decoded(stream, name), name)
+                        yield name, read_all(decode_stream(stream, name), name)
 
 
 def rows_to_columns(

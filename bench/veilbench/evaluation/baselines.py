@@ -22,8 +22,7 @@ from veilbench.core.release import Release, Scorer
 from veilbench.evaluation.cross_validation import CrossValidation, RunResult
 from veilbench.evaluation.measure import Evaluator, FixedRule, ReleaseScores
 from veilbench.evaluation.model_selection import select_models
-from veilbench.evaluation.predictions import Predictions, by_frequency, with_context
-from veilbench.evaluation.problem import Problem
+from veilbench.evaluation.problem import Predictions, Problem, by_frequency, with_context
 from veilbench.evaluation.released_fold import ReleasedFold, release_rows
 from veilbench.stats.arrays import Floats
 from veilbench.stats.rng import stream

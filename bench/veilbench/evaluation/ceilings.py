@@ -17,7 +17,7 @@ from veilbench.core.warnings import WarningKind
 from veilbench.evaluation.released_fold import ReleasedFold
 from veilbench.evaluation.run import Run
 from veilbench.stats.arrays import Floats, Ints
-from veilbench.stats.ceilings import RISK, number_alike, rounded_up
+from veilbench.stats.ceilings import RISK, number_identical_rows, rounded_up
 
 # An audit that left out a larger share of its rows has no ceiling. A smaller share is reported.
 MAX_LEFT_OUT = 0.05
@@ -46,7 +46,10 @@ def ceilings(dataset: Dataset, folds: Sequence[ReleasedFold]) -> Ceilings:
     for beside in (context.values if context else None, dataset.cells):
         if beside is not None:
             unseen = [(rows, np.c_[values, beside[rows]]) for rows, values in unseen]
-    samples, unit = [(rows, number_alike(values)) for rows, values in unseen], units(dataset)
+    samples, unit = (
+        [(rows, number_identical_rows(values)) for rows, values in unseen],
+        units(dataset),
+    )
     epsilons = [each.epsilon for each in folds if each.epsilon is not None and not context]
     found: Ceilings = {}
     for secret in secrets:

@@ -25,12 +25,11 @@ from veilbench.core.splits import make_splits, units
 from veilbench.core.target import ReleaseSource
 from veilbench.core.warnings import RunWarning
 from veilbench.evaluation.fitting import fit_releases
-from veilbench.evaluation.linear_inversion import with_linear_inversion
 from veilbench.evaluation.measure import Evaluator, ReleasedFolds, ReleaseScores
-from veilbench.evaluation.released_fold import ReleasedFold, release_rows
+from veilbench.evaluation.released_fold import ReleasedFold, release_rows, with_linear_inversion
 from veilbench.evaluation.run import Lookup, Run
 from veilbench.stats.arrays import Floats, Ints
-from veilbench.stats.ceilings import number_alike
+from veilbench.stats.ceilings import number_identical_rows
 from veilbench.stats.rng import stream
 
 MAX_ATTENTION_POSITIONS, ATTENTION_PARTS = 30, 10
@@ -258,7 +257,7 @@ class CrossValidation:
         if release.per_bag:
             return NoCeiling.MIXES_ROWS
         # The test below may be slow, and where all rows differ there is no ceiling anyway.
-        has_repeated_rows = number_alike(released.test).max() + 1 < len(released.test)
+        has_repeated_rows = number_identical_rows(released.test).max() + 1 < len(released.test)
         if has_repeated_rows and release.may_mix_rows(vectors):
             return NoCeiling.MIXES_ROWS
         return self.run.no_ceiling

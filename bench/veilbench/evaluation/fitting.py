@@ -6,7 +6,7 @@ from dataclasses import replace
 from veilbench.core.defense import Defense, Rows
 from veilbench.core.encoder import TrainingSetup
 from veilbench.core.release import Release
-from veilbench.models.imputation import with_imputed_labels
+from veilbench.models.task_models import with_imputed_labels
 from veilbench.stats.arrays import Rng
 
 

@@ -25,7 +25,7 @@ from veilbench.core.threat_models import (
     read_only,
 )
 from veilbench.stats.arrays import Bools, Floats, Ints, Rng, number_sets
-from veilbench.stats.ceilings import number_alike
+from veilbench.stats.ceilings import number_identical_rows
 from veilbench.stats.intervals import ScoredRows
 from veilbench.stats.metrics import mean_of
 from veilbench.stats.rng import stream
@@ -126,7 +126,7 @@ class RowLink(NonClassTarget):
             records, seen = _embed(linker, rows, released[order])
             copied = self.values[rows]
             # A match with a copy of the right vector reveals as much as the right one does.
-            vector = number_alike(fold.require_source().vectors()[rows])
+            vector = number_identical_rows(fold.require_source().vectors()[rows])
             rate = match_rate(
                 seen[np.argsort(order)],
                 records,
@@ -221,7 +221,7 @@ def _link_file(file: LinkableFile, linkers: Sequence[Linker], rng: Rng) -> Linke
     random_rows, unique_rows, people_sought = _sample_rows(file, rng)
     sought = np.union1d(random_rows, unique_rows)
     # Equal rows form one candidate, so that sampling a large file makes nobody look more unique.
-    group = number_alike(file.written)
+    group = number_identical_rows(file.written)
     first_of_group = np.unique(group, return_index=True)[1]
     others = rng.permutation(first_of_group)[:MAX_FILE_ROWS]
     candidates = np.union1d(first_of_group[group[sought]], others)

@@ -26,11 +26,9 @@ from veilbench.core.versions import is_built_in
 from veilbench.evaluation.ceilings import Ceilings, ceilings
 from veilbench.evaluation.linkage import link_targets
 from veilbench.evaluation.model_selection import select_models
-from veilbench.evaluation.paper_protocol import PAPER_CANDIDATES
-from veilbench.evaluation.predictions import Predictions, as_logits
-from veilbench.evaluation.problem import IN_CONTEXT, Candidate, Problem
+from veilbench.evaluation.problem import IN_CONTEXT, Candidate, Predictions, Problem, as_logits
 from veilbench.evaluation.released_fold import ReleasedFold
-from veilbench.evaluation.run import Run
+from veilbench.evaluation.run import PAPER_CANDIDATES, Run
 from veilbench.evaluation.scoring import (
     FoldScores,
     average_folds,

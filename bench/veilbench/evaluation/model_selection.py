@@ -14,16 +14,17 @@ from scipy.spatial.distance import cdist
 from veilbench.core.attacker import Attacker
 from veilbench.core.release import Scorer
 from veilbench.core.versions import is_built_in
-from veilbench.evaluation.predictions import (
+from veilbench.evaluation.problem import (
     BLEND,
+    Candidate,
     Predictions,
+    Problem,
     as_logits,
     blended,
     by_frequency,
     calibrated,
     with_context,
 )
-from veilbench.evaluation.problem import Candidate, Problem
 from veilbench.stats.arrays import Floats, Ints
 from veilbench.stats.metrics import MetricValue
 

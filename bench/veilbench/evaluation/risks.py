@@ -8,9 +8,8 @@ import scipy
 
 from veilbench.core.record import AtRisk, RowRisks
 from veilbench.core.target import Target
-from veilbench.evaluation.predictions import Predictions
-from veilbench.evaluation.problem import Candidate, Problem
-from veilbench.models.boosting import class_shares
+from veilbench.evaluation.problem import Candidate, Predictions, Problem
+from veilbench.models.boosting import class_probabilities
 from veilbench.stats.arrays import Bools, Floats, Ints
 
 # A run of guesses is sure if this share of it is right, and if it makes at most this share of the
@@ -55,7 +54,7 @@ def _by_forest(problem: Problem) -> Floats | None:
         max_samples=min(len(values), MAX_FOREST_ROWS, MAX_SCORES // 4 // values.shape[1] + 500),
         random_state=0,
     ).fit(values, answers)
-    return class_shares(forest, problem.target.classes, view.test())
+    return class_probabilities(forest, problem.target.classes, view.test())
 
 
 def guess_rows(problem: Problem, model: Predictions) -> RowGuesses:

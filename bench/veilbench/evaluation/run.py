@@ -3,19 +3,22 @@
 A run follows the strict protocol, unless `under_the_papers_protocol` has changed it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 from veilbench.core import record
-from veilbench.core.attacker import Attacker
+from veilbench.core.attacker import Attacker, Lesson
 from veilbench.core.dataset import Dataset
 from veilbench.core.defense import Defense
 from veilbench.core.encoder import Encoder
 from veilbench.core.plugin import Plugin
+from veilbench.core.release import Scorer
 from veilbench.core.spec import FOLDS, Spec
 from veilbench.core.splits import Split
 from veilbench.core.versions import is_built_in
-from veilbench.core.warnings import RunWarning
+from veilbench.core.warnings import RunWarning, WarningKind
+from veilbench.evaluation.problem import Candidate
 from veilbench.evaluation.released_fold import ReleasedFold
 from veilbench.stats.arrays import Floats
 
@@ -94,3 +97,41 @@ class Run:
         is_undefended = self.defense.changes_nothing and self.lookup is None
         has_aimed = any(each.aimed_at for each in self.specialised_attackers)
         return is_undefended and self.attackers == self.general_attackers and not has_aimed
+
+
+UNDERSTATES = WarningKind.WEAK_PROTOCOL(
+    "The papers' protocol has one plain attacker, which misses a leak that is merely shrunk or "
+    "disguised. A low score here is no sign of privacy."
+)
+# The papers train on the values as they are released.
+PAPER_CANDIDATES = (Candidate("as-is", "known"),)
+
+
+class PlainMlp(Attacker):
+    """The adversary of Yang et al., trained afresh on the values as they are released."""
+
+    name = "plain-mlp"
+
+    def fit_many(self, lessons: Sequence[Lesson]) -> list[Scorer]:
+        from veilbench.models.mlp_classifier import MlpSettings, fit_classifiers
+
+        recipe = MlpSettings(
+            (100, 50), learning_rate=0.003, weight_decay=0, rounds=100, patience=10
+        )
+        return fit_classifiers(lessons, lambda lesson: recipe)
+
+
+def under_the_papers_protocol(run: Run) -> Run:
+    """Returns the run under the papers' protocol, which is here to test their claims.
+
+    The defense and one plain MLP attacker train on the same 80% of the rows. That understates
+    leaks, so its records are never ranked.
+    """
+    return replace(
+        run,
+        protocol="paper",
+        summarises_bags=False,
+        attackers=(PlainMlp(),),
+        utility_models=(PlainMlp(),),
+        warnings=(*run.warnings, UNDERSTATES),
+    )

@@ -19,12 +19,11 @@ from veilbench.core.record import Estimate, Exposed, Measured, Pairing, RowRisks
 from veilbench.core.splits import Split
 from veilbench.core.target import FoldDetails, MethodScore, Subgroup, Target
 from veilbench.evaluation import risks
-from veilbench.evaluation.predictions import Predictions, by_frequency, strongest
-from veilbench.evaluation.problem import Problem
+from veilbench.evaluation.problem import Predictions, Problem, by_frequency, strongest
 from veilbench.evaluation.specialised_attacks import BagResults
 from veilbench.stats import metrics
 from veilbench.stats.arrays import Bools, Floats, Ints
-from veilbench.stats.intervals import Resampled, Sampling, ScoredRows
+from veilbench.stats.intervals import Jackknife, Sampling, ScoredRows
 from veilbench.stats.metrics import MetricValue
 
 
@@ -311,7 +310,7 @@ def average_folds(
 
 def estimated(scores: list[ScoredRows], sampling: Sampling, folds: int) -> Estimate | None:
     """Returns the mean of the scores with its interval, or None if none of them has a value."""
-    resampled = Resampled.of(scores, sampling)
+    resampled = Jackknife.of(scores, sampling)
     if resampled is None:
         return None
     low, high = resampled.interval(folds)
@@ -320,7 +319,7 @@ def estimated(scores: list[ScoredRows], sampling: Sampling, folds: int) -> Estim
 
 def pairing(by_fold: list[list[ScoredRows]], sampling: Sampling) -> Pairing | None:
     """Returns what a record stores for a paired comparison with another run on the same rows."""
-    resampled = Resampled.of([each for fold in by_fold for each in fold], sampling)
+    resampled = Jackknife.of([each for fold in by_fold for each in fold], sampling)
     if resampled is None or (sums := resampled.by_bucket()) is None:
         return None
     values = [round(_mean([each.value for each, _ in fold]), 6) for fold in by_fold]

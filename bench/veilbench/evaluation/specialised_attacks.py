@@ -25,15 +25,16 @@ from veilbench.core.threat_models import (
     read_only,
 )
 from veilbench.evaluation.model_selection import select_models
-from veilbench.evaluation.predictions import (
+from veilbench.evaluation.problem import (
     BLEND,
+    Candidate,
     Predictions,
+    Problem,
     as_logits,
     blended,
     by_frequency,
     calibrated,
 )
-from veilbench.evaluation.problem import Candidate, Problem
 from veilbench.evaluation.released_fold import ReleasedFold
 from veilbench.evaluation.views import NARROW
 from veilbench.stats.arrays import Ints

@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 from veilbench.stats.arrays import Bools, Floats, Ints, spaced_rows, to_float32
-from veilbench.stats.preprocessing import MOST_KNOTS, Ranks
+from veilbench.stats.preprocessing import MAX_KNOTS, RankTransform
 from veilbench.stats.rng import stream
 
 View: TypeAlias = Callable[[Floats], Floats]
@@ -142,8 +142,8 @@ def standardised(values: Floats) -> View:
 
 def ranks(values: Floats) -> View:
     """Ranks each column, as finely as memory allows, because a single value may leak."""
-    return Ranks.fit(
-        values, bell_shaped=True, knots=max(TOTAL_KNOTS // values.shape[1], MOST_KNOTS)
+    return RankTransform.fit(
+        values, bell_shaped=True, knots=max(TOTAL_KNOTS // values.shape[1], MAX_KNOTS)
     )
 
 
@@ -216,7 +216,7 @@ def for_tasks(values: Floats) -> View:
 
 
 def _ranks_of(transform: View, values: Floats) -> View:
-    ranked = Ranks.fit(transform(values), bell_shaped=True)
+    ranked = RankTransform.fit(transform(values), bell_shaped=True)
     return lambda rows: ranked(transform(rows))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from veilbench.core.errors import InputError, unknown
-from veilbench.io.readers.text import parsed_json, read_text
+from veilbench.io.readers.text import parse_json, read_text
 from veilbench.stats.arrays import Floats
 
 # The range under this name applies to every column that has none of its own.
@@ -37,7 +37,7 @@ class DeclaredBounds:
             return by_name
 
         text = read_text(path)
-        declared = parsed_json(text, path, object_pairs_hook=without_duplicates, parse_int=float)
+        declared = parse_json(text, path, object_pairs_hook=without_duplicates, parse_int=float)
         if not isinstance(declared, dict):
             raise InputError(f"{path} should map column names to ranges, as in {EXAMPLE}")
         ranges, categories = {}, {}

@@ -13,7 +13,7 @@ from typing import Any
 import platformdirs
 
 from veilbench.core.errors import InputError
-from veilbench.io.readers.text import DAMAGE, looks_like_a_web_page
+from veilbench.io.readers.text import DAMAGED_FILE_ERRORS, looks_like_a_web_page
 from veilbench.io.writing import replacing, writing
 
 TIMEOUT_SECONDS = 20
@@ -75,13 +75,13 @@ class Download:
     path: str
     urls: tuple[str, ...]
     sha256: tuple[str, ...]
-    most_bytes: int
+    max_bytes: int
 
     def is_genuine(self, path: Path) -> bool:
         """Returns whether the file at `path` has one of the pinned hashes."""
         from pooch import file_hash
 
-        return path.stat().st_size <= self.most_bytes and file_hash(path) in self.sha256
+        return path.stat().st_size <= self.max_bytes and file_hash(path) in self.sha256
 
     def fetch(self, urls: Sequence[str] = ()) -> Path:
         """Saves the first genuine copy in the cache. A failure leaves the cache as it was."""
@@ -95,7 +95,7 @@ class Download:
             with writing(target, "Set VEILBENCH_CACHE to a folder that you can write to."):
                 try:
                     with replacing(target) as partial:
-                        with _SizeLimitedFile(partial, self.most_bytes) as file:
+                        with _SizeLimitedFile(partial, self.max_bytes) as file:
                             HTTPDownloader(timeout=TIMEOUT_SECONDS)(url, file, None)
                         self._verify(partial)
                     return target
@@ -119,14 +119,14 @@ class Download:
         """Replaces a zip archive by its member that has a pinned hash. Returns whether one has."""
         try:
             with zipfile.ZipFile(path) as archive:
-                small = [each for each in archive.infolist() if each.file_size <= self.most_bytes]
+                small = [each for each in archive.infolist() if each.file_size <= self.max_bytes]
                 for entry in small[:MAX_ZIP_MEMBERS]:
                     content = archive.read(entry)
                     if hashlib.sha256(content).hexdigest() in self.sha256:
                         break
                 else:
                     return False
-        except (*DAMAGE, RuntimeError):
+        except (*DAMAGED_FILE_ERRORS, RuntimeError):
             return False
         path.write_bytes(content)
         return True

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from veilbench.core.errors import InputError, unknown
 from veilbench.core.warnings import RunWarning
-from veilbench.io.parsing import folded
+from veilbench.io.parsing import normalise_name
 from veilbench.stats.arrays import Ints
 
 MAX_FILE_BYTES = 4 * 2**30
@@ -28,7 +28,7 @@ MAX_SHOWN_NAMES = 30
 # In a raw cell, this private-use character separates the text from its number format or its type.
 FORMAT_MARK = "\ue000"
 # A name is looked up in these forms in turn, so that the closest match wins.
-_NAME_FORMS: tuple[Callable[[str], str], ...] = (str.strip, folded)
+_NAME_FORMS: tuple[Callable[[str], str], ...] = (str.strip, normalise_name)
 
 
 def check_size(title: str, rows: int, columns: int) -> None:
@@ -213,8 +213,8 @@ class Frame:
             if found:
                 return found[0]
         # A field of an object can be named without its path, such as `age` for `metadata.age`.
-        suffix = f".{folded(wanted)}"
-        fields = [each for each in self.named_columns if folded(each.name).endswith(suffix)]
+        suffix = f".{normalise_name(wanted)}"
+        fields = [each for each in self.named_columns if normalise_name(each.name).endswith(suffix)]
         if len(fields) == 1 and not wanted.isdecimal():
             return fields[0]
         if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):

@@ -20,10 +20,10 @@ from veilbench.io import cells
 from veilbench.io.dataframe import Column, Frame, text_array
 from veilbench.io.description import Description
 from veilbench.io.input_checks import is_empty, is_row_index
-from veilbench.io.parsing import folded, number
+from veilbench.io.parsing import normalise_name, number
 from veilbench.io.readers.text import (
     PathFilter,
-    explained,
+    explain_read_errors,
     files_in,
     is_archive,
     members,
@@ -43,7 +43,7 @@ def frames_at_paths(description: Description, folder: Path) -> list[Frame]:
     for name in description.files:
         pattern = os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
         path = folder / pattern
-        with explained(path):
+        with explain_read_errors(path):
             if path.exists():
                 matches = [pattern]
             else:
@@ -89,7 +89,7 @@ def frames_in_source(description: Description, source: Path) -> list[Frame]:
 def _path_key(path: PurePath) -> PathKey:
     """Returns a key that is the same for a table in each format that it may be saved in."""
     name = path.stem if path.suffix.lower() in (*TABLE_SUFFIXES, ".txt") else path.name
-    return tuple(map(folded, (*path.parent.parts, name)))
+    return tuple(map(normalise_name, (*path.parent.parts, name)))
 
 
 def _with_warning(frame: Frame, warning: RunWarning) -> Frame:
@@ -115,7 +115,7 @@ def _read_only_table(description: Description, path: Path) -> Frame:
     """Reads a file, or the single table in a folder or an archive."""
     if not (path.is_dir() or is_archive(path)):
         return _read_file(description, path)
-    with explained(path):
+    with explain_read_errors(path):
         names = [plain_path(name) for name, _ in members(path)]
     tables = [name for name in names if name.suffix.lower() in TABLE_SUFFIXES] or names
     if len(tables) != 1:
@@ -132,7 +132,7 @@ def _read_matching(
     description: Description, source: Path, wanted: PathFilter
 ) -> Iterator[tuple[PurePath, Frame]]:
     """Yields the path and the table of each wanted file in a folder or an archive."""
-    with explained(source):
+    with explain_read_errors(source):
         for file in files_in(source):
             if is_archive(file):
                 for name, stream in members(file, wanted):
@@ -174,12 +174,12 @@ def _read_with_names(source: Source, names: Sequence[str]) -> Frame:
 
     A copy that was saved with these names as its header is read by them, in any order.
     """
-    wanted = list(map(folded, names))
+    wanted = list(map(normalise_name, names))
     # Asking for a column by its number tells the reader that a header is unlikely.
     frame = source.read(["1"])
-    if not frame.named_columns and set(map(folded, _first_row(frame))) >= set(wanted):
+    if not frame.named_columns and set(map(normalise_name, _first_row(frame))) >= set(wanted):
         frame = source.read(names)
-    if {folded(column.name) for column in frame.named_columns} >= set(wanted):
+    if {normalise_name(column.name) for column in frame.named_columns} >= set(wanted):
         return frame
 
     frame = _restore_first_row(frame)
@@ -191,7 +191,11 @@ def _read_with_names(source: Source, names: Sequence[str]) -> Frame:
             f"{frame.title} has {len(frame.columns)} columns, and `columns` names {len(names)}."
         )
     for column, name in zip(columns, wanted, strict=True):
-        if column.named and folded(column.name) in wanted and folded(column.name) != name:
+        if (
+            column.named
+            and normalise_name(column.name) in wanted
+            and normalise_name(column.name) != name
+        ):
             raise InputError(f"{frame.title} has a header, in another order than `columns`.")
     pairs = zip(columns, names, strict=True)
     return replace(frame, columns=[replace(each, name=name, named=True) for each, name in pairs])
@@ -223,14 +227,14 @@ def _restore_first_row(frame: Frame) -> Frame:
     return replace(frame, columns=columns, lines=[frame.lines[0] - 1, *frame.lines])
 
 
-def stacked(title: str, frames: Sequence[Frame]) -> Frame:
+def concatenate_frames(title: str, frames: Sequence[Frame]) -> Frame:
     """Concatenates the rows of frames. Columns are matched by name, or by number if unnamed."""
     first = frames[0]
     if len(frames) == 1:
         return first
-    expected = {folded(column.name) for column in first.columns}
+    expected = {normalise_name(column.name) for column in first.columns}
     for frame in frames[1:]:
-        unmatched = expected ^ {folded(column.name) for column in frame.columns}
+        unmatched = expected ^ {normalise_name(column.name) for column in frame.columns}
         if unmatched:
             raise InputError(
                 f"{first.title} and {frame.title} differ in their columns: only one of them has "

@@ -23,7 +23,7 @@ from veilbench.io import cells
 from veilbench.io.dataframe import Column, Frame, is_text_array
 from veilbench.io.description import Condition, Description, LabelRule
 from veilbench.io.labels import AMBIGUOUS_MISSING, MIN_CLASS_SIZE, labels_from_words
-from veilbench.io.parsing import folded, number
+from veilbench.io.parsing import normalise_name, number
 from veilbench.io.roles import AssignedTable, Roles, RowFilter, assign_roles
 from veilbench.stats.arrays import Bools, Floats
 
@@ -143,12 +143,12 @@ def _replace_with_labels(frame: Frame, description: Description) -> tuple[Frame,
     plain = {name: frame.find(rule.column[0]) for name, rule in rules.items() if rule.is_plain}
     _check_plain_labels(plain, description, person)
 
-    label_names = set(map(folded, labels))
+    label_names = set(map(normalise_name, labels))
     rest = []
     for column in frame.columns:
         if column in label_of or column is person:
             continue
-        if folded(column.name) not in label_names:
+        if normalise_name(column.name) not in label_names:
             rest.append(column)
         elif column not in unshared:
             raise InputError(f"{column.name} names a label and a feature. Rename the label.")
@@ -157,7 +157,7 @@ def _replace_with_labels(frame: Frame, description: Description) -> tuple[Frame,
     person_name = next((name for name, column in plain.items() if column is person), None)
     if person and not person_name:
         person_name = person.name
-        if folded(person_name) in label_names:
+        if normalise_name(person_name) in label_names:
             person_name += " (the person)"
         labels[person_name] = replace(person, name=person_name)
 

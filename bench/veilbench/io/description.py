@@ -20,8 +20,8 @@ from pydantic import (
 
 from veilbench.core.errors import InputError, unknown
 from veilbench.core.formatting import format_value
-from veilbench.io.parsing import folded
-from veilbench.io.readers.text import parsed_toml
+from veilbench.io.parsing import normalise_name
+from veilbench.io.readers.text import parse_toml
 
 FORMAT = 1
 MAX_CHARACTERS = 1_000_000
@@ -85,7 +85,7 @@ class _TomlTable(BaseModel):
 
     @classmethod
     def key_of(cls, typed: str) -> str:
-        return cls.aliases.get(folded(typed), folded(typed))
+        return cls.aliases.get(normalise_name(typed), normalise_name(typed))
 
     @model_validator(mode="before")
     @classmethod
@@ -217,7 +217,7 @@ class Description(_TomlTable):
             )
         named = {"tasks and secrets": [*self.tasks, *self.secrets], "columns": self.columns}
         for what, names in named.items():
-            for name, times in Counter(map(folded, names)).most_common(1):
+            for name, times in Counter(map(normalise_name, names)).most_common(1):
                 if times > 1:
                     raise ValueError(f"{name} is named twice among the {what}")
         for name, condition in self.where.items():
@@ -245,7 +245,7 @@ def parse_description(text: str, path: Path) -> Description:
     """Parses and validates a description. Reports its first problem as an `InputError`."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is over the limit of {MAX_CHARACTERS:,} characters.")
-    content = parsed_toml(text, path)
+    content = parse_toml(text, path)
     version = content.get("format")
     if isinstance(version, int) and version > FORMAT:
         raise InputError(f"{path} has format {version}; upgrade Veilbench to read it.")

@@ -15,7 +15,7 @@ from veilbench.core.target import Secret
 from veilbench.io import cells
 from veilbench.io.dataframe import Column, Frame, is_text_array
 from veilbench.stats.arrays import Bools, Ints, number_by_appearance, number_sets
-from veilbench.stats.ceilings import number_alike
+from veilbench.stats.ceilings import number_identical_rows
 
 
 def _number_keys(keys: Sequence[str]) -> Ints:
@@ -29,7 +29,7 @@ def _subdivide(group: Ints, codes: Ints) -> Ints:
     return np.unique(group * len(group) + codes, return_inverse=True)[1]
 
 
-def alike(columns: Sequence[Column], rows: int, exact: bool = False) -> Ints:
+def group_numbers(columns: Sequence[Column], rows: int, exact: bool = False) -> Ints:
     """Numbers the groups of rows whose texts are equal in all the columns, from 0.
 
     Letter case and spacing are ignored unless `exact` is true. A word such as None may be a real
@@ -54,7 +54,7 @@ def exact_cells(columns: Iterable[Column], rows: int) -> Ints:
             break
         raw = column.raw_cells
         if isinstance(raw, np.ndarray):
-            codes = number_alike(raw)
+            codes = number_identical_rows(raw)
         elif is_text_array(raw):
             codes = np.asarray(pc.index_in(raw, pc.unique(raw)))
         else:
@@ -73,7 +73,7 @@ def person_numbers(frame: Frame, person: str | None) -> Ints:
 
 
 @dataclass(frozen=True)
-class Grouped:
+class EquivalenceClasses:
     """Every row of a frame, grouped by its values in `columns`.
 
     The size of a group is counted in people, so that a person's own rows cannot hide them.
@@ -97,7 +97,7 @@ class Grouped:
 
     @cached_property
     def group(self) -> Ints:
-        return alike(self.columns, len(self.frame), self.exact)
+        return group_numbers(self.columns, len(self.frame), self.exact)
 
     @cached_property
     def sizes(self) -> Ints:

@@ -19,7 +19,7 @@ from veilbench.io.roles import Roles
 TITLE = "data"
 
 
-def framed(
+def frame_and_roles(
     data: Any,
     secret: Any,
     task: Any = None,
@@ -33,8 +33,8 @@ def framed(
     """
     if isinstance(data, str | PathLike):
         raise InputError("Pass the rows themselves. For a file, use `bench audit`.")
-    warnings = tuple(unsure_match(data, secret, task, person, recover))
-    data, secret, task, person, recover = aligned(data, secret, task, person, recover)
+    warnings = tuple(alignment_warnings(data, secret, task, person, recover))
+    data, secret, task, person, recover = align_by_index(data, secret, task, person, recover)
     columns = columns_of(data, "text" if text else "features")
     data_names = [column.name for column in columns]
 
@@ -146,7 +146,7 @@ def _pandas_indexes(*arguments: Any) -> list[Any]:
     return indexes
 
 
-def unsure_match(data: Any, *labels: Any) -> Iterator[RunWarning]:
+def alignment_warnings(data: Any, *labels: Any) -> Iterator[RunWarning]:
     """Warns if the labels have a shuffled index, and the data has no index or a fresh one.
 
     Nothing then shows whether the data was shuffled together with the labels.
@@ -171,7 +171,7 @@ def unsure_match(data: Any, *labels: Any) -> Iterator[RunWarning]:
         )
 
 
-def aligned(data: Any, *labels: Any) -> list[Any]:
+def align_by_index(data: Any, *labels: Any) -> list[Any]:
     """Puts pandas objects, including those in a mapping, in the order of the data's index."""
     target: Any = next(iter(_pandas_indexes(data, *labels)), None)
     data_has_index = bool(_pandas_indexes(data))

@@ -12,7 +12,7 @@ from veilbench.core.target import Target
 from veilbench.core.warnings import RunWarning, WarningKind
 from veilbench.io import cells
 from veilbench.io.dataframe import Column
-from veilbench.io.parsing import folded
+from veilbench.io.parsing import normalise_name
 from veilbench.stats.arrays import Ints
 
 # A column with fewer distinct values is not taken for the ids of people.
@@ -29,13 +29,13 @@ _ID_NAME = re.compile(
 
 
 def looks_like_an_id(name: str) -> bool:
-    return bool(_ID_NAME.search(folded(name)))
+    return bool(_ID_NAME.search(normalise_name(name)))
 
 
 def is_row_index(column: Column) -> bool:
     """Returns whether a column is a saved row index, such as pandas and R write."""
     is_first_and_unnamed = column.name == "1" and not column.named
-    if not (is_first_and_unnamed or _INDEX_NAME.fullmatch(folded(column.name))):
+    if not (is_first_and_unnamed or _INDEX_NAME.fullmatch(normalise_name(column.name))):
         return False
     texts = cells.texts(column)
     return all(map(str.isdecimal, texts)) and len(set(texts)) == len(texts)

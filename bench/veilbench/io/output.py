@@ -14,7 +14,7 @@ from veilbench.core.errors import InputError
 from veilbench.core.inputs import Table
 from veilbench.io.cells import texts
 from veilbench.io.dataframe import Column
-from veilbench.io.parsing import inert, number
+from veilbench.io.parsing import escape_formula, number
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".npy")
 
@@ -75,4 +75,4 @@ def _escaped_texts(column: Column) -> list[str]:
 
 def _escaped(cell: str) -> str:
     """Keeps a spreadsheet from running a cell as a formula. A number such as -5 stays as it is."""
-    return inert(cell) if math.isnan(number(cell)) else cell
+    return escape_formula(cell) if math.isnan(number(cell)) else cell

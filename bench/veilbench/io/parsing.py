@@ -21,7 +21,7 @@ _DATE = re.compile(
 )
 
 
-def folded(name: str) -> str:
+def normalise_name(name: str) -> str:
     """Normalises a name, so that `Birth Year`, `birth-year` and `birth_year` are equal."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
@@ -50,7 +50,7 @@ def find_ambiguous_comma(cells: Sequence[str]) -> int | None:
     return None
 
 
-def inert(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Puts an apostrophe before a text that a spreadsheet would run as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 

@@ -40,7 +40,7 @@ class SharedFile:
     # See `AssignedTable.rare`.
     rare: Mapping[str, Ints] = field(default_factory=dict)
     # The secrets that the order of the rows reveals, if the recipient gets that order.
-    told_by_order: Sequence[str] = ()
+    revealed_by_order: Sequence[str] = ()
     # The columns of the file that no attacker gets, because --features leaves them out.
     not_examined: Sequence[str] = ()
 
@@ -55,7 +55,9 @@ class SharedFile:
         )
 
 
-def as_audited(frame: Frame, roles: Roles, assigned: AssignedTable, has_order: bool) -> SharedFile:
+def audited_file(
+    frame: Frame, roles: Roles, assigned: AssignedTable, has_order: bool
+) -> SharedFile:
     """Returns the recipient's view of a table that is shared as it is, without its secrets.
 
     If the user named the features, only those columns count as shared.
@@ -73,7 +75,7 @@ def as_audited(frame: Frame, roles: Roles, assigned: AssignedTable, has_order: b
     beside = {}
     warnings = list(assigned.dataset.warnings)
     for kind, columns in channels.items():
-        encoded = encode_as_written(frame, columns, assigned, kind)
+        encoded = encode_side_channel(frame, columns, assigned, kind)
         if encoded.seen:
             beside[kind] = encoded.seen
         # Ids are expected to be rare codes, so most warnings apply only to the other columns.
@@ -82,8 +84,8 @@ def as_audited(frame: Frame, roles: Roles, assigned: AssignedTable, has_order: b
             for warning in encoded.warnings
             if kind == SideChannelKind.OTHER_COLUMNS or warning.kind == WarningKind.TELLING_SPELLING
         ]
-    told_by_order = secrets_in_order(assigned) if has_order else []
-    for name in told_by_order:
+    revealed_by_order = secrets_in_order(assigned) if has_order else []
+    for name in revealed_by_order:
         text = f"The order of the rows tells of {name}. Shuffle them before you share them."
         warnings.append(WarningKind.DISCLOSED(text))
 
@@ -96,7 +98,7 @@ def as_audited(frame: Frame, roles: Roles, assigned: AssignedTable, has_order: b
         shows_order=has_order,
     )
     every_row = replace(assigned.every_row, shows_sizes=True, shows_order=has_order)
-    return SharedFile(dataset, every_row, beside, assigned.rare, told_by_order, not_examined)
+    return SharedFile(dataset, every_row, beside, assigned.rare, revealed_by_order, not_examined)
 
 
 def side_columns(
@@ -118,7 +120,7 @@ def side_columns(
     return channels
 
 
-def encode_as_written(
+def encode_side_channel(
     frame: Frame, columns: list[Column], assigned: AssignedTable, kind: SideChannelKind
 ) -> EncodedColumns:
     """Encodes the columns of a side channel for the attackers, with their raw features."""

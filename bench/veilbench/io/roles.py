@@ -9,11 +9,10 @@ from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
 from veilbench.core.inputs import Table, Texts, cleaned, number_identical
 from veilbench.core.secrets import Attribute, Identity
-from veilbench.core.splits import LEAST_ROWS
+from veilbench.core.splits import MIN_ROWS
 from veilbench.core.target import UNLABELLED, Secret, Task
-from veilbench.core.vocabulary import blind_spots, number_near_copies, words_of
 from veilbench.core.warnings import RunWarning, WarningKind
-from veilbench.core.words import Words
+from veilbench.core.words import Words, blind_spots, number_near_copies, words_of
 from veilbench.io import cells
 from veilbench.io.attacker_inputs import (
     EncodedColumns,
@@ -27,7 +26,7 @@ from veilbench.io.features import Feature
 from veilbench.io.groups import person_numbers
 from veilbench.io.input_checks import column_warnings
 from veilbench.io.labels import DEFAULT_BINS, MIN_CLASS_SIZE, LabelColumn, encode_labels
-from veilbench.io.parsing import folded
+from veilbench.io.parsing import normalise_name
 from veilbench.io.readers.vectors import vectors
 from veilbench.stats.arrays import Bools, Ints, number_by_appearance
 from veilbench.stats.microaggregation import microaggregated
@@ -54,7 +53,7 @@ class Roles:
     # Numeric labels are cut into this many quantiles, except for the `unbinned` ones.
     bins: int = DEFAULT_BINS
     unbinned: Sequence[str] = ()
-    least_class_size: int = MIN_CLASS_SIZE
+    min_class_size: int = MIN_CLASS_SIZE
 
     @property
     def named(self) -> list[str]:
@@ -205,7 +204,7 @@ def _check_identity(
         note = f"{few}, so no attacker learns to recognise people. --known counts who stands out."
         return [note], []
     advice = "Name what an outsider knows, with --known A,B: that needs no second row."
-    if repeated < LEAST_ROWS:
+    if repeated < MIN_ROWS:
         raise InputError(f"{few}, too few to learn to recognise people. {advice}")
     return [], [WarningKind.FEW_SCORED(f"{few}, and the rest are not tested. {advice}")]
 
@@ -237,11 +236,11 @@ def _label_columns(
         # In a user's own file, the size of a secret's class is counted in people.
         by_people = columns.person and purpose != "benchmark" and column in columns.secrets
         counted_by = everyone if by_people else None
-        labels[column] = encode_labels(frame, column, bins, roles.least_class_size, counted_by)
+        labels[column] = encode_labels(frame, column, bins, roles.min_class_size, counted_by)
     # If the user wrote `age` for the field `metadata.age`, the label is called `age`.
     for name in (*roles.secrets, *roles.tasks):
         column = frame.find(name)
-        if column in labels and folded(column.name).endswith(f".{folded(name)}"):
+        if column in labels and normalise_name(column.name).endswith(f".{normalise_name(name)}"):
             labels[column].name = column.name[-len(name) :]
     return labels
 

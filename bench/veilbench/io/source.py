@@ -20,7 +20,7 @@ from veilbench.io.input_checks import (
     looks_like_an_id,
     may_be_discrete,
 )
-from veilbench.io.parsing import folded
+from veilbench.io.parsing import normalise_name
 from veilbench.io.readers.formats import read_table
 from veilbench.io.readers.spreadsheets import is_workbook
 from veilbench.stats.arrays import Ints
@@ -96,7 +96,7 @@ def _columns_in_both(data: Frame, labels: Frame) -> list[ColumnPair]:
     """Pairs the columns that have the same name, and the two saved row indexes."""
 
     def by_name(frame: Frame) -> dict[str, Column]:
-        columns = {folded(column.name): column for column in frame.named_columns}
+        columns = {normalise_name(column.name): column for column in frame.named_columns}
         index = next(filter(is_row_index, frame.columns), None)
         if index is not None:
             columns[""] = index

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from veilbench.core.errors import InputError
 from veilbench.core.record import FORMAT, Record
-from veilbench.io.text import MOST_BYTES, parsed_json, read_text
+from veilbench.io.readers.text import MAX_TEXT_BYTES, parse_json, read_text
 from veilbench.io.writing import resolved, write_atomically
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -50,11 +50,11 @@ def load(path: Path) -> Record:
     """Loads a record of any format version, or raises an error that says what is wrong."""
     # This is the quick way, for a file as it was written. The slower one names any problem.
     with suppress(OSError, ValidationError):
-        if path.stat().st_size < MOST_BYTES:
+        if path.stat().st_size < MAX_TEXT_BYTES:
             record = Record.model_validate_json(path.read_bytes())
             if "format" in record.model_fields_set and 1 <= record.format <= FORMAT:
                 return record
-    content = parsed_json(read_text(path), path)
+    content = parse_json(read_text(path), path)
     version = content.get("format") if isinstance(content, dict) else None
     if not isinstance(version, int) or version < 1:
         raise InputError(f"{path} is not a Veilbench record.")

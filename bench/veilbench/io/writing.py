@@ -163,7 +163,7 @@ def resolved(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def check_apart(outputs: Mapping[str, Path | None]) -> None:
+def check_distinct_outputs(outputs: Mapping[str, Path | None]) -> None:
     """Refuses outputs that are the same path, or lie inside one another. The keys are flags."""
     given = [(flag, resolved(path)) for flag, path in outputs.items() if path]
     for (flag, path), (other_flag, other_path) in itertools.permutations(given, 2):

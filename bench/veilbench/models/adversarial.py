@@ -36,7 +36,7 @@ AdversaryLayers = Annotated[
 
 
 @dataclass(frozen=True)
-class Shape:
+class EncoderShape:
     """The architecture that a defense asks of the encoder."""
 
     # The width of the representation. With 0, the encoder keeps its own width.
@@ -81,7 +81,7 @@ class Penalty:
 class Neighbourhoods:
     """A loss that keeps rows near in the representation if they are near in the input.
 
-    It needs no labels, but it needs a `Shape` that keeps distances.
+    It needs no labels, but it needs a `EncoderShape` that keeps distances.
     """
 
     weight: float = field(compare=False)
@@ -126,7 +126,7 @@ class TrainingPlan:
     channel are left out of that comparison, since they may differ within a stack.
     """
 
-    shape: Shape
+    shape: EncoderShape
     terms: tuple[Term, ...]
     epochs: int
     batch: int
@@ -179,7 +179,7 @@ class Adversarial(Defense):
 
     def plan(self, rows: Rows) -> TrainingPlan:
         return TrainingPlan(
-            Shape(self.size, self.encoder_layers),
+            EncoderShape(self.size, self.encoder_layers),
             self.terms(),
             self.epochs,
             self.batch,

@@ -34,7 +34,7 @@ PATHS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
-class Boosted:
+class BoostedTrees:
     """An ensemble of boosted classifiers. Calling it gives the probability of each class."""
 
     models: tuple[Any, ...]
@@ -48,7 +48,7 @@ class Boosted:
         rng: Rng,
         members: int = MEMBERS,
         saveable: bool = False,
-    ) -> "Boosted":
+    ) -> "BoostedTrees":
         # scikit-learn fails on a column that is all missing, and these are too empty to split on.
         values = np.where(np.sum(~np.isnan(values), axis=0) < MIN_LEAF_ROWS, 0, values)
         class_sizes = np.unique(target.values, return_counts=True)[1]
@@ -71,7 +71,7 @@ class Boosted:
 
     def __call__(self, values: Floats) -> Floats:
         with one_thread():
-            by_member = [class_shares(model, self.classes, values) for model in self.models]
+            by_member = [class_probabilities(model, self.classes, values) for model in self.models]
         return np.asarray(np.mean(by_member, axis=0))
 
 
@@ -100,7 +100,7 @@ def is_wide(values: Floats) -> bool:
     return bool(np.sum(np.any((values != 0) & (values != 1), axis=0)) > MAX_NARROW_COLUMNS)
 
 
-def class_shares(model: Any, classes: int, values: Floats) -> Floats:
+def class_probabilities(model: Any, classes: int, values: Floats) -> Floats:
     """Returns a scikit-learn model's probabilities, with zeros for classes that it never saw."""
     probabilities = np.zeros((len(values), classes))
     for start in range(0, len(values), ROWS_AT_ONCE):

@@ -86,7 +86,7 @@ def stack_bytes(device: str) -> int:
     return min(torch.cuda.mem_get_info()[0] // 4, MAX_STACK_BYTES)
 
 
-class Arrays:
+class ArrayBackend:
     """The array library of a device, as `xp`: NumPy on the CPU, and PyTorch elsewhere.
 
     Most of their functions are called in the same way. The methods here cover the differences.

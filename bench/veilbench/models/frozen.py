@@ -10,7 +10,7 @@ from veilbench.stats.arrays import Bools, Floats, Ints, Rng
 from veilbench.stats.preprocessing import (
     MissingValues,
     PiecewiseLinearEncoding,
-    Ranks,
+    RankTransform,
     Standardiser,
 )
 
@@ -51,12 +51,12 @@ class TableInputs:
     Ranks keep a few huge values from outweighing the rest. A missing value gets the top rank.
     """
 
-    ranks: Ranks
+    ranks: RankTransform
     ramps: PiecewiseLinearEncoding
 
     @classmethod
     def fit(cls, values: Floats, bins: int) -> "TableInputs":
-        ranks = Ranks.fit(values)
+        ranks = RankTransform.fit(values)
         bins = min(bins, MAX_TOTAL_BINS // values.shape[1])
         return cls(ranks, PiecewiseLinearEncoding.fit(ranks(values), bins))
 

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from veilbench.core.release import Scorer
 from veilbench.core.target import Target
 from veilbench.models.adversarial import Head, Penalty
-from veilbench.models.device import Arrays
+from veilbench.models.device import ArrayBackend
+from veilbench.models.fast_mlp import FastMlp, binary_cross_entropy, cross_entropy
 from veilbench.models.frozen import FrozenMlp
-from veilbench.models.perceptrons import FastMlp, binary_cross_entropy, cross_entropy
 from veilbench.models.stack import Stack, StackAdam, StackedMlp, take_rows
 from veilbench.stats.arrays import Floats, class_frequencies
 
@@ -58,7 +58,11 @@ class PredictorTerm(LossTerm):
         self, stack: Stack, targets: Sequence[Target], size: int, head: Head, batch: int
     ) -> None:
         super().__init__()
-        self.target, self.mislead, self.arrays = targets[0], head.mislead, Arrays(stack.device)
+        self.target, self.mislead, self.arrays = (
+            targets[0],
+            head.mislead,
+            ArrayBackend(stack.device),
+        )
         widths = size, *head.layers, self.target.classes
         self.network = FastMlp(stack.rngs, widths, batch, self.arrays)
         labels = np.concatenate(

@@ -12,8 +12,8 @@ from typing import Any, NoReturn, TypeVar
 from unittest import mock
 
 from veilbench.core.errors import InputError, first_line
-from veilbench.io.hashes import files_sha256
-from veilbench.io.text import read_text
+from veilbench.io.cache import files_sha256
+from veilbench.io.readers.text import read_text
 
 NEEDED_SUFFIXES = (".json", ".txt", ".model", ".safetensors")
 # The steps of a sentence-transformers pipeline that a model may use.
@@ -43,7 +43,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Model:
+class PretrainedModel:
     """A pretrained model's files on this machine, and the safe ways to load them."""
 
     name: str
@@ -143,7 +143,7 @@ class Model:
             return build(options | {"attn_implementation": "eager"})
 
 
-def find_model(name: str) -> Model:
+def find_model(name: str) -> PretrainedModel:
     """Finds a model in a folder, or else downloads MODEL or MODEL@REVISION from the hub."""
     folder, revision = Path(name).expanduser(), None
     if not folder.is_dir():
@@ -163,7 +163,7 @@ def find_model(name: str) -> Model:
             "a pickle can run code."
         )
     sha256 = _sha256(tuple((path, path.stat().st_mtime_ns) for path in files))
-    return Model(name, folder, sha256, revision)
+    return PretrainedModel(name, folder, sha256, revision)
 
 
 @functools.cache
@@ -223,14 +223,14 @@ def _refuse_kernel(name: str, *_: object, **__: object) -> NoReturn:
     raise FileNotFoundError(f"it needs the kernel {name}, and Veilbench runs no code from the hub.")
 
 
-def _check_files(model: Model) -> None:
+def _check_files(model: PretrainedModel) -> None:
     """Refuses a model whose files would make a library run code or read a pickle."""
     reasons = [*_unsafe_weights(model), *_unsafe_settings(model)]
     if reasons:
         raise InputError(f"Cannot load the model {model.name}: it asks for {reasons[0]}.")
 
 
-def _check_steps(model: Model) -> None:
+def _check_steps(model: PretrainedModel) -> None:
     """Refuses unsafe steps of a pipeline, before sentence-transformers imports what they name."""
     for step in model.config("modules.json") or ():
         package, _, kind = step["type"].rpartition(".")
@@ -250,7 +250,7 @@ def _check_steps(model: Model) -> None:
             )
 
 
-def _unsafe_weights(model: Model) -> Iterator[str]:
+def _unsafe_weights(model: PretrainedModel) -> Iterator[str]:
     """Describes each request for weights that are not the model's own .safetensors files."""
     if (model.folder / "adapter_config.json").exists():
         yield "an adapter, which loads another model. Merge the two, and save the result"
@@ -265,7 +265,7 @@ def _unsafe_weights(model: Model) -> Iterator[str]:
             yield f"the weights in {name}, and only .safetensors are loaded: a pickle can run code"
 
 
-def _unsafe_settings(model: Model) -> Iterator[str]:
+def _unsafe_settings(model: PretrainedModel) -> Iterator[str]:
     """Describes each setting that would run code or fetch other files."""
     for key, value in _settings(model):
         if value is None:
@@ -284,7 +284,7 @@ def _unsafe_settings(model: Model) -> Iterator[str]:
                     yield f"a call to {modality['method']}"
 
 
-def _settings(model: Model) -> Iterator[tuple[str, Any]]:
+def _settings(model: PretrainedModel) -> Iterator[tuple[str, Any]]:
     """Yields every key and value of its configuration, including those of its parts."""
     from transformers import PreTrainedConfig
 

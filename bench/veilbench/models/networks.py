@@ -17,7 +17,7 @@ from veilbench.core.encoder import Sample
 from veilbench.core.errors import InputError
 from veilbench.core.inputs import Inputs, Table, table_values
 from veilbench.core.release import Encode
-from veilbench.models.adversarial import Shape
+from veilbench.models.adversarial import EncoderShape
 from veilbench.models.frozen import FrozenMlp, FrozenTableEncoder, ScaledInputs, TableInputs
 from veilbench.models.heads import LossTerm, ReconstructionTerm
 from veilbench.models.stack import CorrectedMap, Stack, StackedMlp, seeded, take_rows, to_array
@@ -71,7 +71,7 @@ class ModuleNetwork:
         self,
         stack: Stack,
         samples: Sequence[Sample],
-        shape: Shape,
+        shape: EncoderShape,
         make_module: Callable[[], nn.Module],
         to_batch: Callable[[Inputs], ModuleInput],
         *,
@@ -165,7 +165,7 @@ class TableNetwork:
     preprocessors: list[TableInputs | ScaledInputs]
     network: StackedMlp | CorrectedMap
 
-    def __init__(self, stack: Stack, samples: Sequence[Sample], shape: Shape) -> None:
+    def __init__(self, stack: Stack, samples: Sequence[Sample], shape: EncoderShape) -> None:
         tables = [table_values(sample.inputs) for sample in samples]
         self.stack, self.columns = stack, tables[0].shape[1]
         self.size = shape.size or self.columns
@@ -207,7 +207,7 @@ class EmbeddingNetwork(TableNetwork):
         self,
         stack: Stack,
         samples: Sequence[Sample],
-        shape: Shape,
+        shape: EncoderShape,
         embed: Encode,
         make_decoder: MakeDecoder,
     ) -> None:

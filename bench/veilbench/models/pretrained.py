@@ -18,9 +18,9 @@ import numpy as np
 from veilbench.core.errors import InputError
 from veilbench.core.inputs import Inputs, Steps, texts_of
 from veilbench.core.progress import Progress, unreported
-from veilbench.io.folders import cache_folder
+from veilbench.io.cache import cache_folder
 from veilbench.models.device import choose_device
-from veilbench.models.hub import Model, find_model
+from veilbench.models.hub import PretrainedModel, find_model
 from veilbench.stats.arrays import Bools, Floats
 
 # These are part of the cache's key. Raise one when a change to the code changes its results.
@@ -43,7 +43,7 @@ MAX_TAGGED_TOKENS = 128
 class Embedder:
     """Embeds texts as sentence-transformers does, with the model's prompt, limit and pooling."""
 
-    def __init__(self, model: Model, device: str = "cpu") -> None:
+    def __init__(self, model: PretrainedModel, device: str = "cpu") -> None:
         self.model = model.sentence_transformer().to(device).eval()
         self.prompt = self.model.prompts.get(self.model.default_prompt_name or "")
         tokenizer = self.model.tokenizer
@@ -81,16 +81,16 @@ class Embedder:
 
 
 @functools.lru_cache(maxsize=1)
-def loaded(model: Model, device: str) -> Embedder:
+def load_embedder(model: PretrainedModel, device: str) -> Embedder:
     """Loads a model, and keeps the latest one in memory. Callers must not change its weights."""
     return Embedder(model, device)
 
 
 @dataclass(frozen=True)
-class Embed:
+class CachedEmbedder:
     """Embeds texts through the cache. The model is loaded only if some text is new."""
 
-    model: Model
+    model: PretrainedModel
     device: str = "cpu"
     progress: Progress = unreported
 
@@ -105,7 +105,7 @@ class Embed:
         return rows[:, 1:].copy(), rows[:, 0] > 0
 
     def _compute(self, texts: list[str]) -> list[bytes]:
-        embedder = loaded(self.model, self.device)
+        embedder = load_embedder(self.model, self.device)
         rows = np.column_stack([embedder.too_long(texts), embedder.embed(texts)]).astype("<f4")
         return [row.tobytes() for row in rows]
 
@@ -133,7 +133,7 @@ def people_named(
     return [_surnames(json.loads(mentions)) for mentions in stored]
 
 
-def _load_tagger(model: Model, device: str) -> Any:
+def _load_tagger(model: PretrainedModel, device: str) -> Any:
     from transformers import pipeline
 
     network, tokenizer = model.network("AutoModelForTokenClassification"), model.tokenizer()

@@ -15,7 +15,7 @@ from veilbench.core.inputs import Events, Inputs, Steps, events_of, texts_of, wo
 from veilbench.models.heads import LossTerm
 from veilbench.models.stack import Stack, seeded, to_array
 from veilbench.stats.arrays import Floats, Ints
-from veilbench.stats.preprocessing import Ranks
+from veilbench.stats.preprocessing import RankTransform
 
 # The tokens for a word that is not in the vocabulary, and for the start of a text.
 UNKNOWN, START = 0, 1
@@ -134,14 +134,14 @@ class EventInputs:
     Values are replaced by their ranks, because one long pause would otherwise outweigh the rest.
     """
 
-    ranks: Ranks
+    ranks: RankTransform
     absolute_time: bool
     max_steps: int
 
     @classmethod
     def fit(cls, inputs: Inputs, absolute_time: bool, max_steps: int) -> "EventInputs":
         steps = _with_time_features(events_of(inputs), absolute_time, max_steps)
-        return cls(Ranks.fit(steps.values), absolute_time, max_steps)
+        return cls(RankTransform.fit(steps.values), absolute_time, max_steps)
 
     @property
     def columns(self) -> int:

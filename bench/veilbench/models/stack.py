@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from veilbench.models.adversarial import MIN_VARIANCE
+from veilbench.models.fast_mlp import BatchSampler
 from veilbench.models.frozen import FrozenCorrectedMap, FrozenMlp
-from veilbench.models.perceptrons import BatchSampler
 from veilbench.stats.arrays import Floats, Rng
 
 # The fused Adam kernel rounds differently on the values past its last whole SIMD vector. Padding

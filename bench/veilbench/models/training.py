@@ -18,12 +18,13 @@ from veilbench.core.parallel import cores, threads_limited
 from veilbench.core.release import Release, Scorer, unchanged
 from veilbench.models.adversarial import (
     MIN_VARIANCE,
+    EncoderShape,
     Neighbourhoods,
     Penalty,
-    Shape,
     Term,
     TrainingPlan,
 )
+from veilbench.models.fast_mlp import train_by_shape
 from veilbench.models.heads import (
     LossTerm,
     NeighbourTerm,
@@ -32,7 +33,6 @@ from veilbench.models.heads import (
     predictor_for,
 )
 from veilbench.models.networks import Network, TableNetwork
-from veilbench.models.perceptrons import train_by_shape
 from veilbench.models.stack import Stack, StackAdam, clip_each_model
 
 MAX_GRADIENT_NORM = 5.0
@@ -43,7 +43,7 @@ DIVERGED_LOSS_RATIO = 100
 # These rows are enough for a mean and a spread, and save an LSTM a pass over all the rows.
 MAX_STANDARDISING_ROWS = 2000
 
-MakeNetwork = Callable[[Stack, Sequence[Sample], Shape], Network]
+MakeNetwork = Callable[[Stack, Sequence[Sample], EncoderShape], Network]
 
 
 def train_encoders(

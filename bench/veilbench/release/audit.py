@@ -24,17 +24,16 @@ from veilbench.core.spec import ALL, FOLDS, FileSpec, Name, RunSpec
 from veilbench.core.warnings import RunWarning
 from veilbench.evaluation.recording import Recorder
 from veilbench.evaluation.run import Run
-from veilbench.io.formats import Source
-from veilbench.io.frame import Frame
-from veilbench.io.groups import Grouped
+from veilbench.io.dataframe import Frame
+from veilbench.io.groups import EquivalenceClasses
+from veilbench.io.recipient_view import SharedFile, audited_file
 from veilbench.io.roles import Roles, assign_roles
-from veilbench.io.shared_file import SharedFile, as_audited
+from veilbench.io.source import Source
 from veilbench.models.device import check_device
-from veilbench.release.explain import check_explainable, explain
-from veilbench.release.risks import Risks
+from veilbench.release.diagnostics import Risks, check_explainable, explain
 from veilbench.release.side_channels import Probe, attack_side_channels
 from veilbench.report import gate
-from veilbench.report.limits import Limits
+from veilbench.report.gate import Limits
 from veilbench.runner import catalog
 from veilbench.runner.evaluate import evaluate_one
 from veilbench.runner.resolve import resolve
@@ -234,9 +233,9 @@ def audit_frame(frame: Frame, roles: Roles, auditor: Auditor) -> tuple[Record, R
     auditor.check(data, has_groups=bool(known))
     encoder = spec.encoder if data.secrets or data.tasks else None
     run = auditor.run_of(kind=data.inputs.kind, encoder=encoder)
-    scores = auditor.score_file(run, as_audited(frame, roles, assigned, spec.file is not None))
+    scores = auditor.score_file(run, audited_file(frame, roles, assigned, spec.file is not None))
     keys = auditor.column_keys(scores, data)
-    grouped = Grouped(frame, known, roles.person) if known else None
+    grouped = EquivalenceClasses(frame, known, roles.person) if known else None
     if grouped:
         keys["exposure"] = Exposure(**dict(grouped.summary(data.secrets, assigned.rows)))
     record = file_record(Record, scores, keys, judge=partial(gate.judge, limits=auditor.limits))

@@ -21,7 +21,7 @@ from veilbench.core.shares import as_share
 from veilbench.core.spec import FOLDS
 from veilbench.evaluation.run import Run
 from veilbench.release.audit import Auditor, default_folds
-from veilbench.report.limits import LINK, UNIQUE, Limits
+from veilbench.report.gate import LINK, UNIQUE, Limits
 from veilbench.runner.evaluate import Plan, evaluate
 from veilbench.runner.executors import SweepOptions
 

@@ -22,9 +22,9 @@ from veilbench.core.warnings import RunWarning, WarningKind
 from veilbench.datasets.loader import LoadOptions
 from veilbench.evaluation.released_fold import ReleasedFold, draws_for
 from veilbench.evaluation.run import Run
+from veilbench.io.cache import files_sha256
 from veilbench.io.draws import DrawsFile
-from veilbench.io.hashes import files_sha256
-from veilbench.release.manifest import (
+from veilbench.release.export import (
     FIT,
     INPUTS,
     MANIFEST,
@@ -40,7 +40,7 @@ from veilbench.runner import catalog
 from veilbench.runner.catalog import is_code
 from veilbench.runner.resolve import resolve_and_load
 from veilbench.stats.arrays import Floats, Ints, spaced_rows
-from veilbench.stats.ceilings import number_alike
+from veilbench.stats.ceilings import number_identical_rows
 from veilbench.stats.preprocessing import MissingValues
 
 MAX_NAME_LENGTH, MAX_CREDIT_LENGTH, MAX_SETTINGS = 60, 300, 32
@@ -179,7 +179,7 @@ def undefended_spec(spec: ScoreSpec, manifest: Manifest) -> RunSpec:
         )
     if (spec.folds or 0) > manifest.folds:
         raise InputError(f"--folds is {spec.folds}, but {manifest.folds} were exported.")
-    if manifest.encoder and is_code(manifest.encoder) and not manifest.encoder.startswith("hf:"):
+    if manifest.encoder and ":" in manifest.encoder and not manifest.encoder.startswith("hf:"):
         raise InputError(f"The encoder of {spec.folder} is code, and cannot be scored.")
     return RunSpec(
         defense="none",
@@ -296,7 +296,7 @@ class ExternalChecks:
             return _correlation_p_value(inputs, _normalised(_ranks(draw)))
 
         # Rows in a wrong order tell an attacker nothing. Equal rows have no wrong order.
-        if number_alike(draws[0]).any() and p_value(draws[0, rows]) > MISS_RATE:
+        if number_identical_rows(draws[0]).any() and p_value(draws[0, rows]) > MISS_RATE:
             self.uncorrelated.append(title)
             for name, order in orders.items():
                 if p_value(draws[0, order[rows]]) < FALSE_REFUSAL_RATE:
@@ -343,7 +343,7 @@ def draws_wanted(draws: Floats, split: Split) -> int:
 
 def _shows_noise(released: Floats, undefended: Floats) -> bool:
     """Checks whether equal inputs got different vectors, the only sign of noise in one draw."""
-    alike, values = number_alike(undefended), MissingValues.fit(released)(released)
+    alike, values = number_identical_rows(undefended), MissingValues.fit(released)(released)
     firsts = np.unique(alike, return_index=True)[1]
     spread = abs(values - np.median(values, axis=0)).mean(axis=0)
     return bool(np.any(abs(values - values[firsts[alike]]) > MIN_NOISE * spread))

@@ -12,8 +12,12 @@ from veilbench.core.progress import Progress, unreported
 from veilbench.core.release import Release
 from veilbench.core.splits import units
 from veilbench.stats.arrays import Floats, Ints, Rng
-from veilbench.stats.microaggregation import LEAST_PEOPLE, microaggregated, without_personal_columns
-from veilbench.stats.preprocessing import Projection
+from veilbench.stats.microaggregation import (
+    MIN_PEOPLE_PER_GROUP,
+    microaggregated,
+    without_personal_columns,
+)
+from veilbench.stats.preprocessing import LinearProjection
 from veilbench.stats.rng import Unseeded
 
 # A fit that keeps less than this share of its inputs' utility is repeated, up to MAX_FITS times.
@@ -34,12 +38,12 @@ def fit_real_release(
     """
     # These are imported here so that applying a saved release starts quickly.
     from veilbench.evaluation.fitting import fit_releases
-    from veilbench.models.encoders.mlp import MlpEncoder
-    from veilbench.models.probing import utility_kept
+    from veilbench.models.encoders.built_in import MlpEncoder
+    from veilbench.models.task_models import utility_kept
 
     rng, values = rng or Unseeded(), table_values(dataset.inputs)
     # With only a handful of people, hiding their values would leave nothing to fit on.
-    if dataset.people >= 2 * LEAST_PEOPLE:
+    if dataset.people >= 2 * MIN_PEOPLE_PER_GROUP:
         hide = microaggregated if defense.stores_cut_points else without_personal_columns
         values = hide(values, dataset.person)
     inputs = replace(cast("Table", dataset.inputs), values=values)
@@ -69,7 +73,7 @@ def people_needed(defense: str, advice: str) -> InputError:
 
 def released_values(release: Release, table: Table, person: Ints | None = None) -> Floats:
     """Releases rows with a new generator, so that no two threads or forks share any noise."""
-    if isinstance(release.function, Projection) and not release.encode:
+    if isinstance(release.function, LinearProjection) and not release.encode:
         # A projection never writes to its input, so a large batch needs no copy.
         return release.transform(table.values, Unseeded(), person)
     return release.apply(table, Unseeded(), person)

@@ -10,10 +10,10 @@ import numpy as np
 from veilbench.core.inputs import Table
 from veilbench.core.release import Release
 from veilbench.io import cells
+from veilbench.io.dataframe import Column, Frame, text_array
 from veilbench.io.features import Feature
-from veilbench.io.frame import Column, Frame, text_array
 from veilbench.io.parsing import number
-from veilbench.models.partition import Partition
+from veilbench.models.frozen import Partition
 
 ANY, MISSING = "any", "missing"
 BOOLEANS = ("false", "true")

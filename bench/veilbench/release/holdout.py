@@ -19,7 +19,7 @@ from veilbench.core.record import Record
 from veilbench.core.secret_kinds import kind_of
 from veilbench.core.splits import by_split_rule, check_scorable, make_splits
 from veilbench.io import cells
-from veilbench.io.frame import Frame
+from veilbench.io.dataframe import Frame
 from veilbench.io.roles import AssignedTable, Roles
 from veilbench.stats.arrays import Floats, Ints, spaced_rows, to_float32
 

@@ -18,11 +18,11 @@ from veilbench.core.inputs import Table
 from veilbench.core.plugin import find
 from veilbench.core.record import Exposure, ProtectRecord, Verdict
 from veilbench.core.versions import is_built_in
+from veilbench.io.dataframe import Frame
 from veilbench.io.features import encode_features
-from veilbench.io.formats import Source
-from veilbench.io.frame import Frame
-from veilbench.io.groups import people_of
-from veilbench.io.parsing import folded, number
+from veilbench.io.groups import person_numbers
+from veilbench.io.parsing import normalise_name, number
+from veilbench.io.source import Source
 from veilbench.release import saving
 from veilbench.release.fitting import released_table
 from veilbench.release.output import (
@@ -33,8 +33,8 @@ from veilbench.release.output import (
 )
 from veilbench.release.singling_out import WrittenRows
 from veilbench.report import gate
-from veilbench.report.limits import Limits
-from veilbench.report.proof import covers, file_verdict
+from veilbench.report.gate import Limits
+from veilbench.report.proof import covers, file_proof_lines
 from veilbench.runner import catalog
 from veilbench.stats.arrays import Ints
 
@@ -121,7 +121,7 @@ def _check_noise(saved: saving.SavedRelease, setting: str, amount: object, path:
 
 
 @dataclass(frozen=True)
-class Applied:
+class ApplyResult:
     """What `bench protect --load` found and wrote."""
 
     saved: saving.SavedRelease
@@ -144,7 +144,7 @@ def apply_saved(
     person: str | None = None,
     known: Sequence[str] = (),
     limits: Limits | None = None,
-) -> Applied:
+) -> ApplyResult:
     """Applies a saved release to a file, and writes the result if it is within the limits."""
     output.check(*source.paths, folder)
     saved, _, guarantee, _ = load_release(folder, defense)
@@ -155,14 +155,14 @@ def apply_saved(
     # A release that works on each person's rows refuses to run without these.
     bags = None
     if saved.release.per_bag and (person or saved.person):
-        bags = people_of(frame, person or saved.person)
+        bags = person_numbers(frame, person or saved.person)
     released = _apply(saved, table, bags, folder)
     written = WrittenRows(frame, table, released, saved.release, saved.features, output.kept)
     exposure, limits = written.exposure(person, known), Limits.of(limits)
     limits.check_names((), has_link=False, has_groups=bool(exposure))
     verdict = gate.verdict_of([*gate.on_unique(exposure, limits)]) if limits else None
     if verdict and verdict.reasons:
-        return Applied(saved, released, exposure, verdict)
+        return ApplyResult(saved, released, exposure, verdict)
     is_fitted = saved.was_fitted_on(table)
     if output.is_shuffled:
         written = written.take(output.in_order(np.arange(len(frame))))
@@ -176,15 +176,15 @@ def apply_saved(
         )
     if not saved.proof:
         guarantee = guarantee or "None. An audit of the file measures what still leaks."
-        return Applied(saved, released, exposure, verdict, guarantee, warnings)
+        return ApplyResult(saved, released, exposure, verdict, guarantee, warnings)
     gaps = [*saved.proof.gaps(frame, table, [each.name for each in kept])]
     if gaps:
         gaps.append(FOR_A_PROVED_FILE)
     held_out = saved.proof.record
-    proof = [*file_verdict(held_out, gaps), saved.proof.checks(frame)]
+    proof = [*file_proof_lines(held_out, gaps), saved.proof.checks(frame)]
     of_file = {"file_is_proved": covers(held_out, gaps), "exposure": exposure, "verdict": verdict}
     audit = ProtectRecord(**dict(held_out) | of_file)
-    return Applied(saved, released, exposure, verdict, guarantee or "", warnings, proof, audit)
+    return ApplyResult(saved, released, exposure, verdict, guarantee or "", warnings, proof, audit)
 
 
 def _warnings(
@@ -219,14 +219,14 @@ def _secrets_in_order(frame: Frame, saved: saving.SavedRelease, person: str | No
     """Returns the release's secrets that this file holds and that its order gives away."""
     # Without a header, a number names the same column only if none was left out.
     is_whole = len(frame.columns) == saved.columns
-    present = {folded(each.name) for each in frame.columns if each.named or is_whole}
-    if person is None and saved.person and folded(saved.person) in present:
+    present = {normalise_name(each.name) for each in frame.columns if each.named or is_whole}
+    if person is None and saved.person and normalise_name(saved.person) in present:
         person = saved.person
-    secrets = [each for each in saved.secrets if folded(each) in present]
+    secrets = [each for each in saved.secrets if normalise_name(each) in present]
     if not secrets:
         return []
     # These are imported here so that a file without labels is released quickly.
-    from veilbench.io.order import secrets_in_order
+    from veilbench.io.recipient_view import secrets_in_order
     from veilbench.io.roles import Roles, assign_roles
 
     found = []

@@ -12,8 +12,8 @@ from veilbench.core.errors import InputError, unknown
 from veilbench.core.inputs import Table
 from veilbench.core.warnings import RunWarning, WarningKind
 from veilbench.io.cells import texts
+from veilbench.io.dataframe import Column, Frame
 from veilbench.io.features import Feature
-from veilbench.io.frame import Column, Frame
 from veilbench.io.output import check_format, write_rows
 from veilbench.io.roles import AssignedTable, Roles
 from veilbench.io.writing import check_output, replacing_together, writing

@@ -14,13 +14,17 @@ from veilbench.core.record import SideChannelKind
 from veilbench.core.retrieval import Neighbours
 from veilbench.core.warnings import WarningKind
 from veilbench.io import cells
+from veilbench.io.dataframe import Column, Frame
 from veilbench.io.features import Feature, encode_features
-from veilbench.io.formats import Source
-from veilbench.io.frame import Column, Frame
-from veilbench.io.order import secrets_in_order
-from veilbench.io.raw_cells import exact_cells
+from veilbench.io.groups import exact_cells
+from veilbench.io.recipient_view import (
+    SharedFile,
+    encode_side_channel,
+    secrets_in_order,
+    side_columns,
+)
 from veilbench.io.roles import AssignedTable, Roles, assign_roles
-from veilbench.io.shared_file import SharedFile, encode_as_written, side_columns
+from veilbench.io.source import Source
 from veilbench.models.device import choose_device
 from veilbench.release.singling_out import WrittenRows
 from veilbench.release.text_embedding import PREFIX, TextEmbedding
@@ -115,14 +119,14 @@ def as_written(
     groups = side_columns(frame, roles, [each for each in kept if each not in secret])
     separate = {kind: columns for kind, columns in groups.items() if kind in SEPARATE_CHANNELS}
     encoded = {
-        kind: encode_as_written(frame, columns, assigned, kind)
+        kind: encode_side_channel(frame, columns, assigned, kind)
         for kind, columns in separate.items()
     }
     warnings = [each for each in data.warnings if each.kind == WarningKind.UNSURE_MATCH]
     attacked_separately = [each for columns in separate.values() for each in columns]
     joined = [each for each in kept if each not in attacked_separately]
     if joined:
-        shared = encode_as_written(frame, joined, assigned, SideChannelKind.OTHER_COLUMNS)
+        shared = encode_side_channel(frame, joined, assigned, SideChannelKind.OTHER_COLUMNS)
         values = np.hstack([values, shared.seen.values]) if shared.seen else values
         warnings += shared.warnings
     data = replace(

@@ -24,14 +24,15 @@ from veilbench.core.record import (
 from veilbench.core.spec import AUTO, FileSpec
 from veilbench.core.warnings import RunWarning, WarningKind
 from veilbench.evaluation.run import Run
-from veilbench.io.frame import Frame
-from veilbench.io.groups import Grouped
-from veilbench.io.order import secrets_in_order
+from veilbench.io.dataframe import Frame
+from veilbench.io.groups import EquivalenceClasses
+from veilbench.io.recipient_view import secrets_in_order
 from veilbench.io.roles import AssignedTable, Roles
 from veilbench.models.device import choose_device
 from veilbench.release import saving
 from veilbench.release.audit import Auditor, file_record, roles_of, source_of
 from veilbench.release.auto import choose
+from veilbench.release.diagnostics import Risks
 from veilbench.release.fitting import fit_real_release, people_needed, released_table
 from veilbench.release.holdout import Holdout
 from veilbench.release.output import (
@@ -46,21 +47,20 @@ from veilbench.release.preparing import (
     trial_dataset,
     with_public_categories,
 )
-from veilbench.release.risks import Risks
 from veilbench.release.singling_out import WrittenRows
 from veilbench.release.text_embedding import TextEmbedding
-from veilbench.report import choice, gate
+from veilbench.report import gate, searches
+from veilbench.report.audit import ProtectAudits
 from veilbench.report.proof import covers
-from veilbench.report.protection import Audits
 from veilbench.stats.arrays import Ints
 
 
 @dataclass(frozen=True)
-class Protected:
+class ProtectResult:
     """What `bench protect` found and wrote."""
 
     # None if it stopped before the release was audited.
-    audits: Audits | None
+    audits: ProtectAudits | None
     # Why nothing was written, if so.
     reasons: Sequence[str] = ()
     released: Table | None = None
@@ -75,7 +75,7 @@ class _ReleaseAudits(NamedTuple):
     dataset: Dataset
 
 
-def protect_file(spec: FileSpec, stages: Stages = quietly) -> Protected:
+def protect_file(spec: FileSpec, stages: Stages = quietly) -> ProtectResult:
     """Fits a defense, or chooses one, audits its release, and writes it.
 
     Nothing is written unless every audit gives scores and the gate, if there is one, passes.
@@ -133,15 +133,15 @@ class _ProtectJob:
         """Returns the job with only those categories that the defense lets name a column."""
         return replace(self, assigned=with_public_categories(self.frame, self.assigned, defense))
 
-    def protect(self, run: Run, tried: Sequence[Tried] = ()) -> Protected:
+    def protect(self, run: Run, tried: Sequence[Tried] = ()) -> ProtectResult:
         """Cross-validates the defense, fits its real release, audits that, and writes it."""
         auditor, roles, defense = self.auditor, self.roles, run.defense
         trial = auditor.score_rows(run, self.trial_data)
         if trial.status == "failed":
-            return Protected(None, [f"The audit failed, and has no scores. {trial.error}"])
+            return ProtectResult(None, [f"The audit failed, and has no scores. {trial.error}"])
         whole = attempt(lambda: self._fit(defense))
         if isinstance(whole, Failure):
-            return Protected(None, [whole.reason])
+            return ProtectResult(None, [whole.reason])
         saved = self._saved(defense, whole)
         if auditor.spec.save:
             # A release that cannot be saved should be refused before the audits.
@@ -165,23 +165,25 @@ class _ProtectJob:
         if roles.known:
             auditor.stages("Linking the rows back by the known columns")(0)
         exposure = written.exposure(roles.person, roles.known, found.dataset.secrets, places)
-        audits = Audits(
+        audits = ProtectAudits(
             self._record(trial, found, exposure, tried, [*self._warnings(defense, whole)])
         )
         risks = self._risks(found, written, places) if auditor.spec.risks else None
         if reasons := audits.reasons:
-            return Protected(audits, reasons, risks=risks)
+            return ProtectResult(audits, reasons, risks=risks)
         self._write(written, saved, type(defense))
-        return Protected(audits, (), written.released, risks)
+        return ProtectResult(audits, (), written.released, risks)
 
-    def choose_and_protect(self) -> Protected:
+    def choose_and_protect(self) -> ProtectResult:
         """Chooses a defense on validation rows, and then tests that one alone.
 
         To try the next one after a failure would be to choose by the test rows.
         """
         roles, holdout = self.roles, self.holdout
         if kept := self.output.kept_columns(self.frame):
-            shown = Exposure(**dict(Grouped(self.frame, kept, roles.person, exact=True).summary()))
+            shown = Exposure(
+                **dict(EquivalenceClasses(self.frame, kept, roles.person, exact=True).summary())
+            )
             verdict = gate.verdict_of([*gate.on_unique(shown, self.auditor.limits)])
             if verdict.reasons:
                 why = gate.failure("choice", "No defense changes the kept columns. Keep fewer.")
@@ -201,15 +203,21 @@ class _ProtectJob:
         data = self.trial_data.narrowed(holdout.fitted) if holdout else self.trial_data
         run, tried = choose(data, self.auditor, singled_out, needs_proof=holdout is not None)
         if run is None:
-            return self._without_release([gate.failure("choice", choice.outcome(tried))], tried)
+            return self._without_release(
+                [gate.failure("choice", searches.describe_choice(tried))], tried
+            )
         return self.with_categories_of(run.defense).protect(run, tried)
 
-    def _without_release(self, reasons: Sequence[GateFinding], tried: Sequence[Tried]) -> Protected:
+    def _without_release(
+        self, reasons: Sequence[GateFinding], tried: Sequence[Tried]
+    ) -> ProtectResult:
         """Audits the file as it is, so that there is still a record of what was found."""
         auditor, data, roles = self.auditor, self.assigned.dataset, self.roles
         scores = auditor.score_rows(auditor.run_of(), data)
-        known = Grouped(self.frame, self.frame.find_all(roles.known), roles.person)
-        kept = Grouped(self.frame, self.frame.find_all(roles.kept), roles.person, exact=True)
+        known = EquivalenceClasses(self.frame, self.frame.find_all(roles.known), roles.person)
+        kept = EquivalenceClasses(
+            self.frame, self.frame.find_all(roles.kept), roles.person, exact=True
+        )
         grouped = next((each for each in (known, kept) if each.columns), None)
         keys: dict[str, Any] = auditor.column_keys(scores, data) | {"tried": list(tried)}
         if grouped:
@@ -222,8 +230,8 @@ class _ProtectJob:
         risks = None
         if auditor.spec.risks and record.status == "ok":
             risks = Risks.of(record, data, self.assigned.rows, self.frame, roles.person, grouped)
-        audits = Audits(record, is_unprotected=True)
-        return Protected(audits, gate.reasons(record.verdict), risks=risks)
+        audits = ProtectAudits(record, is_unprotected=True)
+        return ProtectResult(audits, gate.reasons(record.verdict), risks=risks)
 
     def _fit(self, defense: Defense) -> WrittenRows:
         """Fits the real release, and applies it to every row in the input's order."""
@@ -269,7 +277,7 @@ class _ProtectJob:
         frame, person, known = written.frame, self.roles.person, self.roles.known
         grouped = written.shown(person, known)
         if grouped is None and known:
-            grouped = Grouped(frame, frame.find_all(known), person)
+            grouped = EquivalenceClasses(frame, frame.find_all(known), person)
         return Risks.of(record, found.dataset, places, frame, person, grouped)
 
     def _record(
@@ -295,7 +303,7 @@ class _ProtectJob:
         }
         limits = self.auditor.limits
         return file_record(
-            ProtectRecord, trial, keys, warnings, lambda record: Audits(record).judge(limits)
+            ProtectRecord, trial, keys, warnings, lambda record: ProtectAudits(record).judge(limits)
         )
 
     def _with_own_ceiling(self, trial: Leakage, held_out: Leakage | None) -> Leakage:

@@ -19,9 +19,9 @@ from veilbench.core.inputs import Table
 from veilbench.core.parallel import as_guest
 from veilbench.core.spec import RunSpec
 from veilbench.io.cells import texts
+from veilbench.io.dataframe import Column, Frame
 from veilbench.io.features import Feature
-from veilbench.io.frame import Column, Frame
-from veilbench.io.memory import TITLE, aligned, flat_columns, is_table, unsure_match
+from veilbench.io.in_memory import TITLE, align_by_index, alignment_warnings, flat_columns, is_table
 from veilbench.io.roles import Roles, assign_roles
 from veilbench.release import saving
 from veilbench.release.fitting import (
@@ -139,15 +139,17 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise people_needed(defense.name, WITHOUT_PEOPLE)
         # In scikit-learn, an array is always matched by position, so only an index can mismatch.
         if hasattr(X, "reindex"):
-            _warn((each.text for each in unsure_match(X, y, sensitive_features)), stacklevel=3)
-        X, y, sensitive_features = aligned(X, y, sensitive_features)
+            _warn(
+                (each.text for each in alignment_warnings(X, y, sensitive_features)), stacklevel=3
+            )
+        X, y, sensitive_features = align_by_index(X, y, sensitive_features)
         given = columns_given(X)
         secrets, tasks = _label_columns(sensitive_features, "sensitive"), _label_columns(y, "y")
         roles = Roles(
             [column.name for column in secrets],
             [column.name for column in tasks],
             features=[column.name for column in given],
-            least_class_size=1,
+            min_class_size=1,
             # As in scikit-learn, whole numbers are classes.
             unbinned=[each.name for each in secrets + tasks if not _has_fractions(each)],
         )

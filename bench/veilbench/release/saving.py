@@ -19,7 +19,7 @@ from veilbench.core.inputs import Table
 from veilbench.core.release import Release, unchanged
 from veilbench.core.versions import is_built_in
 from veilbench.io.features import Feature
-from veilbench.io.text import explained, read_text
+from veilbench.io.readers.text import explain_read_errors, read_text
 from veilbench.io.writing import (
     check_output,
     copy_permissions,
@@ -27,7 +27,7 @@ from veilbench.io.writing import (
     resolved,
     writing,
 )
-from veilbench.models import adversarial, boosting, frozen, partition, tree_sums
+from veilbench.models import adversarial, boosting, frozen
 from veilbench.release.holdout import Precision, SavedProof, single_precision
 from veilbench.release.text_embedding import TextEmbedding
 from veilbench.runner import catalog
@@ -112,17 +112,17 @@ PARTS: dict[str, type[Any]] = {
     "release": Release,
     "gaps": preprocessing.MissingValues,
     "standardiser": preprocessing.Standardiser,
-    "projection": preprocessing.Projection,
-    "ranks": preprocessing.Ranks,
-    "axes": partition.Axes,
-    "partition": partition.Partition,
+    "projection": preprocessing.LinearProjection,
+    "ranks": preprocessing.RankTransform,
+    "axes": frozen.Axes,
+    "partition": frozen.Partition,
     "ramps": preprocessing.PiecewiseLinearEncoding,
     "mlp": frozen.FrozenMlp,
     "table-inputs": frozen.TableInputs,
     "table-encoder": frozen.FrozenTableEncoder,
     "channel": adversarial.NoisyQuantiser,
-    "boosted": boosting.Boosted,
-    "tree-sum": tree_sums.TreeSum,
+    "boosted": boosting.BoostedTrees,
+    "tree-sum": boosting.TreeSum,
 }
 
 
@@ -260,7 +260,7 @@ def load(folder: Path, defenses: Mapping[str, type[Defense]]) -> SavedRelease:
         if top["format"] > FORMAT:
             raise InputError(f"{path} has format {top['format']}; upgrade Veilbench to read it.")
         file = folder / _weights_name(top["weights_sha256"])
-        with explained(file):
+        with explain_read_errors(file):
             weights = file.read_bytes()
         if hashlib.sha256(weights).hexdigest() != top["weights_sha256"]:
             raise InputError(f"{file} is damaged: its hash is not the one in {DESCRIPTION}.")

@@ -21,7 +21,7 @@ from veilbench.core.secrets import Attribute
 from veilbench.core.spec import FOLDS
 from veilbench.core.target import UNLABELLED, Secret
 from veilbench.core.warnings import RunWarning, WarningKind
-from veilbench.io.shared_file import SharedFile
+from veilbench.io.recipient_view import SharedFile
 from veilbench.report.findings import SIDE_CHANNELS
 from veilbench.stats.arrays import Bools, Floats, Ints, number_by_appearance
 from veilbench.stats.rng import stream
@@ -132,7 +132,7 @@ def _probes(file: SharedFile, secret: Secret) -> Iterator[Probe]:
     if isinstance(secret, Attribute):
         yield from _unscored_row_probes(every_row, secret, file.rare.get(secret.name))
     # Columns can give a secret away together that none gives away alone.
-    if file.beside or secret.name in file.told_by_order:
+    if file.beside or secret.name in file.revealed_by_order:
         inputs = _with_columns(data.inputs, np.hstack([each.values for each in beside.values()]))
         yield Probe(
             Kind.WHOLE_FILE, replace(data, inputs=inputs), reads_features=True, has_bags=True

@@ -12,9 +12,9 @@ from veilbench.core.record import Exposure, LinkedBack
 from veilbench.core.release import Release
 from veilbench.core.target import Secret
 from veilbench.evaluation.linkage import LinkableFile, link_by_known_columns
+from veilbench.io.dataframe import Column, Frame
 from veilbench.io.features import Feature, learn_features
-from veilbench.io.frame import Column, Frame
-from veilbench.io.groups import Grouped, alike
+from veilbench.io.groups import EquivalenceClasses, group_numbers
 from veilbench.release.generalisation import ranges_and_sets
 from veilbench.runner import catalog
 from veilbench.stats.arrays import Floats, Ints, Rng
@@ -40,7 +40,7 @@ class WrittenRows:
         """The released columns that are written as ranges and sets."""
         return ranges_and_sets(self.release, self.features, self.frame, self.table)
 
-    def shown(self, person: str | None, known: Sequence[str]) -> Grouped | None:
+    def shown(self, person: str | None, known: Sequence[str]) -> EquivalenceClasses | None:
         """Groups the rows by the columns that anyone can read: those kept, and the ranges.
 
         Features that were left as they are count too, unless `known` says which columns matter.
@@ -49,7 +49,7 @@ class WrittenRows:
         if self._shows_features(known):
             names += [each.column for each in self.features]
         columns = [*self.frame.find_all(names), *self.readable]
-        return Grouped(self.frame, columns, person, exact=True) if columns else None
+        return EquivalenceClasses(self.frame, columns, person, exact=True) if columns else None
 
     def _shows_features(self, known: Sequence[str]) -> bool:
         return self.release.is_identity and not known
@@ -73,11 +73,11 @@ class WrittenRows:
         }
         if not known:
             return Exposure(**dict(written), **more) if written else None
-        grouped = Grouped(self.frame, self.frame.find_all(known), person)
+        grouped = EquivalenceClasses(self.frame, self.frame.find_all(known), person)
         before = grouped.summary(secrets, labelled)
         return Exposure(**dict(before), **more, linked=self._linked(grouped))
 
-    def _linked(self, known: Grouped) -> LinkedBack:
+    def _linked(self, known: EquivalenceClasses) -> LinkedBack:
         """Runs the linkage attacks of someone who holds the known columns of every row."""
         kept = self.frame.find_all(self.kept)
         beside = [learn_features(self.frame, kept)[1].values] if kept else []
@@ -94,7 +94,7 @@ class WrittenRows:
             person=known.person,
             group_size=known.sizes,
             unique_people=known.unique_together,
-            copied=alike([each for each in known.columns if each in kept], len(self.frame)),
+            copied=group_numbers([each for each in known.columns if each in kept], len(self.frame)),
             replay=replay,
         )
         return link_by_known_columns(file, catalog.specialised_for(None))

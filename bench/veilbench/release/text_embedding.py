@@ -7,10 +7,10 @@ from veilbench.core.errors import InputError
 from veilbench.core.inputs import cleaned
 from veilbench.core.progress import Progress, unreported
 from veilbench.io import cells
-from veilbench.io.frame import Column, Frame
+from veilbench.io.dataframe import Column, Frame
 
 if TYPE_CHECKING:
-    from veilbench.models.encoders.pretrained.hub import Model
+    from veilbench.models.hub import PretrainedModel
 
 PREFIX = "hf:"
 
@@ -26,7 +26,7 @@ class TextEmbedding:
 
     @classmethod
     def of(cls, column: str, encoder: str) -> "TextEmbedding":
-        from veilbench.models.encoders.pretrained.hub import find_model
+        from veilbench.models.hub import find_model
 
         model = encoder.removeprefix(PREFIX)
         return cls(column, model, find_model(model).sha256)
@@ -36,9 +36,9 @@ class TextEmbedding:
         """The name of the column of vectors."""
         return f"{self.column} embedding"
 
-    def _model(self) -> "Model":
+    def _model(self) -> "PretrainedModel":
         """Finds the model, and checks that its files are those of the fit."""
-        from veilbench.models.encoders.pretrained.hub import find_model
+        from veilbench.models.hub import find_model
 
         if (model := find_model(self.model)).sha256 != self.sha256:
             raise InputError(
@@ -51,11 +51,11 @@ class TextEmbedding:
         self, frame: Frame, device: str = "cpu", progress: Progress = unreported, cache: bool = True
     ) -> Frame:
         """Returns the frame with a column of vectors. Without `cache`, none reaches the disk."""
-        from veilbench.models.encoders.pretrained.embeddings import Embed, loaded
+        from veilbench.models.pretrained import CachedEmbedder, load_embedder
 
         texts = [*map(cleaned, cells.texts(frame.find(self.column)))]
         if cache:
-            vectors = Embed(self._model(), device, progress).with_cuts(texts)[0]
+            vectors = CachedEmbedder(self._model(), device, progress).with_cuts(texts)[0]
         else:
-            vectors = loaded(self._model(), device).embed(texts)
+            vectors = load_embedder(self._model(), device).embed(texts)
         return replace(frame, columns=[*frame.columns, Column(self.feature, vectors)])

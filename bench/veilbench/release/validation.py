@@ -12,11 +12,10 @@ from scipy.sparse import issparse
 
 from veilbench.core.errors import InputError
 from veilbench.core.inputs import Table
+from veilbench.io.dataframe import Column, Frame, check_shape
 from veilbench.io.features import HUGE, Feature, encode_features
-from veilbench.io.frame import Column, Frame
-from veilbench.io.limits import check_shape
-from veilbench.io.memory import TITLE, columns_of, is_table
-from veilbench.io.vectors import vectors
+from veilbench.io.in_memory import TITLE, columns_of, is_table
+from veilbench.io.readers.vectors import vectors
 from veilbench.release.text_embedding import TextEmbedding
 
 # The name of an array's column in Python, and its name when it is read from a .npy file.

@@ -142,14 +142,8 @@ def _parts(leak: Leakage) -> Iterator[Finding]:
 
 def _own_adversary(leak: Leakage) -> Iterator[Finding]:
     """Yields the score of the adversary that the defense was trained against."""
-    if leak.own_adversary is None:
-        return
-    estimate = leak.own_adversary_estimate
-    if estimate is None:
-        # A record without its interval gets one as wide as the fresh attacker's.
-        value, margin = leak.own_adversary, (leak.high - leak.low) / 2
-        estimate = Estimate(value=value, low=value - margin, high=value + margin)
-    yield Finding.of(estimate, leak.chance, "own_adversary", "to the defense's own adversary")
+    if estimate := leak.own_adversary_estimate:
+        yield Finding.of(estimate, leak.chance, "own_adversary", "to the defense's own adversary")
 
 
 def _side_channels(leak: Leakage) -> Iterator[Finding]:
@@ -215,3 +209,8 @@ def few_people_tested(record: Record, name: str) -> bool:
     """Checks whether the secret is identity, and most people lack the second row to test it."""
     is_identity = record.leakage[name].goal == "identity"
     return is_identity and WarningKind.FEW_SCORED in record.warning_kinds
+
+
+def leaks(record: Record, name: str) -> bool:
+    """Checks whether any measure of a secret's leak is clearly above chance."""
+    return worst(findings(record, name)) is not None

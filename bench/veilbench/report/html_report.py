@@ -5,30 +5,49 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import jinja2
+
 from veilbench.core.formatting import count, first_few, format_settings
 from veilbench.core.record import Record
 from veilbench.core.secret_kinds import kind_of
 from veilbench.core.spec import FOLDS
 from veilbench.core.warnings import WarningKind
-from veilbench.io.hashes import content_sha256
+from veilbench.io.cache import content_sha256
 from veilbench.io.writing import write_file
-from veilbench.report.audit_verdict import leaks
-from veilbench.report.choice import outcome, runners_up
-from veilbench.report.columns import column_reports
+from veilbench.report.conclusions import explanation
 from veilbench.report.exposure import (
     describe_at_risk,
     group_lines,
     has_uncounted_columns,
     singling_out_lines,
 )
-from veilbench.report.findings import SIDE_CHANNELS, beyond_one_row, worst
-from veilbench.report.gate import reasons
-from veilbench.report.limits import LINK, UNIQUE, Limits
+from veilbench.report.findings import SIDE_CHANNELS, beyond_one_row, leaks, worst
+from veilbench.report.gate import LINK, UNIQUE, Limits, reasons
 from veilbench.report.next_steps import Step
-from veilbench.report.pages import TEMPLATES, rendered
+from veilbench.report.proof import attack_to_ceiling
+from veilbench.report.searches import column_reports, describe_choice, runners_up
 from veilbench.report.summary import data_notes, size_of
-from veilbench.report.terminal import metric_name
-from veilbench.report.verdict import explanation
+from veilbench.report.terminal import metric_name, with_interval
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+def render_page(template: Path, **values: object) -> str:
+    """Renders a self-contained page. Every value that goes into it is escaped."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([template.parent, TEMPLATES]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "interval": with_interval,
+        "metric": metric_name,
+        "attack_to_ceiling": attack_to_ceiling,
+    }
+    return environment.get_template(template.name).render(values)
+
 
 # With fewer attackers than this, the page lists the others as not tested.
 MIN_ATTACKERS = 3
@@ -54,7 +73,7 @@ class HtmlReport:
 
     def write(self, path: Path) -> None:
         record = self.record
-        page = rendered(
+        page = render_page(
             TEMPLATES / "report.html",
             report=self,
             record=record,
@@ -67,7 +86,7 @@ class HtmlReport:
             reasons=reasons(record.verdict),
             side_channels=SIDE_CHANNELS,
             explanation=explanation,
-            describe_choice=outcome,
+            describe_choice=describe_choice,
             runners_up=runners_up,
         )
         write_file(path, page.encode(errors="replace"))

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from veilbench.core.record import Record, SideChannelKind
 from veilbench.core.spec import ALL, AUTO, FileSpec
-from veilbench.core.splits import LEAST_ROWS
+from veilbench.core.splits import MIN_ROWS
 from veilbench.core.warnings import WarningKind
-from veilbench.report.audit_verdict import leaks
-from veilbench.report.columns import MOST_EXPLAINED
-from veilbench.report.findings import findings
-from veilbench.report.limits import UNIQUE, Limits
+from veilbench.report.findings import findings, leaks
+from veilbench.report.gate import UNIQUE, Limits
+from veilbench.report.searches import MAX_EXPLAINED
 
 ENCODER = "hf:sentence-transformers/all-MiniLM-L6-v2"
 # The limits that are suggested: an AUC, the share left of a leak in another metric, and the share
@@ -67,7 +66,7 @@ def after_audit(record: Record) -> list[Step]:
     steps += _for_side_channels(record)
     if result == "inconclusive":
         steps.append(Step(UNDECIDED))
-    if record.dataset.rows < LEAST_ROWS and singled_out:
+    if record.dataset.rows < MIN_ROWS and singled_out:
         steps.append(Step("Do not share this as it is. Leave out or coarsen the known columns."))
     elif spec.text and singled_out and not too_leaky:
         steps.append(Step("Leave out or coarsen the known columns before you share the texts."))
@@ -76,7 +75,7 @@ def after_audit(record: Record) -> list[Step]:
     elif leaking and result != "inconclusive":
         steps.append(Step("Decide whether a leak within the limit is acceptable."))
     can_explain = any(_leaks_from_features(record, name) for name in leaking)
-    if can_explain and 1 < len(record.features) <= MOST_EXPLAINED and not record.columns:
+    if can_explain and 1 < len(record.features) <= MAX_EXPLAINED and not record.columns:
         steps.append(Step("See which columns cause it:", replace(spec, explain=True).command))
     return steps or list(_stronger_audits(record, spec))
 

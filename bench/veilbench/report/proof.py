@@ -95,7 +95,7 @@ def covers(holdout: Record, gaps: Sequence[str]) -> bool:
     return holdout.status == "ok" and not gaps and bool(leaks) and all(map(is_proved, leaks))
 
 
-def file_verdict(holdout: Record, gaps: Sequence[str]) -> list[str]:
+def file_proof_lines(holdout: Record, gaps: Sequence[str]) -> list[str]:
     """Says what is proved of a protected file, from the audit of the held-out rows.
 
     `gaps` are the reasons why that audit does not cover the file.

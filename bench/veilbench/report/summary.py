@@ -9,6 +9,7 @@ from rich.console import Group, RenderableType
 
 from veilbench.core.formatting import count, format_settings
 from veilbench.core.record import Estimate, Leakage, Measured, Record, Utility
+from veilbench.report.conclusions import run_conclusion
 from veilbench.report.exposure import linkage_lines
 from veilbench.report.external import MADE_OUTSIDE, defense_title
 from veilbench.report.findings import SIDE_CHANNELS
@@ -21,7 +22,6 @@ from veilbench.report.terminal import (
     warning_lines,
     with_interval,
 )
-from veilbench.report.verdict import verdict
 from veilbench.stats.ceilings import rounded_up
 
 TableRow = tuple[str, ...]
@@ -49,7 +49,7 @@ def summary(record: Record, with_proof: bool = True) -> Group:
         *warning_lines(record.warnings),
         *recovered_words(record),
         "",
-        plain(verdict(record), "bold"),
+        plain(run_conclusion(record), "bold"),
         *map(plain, closing),
     )
 

@@ -14,7 +14,7 @@ from veilbench.core.formatting import comma_list
 from veilbench.core.plugin import find
 from veilbench.core.spec import ALL, FOLDS, RunSpec
 from veilbench.datasets.described import is_description
-from veilbench.io.text import parsed_toml, read_text
+from veilbench.io.readers.text import parse_toml, read_text
 from veilbench.runner import catalog
 from veilbench.runner.resolve import (
     OWNERS,
@@ -36,7 +36,7 @@ def read_grids(path: Path | None, flags: Grid | None = None) -> list[Grid]:
     """Reads a grid file. Each [[grid]] table overrides its top keys, and flags override both."""
     if path is None:
         return [merged({}, flags or {})]
-    top = parsed_toml(read_text(path), path)
+    top = parse_toml(read_text(path), path)
     parts = top.pop("grid", None) or [{}]
     parts = parts if isinstance(parts, list) else [parts]
     grids = (merged(_checked(top, path), _checked(part, path)) for part in parts)

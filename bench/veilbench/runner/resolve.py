@@ -15,10 +15,9 @@ from veilbench.core.plugin import P, Plugin, find
 from veilbench.core.record import Protocol
 from veilbench.core.spec import ALL, FOLDS, Name, RunSpec, name_of
 from veilbench.core.warnings import RunWarning, WarningKind
-from veilbench.datasets.described import Described
+from veilbench.datasets.described import DescribedTable
 from veilbench.datasets.loader import Loader, LoadOptions
-from veilbench.evaluation.paper_protocol import under_the_papers_protocol
-from veilbench.evaluation.run import Run
+from veilbench.evaluation.run import Run, under_the_papers_protocol
 from veilbench.runner import catalog
 
 UTILITY_MODELS = ("linear", "mlp", "trees")
@@ -83,7 +82,7 @@ def resolve_and_load(specs: Sequence[RunSpec], options: LoadOptions) -> list[tup
 
 def _data_key(loader: Loader) -> tuple[object, str]:
     # Descriptions in two folders may have the same name.
-    return type(loader) if isinstance(loader, Described) else loader.name, repr(loader)
+    return type(loader) if isinstance(loader, DescribedTable) else loader.name, repr(loader)
 
 
 def default_dataset() -> str:

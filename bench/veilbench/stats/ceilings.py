@@ -34,7 +34,7 @@ class Bound(NamedTuple):
         return min(self.best + self.margin(risk), 1.0)
 
 
-def number_alike(values: Floats) -> Ints:
+def number_identical_rows(values: Floats) -> Ints:
     """Gives equal numbers to identical rows.
 
     Rows are compared bit for bit, because even the sign of a zero can leak.

@@ -50,7 +50,7 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Resampled:
+class Jackknife:
     """The mean of some metric values, with each sampled unit's influence on that mean."""
 
     value: float
@@ -64,7 +64,7 @@ class Resampled:
     limiting_rows: int
 
     @classmethod
-    def of(cls, scored: Sequence[ScoredRows], sampling: Sampling) -> "Resampled | None":
+    def of(cls, scored: Sequence[ScoredRows], sampling: Sampling) -> "Jackknife | None":
         """Combines metric values, such as one from each fold. Returns None if all are NaN."""
         usable = [(metric, rows) for metric, rows in scored if not math.isnan(metric.value)]
         if not usable:

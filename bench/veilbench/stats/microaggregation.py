@@ -8,7 +8,7 @@ import numpy as np
 
 from veilbench.stats.arrays import Floats, Ints, distinct_pairs
 
-LEAST_PEOPLE = 5
+MIN_PEOPLE_PER_GROUP = 5
 MAX_GROUPS = 1024
 
 
@@ -50,7 +50,7 @@ def without_personal_columns(values: Floats, person: Ints) -> Floats:
 
 
 def _too_few(person: Ints) -> bool:
-    return len(np.unique(person)) < LEAST_PEOPLE
+    return len(np.unique(person)) < MIN_PEOPLE_PER_GROUP
 
 
 def _aggregate_column(column: Floats, person: Ints) -> Floats:
@@ -58,15 +58,15 @@ def _aggregate_column(column: Floats, person: Ints) -> Floats:
     levels, level, counts = np.unique(column, return_inverse=True, return_counts=True)
     rows_before = np.cumsum(counts) - counts
     pair_level, pair_person = distinct_pairs(level, person)
-    is_common = np.bincount(pair_level) >= LEAST_PEOPLE
+    is_common = np.bincount(pair_level) >= MIN_PEOPLE_PER_GROUP
 
     # A group starts after every `step` rows, and each common level starts as a group of its own.
-    step = max(len(column) // MAX_GROUPS, LEAST_PEOPLE)
+    step = max(len(column) // MAX_GROUPS, MIN_PEOPLE_PER_GROUP)
     starts = np.append(True, (np.diff(rows_before // step) > 0) | is_common[1:] | is_common[:-1])
     while True:
         group = np.cumsum(starts) - 1
         people = np.bincount(distinct_pairs(group[pair_level], pair_person)[0])
-        small = np.flatnonzero(people < LEAST_PEOPLE)
+        small = np.flatnonzero(people < MIN_PEOPLE_PER_GROUP)
         if not len(small):
             break
         # Every second small group joins the group before it. The very first group joins the next.

@@ -8,7 +8,7 @@ DISTANCES = ("euclidean", "cosine")
 QUERIES_PER_BLOCK = 256
 
 
-def filled(values: Floats, like: Floats) -> Floats:
+def fill_missing(values: Floats, like: Floats) -> Floats:
     """Replaces each missing value by the mean of its column in `like`."""
     if not np.isnan(values).any():
         return np.asarray(values, np.float64)
@@ -30,8 +30,8 @@ def nearest(
 
     If the queries are in the corpus, `own` gives their row numbers, so that none finds itself.
     """
-    queries = filled(queries, corpus)
-    corpus = filled(corpus, corpus)
+    queries = fill_missing(queries, corpus)
+    corpus = fill_missing(corpus, corpus)
     if distance == "cosine":
         corpus = corpus / np.maximum(np.linalg.norm(corpus, axis=1, keepdims=True), 1e-300)
     neighbours = []

@@ -17,7 +17,7 @@ from veilbench.stats.arrays import Floats, Ints, Rng, spaced_rows
 # A direction this much narrower than the widest one holds little but rounding error.
 RANK_TOLERANCE = 1e-6
 # The rank transform keeps up to this many sorted values of each column.
-MOST_KNOTS = 4096
+MAX_KNOTS = 4096
 # With more distinct knots than this, looking values up in sorted order is several times faster.
 MAX_KNOTS_FOR_UNSORTED_SEARCH = 64
 
@@ -86,7 +86,7 @@ class Standardiser:
 
 
 @dataclass(frozen=True)
-class Projection:
+class LinearProjection:
     """A release function that standardises rows and multiplies them by a matrix."""
 
     standardise: Standardiser
@@ -96,7 +96,7 @@ class Projection:
         return self.standardise(values) @ self.matrix
 
     @classmethod
-    def onto(cls, standardise: Standardiser, matrix: Floats) -> "Projection":
+    def onto(cls, standardise: Standardiser, matrix: Floats) -> "LinearProjection":
         """Projects onto the columns of `matrix`. If it has none, the release is a single zero."""
         return cls(standardise, matrix if matrix.size else np.zeros((len(matrix), 1)))
 
@@ -132,7 +132,7 @@ def orthonormal_basis(directions: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Ranks:
+class RankTransform:
     """The rank transform, which undoes any monotonic stretching of a column.
 
     Each value is mapped to its mid-rank among the fitted rows, with mean 0 and variance about 1.
@@ -146,7 +146,9 @@ class Ranks:
     bell_shaped: bool
 
     @classmethod
-    def fit(cls, values: Floats, bell_shaped: bool = False, knots: int = MOST_KNOTS) -> "Ranks":
+    def fit(
+        cls, values: Floats, bell_shaped: bool = False, knots: int = MAX_KNOTS
+    ) -> "RankTransform":
         ordered = np.sort(values.T, axis=1)
         return cls(ordered[:, spaced_rows(len(values), knots)].copy(), bell_shaped)
 

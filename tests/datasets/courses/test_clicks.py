@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from veilbench.datasets.courses.clicks import Click, Features, summarise
+from veilbench.datasets.courses.course import Click, Features, summarise
 
 
 def play(time, at, rate=1.0):

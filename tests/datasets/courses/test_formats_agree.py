@@ -18,7 +18,7 @@ from made_logs import (
 )
 
 from veilbench.core.errors import InputError
-from veilbench.datasets.courses.clicks import summarise
+from veilbench.datasets.courses.course import summarise
 from veilbench.datasets.courses.importing import import_logs
 
 rates, waits = st.sampled_from([0.75, 1.0, 1.5, 2.0]), st.integers(2, 90)

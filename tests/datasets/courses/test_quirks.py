@@ -8,9 +8,9 @@ import pytest
 from made_logs import coursera_line, edx_line, iso, xapi_line
 
 from veilbench.core.errors import InputError
-from veilbench.datasets.courses.clicks import ACTIONS, Features
+from veilbench.datasets.courses.course import ACTIONS, Features
 from veilbench.datasets.courses.importing import import_logs
-from veilbench.io.folders import locate
+from veilbench.io.cache import locate
 
 HALF = Features(0.5, 0.5, 0.5, 0, 1, 1)
 WHOLE = Features(1, 1, 1, 0, 0, 1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from veilbench.core.record import Estimate, Pairing
-from veilbench.core.shares import Share, Span, luck_in_metric
+from veilbench.core.shares import Interval, Share, seed_margin_in_metric
 from veilbench.leaderboard.papers.experiments import judge
 from veilbench.leaderboard.papers.yang import ScoreSampler, best_within, span_of_draws
 
@@ -23,7 +23,7 @@ from veilbench.leaderboard.papers.yang import ScoreSampler, best_within, span_of
 )
 def test_against_a_published_change_of_20(low, high, verdict, sign):
     ends = sorted((sign * low, sign * high))
-    assert judge(Span(sum(ends) / 2, *ends), "", sign * 20).verdict == verdict
+    assert judge(Interval(sum(ends) / 2, *ends), "", sign * 20).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -37,11 +37,11 @@ def test_against_a_published_change_of_20(low, high, verdict, sign):
     ],
 )
 def test_with_only_a_direction_or_only_a_level(low, high, published, null, verdict):
-    assert judge(Span((low + high) / 2, low, high), "", published, null).verdict == verdict
+    assert judge(Interval((low + high) / 2, low, high), "", published, null).verdict == verdict
 
 
 def drawn(sampler, *spans):
-    return sampler.draw([Share(Span(*each)) for each in spans]).mean(axis=0)
+    return sampler.draw([Share(Interval(*each)) for each in spans]).mean(axis=0)
 
 
 def test_draws_give_back_their_interval():
@@ -86,5 +86,5 @@ def test_the_luck_of_a_score_is_the_spread_of_its_folds_however_little_there_is_
         return Pairing(sums=[0] * 64, by_fold=by_fold, units=1000)
 
     own, undefended = pairing(0.48, 0.49, 0.5, 0.51, 0.52), pairing(*[0.5] * 5)
-    found = luck_in_metric(own, undefended, -0.05, room, by_luck=True)
+    found = seed_margin_in_metric(own, undefended, -0.05, room, random_fit=True)
     assert found == pytest.approx(2.776 * (0.00025 / 5) ** 0.5, rel=1e-3)

@@ -6,7 +6,7 @@ from array import array
 from collections import Counter
 from typing import NamedTuple
 
-from veilbench.datasets.courses.clicks import ACTIONS
+from veilbench.datasets.courses.course import ACTIONS
 from veilbench.datasets.table_files import normalise_id
 
 # The kinds of event. The first five are indices into ACTIONS.

@@ -16,8 +16,7 @@ from pydantic_core import from_json
 
 from veilbench.core.errors import InputError, unknown
 from veilbench.core.progress import Progress, Stages, quietly
-from veilbench.datasets.courses.clicks import ACTIONS, Features
-from veilbench.datasets.courses.course import UNANSWERED, Course
+from veilbench.datasets.courses.course import ACTIONS, UNANSWERED, Course, Features
 from veilbench.datasets.courses.event_log import EventLog, UnusableLineError
 from veilbench.datasets.courses.log_formats import (
     FORMATS,
@@ -29,9 +28,16 @@ from veilbench.datasets.courses.log_formats import (
     read_problems,
 )
 from veilbench.datasets.courses.viewings import ViewingBuilder
-from veilbench.io.archives import files_in, members
-from veilbench.io.parsing import inert
-from veilbench.io.text import DAMAGE, MOST_BYTES, decoded, explained, limited_lines
+from veilbench.io.parsing import escape_formula
+from veilbench.io.readers.text import (
+    DAMAGED_FILE_ERRORS,
+    MAX_TEXT_BYTES,
+    decode_stream,
+    explain_read_errors,
+    files_in,
+    limited_lines,
+    members,
+)
 
 MAX_LINE_CHARACTERS = 2**20
 # When a file is not in the stated format, this many of its lines are used to guess the right one.
@@ -82,7 +88,9 @@ class ImportResult:
             rows = zip(course.student, course.video, course.features, course.correct, strict=True)
             for student, video, features, correct in rows:
                 result = "" if correct == UNANSWERED else correct
-                writer.writerow((student, inert(self.videos[video]), *features.tolist(), result))
+                writer.writerow(
+                    (student, escape_formula(self.videos[video]), *features.tolist(), result)
+                )
 
 
 def import_logs(
@@ -156,7 +164,7 @@ def _read_logs(
     """
     files: list[Path] = []
     for path in paths:
-        with explained(path):
+        with explain_read_errors(path):
             # This raises if the path does not exist.
             path.stat()
             # Files are not chosen by suffix, because the names of rotated logs end in a date.
@@ -169,7 +177,7 @@ def _read_logs(
             for name, stream in members(file):
                 with _collecting_errors(name, log, errors):
                     # Invalid bytes are replaced, so that one of them does not lose a whole log.
-                    text = decoded(stream, name, encoding, errors="replace")
+                    text = decode_stream(stream, name, encoding, errors="replace")
                     if _read_file(text, name, log_format, log):
                         any_read = True
     messages = errors[:MAX_FILES_IN_MESSAGE]
@@ -186,7 +194,7 @@ def _collecting_errors(name: str, log: EventLog, errors: list[str]) -> Iterator[
     log.start_file(name)
     lines_before = log.lines_read
     try:
-        with explained(name):
+        with explain_read_errors(name):
             yield
     except InputError as error:
         errors.append(str(error))
@@ -207,7 +215,7 @@ def _read_file(stream: IO[str], name: str, log_format: str, log: EventLog) -> bo
             read_event_table(_checked_lines(start, stream, log), name, log)
         else:
             _read_json(start, stream, name, log_format, log)
-    except DAMAGE:
+    except DAMAGED_FILE_ERRORS:
         log.line += 1
         log.skip("the rest of a file that is cut off or damaged")
     return True
@@ -247,12 +255,12 @@ def _read_json(start: str, stream: IO[str], name: str, log_format: str, log: Eve
     syntax_error = ""
     objects: Iterable[tuple[int, Any]] | None = None
     if _JSON_DOCUMENT_START.match(start):
-        start += stream.read(MOST_BYTES)
+        start += stream.read(MAX_TEXT_BYTES)
         try:
             objects = enumerate(_statements(from_json(start.rstrip("\x1a"))), 1)
         except ValueError as error:
             # The file may still be JSON lines whose first line is broken, so that is tried next.
-            syntax_error = f"It is not valid JSON of up to {MOST_BYTES // 2**20} MB: {error}."
+            syntax_error = f"It is not valid JSON of up to {MAX_TEXT_BYTES // 2**20} MB: {error}."
     if objects is None:
         objects = _parse_json_lines(_checked_lines(start, stream, log))
     any_matched, unmatched = _read_objects(objects, JSON_FORMATS[log_format], log)

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 
 from veilbench.core.errors import InputError
-from veilbench.datasets.courses.clicks import ACTIONS
-from veilbench.datasets.courses.course import UNANSWERED
+from veilbench.datasets.courses.course import ACTIONS, UNANSWERED
 from veilbench.datasets.courses.event_log import (
     IMPOSSIBLE_POSITION,
     MAX_RATE,
@@ -33,8 +32,8 @@ from veilbench.datasets.courses.event_log import (
     normalise_item_id,
 )
 from veilbench.datasets.table_files import normalise_id
-from veilbench.io.delimited import NamedColumns, read_columns
 from veilbench.io.parsing import MISSING, iso_time, number
+from veilbench.io.readers.delimited import NamedColumns, read_columns
 
 # The event's name is not part of this reason, because the name is often a URL.
 OTHER_EVENT = "another kind of event"

@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from veilbench.datasets.courses.clicks import ACTIONS, Click, at_end
+from veilbench.datasets.courses.course import ACTIONS, Click, at_end
 from veilbench.datasets.courses.event_log import (
     PAUSE,
     PLAY,

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from veilbench.datasets.courses.clicks import Action, Click
-from veilbench.datasets.courses.course import Viewing
+from veilbench.datasets.courses.course import Action, Click, Viewing
 from veilbench.stats.arrays import Rng
 from veilbench.stats.rng import stream
 

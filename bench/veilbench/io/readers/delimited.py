@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from veilbench.core.errors import InputError
-from veilbench.io.parsing import MISSING, find_ambiguous_comma, folded, number
-from veilbench.io.readers.text import MOST_BYTES, read_text
+from veilbench.io.parsing import MISSING, find_ambiguous_comma, normalise_name, number
+from veilbench.io.readers.text import MAX_TEXT_BYTES, read_text
 from veilbench.stats.arrays import Floats
 
 SEPARATORS = "\t,;|"
 HEADER_WITHIN_LINES = 50
 # The default would refuse a long text or a wide embedding in one cell.
-csv.field_size_limit(MOST_BYTES)
+csv.field_size_limit(MAX_TEXT_BYTES)
 
 
 def records(
@@ -75,10 +75,12 @@ class NamedColumns:
         start = list(itertools.islice(rest, HEADER_WITHIN_LINES))
         self.separator, self._header_line, self.header = _find_header(name, start, needed)
         self._positions = [
-            self.header.index(folded(column)) if folded(column) in self.header else None
+            self.header.index(normalise_name(column))
+            if normalise_name(column) in self.header
+            else None
             for column in (*needed, *optional)
         ]
-        self._min_width = max(self.header.index(folded(column)) for column in needed) + 1
+        self._min_width = max(self.header.index(normalise_name(column)) for column in needed) + 1
         body = itertools.chain(["\n"] * self._header_line, start[self._header_line :], rest)
         self._records = records(body, self.separator, name)
 
@@ -89,7 +91,10 @@ class NamedColumns:
             if len(row) < self._min_width or any(row[len(self.header) :]):
                 yield line, None
             # Files that were joined repeat their header.
-            elif row[first][:2].casefold() != opening or list(map(folded, row)) != self.header:
+            elif (
+                row[first][:2].casefold() != opening
+                or list(map(normalise_name, row)) != self.header
+            ):
                 yield (
                     line,
                     ["" if at is None or at >= len(row) else row[at] for at in self._positions],
@@ -104,11 +109,13 @@ def _find_header(
     for at, line in enumerate(start, 1):
         for separator in SEPARATORS:
             header = [
-                folded(cell) for _, row in records([line], separator, name, False) for cell in row
+                normalise_name(cell)
+                for _, row in records([line], separator, name, False)
+                for cell in row
             ]
-            absent = [column for column in columns if folded(column) not in header]
+            absent = [column for column in columns if normalise_name(column) not in header]
             if not absent:
-                if twice := [c for c in columns if header.count(folded(c)) > 1]:
+                if twice := [c for c in columns if header.count(normalise_name(c)) > 1]:
                     raise InputError(f"{name}, line {at}: two columns are named {twice[0]}.")
                 return separator, at, header
             missing = min(missing, absent, key=len)
@@ -122,7 +129,7 @@ def likely_separator(text: str, name: object, columns: Sequence[str] = ()) -> st
     rows the same width.
     """
     start = text[: 2**21]
-    wanted = {folded(each) for each in columns if not each.isdecimal()}
+    wanted = {normalise_name(each) for each in columns if not each.isdecimal()}
 
     def score(separator: str) -> tuple[float, ...]:
         sample = itertools.islice(records(io.StringIO(start), separator, name, False), 200)
@@ -130,7 +137,7 @@ def likely_separator(text: str, name: object, columns: Sequence[str] = ()) -> st
         names_found = 0
         if wanted:
             for row in rows[:HEADER_WITHIN_LINES]:
-                names_found = max(names_found, len(wanted & set(map(folded, row))))
+                names_found = max(names_found, len(wanted & set(map(normalise_name, row))))
         widths = np.bincount([len(row) for row in rows], minlength=3)
         same_width = round(widths[2:].max() / max(widths.sum(), 1), 1)
         quotes_fit = _quotes_fit(io.StringIO(start), separator)

@@ -25,7 +25,7 @@ from veilbench.io.dataframe import (
 from veilbench.io.readers import typed_formats
 from veilbench.io.readers.delimited import HEADER_WITHIN_LINES, likely_separator, records
 from veilbench.io.readers.spreadsheets import frame_from_rows, is_workbook, read_workbook
-from veilbench.io.readers.text import explained, limited_lines, open_text, read_text
+from veilbench.io.readers.text import explain_read_errors, limited_lines, open_text, read_text
 
 MAX_LINE_CHARACTERS = 50_000_000
 _HUB_NAME = re.compile(r"hf:.+|[\w-]+/[\w-]+(\.\d[\w-]*)*")
@@ -42,7 +42,7 @@ def read_table(
     on_the_hub = _HUB_NAME.fullmatch(source) and not Path(source.partition("/")[0]).exists()
     if path.is_dir() or on_the_hub:
         return typed_formats.read_hugging_face(source.removeprefix("hf:"))
-    with explained(path):
+    with explain_read_errors(path):
         if not path.is_file() and path.exists():
             raise InputError(f"{path} is not a regular file. Save the data to a file first.")
         check_bytes(path, path.stat().st_size)

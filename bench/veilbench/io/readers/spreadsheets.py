@@ -21,9 +21,9 @@ import pyarrow.compute as pc
 from veilbench.core.errors import InputError, readable, unknown
 from veilbench.core.warnings import WarningKind
 from veilbench.io.dataframe import FORMAT_MARK, Column, Frame, check_size
-from veilbench.io.parsing import MISSING, folded, number
+from veilbench.io.parsing import MISSING, normalise_name, number
 from veilbench.io.readers.delimited import HEADER_WITHIN_LINES
-from veilbench.io.readers.text import DAMAGE
+from veilbench.io.readers.text import DAMAGED_FILE_ERRORS
 
 # Rows are converted to Arrow in batches of about this many cells.
 BATCH_CELLS = 2_000_000
@@ -94,8 +94,8 @@ def _find_header(start: list[Row], wanted: Sequence[str]) -> tuple[list[str], in
     usual = sorted(filled)[len(rows) // 2]
     # A row that fills few cells is a title, and is skipped.
     top = next(at for at, count in enumerate(filled) if count >= min(usual, max(usual // 2 + 1, 2)))
-    names = {folded(name) for name in wanted if not name.isdecimal()}
-    matches = [len(names & set(map(folded, row))) for row in rows[:HEADER_WITHIN_LINES]]
+    names = {normalise_name(name) for name in wanted if not name.isdecimal()}
+    matches = [len(names & set(map(normalise_name, row))) for row in rows[:HEADER_WITHIN_LINES]]
     if max(matches):
         top = max(range(len(matches)), key=lambda at: (matches[at], at >= top, -at))
     elif not _looks_like_names(rows[top], rows[top + 1 :], lenient=bool(names) or not wanted):
@@ -128,7 +128,7 @@ def _looks_like_names(row: list[str], below: list[list[str]], lenient: bool) -> 
 
 
 def is_workbook(name: str) -> bool:
-    with suppress(*DAMAGE):
+    with suppress(*DAMAGED_FILE_ERRORS):
         if (path := Path(name).expanduser()).is_file():
             with zipfile.ZipFile(path) as archive:
                 return any(each.startswith("xl/") for each in archive.namelist())
@@ -148,7 +148,9 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Frame
             return opened.enter_context(closing(found))
 
         titles = [each.title for each in book(False).worksheets]
-        tried = [title for title in titles if not sheet or folded(title) == folded(sheet)]
+        tried = [
+            title for title in titles if not sheet or normalise_name(title) == normalise_name(sheet)
+        ]
         if not tried:
             raise unknown(f"sheet in {path.name}:", sheet or "", titles)
         problems = []

@@ -23,9 +23,16 @@ from typing import IO, Any
 
 from veilbench.core.errors import InputError
 
-MOST_BYTES = 200 * 2**20
+MAX_TEXT_BYTES = 200 * 2**20
 # The errors that reading a damaged or truncated file can raise.
-DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, OSError)
+DAMAGED_FILE_ERRORS = (
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    OSError,
+)
 
 ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -53,14 +60,14 @@ def looks_like_a_web_page(start: str) -> bool:
 
 
 @contextmanager
-def explained(name: object) -> Iterator[None]:
+def explain_read_errors(name: object) -> Iterator[None]:
     """Turns the failures of reading a file into a message that names it."""
     try:
         yield
     except UnicodeError as error:
         encoding = getattr(error, "encoding", "the encoding given")
         raise InputError(f"{name} is not all in {encoding}. {ENCODING_ADVICE}") from None
-    except DAMAGE as error:
+    except DAMAGED_FILE_ERRORS as error:
         if reason := getattr(error, "strerror", None):
             raise InputError(f"Cannot read {name}: {reason}.") from None
         raise InputError(f"{name} is cut off or damaged: {error}") from None
@@ -80,7 +87,7 @@ class _ReadAhead(io.RawIOBase):
         try:
             while self.start.tell() < SAMPLE_BYTES and (chunk := stream.read1(2**16)):
                 self.start.write(chunk)
-        except DAMAGE as error:
+        except DAMAGED_FILE_ERRORS as error:
             self.error = error
         self.start.seek(0)
 
@@ -105,7 +112,7 @@ def _detect_encoding(start: bytes) -> str | None:
     return best["encoding"]
 
 
-def decoded(
+def decode_stream(
     stream: Any, name: object, encoding: str | None = None, errors: str = "strict"
 ) -> IO[str]:
     """Decompresses and decodes a binary stream. The encoding is detected unless it is given."""
@@ -130,27 +137,27 @@ def decoded(
 
 @contextmanager
 def open_text(path: Path, encoding: str | None = None) -> Iterator[IO[str]]:
-    with explained(path), path.open("rb") as file:
-        yield decoded(file, path, encoding)
+    with explain_read_errors(path), path.open("rb") as file:
+        yield decode_stream(file, path, encoding)
 
 
-def whole(stream: IO[str], name: object) -> str:
+def read_all(stream: IO[str], name: object) -> str:
     """Reads the rest of a stream, and refuses one that is over the size limit."""
-    text = stream.read(MOST_BYTES + 1)
-    if len(text) > MOST_BYTES:
-        raise InputError(f"{name} is larger than the limit of {MOST_BYTES // 2**20} MB.")
+    text = stream.read(MAX_TEXT_BYTES + 1)
+    if len(text) > MAX_TEXT_BYTES:
+        raise InputError(f"{name} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MB.")
     return text.rstrip("\x1a")
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     with open_text(path, encoding) as stream:
-        text = whole(stream, path)
+        text = read_all(stream, path)
     if not text.strip():
         raise InputError(f"{path} is empty.")
     return text
 
 
-def parsed_json(text: str, place: object, **options: Any) -> Any:
+def parse_json(text: str, place: object, **options: Any) -> Any:
     try:
         return json.loads(text, **options)
     except InputError:
@@ -159,7 +166,7 @@ def parsed_json(text: str, place: object, **options: Any) -> Any:
         raise InputError(f"{place} is not valid JSON: {error}.") from None
 
 
-def parsed_toml(text: str, place: object) -> dict[str, Any]:
+def parse_toml(text: str, place: object) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -193,11 +200,11 @@ def text_members(paths: Sequence[Path], suffixes: tuple[str, ...]) -> Iterator[t
     """
     found = False
     for path in paths:
-        with explained(path):
+        with explain_read_errors(path):
             for name, stream in members(path, lambda each: each.suffix.lower() in suffixes):
                 found = True
                 # Invalid bytes are replaced, so that one of them does not make a corpus unreadable.
-                yield name, decoded(stream, name, errors="replace")
+                yield name, decode_stream(stream, name, errors="replace")
     if not found:
         raise InputError(f"No {' or '.join(suffixes)} file is in {', '.join(map(str, paths))}.")
 
@@ -246,8 +253,8 @@ def _zip_members(path: Path, content: Path | IO[bytes], wanted: PathFilter) -> M
                 member = archive.open(entry)
             except RuntimeError as error:
                 raise InputError(f"Cannot unpack {path}: {error}.") from None
-            if inner and entry.file_size <= MOST_BYTES:
-                member = io.BytesIO(member.read(MOST_BYTES))
+            if inner and entry.file_size <= MAX_TEXT_BYTES:
+                member = io.BytesIO(member.read(MAX_TEXT_BYTES))
                 if zipfile.is_zipfile(member):
                     yield from _zip_members(path / name, member, wanted)
                     continue

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from veilbench.core.errors import InputError, readable
 from veilbench.io.dataframe import Column, Frame, check_bytes, check_size, check_values, text_array
-from veilbench.io.readers.text import parsed_json
+from veilbench.io.readers.text import parse_json
 
 # A JSON object with more keys than this is a column, with a key for each row.
 MAX_METADATA_KEYS = 40
@@ -155,8 +155,8 @@ def _parse(text: str, place: object) -> Any:
     """Parses JSON. If any number has trailing zeros, the text of each number is kept too."""
     # Keeping the text of every number would slow the reading of embeddings.
     if _TRAILING_ZERO.search(text):
-        return parsed_json(text, place, parse_float=_FloatWithText)
-    return parsed_json(text, place)
+        return parse_json(text, place, parse_float=_FloatWithText)
+    return parse_json(text, place)
 
 
 def is_one_json_document(start: str) -> bool:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from veilbench.core.encoder import Encoder, Sample, TrainingSetup
 from veilbench.core.release import Encode, Release
-from veilbench.models.adversarial import Head, Shape, TrainingPlan
+from veilbench.models.adversarial import EncoderShape, Head, TrainingPlan
 
 if TYPE_CHECKING:
     from veilbench.models.networks import Network
@@ -33,7 +33,7 @@ class Trainable(Encoder):
     def stacks(self) -> bool:
         return False
 
-    def network(self, stack: "Stack", samples: Sequence[Sample], shape: Shape) -> "Network":
+    def network(self, stack: "Stack", samples: Sequence[Sample], shape: EncoderShape) -> "Network":
         """Returns new, untrained networks. There is one sample, unless `stacks` is true."""
         raise NotImplementedError
 
@@ -50,7 +50,7 @@ class Trainable(Encoder):
         settings = UNDEFENDED_DEFAULTS | self.suggested(samples[0].inputs.kind)
         head = Head("tasks" if samples[0].tasks else "inputs", settings["ally_layers"], 1.0)
         plan = TrainingPlan(
-            Shape(settings["size"], ()),
+            EncoderShape(settings["size"], ()),
             (head,),
             settings["epochs"],
             settings["batch"],

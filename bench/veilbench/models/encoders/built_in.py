@@ -10,10 +10,10 @@ from pydantic import Field
 from veilbench.core.encoder import Encoder, Sample, TrainingSetup, cut_short
 from veilbench.core.inputs import Events, Inputs, table_values, texts_of, words
 from veilbench.core.release import Encode
-from veilbench.models.adversarial import Shape
+from veilbench.models.adversarial import EncoderShape
 from veilbench.models.encoders.base import Trainable
 from veilbench.models.hub import find_model
-from veilbench.models.pretrained import Embed, Embedder, loaded
+from veilbench.models.pretrained import CachedEmbedder, Embedder, load_embedder
 from veilbench.stats.arrays import Floats
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class MlpEncoder(Trainable):
     def stacks(self) -> bool:
         return True
 
-    def network(self, stack: "Stack", samples: Sequence[Sample], shape: Shape) -> "Network":
+    def network(self, stack: "Stack", samples: Sequence[Sample], shape: EncoderShape) -> "Network":
         from veilbench.models.networks import TableNetwork
 
         return TableNetwork(stack, samples, shape)
@@ -89,7 +89,7 @@ class Lstm(Trainable):
         count = sum(len(first_words(text, limit + 1)) > limit for text in long_texts)
         return cut_short(count, inputs, f"{limit} words and marks")
 
-    def network(self, stack: "Stack", samples: Sequence[Sample], shape: Shape) -> "Network":
+    def network(self, stack: "Stack", samples: Sequence[Sample], shape: EncoderShape) -> "Network":
         from veilbench.models.networks import ModuleNetwork
         from veilbench.models.sequences import EventInputs, LstmModule, SequenceDecoder, Vocabulary
 
@@ -173,26 +173,28 @@ class Pretrained(Trainable):
 
     def notes(self, inputs: Inputs, setup: TrainingSetup) -> list[str]:
         if self.fine_tune:
-            count = sum(loaded(find_model(self.model), setup.device).too_long(texts_of(inputs)))
+            count = sum(
+                load_embedder(find_model(self.model), setup.device).too_long(texts_of(inputs))
+            )
         else:
             count = int(self._embed(setup).with_cuts(texts_of(inputs))[1].sum())
         return cut_short(count, inputs, "the model's limit of tokens")
 
-    def _embed(self, setup: TrainingSetup) -> Embed:
-        return Embed(find_model(self.model), setup.device, setup.progress)
+    def _embed(self, setup: TrainingSetup) -> CachedEmbedder:
+        return CachedEmbedder(find_model(self.model), setup.device, setup.progress)
 
     def undefended(self, samples: Sequence[Sample], setup: TrainingSetup) -> list[Encode]:
         if self.fine_tune:
             return super().undefended(samples, setup)
         return [self._embed(setup)] * len(samples)
 
-    def network(self, stack: "Stack", samples: Sequence[Sample], shape: Shape) -> "Network":
+    def network(self, stack: "Stack", samples: Sequence[Sample], shape: EncoderShape) -> "Network":
         from veilbench.models.networks import EmbeddingNetwork, ModuleNetwork
         from veilbench.models.sequences import RaggedBatch, SequenceDecoder, TransformerModule
 
         model = find_model(self.model)
         if not self.fine_tune:
-            embed = Embed(model, stack.device)
+            embed = CachedEmbedder(model, stack.device)
             return EmbeddingNetwork(stack, samples, shape, embed, SequenceDecoder)
 
         def make_module() -> TransformerModule:
@@ -200,7 +202,7 @@ class Pretrained(Trainable):
             own_copy = Embedder(model)
             return TransformerModule(own_copy.model, own_copy.prompt)
 
-        shared = loaded(model, stack.device)
+        shared = load_embedder(model, stack.device)
         return ModuleNetwork(
             stack,
             samples,

@@ -5,9 +5,9 @@ import numpy as np
 from veilbench.core.inputs import Table
 from veilbench.core.record import ColumnEffect
 from veilbench.core.target import Target
-from veilbench.models.boosting import class_shares
+from veilbench.models.boosting import class_probabilities
 from veilbench.stats.arrays import Floats, Ints, number_by_appearance
-from veilbench.stats.preprocessing import Ranks
+from veilbench.stats.preprocessing import RankTransform
 from veilbench.stats.rng import stream
 
 MAX_ROWS, MAX_CLASSES, TREES = 10_000, 100, 40
@@ -30,7 +30,7 @@ def feature_importance(
     commonest = np.argsort(-np.bincount(secret.values[rows]), kind="stable")[:MAX_CLASSES]
     rows = rows[np.isin(secret.values[rows], commonest)][:MAX_ROWS]
     answers, rng = number_by_appearance(secret.values[rows]), stream("blaming", seed)
-    values = Ranks.fit(table.values[rows])(table.values[rows])
+    values = RankTransform.fit(table.values[rows])(table.values[rows])
     first = rng.permutation(unit.max() + 1)[unit[rows]] % 2 == 0
     sources, classes = np.array(table.sources), int(answers.max()) + 1
     columns = {name: np.flatnonzero(sources == name) for name in dict.fromkeys(table.sources)}
@@ -46,7 +46,7 @@ def feature_importance(
             return model.fit(own[train], answers[train])
 
         def share(model: RandomForestClassifier, own: Floats) -> float:
-            scores = np.log(class_shares(model, classes, own) + 1e-6)
+            scores = np.log(class_probabilities(model, classes, own) + 1e-6)
             return (secret.score(scores, answers[test]).value - chance) / (1 - chance)
 
         log_prior = np.tile(

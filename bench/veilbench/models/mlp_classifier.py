@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from veilbench.core.attacker import LEAST_GAIN, TOP_GRADE, Lesson
+from veilbench.core.attacker import MIN_GAIN, TOP_GRADE, Lesson
 from veilbench.core.release import Scorer
-from veilbench.models.device import Arrays
+from veilbench.models.device import ArrayBackend
+from veilbench.models.fast_mlp import BatchSampler, FastMlp, cross_entropy, train_by_shape
 from veilbench.models.frozen import FrozenMlp
-from veilbench.models.perceptrons import BatchSampler, FastMlp, cross_entropy, train_by_shape
 from veilbench.stats.arrays import Floats, to_float32
 from veilbench.stats.preprocessing import PiecewiseLinearEncoding
 
@@ -27,7 +27,7 @@ MASK_BANK_ROWS, MASK_STRIDE = 1024, 389
 
 
 @dataclass(frozen=True)
-class Recipe:
+class MlpSettings:
     """The architecture and training settings of an MLP classifier."""
 
     layers: tuple[int, ...]
@@ -55,7 +55,9 @@ class FrozenClassifier:
         return self.network(self.encoding(to_float32(values, MAX_INPUT)))
 
 
-def fit_classifiers(lessons: Sequence[Lesson], recipe: Callable[[Lesson], Recipe]) -> list[Scorer]:
+def fit_classifiers(
+    lessons: Sequence[Lesson], recipe: Callable[[Lesson], MlpSettings]
+) -> list[Scorer]:
     """Trains a classifier for each lesson, with the settings that `recipe` gives for it."""
 
     def shape(lesson: Lesson) -> Hashable:
@@ -65,7 +67,7 @@ def fit_classifiers(lessons: Sequence[Lesson], recipe: Callable[[Lesson], Recipe
     def train(alike: list[Lesson]) -> list[Scorer]:
         settings = recipe(alike[0])
         widths = _widths(alike[0], settings)
-        count = Arrays(alike[0].device).models_at_once(int(np.dot(widths[1:], widths[:-1])))
+        count = ArrayBackend(alike[0].device).models_at_once(int(np.dot(widths[1:], widths[:-1])))
         scorers = []
         for start in range(0, len(alike), count):
             scorers += _fit_stack(alike[start : start + count], settings)
@@ -74,11 +76,11 @@ def fit_classifiers(lessons: Sequence[Lesson], recipe: Callable[[Lesson], Recipe
     return train_by_shape(lessons, shape, train)
 
 
-def _widths(lesson: Lesson, settings: Recipe) -> tuple[int, ...]:
+def _widths(lesson: Lesson, settings: MlpSettings) -> tuple[int, ...]:
     return lesson.values.shape[1] * (1 + settings.bins), *settings.layers, lesson.classes
 
 
-def _schedule(lesson: Lesson, settings: Recipe) -> tuple[int, int]:
+def _schedule(lesson: Lesson, settings: MlpSettings) -> tuple[int, int]:
     """Returns the steps in a round, and the most rounds."""
     rows = len(lesson.values) / lesson.draws
     round_rows = max(ROUND_ROWS, ROUND_ROWS_PER_CLASS * lesson.classes, 2 * len(lesson.validation))
@@ -87,7 +89,7 @@ def _schedule(lesson: Lesson, settings: Recipe) -> tuple[int, int]:
     return steps, math.ceil(settings.rounds * lesson.effort) * math.ceil(rows / round_rows)
 
 
-def _fit_stack(lessons: list[Lesson], settings: Recipe) -> list[Scorer]:
+def _fit_stack(lessons: list[Lesson], settings: MlpSettings) -> list[Scorer]:
     stack = _ClassifierStack(lessons, settings)
     steps, rounds = _schedule(lessons[0], settings)
     stoppers = [_EarlyStopping(lesson, settings) for lesson in lessons]
@@ -115,7 +117,7 @@ class _EarlyStopping:
     best: FrozenMlp
     best_grade: float
 
-    def __init__(self, lesson: Lesson, settings: Recipe) -> None:
+    def __init__(self, lesson: Lesson, settings: MlpSettings) -> None:
         self.lesson, self.settings = lesson, settings
         # The score at the last gain that was large enough to count, and the round of that gain.
         self.gain_grade, self.gain_round = -math.inf, 0
@@ -124,7 +126,7 @@ class _EarlyStopping:
         grade = self.lesson.grade(scores)
         if round_number == 0 or grade > self.best_grade:
             self.best, self.best_grade = network, grade
-        if grade > self.gain_grade + LEAST_GAIN:
+        if grade > self.gain_grade + MIN_GAIN:
             self.gain_grade, self.gain_round = grade, round_number
 
     def continues(self, round_number: int) -> bool:
@@ -137,8 +139,8 @@ class _EarlyStopping:
 class _ClassifierStack:
     """The networks and data of the models that are still training."""
 
-    def __init__(self, lessons: list[Lesson], settings: Recipe) -> None:
-        self.settings, self.arrays = settings, Arrays(lessons[0].device)
+    def __init__(self, lessons: list[Lesson], settings: MlpSettings) -> None:
+        self.settings, self.arrays = settings, ArrayBackend(lessons[0].device)
         put, rngs = self.arrays.put, [lesson.rng for lesson in lessons]
         self.sampler = BatchSampler([len(lesson.values) for lesson in lessons], rngs)
         inputs = [to_float32(lesson.values, MAX_INPUT) for lesson in lessons]

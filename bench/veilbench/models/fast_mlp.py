@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from veilbench.models.device import Arrays
+from veilbench.models.device import ArrayBackend
 from veilbench.models.frozen import FrozenMlp
 from veilbench.stats.arrays import Floats, Ints, Rng
 
@@ -90,7 +90,7 @@ class FastMlp:
         rngs: Sequence[Rng],
         widths: Sequence[int],
         rows: int,
-        arrays: Arrays,
+        arrays: ArrayBackend,
         decay: float = 0,
     ) -> None:
         self.arrays, self.widths, self.rows, self.decay = arrays, tuple(widths), rows, decay
@@ -204,7 +204,7 @@ def _initial_weights(rng: Rng, widths: Sequence[int]) -> Floats:
     return np.concatenate(layers, axis=None)
 
 
-def cross_entropy(arrays: Arrays, logits: Any, labels: Any) -> Any:
+def cross_entropy(arrays: ArrayBackend, logits: Any, labels: Any) -> Any:
     """Returns each model's mean loss, and overwrites the logits with the gradient of that loss.
 
     `labels` are classes, as models × rows, or else probabilities in the shape of the logits.
@@ -227,7 +227,7 @@ def cross_entropy(arrays: Arrays, logits: Any, labels: Any) -> Any:
     return (xp.log(total[:, 0]) - true_logits).mean(axis=1)
 
 
-def binary_cross_entropy(arrays: Arrays, logits: Any, labels: Any) -> Any:
+def binary_cross_entropy(arrays: ArrayBackend, logits: Any, labels: Any) -> Any:
     """Works as `cross_entropy` does, for outputs that are each a separate yes or no."""
     xp = arrays.xp
     softplus = xp.logaddexp(logits, xp.zeros_like(logits))

@@ -9,9 +9,8 @@ from veilbench.core.record import Record, Utility
 from veilbench.core.secret_kinds import kind_of
 from veilbench.core.shares import Share
 from veilbench.core.warnings import WarningKind
-from veilbench.report.audit_verdict import leaks
 from veilbench.report.external import defense_title, doubt
-from veilbench.report.findings import Finding, few_people_tested, findings, unexamined, worst
+from veilbench.report.findings import Finding, few_people_tested, findings, leaks, unexamined, worst
 from veilbench.report.terminal import join_present, metric_name
 
 # These are shares of the way from chance to a perfect score. A leak is called strong or clear from
@@ -24,7 +23,7 @@ UNTESTED_LEAKS = {
 }
 
 
-def verdict(record: Record) -> str:
+def run_conclusion(record: Record) -> str:
     """Returns one sentence on what leaks in a run, and how much utility is kept."""
     is_undefended = record.defense.name == "none"
     opening = "Undefended" if is_undefended else f"With {defense_title(record.defense)}"
@@ -60,7 +59,7 @@ def _leak_clause(record: Record, name: str) -> str:
         return f"the attack on {name} is clearly below chance, which may itself be a leak"
     if share is None:
         return f"no leak of {name} was found"
-    upper = max(Share.of([leak], by_luck=record.defense.depends_on_luck).high, 0.01)
+    upper = max(Share.of([leak], random_fit=record.defense.depends_on_luck).high, 0.01)
     part = f"up to {upper:.0%}" if upper < 1 else "with so few rows all"
     return f"no leak of {name} was found, though {part} of the undefended leak may remain"
 

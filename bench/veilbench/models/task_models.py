@@ -17,7 +17,7 @@ from veilbench.core.inputs import table_values
 from veilbench.core.parallel import one_thread
 from veilbench.core.splits import units
 from veilbench.core.target import Target
-from veilbench.models.boosting import MANY_ROWS, MEMBERS, Boosted, is_wide
+from veilbench.models.boosting import MANY_ROWS, MEMBERS, BoostedTrees, is_wide
 from veilbench.stats.arrays import Floats, Ints, Rng
 from veilbench.stats.nearest_neighbours import nearest
 from veilbench.stats.preprocessing import Standardiser
@@ -71,7 +71,7 @@ class BlendedModel:
     The linear model is for embeddings, in which trees miss much of the signal.
     """
 
-    trees: Boosted
+    trees: BoostedTrees
     linear: LogisticModel | None = None
     linear_share: float = 0.0
 
@@ -100,7 +100,8 @@ def cross_fit(
     members = MEMBERS if is_quick and not target.is_secret else 1
     training = _training_rows(fold)
     trees = [
-        Boosted.fit(values[rows], target.take(rows), rng, members, saveable) for rows in training
+        BoostedTrees.fit(values[rows], target.take(rows), rng, members, saveable)
+        for rows in training
     ]
     by_trees = _out_of_fold(trees, values, fold, target.classes)
     blends = [([BlendedModel(each) for each in trees], by_trees)]
@@ -163,7 +164,7 @@ def _imputed(target: Target, values: Floats, rng: Rng) -> Target:
     if is_wide(values):
         probabilities = LogisticModel.fit(values[known], examples, SCALED_CS[1])(values[missing])
     else:
-        probabilities = Boosted.fit(values[known], examples, rng, members=1)(values[missing])
+        probabilities = BoostedTrees.fit(values[known], examples, rng, members=1)(values[missing])
     cumulative = probabilities.cumsum(axis=1)[:, :-1]
     labels[missing] = np.sum(rng.random((len(missing), 1)) >= cumulative, axis=1)
     return replace(target, values=labels)
@@ -183,7 +184,7 @@ def utility_kept(dataset: Dataset, released: Floats, rng: Rng) -> float:
             _, probabilities = _cross_fit_linear(values[rows], target, fold, SCALED_CS[-1])
             scores.append(target.score(np.log(probabilities + 1e-12), target.values))
         before, after = scores
-        blind = np.tile(target.blind_guess(np.arange(len(rows))), (len(rows), 1))
+        blind = np.tile(target.log_prior(np.arange(len(rows))), (len(rows), 1))
         chance = target.score(blind, target.values)
         if before.clearly_above(chance, MIN_STANDARD_ERRORS):
             shares.append((after.value - chance.value) / (before.value - chance.value))

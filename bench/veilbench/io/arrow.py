@@ -1,1 +1,0 @@
-from veilbench.io.readers.typed_formats import quiet_datasets as quiet_datasets

@@ -1,1 +1,0 @@
-from veilbench.io.described_table import assign_described as assign_described

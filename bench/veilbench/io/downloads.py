@@ -1,1 +1,0 @@
-from veilbench.io.cache import Download as Download

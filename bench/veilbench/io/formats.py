@@ -1,1 +1,0 @@
-from veilbench.io.source import Source as Source

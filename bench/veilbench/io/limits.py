@@ -1,1 +1,0 @@
-from veilbench.io.dataframe import check_shape as check_shape

@@ -1,1 +1,0 @@
-from veilbench.io.groups import exact_cells as exact_cells

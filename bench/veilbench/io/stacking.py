@@ -1,1 +1,0 @@
-from veilbench.io.described_files import stacked as stacked

@@ -1,9 +1,0 @@
-from veilbench.io.readers.text import DAMAGE as DAMAGE
-from veilbench.io.readers.text import MOST_BYTES as MOST_BYTES
-from veilbench.io.readers.text import decoded as decoded
-from veilbench.io.readers.text import explained as explained
-from veilbench.io.readers.text import limited_lines as limited_lines
-from veilbench.io.readers.text import parsed_json as parsed_json
-from veilbench.io.readers.text import parsed_toml as parsed_toml
-from veilbench.io.readers.text import read_text as read_text
-from veilbench.io.readers.text import whole as whole

@@ -1,1 +1,0 @@
-from veilbench.io.readers.vectors import vectors as vectors

@@ -1,1 +1,0 @@
-from veilbench.models.encoders.built_in import MlpEncoder as MlpEncoder

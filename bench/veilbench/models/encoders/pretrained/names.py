@@ -1,1 +1,0 @@
-from veilbench.models.pretrained import people_named as people_named

@@ -1,1 +1,0 @@
-from veilbench.models.cross_fitting import with_imputed_labels as with_imputed_labels

@@ -1,1 +1,0 @@
-from veilbench.models.adversarial import Shape as Shape

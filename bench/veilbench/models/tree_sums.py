@@ -1,1 +1,0 @@
-from veilbench.models.boosting import TreeSum as TreeSum
