@@ -273,7 +273,7 @@ class Area:
     values: Floats
 
     @property
-    def span(self) -> Interval:
+    def interval(self) -> Interval:
         value, low, high = _span_of(self.values)
         return Interval(value, max(low, 0), min(high, 1))
 

@@ -101,6 +101,7 @@ def test_whole_numbers_are_classes_to_the_transformer():
     assert np.ptp([hidden[group == each].mean(axis=0) for each in range(20)], axis=0).max() < 1e-6
 
 
+@pytest.mark.slow
 def test_a_class_without_a_file_never_meets_old_records(small_course, home):
     cell = type("Cell", (Halve,), {"__module__": "notebook", "name": "cell"})
     first, second = (veilbench.sweep(cell, jobs=1, **QUICK)[0]["key"] for _ in range(2))

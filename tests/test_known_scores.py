@@ -18,11 +18,17 @@ def check(name):
     )
 
 
-@pytest.mark.parametrize("name", CASES)
+def marked(name):
+    is_slow = name.startswith(("defense channel", "defense prediction"))
+    return pytest.param(name, marks=pytest.mark.slow) if is_slow else name
+
+
+@pytest.mark.parametrize("name", list(map(marked, CASES)))
 def test_scores_are_those_of_their_version(name):
     check(name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "place", "value"),
     [

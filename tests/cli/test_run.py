@@ -98,6 +98,7 @@ def test_training_that_diverges_is_a_failed_run(bench, small_course, rate):
     assert record["error"] in bench("leaderboard").err
 
 
+@pytest.mark.slow
 def test_a_users_own_classes_run_by_module_and_class(bench, small_course, home):
     (home / "my_blur.py").write_text(
         "from veilbench import Defense\n"
@@ -124,6 +125,7 @@ def test_help_loads_no_heavy_library():
     assert {"torch", "numpy", "pydantic"} & fresh_run("--help").modules == set()
 
 
+@pytest.mark.slow
 def test_the_leaderboard_loads_no_library_for_training():
     """Paired intervals need one function of SciPy's."""
     heavy = {"torch", "sklearn", "scipy.stats", "veilbench.runner.catalog"}

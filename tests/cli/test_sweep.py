@@ -75,6 +75,7 @@ def test_a_finished_sweep_computes_nothing_and_loads_no_torch(bench, small_cours
     assert (again.out, "torch" in again.modules) == (first.out, False)
 
 
+@pytest.mark.slow
 def test_whatever_can_change_a_score_misses_the_cache(bench, small_course, home):
     (home / "amount.py").write_text("SCALE = 1\n")
     (home / "noisy.py").write_text(
@@ -100,6 +101,7 @@ def test_whatever_can_change_a_score_misses_the_cache(bench, small_course, home)
         assert planned(bench, flags)[0]["done"]
 
 
+@pytest.mark.slow
 def test_a_diverged_cell_fails_alone_and_is_tried_again(bench, small_course):
     line = f"{GANS} --set learning_rate=0.003,1e30,0.001 --json"
     done = bench(line)

@@ -35,6 +35,7 @@ def run(generator):
     return veilbench.run(Projection, "linear", **how)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("generator", DRAWS)
 def test_the_same_seed_gives_the_same_scores_and_luck_is_noticed(small_course, generator):
     first = run(generator)

@@ -9,6 +9,7 @@ from made_tables import people
 QUICK = "--attack linear --folds 1 --json"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [

@@ -44,7 +44,7 @@ def test_it_learns_the_task_behind_an_lstm(seed):
 def test_neither_the_noise_nor_tanh_erases_an_output_of_any_scale(mean, spread):
     rng = np.random.default_rng(0)
     values = rng.normal(mean, spread, (1000, 1))
-    released = NoisyQuantiser(0.1).standardising(values)(values, rng)
+    released = NoisyQuantiser(0.1).fitted_to(values)(values, rng)
     assert np.corrcoef(values.T, released.T)[0, 1] > 0.9
 
 

@@ -184,8 +184,8 @@ def save_edited(folder, guarantee=None, **noise):
     description = json.loads((folder / "release.json").read_bytes())
     fields = description["release"]["fields"]
     if guarantee:
-        fields["guarantee"] = guarantee
-    fields["protection"]["fields"]["release"]["fields"].update(noise)
+        fields["claim"] = guarantee
+    fields["release"]["fields"]["function"]["fields"].update(noise)
     (folder / "release.json").write_text(json.dumps(description))
     return frame
 

@@ -12,7 +12,7 @@ from made_audits import (
     whole_person,
 )
 
-from veilbench.core.record import Exposed
+from veilbench.core.record import Estimate, Exposed
 from veilbench.core.warnings import WarningKind
 from veilbench.report.conclusions import headlines, run_conclusion
 from veilbench.report.findings import leaks
@@ -39,7 +39,13 @@ def test_a_record_at_chance_passes():
     [
         ("pooled", {"pooled": {20: estimate(0.9)}}),
         ("most_exposed", {"most_exposed": Exposed(**interval(0.9), **{"class": "Oslo"})}),
-        ("own_adversary", {"own_adversary": 0.9}),
+        (
+            "own_adversary",
+            {
+                "own_adversary": 0.9,
+                "own_adversary_estimate": Estimate(value=0.9, low=0.88, high=0.92),
+            },
+        ),
         ("words", {"baselines": {"words": measured(0.9)}}),
         ("part", {"parts": {"names": estimate(0.9)}}),
         ("whole_person", {"whole_person": whole_person(0.9)}),

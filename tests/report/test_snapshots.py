@@ -23,7 +23,7 @@ from made_audits import (
 
 from veilbench.cli.audit import show_verdict
 from veilbench.cli.console import show
-from veilbench.core.record import Exposure, Linked, Proof, ProtectRecord
+from veilbench.core.record import Estimate, Exposure, Linked, Proof, ProtectRecord
 from veilbench.core.warnings import WarningKind
 from veilbench.io import store
 from veilbench.report.audit import ProtectAudits, audit_page, audit_summary, steps_summary
@@ -150,7 +150,9 @@ def test_the_conclusion_and_the_headline_of_each_kind_of_result():
         "The task's label gives as much": defended(0.6, label_only=0.6),
         "Only the task's label leaks": defended(0.5, label_only=0.8),
         "Only pooled rows leak": defended(0.5, pooled={5: estimate(0.9)}),
-        "Only the defense's own adversary finds a leak": defended(0.5, own_adversary=0.7),
+        "Only the defense's own adversary finds a leak": defended(
+            0.5, own_adversary=0.7, own_adversary_estimate=Estimate(value=0.7, low=0.68, high=0.72)
+        ),
         "An AUC is below chance": defended(0.2),
         "Another metric is below chance": defended(0.2, metric="map@5"),
         "A column was not read in full": audit(warnings=[WarningKind.PARTLY_READ("")]),
