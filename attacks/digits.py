@@ -34,7 +34,7 @@ class Digits(Attacker):
 
     name = "digits"
     views = ("as-is",)
-    tends_to_counts = True
+    replaced_by_counting = True
 
     def fit(self, lesson: Lesson) -> Scorer:
         digits = _most_informative_digits(lesson)

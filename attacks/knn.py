@@ -44,7 +44,7 @@ class Knn(Attacker):
 
     name = "knn"
     is_slow = True
-    tends_to_counts = True
+    replaced_by_counting = True
 
     def fit(self, lesson: Lesson) -> Scorer:
         return _fit_vote(lesson, _CachedSearch())

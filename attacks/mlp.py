@@ -17,7 +17,7 @@ class Mlp(Attacker):
     name = "mlp"
     redundant_views = ("as-is",)
     is_slow = True
-    tends_to_counts = True
+    replaced_by_counting = True
 
     def fit_many(self, lessons: Sequence[Lesson]) -> list[Scorer]:
         from veilbench.models.mlp_classifier import MlpSettings, fit_classifiers

@@ -43,7 +43,7 @@ class Trees(Attacker):
     name = "trees"
     redundant_views = ("as-is", "standardised")
     is_slow = True
-    tends_to_counts = True
+    replaced_by_counting = True
 
     def fit(self, lesson: Lesson) -> Scorer:
         from veilbench.models.forest import Forest

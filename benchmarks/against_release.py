@@ -31,6 +31,7 @@ sys.path.insert(0, sys.argv[1])
 import stacking as s
 if hasattr(s, "cross_validation"):
     study = s.cross_validation("mooc", "cpu")
+    study.jobs = study.fitting_inputs
 else:
     request = s.Request("gan", dataset="mooc")
     study = s.Study(request.loader().load(), request.cell())

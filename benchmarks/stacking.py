@@ -90,7 +90,7 @@ def gans(cv, epochs, head_steps, device):
     def jobs(sizes, epochs):
         grid = itertools.product(sizes, ALPHAS)
         made = (Gan(size=s, alpha=a, epochs=epochs, head_steps=head_steps) for s, a in grid)
-        return [job for gan in made for job in cv.jobs(gan)]
+        return [job for gan in made for job in cv.fitting_inputs(gan)]
 
     Gan.fit_many(jobs([2], 1), cv.setup(""))
     plain_gan(*jobs([2], 1)[0], device)

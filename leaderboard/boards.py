@@ -11,7 +11,7 @@ from statistics import fmean
 from veilbench.core.formatting import count, format_settings
 from veilbench.core.record import SCORING, DefenseInfo, Record
 from veilbench.core.spec import RunSpec
-from veilbench.report.external import MADE_OUTSIDE, doubt
+from veilbench.report.external import MADE_OUTSIDE, reliability_warning
 from veilbench.report.terminal import dataset_title
 from veilbench.stats.arrays import spaced_rows
 
@@ -156,7 +156,7 @@ class Board:
     @cached_property
     def warnings(self) -> list[str]:
         """Warnings about external vectors, at every setting that the curves and the areas use."""
-        reasons = {point: doubt(point.records) for point in self.points}
+        reasons = {point: reliability_warning(point.records) for point in self.points}
         return [
             f"In doubt, at the setting {self.setting(point)}: {reason}."
             for point, reason in reasons.items()

@@ -11,7 +11,7 @@ from veilbench.cli.console import notice
 from veilbench.core.errors import InputError, unknown
 from veilbench.core.shares import Interval, Share
 from veilbench.io import store
-from veilbench.report.external import defense_title, doubt
+from veilbench.report.external import defense_title, reliability_warning
 
 from .boards import UNDEFENDED, Board, boards_of
 from .points import Point
@@ -123,7 +123,7 @@ class Comparison:
         method = "95% intervals"
         if not self.is_paired:
             method += " that are unpaired and so wide"
-        if reason := doubt([*self.a.point.records, *self.b.point.records]):
+        if reason := reliability_warning([*self.a.point.records, *self.b.point.records]):
             method += f"; but {reason}"
         return f"{self._verdict()}: {self.a.name} {kept} and {leak}, by {method}."
 

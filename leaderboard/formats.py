@@ -18,7 +18,7 @@ from rich.table import Table
 
 from veilbench.core.shares import Interval, Share
 from veilbench.io.parsing import escape_formula
-from veilbench.report.external import doubt
+from veilbench.report.external import reliability_warning
 from veilbench.report.terminal import plain, table
 
 from .published import command_of
@@ -264,7 +264,7 @@ def _row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
         "ceiling": point.ceilings.get(secret),
         "ceiling_share": _finite(point.ceiling(secrets)),
         "made_outside": point.first.defense.made_outside,
-        "doubt": doubt(point.records),
+        "doubt": reliability_warning(point.records),
         "validation_bound": _finite(point.validation_bound(secrets)) if secrets else None,
         "strongest_attacker": point.strongest_attacker(secret),
         "area_rank_low": area_rank and area_rank.low,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from veilbench.core.shares import Z_95, Interval, resample_shares
-from veilbench.report.external import doubt
+from veilbench.report.external import reliability_warning
 from veilbench.stats.arrays import Floats
 from veilbench.stats.rng import stream
 
@@ -97,7 +97,11 @@ class Ranking:
     @property
     def confirmed_winners(self) -> list[Standing]:
         """The winners that are within the budget on test rows too, and are not in doubt."""
-        return [e for e in self.winners if not e.over_on_test and not doubt(e.point.records)]
+        return [
+            e
+            for e in self.winners
+            if not e.over_on_test and not reliability_warning(e.point.records)
+        ]
 
 
 def percent(share: float) -> str:
@@ -260,7 +264,7 @@ def answer(ranking: Ranking) -> str:
     if over := [each.point.defense for each in leaders if each.over_on_test]:
         whose = "its leak" if len(leaders) == 1 else f"the leak of {', '.join(over)}"
         text += f"; but on the test rows {whose} is over the budget"
-    if reason := doubt(record for each in leaders for record in each.point.records):
+    if reason := reliability_warning(record for each in leaders for record in each.point.records):
         text += f"; but {reason}"
     return f"{text}."
 

@@ -21,7 +21,7 @@ from veilbench.datasets.loader import LoadOptions
 from veilbench.evaluation.run import Run
 from veilbench.release.export import Manifest
 from veilbench.release.external import runs_of_export, undefended_spec
-from veilbench.report.external import DOUBTS, doubt
+from veilbench.report.external import RELIABILITY_WARNINGS, reliability_warning
 from veilbench.runner import catalog
 from veilbench.runner.resolve import loader_of, resolve
 
@@ -167,8 +167,10 @@ def compare_with_rerun(record: Record, rerun: Record) -> RerunDifferences:
     stated, found = _what_was_run(record), _what_was_run(rerun)
     if differing := [name for name in stated if stated[name] != found[name]]:
         return RerunDifferences([f"Its spec runs another {', '.join(differing)} than it states."])
-    if doubt([rerun]) and (DOUBTS.keys() & rerun.warning_kinds) - set(record.warning_kinds):
-        return RerunDifferences([f"It does not say that {doubt([rerun])}."])
+    if reliability_warning([rerun]) and (RELIABILITY_WARNINGS.keys() & rerun.warning_kinds) - set(
+        record.warning_kinds
+    ):
+        return RerunDifferences([f"It does not say that {reliability_warning([rerun])}."])
 
     ours, theirs = _scores_by_path(record), _scores_by_path(rerun)
     missing = [p for p in theirs if p not in ours and any(each in p for each in LEAK_PATHS)]

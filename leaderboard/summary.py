@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from veilbench.core.shares import Interval
-from veilbench.report.external import MADE_OUTSIDE, doubt
+from veilbench.report.external import MADE_OUTSIDE, reliability_warning
 
 from .boards import short_names
 from .ranking import (
@@ -97,7 +97,9 @@ class AreaGrid:
         for name, ranking in _by_name(rankings).items():
             board, ranks = ranking.board, area_ranks(ranking.board, ranking.secrets)
             for defense, area in areas(board, ranking.secrets).items():
-                reason = doubt(each for point in board.curves[defense] for each in point.records)
+                reason = reliability_warning(
+                    each for point in board.curves[defense] for each in point.records
+                )
                 cell = AreaCell(area.interval, ranks.get(defense), bool(reason))
                 columns.setdefault(name, {})[defense] = cell
                 if reason:
@@ -152,7 +154,7 @@ def why_undecided(ranking: Ranking) -> str:
         return "Its intervals are wider than the budget."
     if ranking.winners:
         best = ranking.winners[0].point
-        reason = doubt(best.records) or "its leak on test rows is over the budget"
+        reason = reliability_warning(best.records) or "its leak on test rows is over the budget"
         return f"{best.defense} ranks first, but {reason}."
     if ranking.contenders:
         return "It has one defense only."

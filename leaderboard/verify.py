@@ -15,9 +15,9 @@ from veilbench.datasets.loader import LoadOptions
 from veilbench.evaluation.recording import Recorder
 from veilbench.evaluation.run import Run
 from veilbench.io import store
-from veilbench.report.external import defense_title, doubt
+from veilbench.report.external import defense_title, reliability_warning
 from veilbench.report.terminal import dataset_title
-from veilbench.runner.evaluate import evaluate_now
+from veilbench.runner.evaluate import evaluate_in_process
 
 from .published import BOARDS, reference_records
 from .record_validation import board_problems, form_problems, version_problems
@@ -99,7 +99,7 @@ def verify_records(
             continue
         is_current = verification.check("current", version_problems(record))
         verification.check("comparable with a published board", board_problems(record, references))
-        if reason := doubt([record]):
+        if reason := reliability_warning([record]):
             verification.add(WARNING, reason)
         if not (rerun and is_current):
             reason = "Other code made it." if rerun else "--no-rerun was given."
@@ -138,7 +138,7 @@ def _rerun(group: Sequence[_PendingRerun], device: str, stages: Stages) -> None:
     """Reruns the records of one dataset together, so that they share their baselines."""
     dataset, runs = group[0].dataset, [each.run for each in group]
     try:
-        reruns = {each.key: each for each in evaluate_now(runs, dataset, device, stages)}
+        reruns = {each.key: each for each in evaluate_in_process(runs, dataset, device, stages)}
     except InputError as error:
         if len(group) == 1:
             group[0].verification.add_rerun(RerunDifferences([f"The rerun failed: {error}"]))

@@ -13,8 +13,13 @@ def check(name):
     known = json.loads(known_scores.FILE.read_text()).get(name, {})
     assert known.get("version") == version, "Run python tests/support/known_scores.py."
     tolerance = known_scores.WIDER_TOLERANCES.get(name, known_scores.TOLERANCE)
-    assert figures() == pytest.approx(known["figures"], abs=tolerance), (
+    found = figures()
+    stored = {key: found.get(key) for key in known["figures"]}
+    assert stored == pytest.approx(known["figures"], abs=tolerance), (
         "Scores moved. Raise the defense's `version`, or else SCORING in core/record.py."
+    )
+    assert found.keys() == stored.keys(), (
+        "There are new figures. Raise no version, and run python tests/support/known_scores.py."
     )
 
 

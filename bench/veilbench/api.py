@@ -18,7 +18,7 @@ from veilbench.release.audit import Auditor, audit_frame
 from veilbench.report.gate import Limits
 from veilbench.runner.evaluate import evaluate, evaluate_spec, plan_sweep
 from veilbench.runner.executors import SweepOptions
-from veilbench.runner.grids import listed, read_grids, specs_of
+from veilbench.runner.grids import as_list, read_grids, specs_of
 from veilbench.runner.resolve import default_dataset
 
 Names = str | Sequence[str]
@@ -47,7 +47,7 @@ def run(
     results: str | PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """As `bench run`. The record is saved only if `results` names a folder."""
-    attacks, folder = listed(_listed(attack), "attack"), None if results is None else Path(results)
+    attacks, folder = as_list(_listed(attack), "attack"), None if results is None else Path(results)
     name = dataset or default_dataset()
     spec = RunSpec(defense, attacks, name, encoder, settings or {}, folds, seed)
     record = evaluate_spec(spec, device, folder)
@@ -117,7 +117,7 @@ def audit(
         recover=roles.recover,
         bins=bins,
         encoder=encoder,
-        attacks=listed(_listed(attack), "attack"),
+        attacks=as_list(_listed(attack), "attack"),
         folds=folds,
         seed=seed,
         device=device,

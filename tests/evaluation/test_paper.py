@@ -21,7 +21,7 @@ def test_the_defense_fits_on_all_but_the_same_test_rows_and_noise_is_drawn_once(
     paper = under_the_papers_protocol(strict)
     ours, theirs = CrossValidation(data, strict), CrossValidation(data, paper)
     for own, split, (_, rows) in zip(
-        ours.splits, theirs.splits, theirs.jobs(paper.defense), strict=True
+        ours.splits, theirs.splits, theirs.fitting_inputs(paper.defense), strict=True
     ):
         assert np.array_equal(own.test, split.test)
         assert sorted([*rows.person, *split.test]) == list(range(500))

@@ -116,7 +116,7 @@ def test_a_subclass_does_not_inherit_the_shortcuts_of_a_built_in():
     class Other(Trees):
         name = "other"
 
-    assert (Other.redundant_views, Other.tends_to_counts) == ((), False)
+    assert (Other.redundant_views, Other.replaced_by_counting) == ((), False)
 
 
 def test_a_value_seen_only_in_test_rows_does_not_change_how_a_release_is_attacked():

@@ -33,7 +33,7 @@ from veilbench.datasets.loader import Loader, LoadOptions
 from veilbench.release.export import write_export
 from veilbench.release.external import runs_of_export
 from veilbench.runner import catalog
-from veilbench.runner.evaluate import evaluate_now, evaluate_one
+from veilbench.runner.evaluate import evaluate_in_process, evaluate_one
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/export-format-1"
 
@@ -57,7 +57,7 @@ def exported(home, monkeypatch):
             runs, data = runs_of_export(ScoreSpec("out", "mine", [attack]), LoadOptions())
             quick = cell().utility_models
             runs = [dataclasses.replace(each, utility_models=quick) for each in runs]
-            records = list(evaluate_now(runs, data))
+            records = list(evaluate_in_process(runs, data))
             assert [each.error for each in records] == [None] * len(records)
             if beside_none:
                 return records[0], evaluate_one(dataclasses.replace(runs[0], lookup=None), data)
@@ -159,7 +159,7 @@ def test_a_rotation_leaks_as_much_although_it_hides_the_columns(exported, scale,
     send_back("out", lambda inputs, fit: (inputs @ turn).astype(precision))
     leak = scored().leakage["secret"]
     assert leak.share == pytest.approx(1, abs=0.05)
-    assert "unmixed" in leak.chosen[0]
+    assert "inverted" in leak.chosen[0]
 
 
 @pytest.mark.slow

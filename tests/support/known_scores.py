@@ -1,6 +1,6 @@
 """Small runs whose scores stand in tests/known_scores.json, each under a version.
 
-python tests/support/known_scores.py   renews those whose version was raised, and adds new ones
+python tests/support/known_scores.py   renews those whose version was raised, and adds new figures
 """
 
 import dataclasses
@@ -122,9 +122,12 @@ def cases():
 def renew():
     known = json.loads(FILE.read_text()) if FILE.exists() else {}
     for name, (version, figures) in cases().items():
-        if version > known.get(name, {}).get("version", 0):
-            rounded = {k: v if isinstance(v, str) else round(v, 5) for k, v in figures().items()}
-            known[name] = {"version": version, "figures": rounded}
+        found = {k: v if isinstance(v, str) else round(v, 5) for k, v in figures().items()}
+        if name in known and known[name]["version"] >= version:
+            # Stored figures stay, so that a score cannot move without a new version.
+            known[name]["figures"] = found | known[name]["figures"]
+        else:
+            known[name] = {"version": version, "figures": found}
     FILE.write_text(json.dumps(known, indent=1) + "\n")
 
 

@@ -66,7 +66,7 @@ def score(
     from veilbench.io import store
     from veilbench.models.device import check_device
     from veilbench.release.external import runs_of_export
-    from veilbench.runner.evaluate import evaluate_now
+    from veilbench.runner.evaluate import evaluate_in_process
 
     attacks = comma_list(attack or ["all"])
     spec = ScoreSpec(str(folder), name, attacks, dataset, folds, description, paper)
@@ -74,7 +74,7 @@ def score(
     with progress() as stages:
         runs, data = runs_of_export(spec, LoadOptions(device, stages))
         store.check_writable(results)
-        records = evaluate_now(runs, data, device, stages)
+        records = evaluate_in_process(runs, data, device, stages)
         done = [(record, save_record(record, results)) for record in records]
     if as_json:
         listed = ",".join(record.to_json() for record, _ in done)

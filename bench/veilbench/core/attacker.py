@@ -98,13 +98,14 @@ class Attacker(Plugin):
     redundant_views: ClassVar[tuple[str, ...]] = ()
     # Whether its rough fits cost so much that they should start on a small sample.
     is_slow: ClassVar[bool] = False
-    # Whether the best that it can learn from a few distinct rows is their counts.
-    tends_to_counts: ClassVar[bool] = False
+    # Whether it is left untrained on a release with few distinct rows, and counting each row's
+    # classes stands in for it, because it could learn nothing better.
+    replaced_by_counting: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         # A subclass may be another model altogether, for which these shortcuts would lose a leak.
-        for shortcut in {"redundant_views", "tends_to_counts"} - vars(cls).keys():
+        for shortcut in {"redundant_views", "replaced_by_counting"} - vars(cls).keys():
             setattr(cls, shortcut, getattr(Attacker, shortcut))
         # With any other value, the attacker would be accepted and then never be called.
         model = cls.threat_model

@@ -24,6 +24,7 @@ class Split:
     """
 
     defense: Ints
+    # Held out from the defense, but not from the attackers.
     held_out: Ints
     validation: Ints
     test: Ints

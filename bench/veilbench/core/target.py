@@ -14,7 +14,7 @@ from veilbench.core.threat_models import ReleasedRows, ThreatModel
 from veilbench.stats.arrays import Bools, Floats, Ints, Rng, class_frequencies
 from veilbench.stats.ceilings import Bound
 from veilbench.stats.intervals import Sampling, ScoredRows
-from veilbench.stats.metrics import METRICS, MetricValue
+from veilbench.stats.metrics import HEADLINE_METRICS, MetricValue
 
 UNLABELLED = -1
 
@@ -107,7 +107,7 @@ class Target:
 
     def score(self, scores: Floats, truth: Ints) -> MetricValue:
         """Computes the headline metric of a score for each row and class."""
-        return METRICS[self.metric](scores, truth)
+        return HEADLINE_METRICS[self.metric](scores, truth)
 
     def sampling(self, person: Ints, unit: Ints) -> Sampling:
         """Says what its intervals resample. `unit` is equal for rows that no split may part."""

@@ -79,7 +79,7 @@ def _fit_and_release(runs: list[tuple["CrossValidation", Run]]) -> list[_FittedR
     started = time.perf_counter()
     first_cv, first_run = runs[0]
     setup = first_cv.setup(f"Fitting {first_run.name}")
-    jobs = [job for cv, run in runs if not run.lookup for job in cv.jobs(run.defense)]
+    jobs = [job for cv, run in runs if not run.lookup for job in cv.fitting_inputs(run.defense)]
     all_releases = iter(fit_releases(jobs, setup) if jobs else ())
     fitted = []
     for cv, run in runs:
@@ -157,9 +157,9 @@ class CrossValidation:
 
     def fit(self, defense: Defense) -> list[Release]:
         """Fits the defense on each fold."""
-        return fit_releases(self.jobs(defense), self.setup(f"Fitting {defense.name}"))
+        return fit_releases(self.fitting_inputs(defense), self.setup(f"Fitting {defense.name}"))
 
-    def jobs(self, defense: Defense) -> list[tuple[Defense, Rows]]:
+    def fitting_inputs(self, defense: Defense) -> list[tuple[Defense, Rows]]:
         """Pairs the defense with the rows that it is fitted on in each fold."""
         jobs = []
         for fold, split in enumerate(self.splits):

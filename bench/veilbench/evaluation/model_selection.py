@@ -62,7 +62,7 @@ def select_models(
     results: list[dict[str, Predictions]] = [{} for _ in problems]
 
     # 1. Where a release has few distinct rows, counting replaces the attackers that tend to it.
-    counters = [attacker.name for attacker in attackers if attacker.tends_to_counts]
+    counters = [attacker.name for attacker in attackers if attacker.replaced_by_counting]
     counted = set()
     for index, problem in enumerate(problems):
         if counters and (by_counts := _by_counting(problem)):
@@ -216,7 +216,7 @@ def _try_inverted(
         candidate = inverted.candidates(attacker)[0]
         ((_, scorer, scores),) = _train([inverted], attacker, [(0, candidate)], 1.0)
         found = _predict(inverted, attacker, candidate, scorer, scores)
-        _keep_better(result, attacker.name, replace(found, how=f"unmixed, {found.how}"))
+        _keep_better(result, attacker.name, replace(found, how=f"inverted, {found.how}"))
 
 
 def _by_counting(problem: Problem) -> Predictions | None:

@@ -45,9 +45,10 @@ class Candidate(NamedTuple):
 
 @dataclass
 class Problem:
-    """One target to be predicted from one fold's release.
+    """One target with a single answer for each row, to be predicted from one fold's release.
 
-    It keeps the answers, and gives attackers only lessons and grades.
+    A set of entities gives one problem for each entity. A problem keeps the true answers. It gives
+    an attacker only its training data (a `Lesson`), and validation scores (grades).
     """
 
     released: ReleasedFold

@@ -59,7 +59,10 @@ class Recorder:
 
     @functools.cached_property
     def key(self) -> str:
-        """A hash of everything that can change the record. A sweep resumes by it."""
+        """A hash of everything that can move a score. A sweep resumes by it.
+
+        A new extra metric does not change it, so sweep into a new folder to get that metric.
+        """
         run, dataset = self.run, self.dataset
         identity = (
             self.code_sha256,
@@ -112,6 +115,7 @@ class Recorder:
             **self._provenance(),
             **warning_keys(warnings),
             status="ok",
+            # Records store `depends_on_seed` under this older name.
             defense=self._defense_info(
                 found=result.found_by_defense, depends_on_luck=result.depends_on_seed
             ),

@@ -2,6 +2,7 @@
 
 `score_predictions` scores one problem, and `average_folds` makes one target's entry of the record.
 To add a metric, write its function in stats/metrics.py, and add a line to `EXTRA_METRICS`.
+Then run tests/support/known_scores.py, which adds its figures to the known scores.
 """
 
 import math
@@ -28,9 +29,14 @@ from veilbench.stats.metrics import MetricValue
 
 
 class ExtraMetric(NamedTuple):
-    """A metric that is reported beside a target's headline metric, under the record's `also`."""
+    """A metric that is stored under `also` in the entry of each task and secret.
 
-    # Takes log-probabilities as rows × classes, and each row's true class.
+    It is computed for the model that is best by the headline metric, and is averaged over the
+    folds with no interval. Targets without classes, and sets of entities, have no extra metrics.
+    The names `chance` and `rows` are taken by the score of whole people.
+    """
+
+    # Takes logits as rows × classes, and each row's true class.
     function: Callable[[Floats, Ints], float | MetricValue]
     # The headline metrics that it is reported beside. By default, all of them.
     beside: tuple[str, ...] = ()

@@ -54,17 +54,17 @@ def load(path: Path) -> Record:
             record = Record.model_validate_json(path.read_bytes())
             if "format" in record.model_fields_set and 1 <= record.format <= FORMAT:
                 return record
+    return load_versioned(Record, path, "record", FORMAT)
+
+
+def load_versioned(model: type[Model], path: Path, kind: str, latest: int) -> Model:
+    """Reads one of our JSON files. An error names a newer format, or the first damaged place."""
     content = parse_json(read_text(path), path)
     version = content.get("format") if isinstance(content, dict) else None
     if not isinstance(version, int) or version < 1:
-        raise InputError(f"{path} is not a Veilbench record.")
-    if version > FORMAT:
-        raise InputError(f"{path} has record format {version}; upgrade Veilbench to read it.")
-    return validated(Record, content, path)
-
-
-def validated(model: type[Model], content: object, path: Path) -> Model:
-    """Validates the content of one of our JSON files, and names the first damaged place."""
+        raise InputError(f"{path} is not a Veilbench {kind}: its `format` is no version.")
+    if version > latest:
+        raise InputError(f"{path} has {kind} format {version}; upgrade Veilbench to read it.")
     try:
         return model.model_validate(content)
     except ValidationError as error:

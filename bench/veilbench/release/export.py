@@ -36,8 +36,7 @@ from veilbench.datasets.loader import LoadOptions
 from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.evaluation.run import Run
 from veilbench.io.cache import files_sha256
-from veilbench.io.readers.text import parse_json, read_text
-from veilbench.io.store import validated
+from veilbench.io.store import load_versioned
 from veilbench.io.writing import partial_beside, resolved, writing
 from veilbench.models.device import check_device, choose_device
 from veilbench.runner.catalog import is_code
@@ -82,13 +81,7 @@ class Manifest(BaseModel):
             above = (folder.absolute().parent / MANIFEST).is_file()
             advice = "Name the folder above it." if above else "`bench export` writes one."
             raise InputError(f"{folder} is no export: it has no {MANIFEST}. {advice}")
-        content = parse_json(read_text(path), path)
-        version = content.get("format") if isinstance(content, dict) else None
-        if not isinstance(version, int) or version < 1:
-            raise InputError(f"{path} is not as `bench export` wrote it: `format` is no version.")
-        if version > FORMAT:
-            raise InputError(f"{path} has export format {version}; upgrade Veilbench to read it.")
-        return validated(cls, content, path)
+        return load_versioned(cls, path, "export", FORMAT)
 
 
 def keeps_people_whole(dataset: Dataset) -> bool:

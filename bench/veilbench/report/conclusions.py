@@ -9,7 +9,7 @@ from veilbench.core.record import Record, Utility
 from veilbench.core.secret_kinds import kind_of
 from veilbench.core.shares import Share
 from veilbench.core.warnings import WarningKind
-from veilbench.report.external import defense_title, doubt
+from veilbench.report.external import defense_title, reliability_warning
 from veilbench.report.findings import Finding, few_people_tested, findings, leaks, unexamined, worst
 from veilbench.report.terminal import join_present, metric_name
 
@@ -29,7 +29,7 @@ def run_conclusion(record: Record) -> str:
     opening = "Undefended" if is_undefended else f"With {defense_title(record.defense)}"
     if record.dataset.simulated:
         opening += ", on simulated data"
-    if reason := doubt([record]):
+    if reason := reliability_warning([record]):
         opening = f"These scores are in doubt: {reason}. {opening}"
     clauses = [_leak_clause(record, name) for name in record.leakage] or ["no secret was attacked"]
     tasks = [utility_clause(name, task) for name, task in record.utility.items() if not task.unseen]

@@ -11,7 +11,7 @@ MADE_OUTSIDE = (
     "never saw the test rows' labels, or that one which came with a single draw has no noise."
 )
 # The warnings that make the scores of external vectors unreliable. Each takes the method's name.
-DOUBTS = {
+RELIABILITY_WARNINGS = {
     WarningKind.LEAKED_LABELS: "labels have probably leaked into {}",
     WarningKind.UNSURE_MATCH: "the rows of {} may be out of order, which would hide any leak",
     WarningKind.WEAK_PROTOCOL: "the attackers had too few draws of {}",
@@ -22,14 +22,14 @@ def defense_title(defense: DefenseInfo) -> str:
     return f"{defense.name} {MARK}" if defense.made_outside else defense.name
 
 
-def doubt(records: Iterable[Record]) -> str:
+def reliability_warning(records: Iterable[Record]) -> str:
     """Says why the scores of these records are unreliable, or returns an empty string.
 
     It must be shown beside any conclusion that is drawn from them.
     """
     reasons = []
     for record in records:
-        for kind, reason in DOUBTS.items():
+        for kind, reason in RELIABILITY_WARNINGS.items():
             if record.defense.made_outside and kind in record.warning_kinds:
                 reasons.append(reason.format(record.defense.name))
     return ", and ".join(dict.fromkeys(reasons))

@@ -24,7 +24,7 @@ from veilbench.evaluation.recording import Recorder, SplitResult
 from veilbench.evaluation.run import Run
 from veilbench.io import store
 from veilbench.models.device import check_device
-from veilbench.runner.executors import Workers, run_workers
+from veilbench.runner.executors import Workers, workers_for_run
 from veilbench.runner.jobs import Job, JobResults, RunPart, make_jobs, perform
 from veilbench.runner.resolve import resolve_and_load
 
@@ -37,7 +37,7 @@ class Plan:
     """The distinct runs to evaluate, and the records of those that are finished.
 
     With a `folder`, a run that has a record there is not repeated, and each new record is saved.
-    With `strict`, bad input that shows during the work raises, and is not just a failed record.
+    With `raises_on_bad_input`, bad input that shows during the work is not just a failed record.
     """
 
     def __init__(
@@ -45,9 +45,10 @@ class Plan:
         runs: Sequence[tuple[Run, Dataset]],
         folder: Path | None = None,
         notice: Callable[[str], None] = warnings.warn,
-        strict: bool = False,
+        raises_on_bad_input: bool = False,
     ) -> None:
-        self.folder, self.notice, self.strict = folder, notice, strict
+        self.folder, self.notice = folder, notice
+        self.raises_on_bad_input = raises_on_bad_input
         self.recorders: list[Recorder] = []
         # Both are keyed by the run's index in `recorders`.
         self.finished: dict[int, Record] = {}
@@ -130,7 +131,7 @@ class Plan:
             baselines = self._results.get(part.baseline_key)
             result = self._results.get((index, part.split_rule))
             for failure in (each for each in (result, baselines) if isinstance(each, Failure)):
-                if self.strict and failure.bad_input:
+                if self.raises_on_bad_input and failure.bad_input:
                     raise InputError(failure.reason)
                 return self.recorders[index].without_scores(failure.reason)
             if baselines and part.run.is_baseline:
@@ -157,6 +158,7 @@ def _baseline_key(recorder: Recorder, split_rule: int) -> str:
 def evaluate(plan: Plan, start_workers: AbstractContextManager[Workers]) -> Iterator[Record]:
     """Computes the runs that are waiting, and yields each record when it is finished.
 
+    Each job calls `cross_validate` or `find_baselines`, in runner/jobs.py.
     A run that raises or diverges gives a failed record, and does not stop the others.
     """
     if not plan.waiting:
@@ -208,18 +210,18 @@ def _results(job: Job, future: Future[JobResults]) -> JobResults:
         return job.failed(f"A worker could not run it: {error}")
 
 
-def evaluate_now(
+def evaluate_in_process(
     runs: Sequence[Run], dataset: Dataset, device: str = "cpu", stages: Stages = quietly
 ) -> Iterator[Record]:
     """Evaluates runs on one dataset in this process, without saving them. Bad input raises."""
-    plan = Plan([(run, dataset) for run in runs], strict=True)
-    return evaluate(plan, run_workers(runs[0], dataset, device, stages))
+    plan = Plan([(run, dataset) for run in runs], raises_on_bad_input=True)
+    return evaluate(plan, workers_for_run(runs[0], dataset, device, stages))
 
 
 def evaluate_one(
     run: Run, dataset: Dataset, device: str = "cpu", stages: Stages = quietly
 ) -> Record:
-    (record,) = evaluate_now([run], dataset, device, stages)
+    (record,) = evaluate_in_process([run], dataset, device, stages)
     return record
 
 

@@ -141,7 +141,7 @@ class Workers:
 
 
 @contextmanager
-def run_workers(run: Run, dataset: Dataset, device: str, stages: Stages) -> Iterator[Workers]:
+def workers_for_run(run: Run, dataset: Dataset, device: str, stages: Stages) -> Iterator[Workers]:
     """Runs jobs in this process, which shows their progress. Other processes take some folds."""
     device = choose_device(device)
     is_small = len(dataset) * run.folds < MIN_SHARED_WORK

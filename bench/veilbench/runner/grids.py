@@ -74,7 +74,7 @@ def merged(base: Grid, over: Grid) -> Grid:
     return {**base, **given, "set": {**base.get("set", {}), **given.get("set", {})}}
 
 
-def listed(value: Any, key: str) -> list[Any]:
+def as_list(value: Any, key: str) -> list[Any]:
     """Turns one value, a sequence or a text with commas into a list that is not empty."""
     if isinstance(value, str):
         value = comma_list([value])
@@ -96,7 +96,7 @@ def _too_many() -> InputError:
 
 
 def _names(grid: Grid, key: str) -> list[Any]:
-    return listed(comma_list(listed(grid[key], key)), key)
+    return as_list(comma_list(as_list(grid[key], key)), key)
 
 
 def _whole(value: object, key: str) -> int:
@@ -115,7 +115,7 @@ def _expanded(grid: Grid) -> Iterator[RunSpec]:
         for name in _names(grid, "defense")
         for each in (catalog.defenses() if name == ALL else [name])
     ]
-    lists = {key: listed(value, key) for key, value in grid["set"].items()}
+    lists = {key: as_list(value, key) for key, value in grid["set"].items()}
     attacks, folds = _names(grid, "attack"), _whole(grid["folds"], "folds")
     seeds = [_whole(seed, "seed") for seed in _names(grid, "seed")]
     datasets = _names(grid, "dataset") if "dataset" in grid else [default_dataset()]

@@ -56,7 +56,7 @@ class Worker:
 
     def __init__(self, stages: Stages = quietly, pool: Executor | None = None) -> None:
         self.stages, self.pool = stages, pool
-        self.folds: dict[str, CrossValidation] = {}
+        self.cross_validations: dict[str, CrossValidation] = {}
 
     def __call__(self, job: Job) -> JobResults:
         found = attempt(lambda: self._perform(job))
@@ -64,12 +64,12 @@ class Worker:
 
     def _perform(self, job: Job) -> JobResults:
         device = choose_device(job.device)
-        self.folds = {
-            part.baseline_key: self.folds.get(part.baseline_key)
+        self.cross_validations = {
+            part.baseline_key: self.cross_validations.get(part.baseline_key)
             or CrossValidation(part.dataset, part.run, device, self.stages, self.pool)
             for part in job.parts
         }
-        runs = [(self.folds[part.baseline_key], part.run) for part in job.parts]
+        runs = [(self.cross_validations[part.baseline_key], part.run) for part in job.parts]
         return [find_baselines(runs[0][0])] if job.kind == "baselines" else cross_validate(runs)
 
 

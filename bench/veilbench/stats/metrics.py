@@ -178,4 +178,4 @@ def log_likelihood(scores: Floats, truth: Ints) -> float:
 
 
 # The metrics that a target can be scored by, under their names in a record.
-METRICS: dict[str, Metric] = {"auc": auc, "accuracy": accuracy, "map@5": map_at_5}
+HEADLINE_METRICS: dict[str, Metric] = {"auc": auc, "accuracy": accuracy, "map@5": map_at_5}
