@@ -85,6 +85,13 @@ def small_course(home):
 
 
 @pytest.fixture
+def small_ensembles(monkeypatch):
+    """Makes `prediction` and `channel` quicker, for tests that do not judge how well they do."""
+    monkeypatch.setattr("veilbench.models.task_models.MEMBERS", 1)
+    monkeypatch.setattr("veilbench.models.boosting.MAX_ROUNDS", 20)
+
+
+@pytest.fixture
 def bench(home, monkeypatch, capsys):
     def call(line):
         monkeypatch.setattr(

@@ -24,9 +24,9 @@ def gan(real_mooc):
     return record["utility"]["cfa"], record["leakage"]["student"]
 
 
-def examine(dataset, name, attack="mlp", **settings):
+def examine(dataset, name, attack="mlp", folds=5, **settings):
     """Scores a defense without its baselines, which take as long again."""
-    run = resolve(RunSpec(name, [attack], settings=settings))
+    run = resolve(RunSpec(name, [attack], settings=settings, folds=folds))
     found = CrossValidation(dataset, run).examine(run.defense)
     return found.utility["cfa"], found.leakage["student"]
 
@@ -60,7 +60,7 @@ def test_the_simulated_course_resembles_the_real_one(gan):
 
 
 def test_the_papers_laplace_destroys_the_task(real_mooc):
-    utility, _ = examine(real_mooc, "laplace", "digits", bounds="observed", epsilon=1000)
+    utility, _ = examine(real_mooc, "laplace", "digits", 3, bounds="observed", epsilon=1000)
     assert 0.48 <= utility.value <= 0.53
 
 

@@ -78,7 +78,7 @@ def exposed_table(common):
 def test_the_exposed_twentieth_heads_the_risks(bench, common):
     exposed = exposed_table(common)
     # With --features, no time goes into attacking the ids and the whole file.
-    roles = "--secret secret --person who --features c0,c1,c2,c3"
+    roles = "--secret secret --person who --features c0,c1,c2,c3 --attack linear,trees"
     found = []
     # One split moves the share by about 0.03.
     for seed in range(3):

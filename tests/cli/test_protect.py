@@ -255,17 +255,18 @@ DEFENSES = [
 
 
 @pytest.mark.parametrize("name", DEFENSES)
+@pytest.mark.usefixtures("small_ensembles")
 def test_every_release_saves_and_loads(tmp_path, fixed_noise, name):
     data, cls = rich_toy(300), catalog.defenses()[name]
     data.inputs.values[::9, 0] = np.nan
-    defense = cls(epochs=1) if cls.trains_encoder else cls()
+    defense = (cls(epochs=1) if cls.trains_encoder else cls()).for_real_release()
     made = fitting.fit_real_release(defense, data)
     saved = saving.SavedRelease.of(defense, made, data.inputs, features=(), columns=0)
     for _ in range(2):
         saving.write(saving.packed(saved, cls), tmp_path)
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors"]
     loaded = saving.load(tmp_path, catalog.defenses())
-    assert cls(**loaded.settings) == defense
+    assert cls(**loaded.settings).for_real_release() == defense
     before, after = (fitting.released_values(each, data.inputs) for each in (made, loaded.release))
     np.testing.assert_allclose(after, before, atol=1e-6)
 

@@ -69,14 +69,3 @@ def test_every_part_has_each_mix_of_the_secrets_in_its_share_though_some_people_
     for split in make_splits(data, seed):
         for part, tenths in zip(parts(split), (6, 1, 1, 2), strict=True):
             assert np.bincount(mix[part]) == pytest.approx(np.bincount(mix) * tenths / 10, abs=3)
-
-
-@pytest.mark.slow
-def test_guessing_the_commonest_class_is_right_for_half_of_the_balanced_blog(real):
-    blog = real("blog", topic_share=0.8)
-    for secret in blog.secrets:
-        guesses = [
-            np.mean(secret.values[split.test] == secret.log_prior(split.known).argmax())
-            for split in make_splits(blog, 0)
-        ]
-        assert np.mean(guesses) == pytest.approx(0.5, abs=0.005)

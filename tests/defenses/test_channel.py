@@ -100,6 +100,7 @@ def test_it_hides_who_even_from_pooled_rows():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("small_ensembles")
 def test_settings_fitted_together_give_what_they_give_alone():
     sets, setup = [toy(300), toy(300), toy(300, seed=1)], TrainingSetup(catalog.encoders()["mlp"]())
     defenses = [Channel(leak=0.1), Channel(leak=0.3), Channel(leak=0.3)]
@@ -109,6 +110,7 @@ def test_settings_fitted_together_give_what_they_give_alone():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("small_ensembles")
 def test_rows_unlike_any_that_it_saw_get_one_of_its_levels():
     data = rich_toy(600)
     release = Channel(levels=5).fit(rows_of(data))

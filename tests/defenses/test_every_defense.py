@@ -41,6 +41,7 @@ def quick(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", built_in_defenses())
+@pytest.mark.usefixtures("small_ensembles")
 def test_several_tasks_and_secrets_of_every_kind_are_scored(name):
     record = score(rich_toy(400), name, **quick(name))
     assert {k: (v.metric, v.unseen) for k, v in (record.utility | record.leakage).items()} == {

@@ -53,6 +53,7 @@ def applying(function):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(set(built_in_defenses()) - {"none"}))
 @unstratified()
+@pytest.mark.usefixtures("small_ensembles")
 def test_rows_outside_the_defenses_own_change_none_of_its_weights(name):
     data = toy(400)
     quick = {"epochs": 1} if "epochs" in catalog.defenses()[name].model_fields else {}

@@ -297,7 +297,9 @@ def test_a_copied_command_repeats_its_row(opened, bench, home):
         row = next(e for e in csv.DictReader(io.StringIO(printed)) if e["defense"] == "laplace")
         return [round(100 * float(row[key])) for key in ("utility_kept", "leak_share")]
 
-    flags = "--dataset mooc-sim --attack gaussian --folds 1 --jobs 1 --results first"
+    flags = (
+        "--dataset mooc-sim --set students=40 --attack gaussian --folds 1 --jobs 1 --results first"
+    )
     assert bench(f"sweep --defense laplace --set epsilon=30,100 {flags}").status == 0
     assert bench("leaderboard --results first --budget 100% --output board.html").status == 0
     browser = opened("", (home / "board.html").as_uri())

@@ -55,6 +55,7 @@ def test_a_models_own_pooling_limit_and_dense_layer_are_used(model, tmp_path, po
 
 
 @pytest.mark.parametrize("name", built_in_defenses())
+@pytest.mark.usefixtures("small_ensembles")
 def test_every_defense_runs_on_frozen_embeddings(model, name):
     mild = {
         "laplace": {"epsilon": 2000},

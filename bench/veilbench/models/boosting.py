@@ -76,7 +76,7 @@ class BoostedTrees:
 
 
 class BoostedDefense(Defense):
-    """A defense whose release holds boosted trees. It passes `saveable` on to `Boosted.fit`."""
+    """A defense whose release holds boosted trees. It passes `saveable` on to `BoostedTrees`."""
 
     _saveable: bool = PrivateAttr(False)
 
