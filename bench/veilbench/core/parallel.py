@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from multiprocessing import connection
 from typing import Any, TypeVar, cast
 
@@ -40,15 +40,21 @@ def cores_limited(count: int) -> Iterator[None]:
         _core_limit.reset(token)
 
 
+@lru_cache(maxsize=1)
+def _thread_pools(imported_modules: int) -> Any:
+    """Finds the libraries' thread pools. That is slow, so it is repeated only after an import."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 @contextmanager
 def threads_limited(threads: int, torch_threads: int | None = None) -> Iterator[None]:
     """Limits the threads of the loaded libraries, whose idle threads would slow each other."""
-    from threadpoolctl import threadpool_limits
-
     torch = sys.modules.get("torch")
     before = torch and torch.get_num_threads()
     try:
-        with threadpool_limits(threads):
+        with _thread_pools(len(sys.modules)).limit(limits=threads):
             if torch:
                 torch.set_num_threads(torch_threads or threads)
             yield
