@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class AdversarialClassifier(TorchDefense):
-    """An encoder leads a classifier of the secrets to wrong answers."""
+    """Releases vectors from an encoder that is trained to mislead a classifier of the secrets."""
 
     name = "adv-classifier"
     paper = "Coavoux et al. 2018, Privacy-preserving Neural Representations of Text"

@@ -27,7 +27,7 @@ NEIGHBOUR_TEMPERATURE = 0.2
 
 
 class AdversarialGeneration(TorchDefense):
-    """An encoder hinders a generator that rebuilds the input; needs no secrets."""
+    """Releases vectors from an encoder that is trained to hinder rebuilding its input."""
 
     name = "adv-generation"
     paper = "Coavoux et al. 2018, Privacy-preserving Neural Representations of Text"

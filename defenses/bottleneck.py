@@ -46,7 +46,7 @@ MAX_TEACHER_CLASSES = 10
 
 
 class Bottleneck(TorchDefense):
-    """Very few values, bounded and noisy in training and in release.
+    """Releases a few bounded, noisy values that are trained for the task and against the secrets.
 
     Because of the noise, shrinking a leak destroys it. Because of the bound, the encoder cannot
     escape the noise or its adversary by growing its values.

@@ -15,7 +15,7 @@ RANK_KNOTS = 256
 
 
 class Centre(Defense):
-    """Subtracts each person's mean from their rows, with optional scaling and noise."""
+    """Releases each person's vectors minus their mean, with optional scaling and noise."""
 
     name = "centre"
     paper = "A baseline, with no paper"

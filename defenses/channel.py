@@ -39,13 +39,14 @@ DECIMALS = 9
 
 
 class Channel(Defense):
-    """One of a few predictions, which all classes of a secret get alike.
+    """Releases a randomised prediction of the task, distributed alike for every value of a secret.
 
     Rows with similar predictions of the tasks and the secrets form a cell. A linear program finds
     the probability with which each cell emits each level.
     """
 
     name = "channel"
+    releases = "predictions"
     paper = "Veilbench's own"
     version: ClassVar = 2
     is_steady = stores_cut_points = True

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Decluster(TorchDefense):
-    """Pushes apart rows whose secrets agree, and pulls the others together."""
+    """Releases vectors from an encoder that is trained to push apart rows with the same secrets."""
 
     name = "decluster"
     paper = "Coavoux et al. 2018, Privacy-preserving Neural Representations of Text"

@@ -42,9 +42,10 @@ GAIN_TOLERANCE = 1e-9
 
 
 class Fare(Defense):
-    """Releases the leaf of a tree that splits for the task, not the secret."""
+    """Releases the leaf of a decision tree whose splits predict the task and not the secrets."""
 
     name = "fare"
+    releases = "groups"
     paper = "Jovanović et al. 2023"
     version: ClassVar = 2
     stores_cut_points = True

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Gan(TorchDefense):
-    """An encoder helps an ally with the task and hinders an adversary."""
+    """Releases vectors from an encoder trained to help a task and to hinder an adversary."""
 
     name = "gan"
     paper = (

@@ -63,7 +63,7 @@ class _WeightedLabels(NamedTuple):
 
 
 class Hsic(Defense):
-    """A network learns the tasks, with a kernel penalty on the secrets."""
+    """Releases vectors trained for the task, with a penalty on their dependence on the secrets."""
 
     name = "hsic"
     paper = "After Akbari et al. 2025"

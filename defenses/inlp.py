@@ -28,7 +28,7 @@ SIGNIFICANCE = 1e-3
 
 
 class Inlp(Defense):
-    """Again and again, drops the direction that a linear classifier uses."""
+    """Releases the vectors without the directions in which linear classifiers find the secrets."""
 
     name = "inlp"
     paper = "Ravfogel et al. 2020"

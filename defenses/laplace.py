@@ -43,7 +43,7 @@ DEFAULT_RANGE = (-1.0, 1.0)
 
 
 class Laplace(Defense):
-    """Independent Laplace noise on each value: local differential privacy for a row."""
+    """Releases the vectors with Laplace noise on each value, for local differential privacy."""
 
     name = "laplace"
     paper = "Dwork et al. 2006"

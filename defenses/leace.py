@@ -27,7 +27,7 @@ ROWS_PER_BLOCK = 4096
 
 
 class Leace(Defense):
-    """The smallest edit that gives every class of the secrets the same mean."""
+    """Releases the vectors after the smallest edit that gives every class of a secret one mean."""
 
     name = "leace"
     paper = "Belrose et al. 2023"

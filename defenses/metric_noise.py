@@ -23,7 +23,7 @@ EXAMPLE_COSINES = (0.0, 0.95)
 
 
 class MetricNoise(Defense):
-    """Gaussian noise, which provably hides a row among those very near it; needs no labels.
+    """Releases the vectors with Gaussian noise, which provably hides a row among very near ones.
 
     Noise of density exp(−ε‖z‖) (Feyisetan et al. 2020) is nearly this on a wide vector, with
     sigma = √(width + 1) / ε. That noise is not used, because OpenDP cannot draw it exactly, and

@@ -25,9 +25,10 @@ from veilbench.stats.arrays import Bools, Floats, Ints
 
 
 class Mondrian(Defense):
-    """The columns as ranges and sets, in groups of at least k people."""
+    """Releases the columns as ranges and sets that groups of at least k people share."""
 
     name = "mondrian"
+    releases = "groups"
     paper = "LeFevre, DeWitt and Ramakrishnan 2006"
     version: ClassVar = 2
     keeps_columns = True

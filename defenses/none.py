@@ -7,7 +7,7 @@ from veilbench.core.release import ReleaseFunction, unchanged
 
 
 class Undefended(Defense):
-    """No defense: the baseline that every other is measured against."""
+    """Releases the data unchanged. It is the baseline that every defense is measured against."""
 
     name = "none"
     paper = "A baseline, with no paper"

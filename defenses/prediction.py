@@ -13,9 +13,10 @@ from veilbench.stats.arrays import Floats, Rng
 
 
 class Prediction(Defense):
-    """Releases nothing but a boosted-tree prediction of each task."""
+    """Releases only a prediction of each task, made by boosted trees."""
 
     name = "prediction"
+    releases = "predictions"
     paper = "A baseline, with no paper"
     version: ClassVar = 3
     is_steady = stores_cut_points = True

@@ -13,7 +13,7 @@ from veilbench.stats.preprocessing import MissingValues, principal_axes
 
 
 class Project(Defense):
-    """The first principal components, which keep distances best; needs no labels."""
+    """Releases the first principal components of the vectors, and needs no labels."""
 
     name = "project"
     paper = "A baseline, with no paper"

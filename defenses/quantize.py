@@ -15,7 +15,7 @@ from veilbench.stats.preprocessing import MissingValues
 
 
 class Quantize(Defense):
-    """A sign bit for each value, or product quantisation (Jégou et al.); needs no labels."""
+    """Releases a sign bit for each value, or a product-quantised vector, and needs no labels."""
 
     name = "quantize"
     paper = "Jégou et al. 2011"

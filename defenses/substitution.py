@@ -39,7 +39,7 @@ ROWS_PER_BLOCK = 4096
 
 
 class Pass(Defense):
-    """Replaces each row by a typical one, drawn so that the draws say little of the secrets."""
+    """Releases a typical row in place of each row, drawn so that it says little of the secrets."""
 
     name = "pass"
     paper = "Chen et al. 2025"

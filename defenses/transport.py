@@ -25,7 +25,7 @@ MAX_BLOCK_ROWS = 512
 
 
 class Transport(Defense):
-    """Matches each person's rows to typical rows that are drawn alike for everyone."""
+    """Releases typical rows that are drawn alike for everyone, matched to each person's rows."""
 
     name = "transport"
     paper = "Ours"

@@ -22,7 +22,7 @@ TIE_BREAK = 1e-6
 
 
 class Warp(Defense):
-    """Warps each person's rows to one distribution in each column, and to one covariance."""
+    """Releases each person's vectors warped to one distribution per column and one covariance."""
 
     name = "warp"
     paper = "Ours; after Pelecanos and Sridharan 2001"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -38,8 +38,10 @@ def along(key: str, *values: object) -> tuple[dict[str, Any], ...]:
 class Defense(Plugin):
     """A method that fits a release. A subclass sets `name`, declares settings, and writes `fit`."""
 
-    # Where the method is from. Its description is the first line of its docstring.
+    # Where the method is from. The first line of its docstring says what it releases.
     paper: ClassVar[str] = ""
+    # What a recipient gets. Predictions and groups cannot stand in for vectors.
+    releases: ClassVar[Literal["vectors", "predictions", "groups"]] = "vectors"
     # Whether it trains an encoder of its own, and whether it is the undefended baseline.
     trains_encoder: ClassVar[bool] = False
     changes_nothing: ClassVar[bool] = False
