@@ -560,6 +560,22 @@ class Record(_Sparse):
         return re.sub(r"\[\n[-+\d\s.,e]*\]", lambda found: "".join(found[0].split()), text)
 
 
+class Contents(_Part):
+    """What the protected file holds, or would have held if the gate had passed."""
+
+    # The first line of the defense's docstring.
+    description: str = ""
+    rows: int
+    input_rows: int
+    # The number of columns that stand for the features, and the columns that are copied.
+    released_columns: int
+    kept: list[str] = []
+    pseudonyms: bool = False
+    shuffled: bool = False
+    # The share of the released cells that say "any". It is None unless they are ranges and sets.
+    any_share: float | None = None
+
+
 class ProtectRecord(Record):
     """The record of `bench protect`. Its own scores are those of the defense on new rows."""
 
@@ -567,6 +583,7 @@ class ProtectRecord(Record):
     fitted_rows: Record | None = None
     unseen_rows: Record | None = None
     file_is_proved: bool = False
+    contents: Contents | None = None
 
 
 def warning_keys(warnings: Sequence[RunWarning]) -> dict[str, Any]:

@@ -66,6 +66,11 @@ def ranges_and_sets(
     return columns
 
 
+def any_share(columns: Sequence[Column]) -> float:
+    """Returns the share of these columns' cells that say nothing of the row's value."""
+    return float(np.mean([np.mean(np.asarray(cells.texts(each), object) == ANY) for each in columns]))
+
+
 def _range_formatter(form: ColumnFormat) -> RangeFormatter:
     """Returns a function that writes the ends of a range in the style of the column's cells."""
     if form.style == "boolean":

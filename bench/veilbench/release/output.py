@@ -81,8 +81,7 @@ class Output:
         path = None if spec.output is None else Path(spec.output)
         output = cls(path, spec.keep, spec.unseen_only, spec.order, bool(spec.pseudonyms))
         if spec.pseudonyms is None and spec.person and spec.unseen_tasks:
-            has_columns = not (path and path.suffix.lower() == ".npy")
-            output = replace(output, pseudonyms=has_columns and not output.keeps(spec.person))
+            output = replace(output, pseudonyms=output.holds_text and not output.keeps(spec.person))
         return output.shuffled_by_default() if output.pseudonyms else output
 
     def shuffled_by_default(self) -> "Output":
@@ -121,6 +120,11 @@ class Output:
             check_output(self.path, inputs)
 
     @property
+    def holds_text(self) -> bool:
+        """Whether the format can hold names and ranges, which an array cannot."""
+        return not (self.path and self.path.suffix.lower() == ".npy")
+
+    @property
     def is_shuffled(self) -> bool:
         return self.unseen_only or self.order == SHUFFLE
 
@@ -149,7 +153,7 @@ class Output:
         if self.path is None:
             return
         suffix, others = self.path.suffix.lower(), dict(beside or {})
-        readable = () if suffix == ".npy" else rows.readable
+        readable = rows.readable if self.holds_text else ()
         values = Table(rows.released.values[:, :0]) if readable else rows.released
         with writing(self.path), replacing_together([*others, self.path]) as partials:
             for (path, content), partial in zip(others.items(), partials, strict=False):

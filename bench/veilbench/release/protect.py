@@ -1,6 +1,6 @@
 """Does the work of `bench protect`: fits a release on a file, audits it, and writes it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from veilbench.core.errors import Failure, InputError, attempt
 from veilbench.core.inputs import Table
 from veilbench.core.progress import Stages, quietly
 from veilbench.core.record import (
+    Contents,
     Exposure,
     GateFinding,
     Leakage,
@@ -35,6 +36,7 @@ from veilbench.release.audit import Auditor, file_record, roles_of
 from veilbench.release.auto import choose
 from veilbench.release.diagnostics import Risks
 from veilbench.release.fitting import fit_real_release, people_needed
+from veilbench.release.generalisation import any_share
 from veilbench.release.holdout import Holdout
 from veilbench.release.loading import LoadedRelease
 from veilbench.release.output import (
@@ -181,9 +183,12 @@ class _ProtectJob:
         if roles.known:
             auditor.stages("Linking the rows back by the known columns")(0)
         exposure = written.exposure(roles.person, roles.known, found.dataset.secrets, places)
-        audits = ProtectAudits(
-            self._record(trial, found, exposure, tried, [*self._warnings(defense, whole)])
-        )
+        keys = {
+            "exposure": exposure,
+            "tried": list(tried),
+            "contents": self._contents(defense, written),
+        }
+        audits = ProtectAudits(self._record(trial, found, keys, [*self._warnings(defense, whole)]))
         risks = self._risks(found, written, places) if auditor.spec.risks else None
         if reasons := audits.reasons:
             return ProtectResult(audits, reasons, risks=risks)
@@ -307,8 +312,7 @@ class _ProtectJob:
         self,
         trial: Record,
         found: _ReleaseAudits,
-        exposure: Exposure | None,
-        tried: Sequence[Tried],
+        more: Mapping[str, Any],
         warnings: Sequence[RunWarning],
     ) -> ProtectRecord:
         """Builds the one record of the trial and the release's own audits, with their verdict."""
@@ -318,8 +322,7 @@ class _ProtectJob:
                 name: self._with_own_ceiling(leak, unseen.leakage.get(name) if unseen else None)
                 for name, leak in trial.leakage.items()
             },
-            "exposure": exposure,
-            "tried": list(tried),
+            **more,
             "fitted_rows": found.fitted_rows,
             "unseen_rows": unseen,
             "file_is_proved": bool(unseen and not found.fitted_rows and covers(unseen, ())),
@@ -327,6 +330,20 @@ class _ProtectJob:
         limits = self.auditor.limits
         return file_record(
             ProtectRecord, trial, keys, warnings, lambda record: ProtectAudits(record).judge(limits)
+        )
+
+    def _contents(self, defense: Defense, written: WrittenRows) -> Contents:
+        output = self.output
+        ranges = written.readable if output.holds_text else []
+        return Contents(
+            description=defense.credits().get("description", ""),
+            rows=len(written.frame),
+            input_rows=len(self.frame),
+            released_columns=len(ranges) or written.released.values.shape[1],
+            kept=[each.name for each in output.kept_columns(self.frame)],
+            pseudonyms=output.pseudonyms,
+            shuffled=output.is_shuffled,
+            any_share=any_share(ranges) if ranges else None,
         )
 
     def _with_own_ceiling(self, trial: Leakage, held_out: Leakage | None) -> Leakage:
