@@ -1,16 +1,13 @@
 """Does the work of `bench leaderboard`: ranks the records, and prints or writes the result."""
 
-import io
 import re
 from pathlib import Path
 
-from rich.console import Console
-
-from veilbench.cli.console import REDIRECTED_WIDTH, notice, show, width
+from veilbench.cli.console import notice, show, width
 from veilbench.core.errors import InputError, unknown
 from veilbench.io import store
 from veilbench.io.writing import check_output, write_file
-from veilbench.report.terminal import plain
+from veilbench.report.terminal import WIDTH, as_text, plain
 
 from . import formats
 from .figures import IMAGE_FORMATS, Figure, board_figures
@@ -83,11 +80,7 @@ def _text(rankings: list[Ranking], style: str) -> str:
         return as_html(rankings)
     if style in TEXT_FORMATS:
         return TEXT_FORMATS[style](rankings)
-    text = io.StringIO()
-    Console(file=text, width=REDIRECTED_WIDTH).print(
-        formats.for_terminal(rankings, REDIRECTED_WIDTH)
-    )
-    return text.getvalue()
+    return as_text(formats.for_terminal(rankings, WIDTH)) + "\n"
 
 
 def _trade_off(rankings: list[Ranking], selection: BoardSelection) -> Figure:

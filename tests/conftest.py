@@ -95,7 +95,10 @@ def small_ensembles(monkeypatch):
 
 @pytest.fixture
 def bench(home, monkeypatch, capsys):
-    def call(line):
+    """Runs a command. Each sentence stays on one line, unless `wrap` asks for 80 columns."""
+
+    def call(line, wrap=False):
+        monkeypatch.setenv("COLUMNS", "" if wrap else "2000")
         monkeypatch.setattr(
             sys, "argv", ["bench", *(line.split() if isinstance(line, str) else line)]
         )

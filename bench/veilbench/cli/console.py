@@ -1,30 +1,34 @@
 """Prints results to standard output, and progress and notices to standard error."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 
 from veilbench.core.progress import Stages
-from veilbench.report.terminal import plain
+from veilbench.report.terminal import WIDTH, plain
 
-# Output to a file or a pipe is wide, because a figure split over two lines is hard to search for.
-REDIRECTED_WIDTH = 132
+
+def _console(stderr: bool = False) -> Console:
+    """Returns a console as wide as its terminal. A file or a pipe gets $COLUMNS, or else 80."""
+    console = Console(stderr=stderr)
+    if not console.file.isatty() and not os.environ.get("COLUMNS"):
+        console.width = WIDTH
+    return console
 
 
 def width() -> int:
-    return Console().width if sys.stdout.isatty() else REDIRECTED_WIDTH
+    return _console().width
 
 
 def show(*parts: RenderableType) -> None:
-    console = Console(width=width())
-    for part in parts:
-        console.print(part, crop=False)
+    _console().print(Group(*parts), crop=False)
 
 
 def notice(text: str) -> None:
-    Console(stderr=True).print(plain(text), soft_wrap=True)
+    _console(stderr=True).print(Group(plain(text)), crop=False)
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -16,6 +16,7 @@ Jobs = Annotated[int | None, Option(metavar="N", help="Processes. By default one
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 DryRun = Annotated[bool, Option("--dry-run", help="List the cells, and which are done.")]
 Json = Annotated[bool, Option("--json", help="Print the record, not a table.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Print every score and detail.")]
 Names = Annotated[list[str] | None, Option(metavar="NAME[,NAME...]")]
 Attacks = Annotated[list[str] | None, Option(metavar="NAME[,NAME...]|all", help="By default all.")]
 Settings = Annotated[

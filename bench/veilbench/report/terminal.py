@@ -1,9 +1,13 @@
 """Formats text, tables and scores. Names come from users, so none is ever read as markup."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from rich import box
+from rich.cells import cell_len, chop_cells
+from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
@@ -12,6 +16,18 @@ from veilbench.core.formatting import format_settings
 # `bench --help` loads this module, and must not wait for pydantic.
 if TYPE_CHECKING:
     from veilbench.core.record import Estimate, Record
+
+# The width of output that goes to a file, a pipe or a Python prompt.
+WIDTH = 80
+
+# A line of a message that is indented and starts with one of these programs is a command.
+COMMAND_LINE = re.compile(r" +(bench|python|pip) ")
+# A command breaks only between these: quoted text stays whole, and a flag stays with its value.
+ARGUMENT = re.compile(r"""(?:--[\w-]+ (?!-))?(?:'[^']*'|"[^"]*"|[^ ])+""")
+# A word of a sentence, with the spaces before it. Code in backticks counts as one word.
+WORD = re.compile(r" *(?:`[^`]*`|[^ ])+")
+# A figure or an interval in a cell of a table.
+FIGURE = re.compile(r"(?<!\S)[-+−(\[]*\d[-\d.,–%e)\]]*(?!\S)")
 
 METRIC_NAMES = {
     "r2": "R²",
@@ -23,11 +39,58 @@ METRIC_NAMES = {
 }
 
 
+def wrapped(text: str, width: int = WIDTH) -> Iterator[str]:
+    """Yields the lines of a text, wrapped so that its paths and commands can still be copied.
+
+    A long command continues after a backslash. A path that is wider than a line is left whole.
+    """
+    for line in text.split("\n"):
+        indent = line[: len(line) - len(line.lstrip(" "))]
+        if cell_len(line) <= width:
+            yield line
+        elif COMMAND_LINE.match(line):
+            yield from _continued(line, indent, width)
+        else:
+            for part in _filled(WORD.findall(line), indent, indent, width):
+                if cell_len(part) > width and "`" in part:
+                    yield from _continued(part, indent, width)
+                elif cell_len(part) > width and not re.search(r"[/\\]", part):
+                    yield from chop_cells(part, width)
+                else:
+                    yield part
+
+
+def _continued(command: str, indent: str, width: int) -> list[str]:
+    arguments = [f" {each}" for each in ARGUMENT.findall(command)]
+    *lines, last = _filled(arguments, indent, indent + "  ", width - 2)
+    return [*(f"{line} \\" for line in lines), last]
+
+
+def _filled(words: Sequence[str], first_indent: str, indent: str, width: int) -> list[str]:
+    lines = [first_indent + "".join(words[:1]).lstrip()]
+    for word in words[1:]:
+        if cell_len(lines[-1] + word) <= width:
+            lines[-1] += word
+        else:
+            lines.append(indent + word.lstrip())
+    return lines
+
+
+class _Paragraph(Text):
+    """Text that breaks as `wrapped` does. Rich would break it inside a path or a command."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterable[Segment]:
+        is_in_table = options.justify not in (None, "default")
+        if is_in_table or self.spans or self.no_wrap:
+            yield from super().__rich_console__(console, options)
+            return
+        for line in wrapped(self.plain, options.max_width):
+            yield from (Segment(line, console.get_style(self.style or "none")), Segment.line())
+
+
 def plain(text: str, style: str = "") -> Text:
     """Returns literal text. Control characters are escaped, so they cannot affect the terminal."""
-    if text.isprintable():
-        return Text(text, style=style)
-    return Text("".join(map(_escaped, text)), style=style)
+    return _Paragraph(text if text.isprintable() else "".join(map(_escaped, text)), style=style)
 
 
 def _escaped(character: str) -> str:
@@ -37,12 +100,23 @@ def _escaped(character: str) -> str:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    """Returns a table in which names wrap to fit, and no figure is ever broken."""
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for header in headers:
         grid.add_column(plain(header), overflow="fold")
     for row in rows:
         grid.add_row(*map(plain, row))
+        for column, cell in zip(grid.columns, row, strict=False):
+            column.min_width = max([column.min_width or 0, *map(len, FIGURE.findall(cell))])
     return grid
+
+
+def as_text(*parts: RenderableType, width: int = WIDTH) -> str:
+    """Returns what a terminal would show, without its colours and trailing spaces."""
+    console = Console(width=width, color_system=None, force_jupyter=False, legacy_windows=False)
+    with console.capture() as capture:
+        console.print(Group(*parts), crop=False)
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 
 def warning_lines(warnings: Iterable[str]) -> list[Text]:
