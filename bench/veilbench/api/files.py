@@ -15,18 +15,18 @@ from veilbench.core.arguments import checked
 from veilbench.core.errors import InputError
 from veilbench.core.formatting import count, format_settings
 from veilbench.core.progress import Stages, quietly
-from veilbench.core.record import ProtectRecord, Record
+from veilbench.core.record import Record
 from veilbench.core.spec import FileSpec
 from veilbench.io.writing import check_distinct_outputs, check_output
 from veilbench.release.loading import apply_saved
 from veilbench.release.output import Output, ProtectedRows
 from veilbench.release.sources import RowSource
-from veilbench.report.audit import ProtectAudits, audit_page, opening_lines
+from veilbench.report.audit import FileReport
 from veilbench.report.digest import Digest, score_rows
 from veilbench.report.exposure import singling_out_lines
-from veilbench.report.gate import Limits, verdict_lines
-from veilbench.report.html_report import HtmlReport
-from veilbench.report.summary import size_of
+from veilbench.report.gate import Limits, audits_of, errors, verdict_lines
+from veilbench.report.html_report import hashed_files
+from veilbench.report.next_steps import next_steps
 
 if TYPE_CHECKING:
     from veilbench.release.diagnostics import Risks
@@ -101,16 +101,20 @@ def audit_source(spec: FileSpec, source: RowSource, progress: Stages = quietly) 
 
     _check_side_files(spec, source)
     record, risks = audit_rows(spec, source, progress)
-    content, page = record.model_dump(mode="json"), None
-    digest = Digest(f"Audit of {record.dataset.name}: {size_of(record)}", is_defended=False)
-    if record.status == "ok":
-        page = audit_page(Record(**content), Limits.of_spec(spec), source.paths)
-        scores = [*score_rows({"": record})]
-        digest = replace(digest, opening=opening_lines(record), scores=scores)
-    errors = [] if page else [f"The audit failed, and has no scores. {record.error}"]
-    notices = [*_write_side_files(spec, risks, page), *(verdict_lines(record.verdict) or errors)]
-    digest = replace(digest, notices=notices)
-    return _unless_failed(Result(content, digest, page, record), errors)
+    report, failures = _report(record, source), errors(record)
+    notices = [*failures, *_write_side_files(spec, risks, report)]
+    digest = Digest(f"Audit of {source.name}", scores=[*score_rows({"": record})], notices=notices)
+    return _unless_failed(Result(record.model_dump(mode="json"), digest, report, record), failures)
+
+
+def _report(record: Record, source: RowSource, output: str | None = None) -> FileReport | None:
+    """Returns the report on a record, unless one of its audits gave no scores."""
+    if errors(record):
+        return None
+    # The stored form lacks the recovered texts and the risks of single people.
+    stored = type(record)(**record.model_dump(mode="json"))
+    files = hashed_files(record, source.paths, Path(output) if output else None)
+    return FileReport(stored, files, next_steps(stored))
 
 
 @checked
@@ -139,29 +143,20 @@ def protect(
 
     _check_side_files(spec, source)
     done = protect_rows(spec, source, progress)
-    title = f"Protection of {source.name}"
-    if done.audits is None:
-        digest = Digest(title, notices=[*done.reasons, NOTHING_WRITTEN])
+    record, digest = done.record, Digest(f"Protection of {source.name}")
+    if record is None:
+        digest = replace(digest, notices=[*done.reasons, NOTHING_WRITTEN])
         return _unless_failed(Protected({}, digest), done.reasons)
 
-    audits, record = done.audits, done.audits.trial
-    content, page, digest = record.model_dump(mode="json"), None, Digest(title)
-    if audits.all_scored:
-        output = Path(spec.output) if spec.output and done.rows else None
-        stored = ProtectAudits(ProtectRecord(**content))
-        page = stored.page(Limits.of_spec(spec), source.paths, output)
-        digest = Digest(
-            f"{record.defense.name} on {record.dataset.name}: {size_of(record)}",
-            [*page.headlines, *audits.closing_lines()],
-            [*score_rows(audits.by_place)],
-            audits.warnings,
-        )
-    notices = _write_side_files(spec, done.risks, page)
-    notices += verdict_lines(record.verdict) or done.reasons
-    notices += _output_notices(spec, done.rows)
-    result = Protected(content, replace(digest, notices=notices), page, record)
+    report, failures = _report(record, source, spec.output if done.rows else None), errors(record)
+    notices = _write_side_files(spec, done.risks, report)
+    # A report's first line says when nothing was written.
+    if done.rows or failures:
+        notices += [*failures, *_output_notices(spec, done.rows)]
+    digest = replace(digest, scores=[*score_rows(audits_of(record))], notices=notices)
+    result = Protected(record.model_dump(mode="json"), digest, report, record)
     result.rows, result.loaded = done.rows, done.release
-    return _unless_failed(result, [] if page else done.reasons)
+    return _unless_failed(result, failures)
 
 
 def _apply(spec: FileSpec, source: RowSource, folder: Path) -> Protected:
@@ -180,7 +175,7 @@ def _apply(spec: FileSpec, source: RowSource, folder: Path) -> Protected:
         source, folder, Output.of(spec), spec.defense, spec.person, spec.known, limits
     )
     saved = done.release.saved
-    notices = [*singling_out_lines(done.exposure), *verdict_lines(done.verdict)]
+    notices = [*verdict_lines(done.verdict), *singling_out_lines(done.exposure)]
     notices += _output_notices(spec, done.rows)
     if done.rows:
         notices.append(f"Defense: {saved.defense} {format_settings(saved.settings)}".rstrip())
@@ -199,9 +194,9 @@ def _apply(spec: FileSpec, source: RowSource, folder: Path) -> Protected:
     return result
 
 
-def _unless_failed(result: AnyResult, errors: Sequence[str]) -> AnyResult:
-    if errors:
-        error = AuditFailedError("\n".join(errors))
+def _unless_failed(result: AnyResult, failures: Sequence[str]) -> AnyResult:
+    if failures:
+        error = AuditFailedError("\n".join(failures))
         error.result = result
         raise error
     return result
@@ -219,7 +214,7 @@ def _check_side_files(spec: FileSpec, source: RowSource) -> None:
         check_risks(Path(spec.risks))
 
 
-def _write_side_files(spec: FileSpec, risks: "Risks | None", page: HtmlReport | None) -> list[str]:
+def _write_side_files(spec: FileSpec, risks: "Risks | None", page: FileReport | None) -> list[str]:
     """Writes the risks and the report, if they were asked for, and returns a notice of each."""
     notices = []
     if spec.risks and risks:

@@ -89,6 +89,9 @@ def audit_model(
         caveats = _model_warnings(tap, rows, is_summarised=False)
         result = _audit_vectors(vectors, caveats, **arguments)
     result["inversion"] = _inversion(vectors, rows, seed, options.get("device", "auto"))
+    if path := options.get("report"):
+        # The audit wrote its report before the inversion was known.
+        result.save_report(path)
     for caveat in caveats:
         warnings.warn(caveat.text, stacklevel=3)
     return result

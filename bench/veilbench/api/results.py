@@ -12,8 +12,9 @@ from veilbench.core.record import Record
 from veilbench.io.writing import check_output
 from veilbench.release.loading import LoadedRelease
 from veilbench.release.output import ProtectedRows
+from veilbench.report.audit import FileReport
 from veilbench.report.digest import Digest, ScoreRow, inversion_rows
-from veilbench.report.html_report import HtmlReport
+from veilbench.report.terminal import as_text, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,11 +29,11 @@ class Result(dict[str, Any]):
         self,
         content: Mapping[str, Any],
         digest: Digest,
-        page: HtmlReport | None = None,
+        report: FileReport | None = None,
         record: Record | None = None,
     ) -> None:
         super().__init__(content)
-        self._digest, self._page = digest, page
+        self._digest, self._report = digest, report
         # For the command line, which also shows some recovered texts.
         self.record = record
 
@@ -42,6 +43,11 @@ class Result(dict[str, Any]):
         warnings = dict.fromkeys([*self.get("warnings", ()), *self._digest.warnings])
         scores = [*self._digest.scores, *inversion_rows(self.get("inversion"))]
         return replace(self._digest, scores=scores, warnings=list(warnings))
+
+    @property
+    def report(self) -> FileReport | None:
+        """The report of an audit or a protect, with the inversion that `audit_model` adds."""
+        return self._report and replace(self._report, inversion=self.get("inversion"))
 
     @property
     def passed(self) -> bool:
@@ -57,14 +63,16 @@ class Result(dict[str, Any]):
     def save_report(self, path: Location) -> None:
         """Writes the HTML page of `--report`. For a run or a saved release, it holds the table."""
         target = Path(check_argument("path", path, Location))
-        check_output(target, [each.name for each in self._page.files] if self._page else ())
-        (self._page or self.digest).write(target)
+        check_output(target, [each.name for each in self.report.files] if self.report else ())
+        (self.report or self.digest).write(target)
 
     def __repr__(self) -> str:
-        return self.digest.text()
+        if self.report is None:
+            return self.digest.text()
+        return as_text(self.report.summary(), *map(plain, self.digest.notices))
 
     def _repr_html_(self) -> str:
-        return self.digest.html()
+        return (self.report or self.digest).html()
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy or a pickle must not carry single people's texts and risks, which the dict lacks.

@@ -9,10 +9,10 @@ from typer import Exit
 from veilbench.cli.console import notice, progress, show, warn
 from veilbench.cli.file_flags import protect_flags, shared_flags, taking
 from veilbench.core.formatting import comma_list
+from veilbench.report.terminal import plain
 
 if TYPE_CHECKING:
     from veilbench.api.results import Result
-    from veilbench.core.record import ProtectRecord, Record
 
 AnyResult = TypeVar("AnyResult", bound="Result")
 # These flags take lists with commas, and Python takes lists.
@@ -20,31 +20,23 @@ COMMA_LISTS = ("features", "known", "keep")
 
 
 @taking(shared_flags)
-def audit(as_json: bool, **flags: Any) -> None:
+def audit(as_json: bool, verbose: bool, **flags: Any) -> None:
     """Find what your own table, embeddings or texts give away."""
     from veilbench.api import files
 
     result = _call(files.audit, flags)
-    if result.record:
-        _show_audit(result.record, as_json)
-    for line in result.digest.notices:
-        notice(line)
+    _show(result, as_json, verbose)
     if result["status"] == "failed" or ("verdict" in result and not result.passed):
         raise Exit(1)
 
 
 @taking(protect_flags, shared_flags)
-def protect(as_json: bool, **flags: Any) -> None:
+def protect(as_json: bool, verbose: bool, **flags: Any) -> None:
     """Fit a defense on your file, write the protected rows, and audit them."""
     from veilbench.api import files
 
     result = _call(files.protect, flags)
-    if result.record:
-        _show_protect(cast("ProtectRecord", result.record), as_json)
-    elif as_json and result:
-        print(json.dumps(result, indent=1))
-    for line in result.digest.notices:
-        notice(line)
+    _show(result, as_json, verbose)
     if result.rows is None:
         raise Exit(1)
 
@@ -69,32 +61,19 @@ def _call(function: Callable[..., "AnyResult"], flags: dict[str, Any]) -> "AnyRe
         return cast("AnyResult", error.result)
 
 
-def _show_audit(record: "Record", as_json: bool) -> None:
-    from veilbench.report.audit import audit_summary, not_examined_lines, steps_summary
-    from veilbench.report.exposure import singling_out_lines
-    from veilbench.report.next_steps import after_audit
+def _show(result: "Result", as_json: bool, verbose: bool) -> None:
+    """Prints the report. With --json, its verdict and its cautions go to standard error."""
+    from veilbench.report.details import recovered_words
 
-    if as_json:
-        print(record.to_json())
-        lines = *singling_out_lines(record.exposure), *not_examined_lines(record), *record.notes
-        for line in lines:
+    report, record = result.report, result.record
+    if as_json and result:
+        print(record.to_json() if record else json.dumps(result, indent=1))
+    if report and as_json:
+        for line in (report.headline.text, *report.notes):
             notice(line)
-        warn(record.warnings)
-    elif record.status == "ok":
-        show(audit_summary(record), steps_summary(after_audit(record)))
-
-
-def _show_protect(record: "ProtectRecord", as_json: bool) -> None:
-    from veilbench.report.audit import ProtectAudits, steps_summary
-    from veilbench.report.exposure import singling_out_lines
-
-    audits = ProtectAudits(record)
-    if not as_json:
-        show(audits.summary(), steps_summary(audits.steps()))
-        return
-    print(record.to_json())
-    for line in singling_out_lines(record.exposure):
-        notice(line)
-    warn(audits.warnings)
-    for line in audits.closing_lines():
+        warn(report.warnings)
+    elif report and record:
+        examples = recovered_words(record) if verbose or not result.passed else ()
+        show(report.summary(verbose), *map(plain, examples))
+    for line in result.digest.notices:
         notice(line)

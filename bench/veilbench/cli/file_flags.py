@@ -83,6 +83,7 @@ def shared_flags(
         Path | None, Option(metavar="FILE.html", help="Also write a page to file.")
     ] = None,
     as_json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Declares the flags of both commands. Each has the name of its argument in Python."""
 

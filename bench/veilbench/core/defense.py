@@ -103,7 +103,7 @@ class Defense(Plugin):
         """
         return [
             f"{self.name} was fitted on the rows that are written, and they carry no guarantee."
-            + ("" if self.per_bag else " For a ceiling, use --prove.")
+            + ("" if self.per_bag else " For a proof, use --unseen-only.")
         ]
 
     @classmethod

@@ -21,6 +21,11 @@ def count(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
+def all_of(names: Sequence[str]) -> str:
+    """Lists names for a sentence, with "and" before the last."""
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
 def first_few(names: Sequence[str], most: int) -> str:
     """Lists the first `most` names, and counts the rest."""
     listed = ", ".join(names[:most])

@@ -145,16 +145,6 @@ class Attribute(Secret):
             f"{leak.value:.0%} of cases; guessing gets 50%."
         )
 
-    @classmethod
-    def everyday(cls, name: str, leak: Leakage) -> str:
-        """Uses balanced accuracy, because plain accuracy would hide the leak of a rare class."""
-        found = leak.also["balanced_accuracy"]
-        chance = leak.baselines["chance"].also["balanced_accuracy"]
-        return (
-            f"Of 100 people, evenly split by {name}, an attacker with this file guesses it right "
-            f"for {100 * found:.0f}. Without the file, it would be {100 * chance:.0f}."
-        )
-
 
 class Entities(Attribute):
     """Which of a few people a text names.
@@ -253,12 +243,4 @@ class Identity(Secret):
         return (
             f"From one row, the best attacker names the right person of {len(leak.top_k):,} "
             f"in {found:.0%} of cases; guessing gets {chance:.0%}."
-        )
-
-    @classmethod
-    def everyday(cls, name: str, leak: Leakage) -> str:
-        found, chance = leak.also["top-1"], leak.baselines["chance"].also["top-1"]
-        return (
-            f"Of 100 rows, an attacker who has met these people names the right {name} for "
-            f"{100 * found:.0f}. Without the file, it would be {100 * chance:.0f}."
         )

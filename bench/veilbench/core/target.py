@@ -189,11 +189,6 @@ class Secret(Target):
         """Says what its score means, for someone who does not know the metric."""
         raise NotImplementedError
 
-    @classmethod
-    def everyday(cls, name: str, leak: Leakage) -> str:
-        """Says the same with no statistics, for the first lines of a report."""
-        return f"{name}: {cls.explained(leak)}"
-
 
 class Task(Target):
     """A label that the release should still predict. It is scored on the secrets' split."""

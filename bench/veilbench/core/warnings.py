@@ -24,6 +24,7 @@ class WarningKind(StrEnum):
     LIMITED_GUARANTEE = "limited-guarantee"
     DISCLOSED = "disclosed"
     FEW_SCORED = "few-scored"
+    TOO_FEW_ROWS = "too-few-rows"
     LEAKED_LABELS = "leaked-labels"
     UNNAMED_PERSON = "unnamed-person"
 

@@ -175,7 +175,6 @@ class Auditor:
         found = attack_side_channels(
             file, lambda probe: self._score_probe(run, probe, scores.folds), self.stages
         )
-        keys["notes"] = [*scores.notes, *found.notes]
         keys["leakage"] = {
             name: leak.model_copy(update={"side_channels": found.scores.get(name, {})})
             for name, leak in scores.leakage.items()

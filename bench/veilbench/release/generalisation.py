@@ -68,7 +68,9 @@ def ranges_and_sets(
 
 def any_share(columns: Sequence[Column]) -> float:
     """Returns the share of these columns' cells that say nothing of the row's value."""
-    return float(np.mean([np.mean(np.asarray(cells.texts(each), object) == ANY) for each in columns]))
+    return float(
+        np.mean([np.mean(np.asarray(cells.texts(each), object) == ANY) for each in columns])
+    )
 
 
 def _range_formatter(form: ColumnFormat) -> RangeFormatter:

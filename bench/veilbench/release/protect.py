@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,7 +59,6 @@ from veilbench.release.singling_out import WrittenRows
 from veilbench.release.sources import RowSource
 from veilbench.release.text_embedding import TextEmbedding
 from veilbench.report import gate, searches
-from veilbench.report.audit import ProtectAudits
 from veilbench.report.proof import covers
 from veilbench.stats.arrays import Ints
 
@@ -68,7 +68,7 @@ class ProtectResult:
     """What `bench protect` found and wrote."""
 
     # None if it stopped before the release was audited.
-    audits: ProtectAudits | None
+    record: ProtectRecord | None
     # Why nothing was written, if so.
     reasons: Sequence[str] = ()
     # Both are None unless the rows may be shared.
@@ -163,7 +163,7 @@ class _ProtectJob:
             saving.packed(saved, type(defense))
         trial = auditor.score_rows(run, data)
         if trial.status == "failed":
-            return ProtectResult(None, [f"The audit failed, and has no scores. {trial.error}"])
+            return ProtectResult(None, gate.errors(trial))
         found = self._audit_release(whole, trial.folds)
         if self.holdout and found.unseen_rows:
             proof = self.holdout.saved(
@@ -188,14 +188,14 @@ class _ProtectJob:
             "tried": list(tried),
             "contents": self._contents(defense, written),
         }
-        audits = ProtectAudits(self._record(trial, found, keys, [*self._warnings(defense, whole)]))
+        record = self._record(trial, found, keys, [*self._warnings(defense, whole)])
         risks = self._risks(found, written, places) if auditor.spec.risks else None
-        if reasons := audits.reasons:
-            return ProtectResult(audits, reasons, risks=risks)
+        if reasons := gate.reasons(record.verdict) or gate.errors(record):
+            return ProtectResult(record, reasons, risks=risks)
         release = LoadedRelease(saved, type(defense), defense.guarantee(), written.released.columns)
         protected = written.protected(self.output.pseudonyms)
         self._write(protected, saved, type(defense))
-        return ProtectResult(audits, (), protected, release, risks)
+        return ProtectResult(record, (), protected, release, risks)
 
     def choose_and_protect(self) -> ProtectResult:
         """Chooses a defense on validation rows, and then tests that one alone.
@@ -254,7 +254,7 @@ class _ProtectJob:
         risks = None
         if auditor.spec.risks and record.status == "ok":
             risks = Risks.of(record, data, self.assigned.rows, self.frame, roles.person, grouped)
-        return ProtectResult(ProtectAudits(record), gate.reasons(record.verdict), risks=risks)
+        return ProtectResult(record, gate.reasons(record.verdict), risks=risks)
 
     def _fit(self, defense: Defense) -> WrittenRows:
         """Fits the real release, and applies it to every row in the input's order."""
@@ -327,10 +327,8 @@ class _ProtectJob:
             "unseen_rows": unseen,
             "file_is_proved": bool(unseen and not found.fitted_rows and covers(unseen, ())),
         }
-        limits = self.auditor.limits
-        return file_record(
-            ProtectRecord, trial, keys, warnings, lambda record: ProtectAudits(record).judge(limits)
-        )
+        judge = partial(gate.judge, limits=self.auditor.limits)
+        return file_record(ProtectRecord, trial, keys, warnings, judge)
 
     def _contents(self, defense: Defense, written: WrittenRows) -> Contents:
         output = self.output

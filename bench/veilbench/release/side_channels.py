@@ -48,7 +48,6 @@ class SideChannelResults(NamedTuple):
     """The score of each side channel by secret, and why the others have none."""
 
     scores: dict[str, dict[str, SideChannel]]
-    notes: list[str]
     warnings: list[RunWarning]
 
 
@@ -58,21 +57,22 @@ def attack_side_channels(
     """Calls `attack` on each side channel of each secret."""
     secrets = file.every_row.secrets
     probes = [(secret.name, probe) for secret in secrets for probe in _probes(file, secret)]
-    progress, results = stages("Attacking the rest of the file"), SideChannelResults({}, [], [])
+    progress, results = stages("Attacking the rest of the file"), SideChannelResults({}, [])
     for done, (name, probe) in enumerate(probes):
         progress(done / len(probes))
         title = SIDE_CHANNELS[probe.kind].title
         try:
             found = attack(probe)
         except InputError:
-            results.notes.append(f"For {name}, there are too few rows to attack: {title}.")
+            text = f"For {name}, there are too few rows to attack: {title}."
+            results.warnings.append(WarningKind.TOO_FEW_ROWS(text))
             continue
         if found.status != "ok":
             failure = f"For {name}, this attack failed: {title}. {found.error}"
             results.warnings.append(WarningKind.PARTLY_READ(failure))
         elif people := _too_few_to_tell(probe, found.leakage[name]):
-            cases = count(people, "case")
-            results.notes.append(f"For {name}, {cases} are too few to score: {title}.")
+            text = f"For {name}, {count(people, 'case')} are too few to score: {title}."
+            results.warnings.append(WarningKind.TOO_FEW_ROWS(text))
         else:
             results.scores.setdefault(name, {})[probe.kind] = _summary(probe, found.leakage[name])
     return results

@@ -1,307 +1,200 @@
-"""Assembles what `bench audit` and `bench protect` report, for the terminal and for a page."""
+"""The summary that `bench audit` and `bench protect` print, which is also page one of --report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from statistics import fmean
+from typing import Any, NamedTuple
 
 from rich.console import Group, RenderableType
 
-from veilbench.core.record import GateFinding, NoCeiling, ProtectRecord, Record, Verdict
-from veilbench.core.shares import MIN_USEFUL
-from veilbench.core.tracks import GENERAL
-from veilbench.core.warnings import WarningKind
-from veilbench.report import gate
-from veilbench.report.conclusions import explanation, headlines, unseen_task_lines, utility_clause
-from veilbench.report.exposure import (
-    describe_at_risk,
-    group_lines,
-    linkage_lines,
-    singling_out_lines,
-)
-from veilbench.report.gate import Limits
-from veilbench.report.html_report import HtmlReport, hashed_files
-from veilbench.report.next_steps import Step, after_audit, after_protect
-from veilbench.report.proof import file_proof_lines, proof_lines, whole_person_lines
-from veilbench.report.searches import column_reports, describe_choice, runners_up
-from veilbench.report.summary import (
-    attacker_lines,
-    data_notes,
-    recovered_words,
-    scores_table,
-    size_of,
-    summary,
-)
+from veilbench.core.formatting import all_of, count
+from veilbench.core.record import Record
+from veilbench.io.writing import write_file
+from veilbench.report import figure_notes, gate
+from veilbench.report.contents import describe_contents, describe_utility
+from veilbench.report.details import GLOSSARY, Section, sections
+from veilbench.report.exposure import exposure_lines, has_uncounted_columns
+from veilbench.report.figures import DOUBTS, SECRET, Figure, Status, figures, is_protected
+from veilbench.report.html_report import TEMPLATES, HashedFile, render_page
+from veilbench.report.next_steps import Step
+from veilbench.report.searches import ReportTable
 from veilbench.report.terminal import plain, table, warning_lines
 
-
-def audit_summary(record: Record) -> Group:
-    """Lays out an audit for the terminal."""
-    parts = [bold_paragraph(opening_lines(record))]
-    if record.leakage or record.utility:
-        title = f"Audit of {record.dataset.name}"
-        parts += [audit_scores(record, title), *recovered_words(record), ""]
-    else:
-        parts += [plain(line, "dim") for line in record.notes]
-        parts += warning_lines(record.warnings)
-    return Group(*parts, *groups_and_columns(record), *map(plain, proof_lines(record)))
+# A figure that is this far from chance to a perfect attack passes only because its limit is high.
+STRONG_LEAK = 0.5
+STYLES = {"fail": "bold red", "pass": "bold green", "unsure": "bold yellow"}
 
 
-def audit_page(record: Record, limits: Limits, inputs: Sequence[str]) -> HtmlReport:
-    """Returns the HTML report of an audit of the files `inputs`."""
-    return HtmlReport(
-        record=record,
-        audits={"": record},
-        headlines=opening_lines(record),
-        proof=proof_lines(record),
-        steps=after_audit(record),
-        limits=limits,
-        files=hashed_files(record, inputs),
-    )
+class Headline(NamedTuple):
+    """The verdict in a few words, its reason, and a key of `STYLES`."""
 
+    result: str
+    reason: str
+    style: str = "unsure"
 
-def opening_lines(record: Record, *audits: Record, places: Sequence[str] = ("",)) -> list[str]:
-    """Returns the sentences that lead a report. Those on leaks come from `audits`, if given."""
-    on_leaks = headlines(*(audits or [record]), places=places)
-    if not on_leaks:
-        on_leaks = ["No secret was tested, so the file may tell much about a group's members."]
-    on_people = singling_out_lines(record.exposure)
-    # People who can be singled out come first, since no low score makes up for them.
-    if record.exposure and (record.exposure.singled_out or not record.leakage):
-        return [*on_people, *on_leaks, *not_examined_lines(record)]
-    return [*on_leaks, *on_people, *not_examined_lines(record)]
-
-
-def not_examined_lines(record: Record) -> list[str]:
-    if not record.not_examined:
-        return []
-    names = ", ".join(record.not_examined)
-    return [f"These columns were not examined, and must not be shared: {names}."]
-
-
-def bold_paragraph(sentences: list[str]) -> RenderableType:
-    return plain("\n".join([*sentences, ""]), "bold")
-
-
-def audit_scores(record: Record, title: str) -> Group:
-    """Lays out an audit's table of scores, and a paragraph on each secret."""
-    # The headlines already hold the warnings about a column's formatting.
-    warnings = [
-        text for kind, text in record.coded_warnings if kind != WarningKind.TELLING_SPELLING
-    ]
-    parts: list[RenderableType] = [
-        plain(f"{title}: {size_of(record)}", "bold"),
-        *(plain(line, "dim") for line in data_notes(record)),
-        "",
-        scores_table(record, "Score", without=("undefended",)),
-        "",
-        *map(plain, attacker_lines(record)),
-        *warning_lines(warnings),
-    ]
-    for name in record.leakage:
-        text = f"{explanation(record, name)} {describe_at_risk(record, name)}".rstrip()
-        parts += ["", plain(f"{name}: ", "bold") + plain(text, "not bold")]
-    return Group(*parts)
-
-
-def groups_and_columns(record: Record) -> Iterator[RenderableType]:
-    """Lays out what --known and --explain found."""
-    if lines := list(group_lines(record.exposure)):
-        yield plain("\n".join([*lines, ""]))
-    for each in column_reports(record):
-        yield plain(each.sentence, "bold")
-        yield from (table(*each.ranking), "", table(*each.dropping), "")
-
-
-def steps_summary(steps: Sequence[Step]) -> Group:
-    """Lays out the next steps for the terminal."""
-    parts: list[RenderableType] = [""]
-    for step in steps:
-        parts.append(plain(f"Next: {step.text}"))
-        if step.command:
-            # A command stays on one line, so that it can be copied.
-            line = plain(f"  {step.command}")
-            line.no_wrap, line.overflow = True, "ignore"
-            parts.append(line)
-    return Group(*parts)
-
-
-HOLDS_FITTED_ROWS = (
-    "It holds the rows that the release was fitted on. For a file that is proved, add "
-    "--unseen-only, which writes just the rows kept out; or --save the release, and --load it on "
-    "new rows."
-)
-# A release that keeps a smaller share of each row's neighbours is called of little use for search.
-MIN_USEFUL_RECALL = 0.2
+    @property
+    def text(self) -> str:
+        return f"{self.result}. {self.reason}"
 
 
 @dataclass(frozen=True)
-class ProtectAudits:
-    """Judges and reports the three audits in a record of `bench protect`."""
+class FileReport:
+    """The report on a user's own file. It names nobody, and holds no row."""
 
-    # Its own scores are cross-validated: they are of other fits of the defense, on unseen rows.
-    trial: ProtectRecord
+    record: Record
+    files: Sequence[HashedFile]
+    steps: Sequence[Step]
+    # How well the inputs of an audited model were rebuilt.
+    inversion: Mapping[str, Any] | None = None
 
-    @property
-    def is_unprotected(self) -> bool:
-        """Whether no defense was found, so that `trial` is of the file as it is."""
-        return not (self.as_written or self.holdout)
-
-    @property
-    def as_written(self) -> Record | None:
-        """The audit of the whole written file."""
-        return self.trial.fitted_rows
+    @cached_property
+    def figures(self) -> list[Figure]:
+        return figures(self.record, self.inversion)
 
     @property
-    def holdout(self) -> Record | None:
-        """The audit of the rows that were held out of the fit."""
-        return self.trial.unseen_rows
+    def is_protect(self) -> bool:
+        return bool(self.record.spec and self.record.spec.action == "protect")
 
     @property
-    def by_place(self) -> dict[str, Record]:
-        """The audits that were made, by a title that says which rows each one attacked."""
-        audits = {
-            "The file as it is" if self.is_unprotected else "New rows": self.trial,
-            "The rows as written": self.as_written,
-            "The rows kept out of the fit": self.holdout,
-        }
-        return {place: record for place, record in audits.items() if record}
+    def is_withheld(self) -> bool:
+        """Whether it is a protect that did not pass, and so released nothing."""
+        return self.is_protect and bool(self.record.verdict and self.record.verdict.reasons)
 
     @property
-    def all_scored(self) -> bool:
-        return all(each.status == "ok" for each in self.by_place.values())
+    def subject(self) -> str:
+        """The name of the file that the reader decides on."""
+        written = [each.name for each in self.files if each.role == "Output"]
+        return Path(written[0]).name if written else self.record.dataset.name
+
+    def _clause(self, wording: str, status: Status) -> str:
+        """Names the figures that have this status in a sentence, if there are any."""
+        names = [figure_notes.subject(each) for each in self.figures if each.status == status]
+        return wording.format(all_of(names)) if names else ""
+
+    @property
+    def headline(self) -> Headline:
+        verdict = self.record.verdict
+        if verdict is None:
+            found = self._clause("A leak was found for {}.", Status.FOUND)
+            unsure = self._clause("A leak may have gone unseen for {}.", Status.DOUBTFUL)
+            reason = (
+                f"{found} {unsure}".strip() or "No leak was found. That does not prove privacy."
+            )
+            return Headline("No limit set", reason)
+        if verdict.result == "pass":
+            return self._passing_headline()
+        clauses = [
+            self._clause("The limit is exceeded for {}.", Status.OVER),
+            self._clause("The limit is not proved for {}.", Status.UNPROVED),
+            self._clause("The file could not be tested in full for {}.", Status.UNTESTED),
+            self._clause("The limit may be exceeded for {}.", Status.UNDECIDED),
+        ]
+        if any(each.kind == "choice" for each in verdict.reasons):
+            clauses.insert(0, "No useful defense was found within the limit.")
+        if self.is_withheld:
+            clauses.append("Nothing was written.")
+        return Headline(verdict.result.capitalize(), " ".join(filter(None, clauses)), "fail")
+
+    def _passing_headline(self) -> Headline:
+        """Gives a plain pass only if nothing was found, or left untested, that no limit judges."""
+        record, within = self.record, self._clause("The limit is met for {}.", Status.WITHIN)
+        gaps = [self._clause("But a leak was found for {}, where no limit was set.", Status.FOUND)]
+        if record.not_examined:
+            gaps.append("Some columns were not examined.")
+        if record.exposure and has_uncounted_columns(record.exposure):
+            gaps.append("Not every way to pick people out was tested.")
+        audits = gate.audits_of(record).values()
+        if any(each.status == Status.DOUBTFUL or each.unsettled for each in self.figures) or any(
+            kind in DOUBTS for audit in audits for kind in audit.warning_kinds
+        ):
+            gaps.append("A larger leak may have gone unseen.")
+        if any(gaps):
+            return Headline("Pass, in part", " ".join(filter(None, [within, *gaps])))
+        if any(each.limit and each.found.advantage >= STRONG_LEAK for each in self.figures):
+            return Headline("Pass, at a high limit", f"{within} The limit allows a large leak.")
+        return Headline("Pass", within, "pass")
+
+    @property
+    def contents(self) -> str:
+        return describe_contents(self.record, self.is_withheld)
+
+    @property
+    def table(self) -> ReportTable:
+        scores = ("Before", "After") if is_protected(self.record) else ("Score",)
+        rows = []
+        for each in self.figures:
+            values = (each.before, each.found.value)[-len(scores) :]
+            cells = map(each.format, (each.found.chance or None, *values))
+            limit = "none" if each.limit is None else each.format(each.limit)
+            rows.append((figure_notes.label(each), *cells, limit, each.status, each.basis))
+        first = "Secret" if all(each.role == SECRET for each in self.figures) else "Secret or risk"
+        return ReportTable((first, "Chance", *scores, "Limit", "Result", "Evidence"), rows)
+
+    @property
+    def explanation(self) -> str:
+        """Says how to read the table's scores, and how far they can be relied on."""
+        lines = (
+            figure_notes.meanings(self.figures),
+            figure_notes.evidence(self.record, self.figures),
+        )
+        return " ".join(line for part in lines for line in part)
+
+    @property
+    def notes(self) -> list[str]:
+        """What else a reader must know before deciding. Nothing that was found is left out."""
+        record = self.record
+        reasons = record.verdict.reasons if record.verdict else []
+        lines = [each.text for each in reasons if each.kind == "choice"]
+        for each in self.figures:
+            lines.append(" ".join(figure_notes.notes(record, each, self.inversion)))
+        lines += exposure_lines(record.exposure, gate.audits_of(record).values())
+        if record.not_examined:
+            names = ", ".join(record.not_examined)
+            lines.append(f"These columns were not examined, and must not be shared: {names}.")
+        if dropped := sum(record.dataset.dropped.values()):
+            lines.append(f"The scores leave out {count(dropped, 'row')} that could not be scored.")
+        if is_protected(record):
+            lines.append(describe_utility(record))
+        return [*filter(None, lines)]
 
     @property
     def warnings(self) -> list[str]:
-        texts = (text for each in self.by_place.values() for text in each.warnings)
-        return list(dict.fromkeys(texts))
-
-    def judge(self, limits: Limits) -> Verdict | None:
-        """Returns the verdict on all three audits, or None where no limit was set."""
-        return gate.verdict_of([*self._findings(limits)]) if limits else None
-
-    def _findings(self, limits: Limits) -> Iterator[GateFinding]:
-        yield from gate.on_unique(self.trial.exposure, limits)
-        for place, record in self.by_place.items():
-            for finding in gate.on_scores(record, limits):
-                yield finding.model_copy(update={"audit": place})
-        if self.holdout:
-            yield from gate.on_ceilings(self.holdout, limits)
-        if self._chose_a_useless_release():
-            text = (
-                f"The best release, by {self.trial.defense.name}, keeps no measurable utility on "
-                "the test rows."
-            )
-            yield gate.failure("choice", text)
-
-    def _chose_a_useless_release(self) -> bool:
-        """Checks a choice for unseen tasks. Of many useless settings, one looks useful by luck."""
-        trial, names = self.trial, GENERAL.tasks(self.trial)
-        if not (trial.tried and names) or trial.defense.name == "none":
-            return False
-        tasks = [trial.utility[name] for name in names]
-        kept = [each.kept for each in tasks if each.kept is not None]
-        return fmean(kept or [0]) < MIN_USEFUL or all(each.low <= each.floor for each in tasks)
+        audits = gate.audits_of(self.record).values()
+        return list(dict.fromkeys(text for audit in audits for text in audit.warnings))
 
     @property
-    def reasons(self) -> list[str]:
-        """Why the file must not be written. An audit without scores stops it even with no gate."""
-        failed = (each for each in self.by_place.values() if each.status == "failed")
-        errors = [f"The audit failed, and has no scores. {each.error}" for each in failed]
-        return gate.reasons(self.trial.verdict) or errors
+    def details(self) -> list[Section]:
+        return sections(self.record, self.figures)
 
-    def steps(self) -> list[Step]:
-        if not self.all_scored:
-            return []
-        return after_protect(self.trial, self.as_written or self.holdout, self._can_be_proved())
-
-    def _can_be_proved(self) -> bool:
-        """Checks whether a file of held-out rows would get ceilings nearer to chance than to 1."""
-        leaks = self.trial.leakage.values()
-        if not (leaks and self.as_written):
-            return False
-        return all((leak.ceiling or 1) < (1 + leak.chance) / 2 for leak in leaks)
-
-    def _opening_lines(self) -> list[str]:
-        trial, *of_release = self.by_place.values()
-        places = ["in the file as it is" if self.is_unprotected else "on new rows"]
-        places += ["in the rows as written" for _ in of_release]
-        return opening_lines(trial, trial, *of_release, places=places)
-
-    def closing_lines(self) -> list[str]:
-        """Says what the release keeps, how it links to its source, and what is proved."""
-        lines = [*unseen_task_lines(self.trial), *linkage_lines(self.trial)]
-        for task in self.trial.utility.values():
-            if task.goal == "neighbours":
-                text = f"The release keeps {task.value:.1%} of a row's ten nearest neighbours"
-                if task.value < MIN_USEFUL_RECALL:
-                    text += ", which leaves it of little use for search"
-                lines.append(f"{text}.")
-        return lines + self._proof_lines()
-
-    def _proof_lines(self) -> list[str]:
-        if self.is_unprotected:
-            return []
-        if self.holdout and self.holdout.status == "ok":
-            return file_proof_lines(self.holdout, [HOLDS_FITTED_ROWS] if self.as_written else [])
-        if self.holdout or all(leak.ceiling is None for leak in self.trial.leakage.values()):
-            return whole_person_lines(self.trial)
-        return [
-            "Nothing is proved about this file. The ceilings on new rows are of trial fits; "
-            "--prove gives the release its own."
+    def summary(self, verbose: bool = False) -> Group:
+        """Lays out the report for the terminal. The tables of --explain are always shown."""
+        parts: list[RenderableType] = [
+            plain(self.headline.text, STYLES[self.headline.style]),
+            plain(self.contents),
+            "",
+            table(*self.table),
+            "",
+            *map(plain, filter(None, [self.explanation, *self.notes])),
+            *warning_lines(self.warnings),
         ]
+        for section in self.details:
+            if verbose or section.was_asked_for:
+                parts += ["", plain(section.title, "bold")]
+                parts += [plain(e) if isinstance(e, str) else table(*e) for e in section.parts]
+        parts.append("")
+        for step in self.steps:
+            if verbose or not step.is_optional:
+                parts.append(plain(f"Next: {step.text}"))
+                parts += [plain(f"  {step.command}")] if step.command else []
+        return Group(*parts)
 
-    def _cost_lines(self) -> list[str]:
-        if self.is_unprotected:
-            return []
-        lines = []
-        scores = self.trial.utility.items()
-        if tasks := [utility_clause(name, task) for name, task in scores if not task.unseen]:
-            lines.append(f"With {self.trial.defense.name}, {' and '.join(tasks)}.")
-        return [*lines, *unseen_task_lines(self.trial), *linkage_lines(self.trial)]
+    def html(self) -> str:
+        """Returns the summary as a piece of HTML, for a notebook."""
+        return render_page(TEMPLATES / "summary.html", report=self)
 
-    def page(self, limits: Limits, inputs: Sequence[str], output: Path | None) -> HtmlReport:
-        """Returns the HTML report. `output` is None if nothing was written."""
-        return HtmlReport(
-            record=self.trial,
-            audits=self.by_place,
-            headlines=self._opening_lines(),
-            proof=self._proof_lines(),
-            steps=self.steps(),
-            limits=limits,
-            files=hashed_files(self.trial, inputs, output),
-            is_protect=True,
-            output=output,
-            costs=self._cost_lines(),
+    def write(self, path: Path) -> None:
+        page = render_page(
+            TEMPLATES / "report.html", report=self, glossary=GLOSSARY, title_of=figure_notes.title
         )
-
-    def summary(self) -> Group:
-        """Lays out the audits for the terminal."""
-        trial, tried = self.trial, self.trial.tried
-        candidates: list[RenderableType] = [table(*runners_up(tried)), ""] if tried else []
-        if self.is_unprotected:
-            return Group(audit_summary(trial), "", *candidates)
-        if tried:
-            candidates.insert(0, plain(describe_choice(tried)))
-        if self.holdout:
-            # The release's own ceilings are shown with the audit that they come from.
-            leakage = {
-                name: leak.without_ceiling(NoCeiling.NOT_KEPT_OUT)
-                for name, leak in trial.leakage.items()
-            }
-            trial = trial.model_copy(update={"leakage": leakage})
-        scores: list[RenderableType] = [
-            plain("On rows that the defense has not seen:"),
-            summary(trial, with_closing=False),
-        ]
-        if not self.all_scored:
-            return Group(*scores)
-        fitted = "60% of which" if self.holdout else "which"
-        for record, title in (
-            (self.as_written, f"The rows as written, {fitted} the defense was fitted on"),
-            (self.holdout, "The rows kept out of the fit, as written"),
-        ):
-            if record and record.leakage:
-                scores += ["", audit_scores(record, title)]
-        opening = bold_paragraph([*self._opening_lines(), *self.closing_lines()])
-        return Group(opening, *candidates, *scores, "", *groups_and_columns(self.trial))
+        write_file(path, page.encode(errors="replace"))

@@ -1,21 +1,21 @@
 """Says who can be singled out, who can be linked to their source, and who is most at risk."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from veilbench.core.formatting import count, first_few
+from veilbench.core.formatting import all_of, count, first_few
 from veilbench.core.record import Exposure, Groups, Record
-from veilbench.report.findings import beyond_one_row
 
 MAX_NAMED_COLUMNS = 8
 # A linkage attack that matches a smaller share is shown in the table only.
 MIN_REPORTED_LINK = 0.1
 
 
-def _per_hundred(share: float) -> str:
-    """Formats a share as a count out of 100. Only an exact 0 or 1 is shown as 0 or 100."""
-    if 0 < share < 0.01 or 0.99 < share < 1:
-        return f"{min(max(100 * share, 0.1), 99.9):.1f}"
-    return f"{100 * share:.0f}"
+def percent(share: float) -> str:
+    """Formats a share. Only an exact 0 or 1 is shown as 0% or 100%."""
+    digits = 1
+    while share not in (0, 1) and round(100 * share, digits) in (0, 100):
+        digits += 1
+    return f"{share:.{digits}%}"
 
 
 def _column_names(groups: Groups) -> str:
@@ -29,11 +29,11 @@ def _describe_unique(groups: Groups, which_columns: str) -> str:
             f"Nobody is unique on {where}: the smallest group has {groups.smallest_group:,} people."
         )
     text = (
-        f"Of 100 people, {_per_hundred(groups.unique_together / groups.people)} can be picked out: "
-        f"{groups.unique_together:,} of {groups.people:,} are unique on {where}"
+        f"{groups.unique_together:,} of {groups.people:,} people can be picked out, because nobody "
+        f"else is like them in {where}"
     )
     if groups.unique_together > groups.unique_people:
-        text += f" with their rows taken together, and {groups.unique_people:,} by a single row"
+        text += f". For {groups.unique_people:,} of them, a single row is enough"
     return f"{text}."
 
 
@@ -56,10 +56,9 @@ def singling_out_lines(exposure: Exposure | None) -> list[str]:
         lines.append(_describe_unique(written, which))
     if linked:
         lines.append(
-            f"Someone who knows {_column_names(exposure)} can pick out "
-            f"{_per_hundred(linked.singled_out)} of 100 people in the protected file. Counting "
-            f"lucky guesses, they match {_per_hundred(linked.value)} of 100 rows to the right "
-            "person. A better attacker may do more."
+            f"Someone who knows only {_column_names(exposure)} can pick out "
+            f"{percent(linked.singled_out)} of the people in the protected file for certain. With "
+            f"lucky guesses, they match {percent(linked.value)} of its rows to the right person."
         )
     if has_uncounted_columns(exposure):
         lines.append(
@@ -68,57 +67,51 @@ def singling_out_lines(exposure: Exposure | None) -> list[str]:
     return lines
 
 
+def exposure_lines(exposure: Exposure | None, audits: Collection[Record]) -> Iterator[str]:
+    """Counts the people who are exposed, in every way that was measured, and in one place."""
+    yield " ".join(singling_out_lines(exposure))
+    if exposure and (exposure.written or not exposure.linked):
+        shared = exposure.written or exposure
+        which = "the file's columns" if exposure.written else "the known columns"
+        if given_away := [
+            f"{name} for {each.people:,} people ({percent(each.people / shared.people)})"
+            for name, each in shared.sharing.items()
+            if each.groups
+        ]:
+            yield (
+                f"Knowing someone's group gives away {all_of(given_away)}, because everyone who is "
+                f"alike in {which} has the same value."
+            )
+    at_risk = []
+    for name in dict.fromkeys(name for audit in audits for name in audit.leakage):
+        risks = [audit.leakage[name].at_risk for audit in audits if name in audit.leakage]
+        risk = max(filter(None, risks), key=lambda each: each.share, default=None)
+        if risk and risk.people:
+            mostly = f" (mostly {risk.mostly})" if risk.mostly else ""
+            at_risk.append(f"{name} for {percent(risk.share)} of people{mostly}")
+    if at_risk:
+        yield (
+            f"From one row, an attacker is confident of {all_of(at_risk)}, and such guesses are "
+            "right at least 9 times in 10."
+        )
+
+
 def group_lines(exposure: Exposure | None) -> Iterator[str]:
     """Describes the groups of people who are alike in the known or the kept columns."""
     if exposure is None:
         return
-    shared = exposure.written or exposure
     if exposure.linked:
         yield f"Before protection: {_describe_unique(exposure, 'the known columns')}"
     if exposure.written or not exposure.linked:
-        if shared.unique_people:
-            yield "The smallest group has 1 person."
+        shared = exposure.written or exposure
+        yield f"A group is the people who are alike in {_column_names(shared)}."
         for name, sharing in shared.sharing.items():
-            if sharing.groups:
-                yield (
-                    f"In {count(sharing.groups, 'group')}, with {sharing.people:,} people in all, "
-                    f"everyone has the same {name}. To know someone's group is then to know it."
-                )
-            else:
-                yield f"In no group does everyone have the same {name}."
+            yield f"In {count(sharing.groups, 'group')} of two or more, all have the same {name}."
     if exposure.without_id is None:
         yield "Each row is counted as another person. If people have several rows, name --person."
     elif exposure.without_id:
         rows = count(exposure.without_id, "row")
         yield f"{rows} without an id may be anyone's, so no group is the larger for them."
-
-
-def describe_at_risk(record: Record, name: str) -> str:
-    """Says for how many people the secret is guessed with high confidence, if that was measured."""
-    risk = record.leakage[name].at_risk
-    if risk is None:
-        return ""
-    missed = beyond_one_row(record, name)
-    if missed and not risk.people:
-        return (
-            "The people at risk are counted from the features of one row. That count misses those "
-            f"whose {name} leaks {missed.how}."
-        )
-    if not risk.people:
-        return (
-            f"Nobody was found whose {name} is guessed with high confidence. The attacker's surest "
-            f"tenth of guesses is right in {risk.boldest_right:.0%} of cases; without the data, "
-            f"{risk.boldest_blindly:.0%}."
-        )
-    text = (
-        f"For {_per_hundred(risk.share)} of 100 people, {name} is guessed with high confidence: "
-        "such guesses are right 9 times in 10 or more."
-    )
-    if risk.mostly:
-        text += f" For most of them it is {risk.mostly}."
-    if missed:
-        text += f" That counts only the features of one row, and more leaks {missed.how}."
-    return text
 
 
 def linkage_lines(record: Record) -> Iterator[str]:

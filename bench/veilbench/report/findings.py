@@ -81,9 +81,12 @@ class Finding:
         return (self.value - self.chance) / max(1 - self.chance, 1e-9)
 
     @property
-    def min_advantage(self) -> float:
-        """The lower end of the interval, on the same scale."""
-        return replace(self, value=self.low).advantage
+    def size(self) -> float:
+        """The advantage by which findings are ranked.
+
+        The whole file repeats the other findings, so it ranks first only if it is clearly larger.
+        """
+        return (replace(self, value=self.low) if self.kind == Kind.WHOLE_FILE else self).advantage
 
 
 def findings(record: Record, name: str) -> list[Finding]:
@@ -112,6 +115,15 @@ def naming_link(record: Record, name: str) -> Linked | None:
     if is_own_file and record.link and record.leakage[name].goal == "identity":
         return record.link.whole_person
     return None
+
+
+def link_findings(record: Record) -> Iterator[Finding]:
+    """Yields the scores of the linkage attack, on single rows and on whole people."""
+    of_people = record.link.whole_person if record.link else None
+    for link, kind, unit in ((record.link, ROW, "rows"), (of_people, WHOLE_PERSON, "people")):
+        if link:
+            how = f"the share of {unit} that are matched to their source among {link.candidates:,}"
+            yield Finding.of(link, link.chance, kind, how, "high")
 
 
 def _rows_and_people(score: Leakage | SideChannel) -> Iterator[Finding]:
@@ -184,29 +196,8 @@ def _flipped_if_below_chance(found: Finding) -> Finding:
 
 
 def worst(found: Iterable[Finding]) -> Finding | None:
-    """Returns the largest of the findings that are clearly above chance.
-
-    The whole file repeats the other findings, so it is returned only where it is clearly larger.
-    """
-
-    def size(each: Finding) -> float:
-        return each.min_advantage if each.kind == Kind.WHOLE_FILE else each.advantage
-
-    return max((each for each in found if each.is_clear), key=size, default=None)
-
-
-def beyond_one_row(record: Record, name: str) -> Finding | None:
-    """Returns the worst leak that is clearly larger than what one row's features give away.
-
-    The counts of right guesses and of people at risk come from single rows, and miss such a leak.
-    """
-    row, *others = findings(record, name)
-    larger = [
-        each
-        for each in others
-        if each.kind not in (MOST_EXPOSED, PART) and each.min_advantage > row.advantage
-    ]
-    return worst(larger)
+    """Returns the largest of the findings that are clearly above chance."""
+    return max((each for each in found if each.is_clear), key=lambda each: each.size, default=None)
 
 
 def unexamined(record: Record) -> list[str]:

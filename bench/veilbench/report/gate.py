@@ -7,19 +7,30 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
+from statistics import fmean
 
 from veilbench.core.errors import InputError, unknown
 from veilbench.core.formatting import format_value
-from veilbench.core.record import Exposure, GateFinding, Record, Result, SideChannelKind, Verdict
+from veilbench.core.record import (
+    Exposure,
+    GateFinding,
+    ProtectRecord,
+    Record,
+    Result,
+    SideChannelKind,
+    Verdict,
+)
+from veilbench.core.shares import MIN_USEFUL
 from veilbench.core.spec import FOLDS, FileSpec
+from veilbench.core.tracks import GENERAL
 from veilbench.io.parsing import normalise_name, number
 from veilbench.report.findings import (
     ROW,
     SIDE_CHANNELS,
-    WHOLE_PERSON,
     Finding,
     few_people_tested,
     findings,
+    link_findings,
     unexamined,
 )
 from veilbench.report.terminal import join_present, metric_name
@@ -113,12 +124,53 @@ ASSESSMENTS: dict[Result, str] = {
 }
 
 
+def audits_of(record: Record) -> dict[str, Record]:
+    """Returns the audits in a record, by a title that says which rows each one attacked.
+
+    The own scores of a protect are cross-validated: they are of other fits, on unseen rows.
+    """
+    if not (isinstance(record, ProtectRecord) and (record.fitted_rows or record.unseen_rows)):
+        return {"": record}
+    audits = {
+        "New rows": record,
+        "The rows as written": record.fitted_rows,
+        "The rows kept out of the fit": record.unseen_rows,
+    }
+    return {place: audit for place, audit in audits.items() if audit}
+
+
 def judge(record: Record, limits: Limits) -> Verdict | None:
-    """Returns the verdict on one audit, or None where no limit was set."""
+    """Returns the verdict on every audit in a record, or None where no limit was set."""
     if not limits:
         return None
-    found = [*on_unique(record.exposure, limits), *on_scores(record, limits)]
+    found = [*on_unique(record.exposure, limits)]
+    for place, audit in audits_of(record).items():
+        found += [each.model_copy(update={"audit": place}) for each in on_scores(audit, limits)]
+    if isinstance(record, ProtectRecord) and record.unseen_rows:
+        found += on_ceilings(record.unseen_rows, limits)
+    if _chose_a_useless_release(record):
+        text = (
+            f"The best release, by {record.defense.name}, keeps no measurable utility on the test "
+            "rows."
+        )
+        found.append(failure("choice", text))
     return verdict_of(found, record.not_examined)
+
+
+def _chose_a_useless_release(record: Record) -> bool:
+    """Checks a choice for unseen tasks. Of many useless settings, one looks useful by luck."""
+    names = GENERAL.tasks(record) if record.tried else ()
+    if not names or record.defense.name == "none":
+        return False
+    tasks = [record.utility[name] for name in names]
+    kept = [each.kept for each in tasks if each.kept is not None]
+    return fmean(kept or [0]) < MIN_USEFUL or all(each.low <= each.floor for each in tasks)
+
+
+def errors(record: Record) -> list[str]:
+    """Says which audits of a record gave no scores. Such a file is stopped even with no gate."""
+    failed = (each for each in audits_of(record).values() if each.status == "failed")
+    return [f"The audit failed, and has no scores. {each.error}" for each in failed]
 
 
 def verdict_of(found: Sequence[GateFinding], not_examined: Sequence[str] = ()) -> Verdict:
@@ -185,28 +237,18 @@ def on_ceilings(record: Record, limits: Limits) -> Iterator[GateFinding]:
 
 def _on_link(record: Record, limit: float) -> Iterator[GateFinding]:
     """Judges the linkage attack, on single rows and on whole people."""
-    if record.link is None:
-        return
-    links = (record.link, ROW, "rows"), (record.link.whole_person, WHOLE_PERSON, "people")
-    for link, kind, unit in links:
-        if link:
-            score = (
-                f"link is {link.value:.3f}, the share of {unit} that are matched to their source "
-                f"among {link.candidates:,}"
-            )
-            found = Finding.of(link, link.chance, kind, "", "high")
-            yield _judge_finding(record, LINK, found, limit, score)
+    for found in link_findings(record):
+        score = f"link is {found.value:.3f}, {found.how}"
+        yield _judge_finding(record, LINK, found, limit, score)
 
 
 def _on_secret(record: Record, name: str, limit: float) -> Iterator[GateFinding]:
     """Judges every measure of a secret's leak, and yields the worst of each kind."""
     leak = record.leakage[name]
-    has_ceiling = leak.ceiling is not None and leak.ceiling <= limit
     by_kind: dict[str, list[GateFinding]] = {}
     for found in findings(record, name):
         score = f"{name} has {metric_name(leak.metric)} {found.value:.3f} {found.how}".rstrip()
-        is_proved = has_ceiling and found.kind == ROW
-        judged = _judge_finding(record, name, found, limit, score, is_proved)
+        judged = _judge_finding(record, name, found, limit, score, leak.ceiling)
         by_kind.setdefault(found.kind, []).append(judged)
     yield from map(_most_severe, by_kind.values())
     if few_people_tested(record, name):
@@ -235,18 +277,27 @@ def _most_severe(found: Iterable[GateFinding]) -> GateFinding:
     return max(found, key=lambda each: (SEVERITY[each.result], each.value or 0))
 
 
-def _judge_finding(
-    record: Record, name: str, found: Finding, limit: float, score: str, is_proved: bool = False
-) -> GateFinding:
-    """Compares one finding with its limit. `score` states the finding in words.
+def compare(found: Finding, limit: float, ceiling: float | None = None) -> Result:
+    """Compares one finding with its limit.
 
-    `is_proved` means that a ceiling is within the limit, which replaces the interval's upper end.
+    For the score of one row, a `ceiling` within the limit replaces the interval's upper end.
     """
-    result: Result = "pass"
     if found.low > limit or (found.kind == ROW and found.value > limit):
-        result = "fail"
-    elif getattr(found, found.judged_by) > limit and not is_proved:
-        result = "inconclusive"
+        return "fail"
+    is_proved = found.kind == ROW and ceiling is not None and ceiling <= limit
+    return "inconclusive" if getattr(found, found.judged_by) > limit and not is_proved else "pass"
+
+
+def _judge_finding(
+    record: Record,
+    name: str,
+    found: Finding,
+    limit: float,
+    score: str,
+    ceiling: float | None = None,
+) -> GateFinding:
+    """Returns the result of `compare` with its reason. `score` states the finding in words."""
+    result = compare(found, limit, ceiling)
     text = f"{ASSESSMENTS[result]} of {limit:g}: {score}."
     if result != "pass" and found.chance > limit:
         text += f" Even guessing scores {found.chance:.3f}."
@@ -305,9 +356,5 @@ def reasons(verdict: Verdict | None) -> list[str]:
 
 
 def verdict_lines(verdict: Verdict | None) -> list[str]:
-    """States a verdict after its reasons. Without a verdict, there are no lines."""
-    if verdict is None:
-        return []
-    scope = ", for the examined columns only" if verdict.not_examined else ""
-    unjudged = dict.fromkeys(each.text for each in verdict.findings if each.kind == NO_LIMIT)
-    return [*reasons(verdict), *unjudged, f"Verdict: {verdict.result}{scope}."]
+    """States the verdict on a saved release's file, and its reasons."""
+    return [f"Verdict: {verdict.result}.", *reasons(verdict)] if verdict else []

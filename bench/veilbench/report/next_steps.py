@@ -1,16 +1,18 @@
 """Suggests what to do after an audit or a protect. Commands are printed from the record's spec."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from veilbench.core.record import Record, SideChannelKind
+from veilbench.core.formatting import all_of
+from veilbench.core.record import ProtectRecord, Record, SideChannelKind
 from veilbench.core.spec import ALL, AUTO, FileSpec
 from veilbench.core.splits import MIN_ROWS
 from veilbench.core.warnings import WarningKind
-from veilbench.report.findings import findings, leaks
+from veilbench.report.figures import SECRET, Figure, Status, figures
+from veilbench.report.findings import findings
 from veilbench.report.gate import UNIQUE, Limits
 from veilbench.report.searches import MAX_EXPLAINED
 
@@ -18,7 +20,9 @@ ENCODER = "hf:sentence-transformers/all-MiniLM-L6-v2"
 # The limits that are suggested: an AUC, the share left of a leak in another metric, and the share
 # of people who can be singled out.
 SUGGESTED_AUC, SUGGESTED_SHARE, SUGGESTED_UNIQUE = 0.6, 0.2, 0.01
-UNDECIDED = "Do not share this yet. The verdict below says what would settle it."
+UNDECIDED = "Do not share this yet. Settle what is open above, and run the command again."
+# A figure with one of these statuses is a reason not to share the file as it is.
+TOO_HIGH = (Status.OVER, Status.FOUND)
 REMEDIES: dict[str, str] = {
     SideChannelKind.ROW_ORDER: "Shuffle the rows.",
     SideChannelKind.ROW_INDEX: "Leave out the saved row index.",
@@ -32,55 +36,70 @@ REMEDIES: dict[str, str] = {
 class Step(NamedTuple):
     text: str
     command: str = ""
+    # Whether it only looks further, so that a summary can leave it out.
+    is_optional: bool = False
 
 
-def _next_spec(record: Record) -> FileSpec:
-    """Returns the record's spec without the flags that would repeat work or overwrite a file."""
+def next_steps(record: Record) -> list[Step]:
+    """Returns what to do after an audit or a protect, the most important first."""
     spec = record.spec if isinstance(record.spec, FileSpec) else FileSpec()
     # Rows that were passed in Python have no file, and the same options work there.
-    spec = replace(spec, file=spec.file or "FILE")
-    return replace(
-        spec, explain=False, report=None, risks=None, output=None, save=None, overwrite=False
-    )
+    spec = replace(spec, file=spec.file or "FILE", explain=False, risks=None)
+    spec = replace(spec, output=None, save=None, overwrite=False)
+    if isinstance(record, ProtectRecord):
+        return _after_protect(record, spec)
+    return _after_audit(record, spec)
+
+
+def _unused(name: str, taken: str | None = None) -> str:
+    """Numbers a file's name until it is that of no file, and is not `taken`."""
+    path = Path(name)
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    paths = itertools.chain([path], numbered)
+    return str(next(each for each in paths if not each.exists() and each != Path(taken or "")))
+
+
+def _command(spec: FileSpec) -> str:
+    """Prints a command whose report, if it has one, replaces no earlier report."""
+    return replace(spec, report=spec.report and _unused(spec.report, spec.report)).command
 
 
 def _protect_command(spec: FileSpec, ending: str = "protected") -> str:
     """Prints `bench protect` with an output file that does not exist yet."""
     stem = Path(spec.file or "").name.partition(".")[0].replace(":", "-") or "rows"
-    numbered = (f"{stem}-{ending}-{number}.csv" for number in itertools.count(2))
-    names = itertools.chain([f"{stem}-{ending}.csv"], numbered)
-    output = next(name for name in names if not Path(name).exists())
-    return replace(spec, action="protect", output=output).command
+    return _command(replace(spec, action="protect", output=_unused(f"{stem}-{ending}.csv")))
 
 
-def after_audit(record: Record) -> list[Step]:
-    """Returns what to do about an audit's findings, or how to look harder if it has none."""
-    spec = _next_spec(record)
-    limits = Limits.of_spec(spec)
-    leaking = [name for name in record.leakage if leaks(record, name)]
-    unique = record.exposure.singled_out if record.exposure else 0
-    singled_out = unique > limits.named.get(UNIQUE, 0)
-    result = record.verdict.result if record.verdict else None
-    is_over = result == "fail" or any(limits.of_secret(name) is None for name in leaking)
-    too_leaky = leaking if is_over else []
+def _after_audit(record: Record, spec: FileSpec) -> list[Step]:
+    found = figures(record)
+    too_high = [each for each in found if each.status in TOO_HIGH]
+    leaking = [each for each in too_high if each.role == SECRET]
+    singled_out = len(leaking) < len(too_high)
     steps = []
+    if singled_out and (record.dataset.rows < MIN_ROWS or (spec.text and not leaking)):
+        steps.append(Step("Do not share this as it is. Leave out or coarsen the known columns."))
+    elif too_high:
+        steps.append(_protect_step(record, spec, leaking, singled_out))
+    elif record.verdict and record.verdict.reasons:
+        steps.append(Step(UNDECIDED))
+    elif record.verdict:
+        without = f" without {all_of([*record.leakage])}" if record.leakage else ""
+        steps.append(Step(f"If you accept all of the above, share the file{without}."))
+    else:
+        steps.append(Step("For a verdict, set a limit with --fail-above."))
     if WarningKind.FEW_SCORED in record.warning_kinds:
         steps.append(Step("Name what an outsider knows with --known, which needs no second row."))
-    steps += _for_side_channels(record)
-    if result == "inconclusive":
-        steps.append(Step(UNDECIDED))
-    if record.dataset.rows < MIN_ROWS and singled_out:
-        steps.append(Step("Do not share this as it is. Leave out or coarsen the known columns."))
-    elif spec.text and singled_out and not too_leaky:
-        steps.append(Step("Leave out or coarsen the known columns before you share the texts."))
-    elif too_leaky or singled_out:
-        steps.append(_protect_step(record, spec, too_leaky, singled_out))
-    elif leaking and result != "inconclusive":
-        steps.append(Step("Decide whether a leak within the limit is acceptable."))
-    can_explain = any(_leaks_from_features(record, name) for name in leaking)
+    steps += _for_side_channels(found)
+    can_explain = any(_leaks_from_features(record, name) for name in record.leakage)
     if can_explain and 1 < len(record.features) <= MAX_EXPLAINED and not record.columns:
-        steps.append(Step("See which columns cause it:", replace(spec, explain=True).command))
-    return steps or list(_stronger_audits(record, spec))
+        command = _command(replace(spec, explain=True))
+        steps.append(Step("See which columns leak:", command, is_optional=True))
+    has_labels = any(leak.goal != "words" for leak in record.leakage.values())
+    if ALL not in spec.attacks and has_labels and not too_high:
+        steps.append(
+            Step("Try every attacker:", _command(replace(spec, attacks=[ALL])), is_optional=True)
+        )
+    return steps
 
 
 def _leaks_from_features(record: Record, name: str) -> bool:
@@ -90,22 +109,20 @@ def _leaks_from_features(record: Record, name: str) -> bool:
     return any(each.is_clear and not each.is_side_channel for each in findings(record, name))
 
 
-def _for_side_channels(record: Record) -> list[Step]:
+def _for_side_channels(found: Sequence[Figure]) -> list[Step]:
     """Returns the remedies for side channels that leak, which no defense of the features helps."""
-    leaking: set[str] = set()
-    for name in record.leakage:
-        leaking.update(each.kind for each in findings(record, name) if each.is_clear)
-    return [Step(text) for kind, text in REMEDIES.items() if kind in leaking]
+    rated = (each for figure in found for each in figure.rated)
+    leaking = {each.kind for each, status in rated if each.is_clear and status != Status.WITHIN}
+    remedies = [text for kind, text in REMEDIES.items() if kind in leaking]
+    return [Step(" ".join(remedies))] if remedies else []
 
 
 def _protect_step(
-    record: Record, spec: FileSpec, leaking: Sequence[str], singled_out: bool
+    record: Record, spec: FileSpec, leaking: Sequence[Figure], singled_out: bool
 ) -> Step:
     """Suggests `bench protect`, with a limit for each problem that has none yet."""
     given = Limits.of_spec(spec)
-    added = {
-        name: _suggested_limit(record, name) for name in leaking if given.of_secret(name) is None
-    }
+    added = {e.name: _suggested_limit(record, e.name) for e in leaking if e.limit is None}
     if singled_out and UNIQUE not in given.named:
         added[UNIQUE] = SUGGESTED_UNIQUE
     spec = replace(
@@ -116,13 +133,13 @@ def _protect_step(
     # In an audit, only the order of the rows is warned of in this way.
     if WarningKind.DISCLOSED in record.warning_kinds:
         spec = replace(spec, order="shuffle")
-    text = "Do not share this as it is. This finds the least change that stays within the limit"
+    text = "Do not share this as it is. This command looks for a defense"
     if not leaking:
-        text = "Do not share this as it is. This writes the columns as ranges, in groups of ten"
+        text = "Do not share this as it is. This command writes the columns as ranges, in groups of ten"
         if not record.leakage:
             text += ". Add a --secret for each column that must not be told"
     if added:
-        text += " (the limit is a suggestion: set your own)"
+        text += ". It adds a suggested limit, which you can change"
     return Step(f"{text}:", _protect_command(spec))
 
 
@@ -134,39 +151,29 @@ def _suggested_limit(record: Record, name: str) -> float:
     return min(round(leak.chance + above_chance, 3), 1)
 
 
-def _stronger_audits(record: Record, spec: FileSpec) -> Iterator[Step]:
-    if ALL not in spec.attacks and any(leak.goal != "words" for leak in record.leakage.values()):
-        yield Step("Try every attacker:", replace(spec, attacks=[ALL]).command)
-    yield Step(
-        "Audit every other secret that matters, and more rows if you have them. A stronger "
-        "attacker may still find a leak."
-    )
-
-
-def after_protect(record: Record, written_rows: Record | None, can_prove: bool) -> list[Step]:
-    """Returns what to do after `bench protect`. `written_rows` is the audit of its file.
-
-    `can_prove` says whether a file of held-out rows alone would have useful ceilings.
-    """
-    spec = _next_spec(record)
+def _after_protect(record: ProtectRecord, spec: FileSpec) -> list[Step]:
     limits = Limits.of_spec(spec)
     passed = not (record.verdict and record.verdict.reasons)
     written = record.exposure.written if record.exposure else None
     unique = written.unique_together / written.people if written else 0
     if spec.keep and unique > limits.named.get(UNIQUE, 0):
         return [_keep_nothing_step(record, spec)]
-    remedies = _for_side_channels(written_rows) if written_rows else []
+    remedies = _for_side_channels(figures(record))
     if remedies and not passed:
         return remedies
     if record.verdict and record.verdict.result == "inconclusive":
         return [Step(UNDECIDED)]
     if not passed and spec.defense != AUTO and limits:
         command = _protect_command(replace(spec, defense=AUTO, settings={}))
-        return [Step("Let Veilbench look for a defense that stays within the limit:", command)]
+        return [
+            Step("Share nothing yet. This command looks for a defense within the limit:", command)
+        ]
     if not passed:
         return [Step("Share nothing yet. Leave out the columns that leak most, or add more rows.")]
-    steps = [Step("Decide whether what is left is acceptable for those who will get the file.")]
-    if can_prove:
+    steps = [Step("If you accept all of the above, share the protected file."), *remedies]
+    # A file of held-out rows is suggested if its ceilings would be nearer to chance than to 1.
+    can_prove = [(leak.ceiling or 1) < (1 + leak.chance) / 2 for leak in record.leakage.values()]
+    if record.fitted_rows and can_prove and all(can_prove):
         for tried in record.tried:
             if tried.chosen:
                 spec = replace(spec, defense=tried.defense, settings=tried.values)

@@ -10,7 +10,7 @@ from veilbench.report.terminal import metric_name
 from veilbench.stats.ceilings import rounded_up
 
 NO_CEILING_REASONS = {
-    NoCeiling.MANY_VALUES: "the leak is too large, or the rows too varied for so few people",
+    NoCeiling.MANY_VALUES: "these rows give no useful bound, which needs few distinct rows",
     NoCeiling.NO_METHOD: "none is known for words",
     NoCeiling.TEXT: "the texts themselves are released",
     NoCeiling.MIXES_ROWS: "a row's release changes with the rows beside it, or from call to call",

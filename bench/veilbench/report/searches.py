@@ -24,23 +24,21 @@ class ReportTable(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
-class ColumnReport(NamedTuple):
-    """What --explain found for one secret."""
-
-    sentence: str
-    ranking: ReportTable
-    # The scores that remain as the worst columns are dropped in turn.
-    dropping: ReportTable
-
-
-def column_reports(record: Record) -> Iterator[ColumnReport]:
+def column_tables(record: Record) -> Iterator[str | ReportTable]:
+    """Yields what --explain found for each secret, with a caption before each table."""
     for name, ranked in record.columns.items():
         rows = [
             (each.column, f"{each.alone:.0%}", f"{each.together:.0%}")
             for each in ranked[:MAX_RANKED_COLUMNS]
         ]
-        ranking = ReportTable(("Column", "Tells alone", "Adds to the others"), rows)
-        yield ColumnReport(_describe_columns(record, name), ranking, _dropping_table(record, name))
+        yield _describe_columns(record, name)
+        yield f"How much each column tells of {name}, from 0% (nothing) to 100% (all of it)."
+        yield ReportTable(("Column", "Tells alone", "Adds to the others"), rows)
+        yield (
+            f"What one row tells of {name} as columns are dropped. These scores are from the first "
+            "fold alone, so they can differ from the summary's."
+        )
+        yield _dropping_table(record, name)
 
 
 def _dropping_table(record: Record, name: str) -> ReportTable:
@@ -50,7 +48,10 @@ def _dropping_table(record: Record, name: str) -> ReportTable:
         dropped = _listed(columns[already_dropped : step.dropped]) if step.dropped else "nothing"
         if already_dropped:
             dropped = f"and {dropped}"
-        found = "yes" if step.leaks else "not found"
+        # Another measure, such as that of a whole person, may find what one row does not show.
+        found = "found" if step.leak.low > record.leakage[name].chance else "by another measure"
+        if not step.leaks:
+            found = "not found"
         utilities = [f"{each.value:.3f}" for each in step.utility.values()]
         rows.append((dropped, with_interval(step.leak), found, *utilities))
         already_dropped = step.dropped

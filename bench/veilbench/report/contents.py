@@ -1,0 +1,94 @@
+"""Says what an audited or a protected file contains, and what a protected one is still good for."""
+
+from pathlib import Path
+
+from veilbench.core.formatting import all_of, count, first_few
+from veilbench.core.record import Contents, ProtectRecord, Record
+from veilbench.core.spec import FileSpec
+from veilbench.report.conclusions import unseen_task_lines, utility_clause
+from veilbench.report.terminal import join_present, metric_name
+
+MAX_NAMED_COLUMNS = 4
+# A release that keeps a smaller share of each row's neighbours is called of little use for search.
+MIN_USEFUL_RECALL = 0.2
+
+
+def describe_contents(record: Record, is_withheld: bool) -> str:
+    """`is_withheld` says that a protect released nothing."""
+    spec = record.spec if isinstance(record.spec, FileSpec) else FileSpec()
+    if isinstance(record, ProtectRecord) and record.contents:
+        return _describe_release(record, record.contents, spec, is_withheld)
+    data = record.dataset
+    rows = count(data.rows + sum(data.dropped.values()), "row")
+    if data.people < data.rows:
+        rows += f" of {data.people:,} people"
+    if not record.leakage:
+        return f"{data.name} has {rows}. No secret was tested, so it may tell much about them."
+    held = _features(record, spec)
+    if beside := side_columns(record):
+        held += f", and beside them {first_few(beside, MAX_NAMED_COLUMNS)}"
+    secrets = all_of([*record.leakage])
+    return f"{data.name} was tested with {secrets} removed. It then holds {rows}, with {held}."
+
+
+def side_columns(record: Record) -> list[str]:
+    """Returns the columns that were attacked beside the features."""
+    channels = (each for leak in record.leakage.values() for each in leak.side_channels.values())
+    columns = (column for each in channels for column in each.columns)
+    return [each for each in dict.fromkeys(columns) if each not in record.features]
+
+
+def _features(record: Record, spec: FileSpec) -> str:
+    if not spec.text:
+        names = first_few(record.features, MAX_NAMED_COLUMNS)
+        return f"{count(len(record.features), 'feature column')} ({names})"
+    texts = f"the texts in {spec.text}"
+    if (spec.encoder or "").startswith("hf:"):
+        texts = f"embeddings of {texts}"
+    return f"{texts} and other columns" if spec.features else texts
+
+
+def _describe_release(record: Record, held: Contents, spec: FileSpec, is_withheld: bool) -> str:
+    opening = f"{Path(spec.output).name if spec.output else 'The protected data'} holds"
+    if is_withheld:
+        opening = "The protected file would have held"
+    rows = count(held.rows, "row")
+    if held.rows < held.input_rows:
+        rows = f"{held.rows:,} of the {held.input_rows:,} rows"
+    order = ", shuffled" if held.shuffled else ""
+    columns = count(held.released_columns, "column")
+    text = (
+        f"{opening} {rows} of {record.dataset.name}{order}, with {columns} made from "
+        f"{_features(record, spec)}."
+    )
+    beside = join_present(
+        ", and ",
+        "a random pseudonym for each person" if held.pseudonyms else "",
+        f"an unchanged copy of {', '.join(held.kept)}" if held.kept else "",
+    )
+    if beside:
+        text += f" It also has {beside}."
+    # A plug-in's description may be any sentence.
+    verb, _, rest = held.description.partition(" ")
+    how = f" releases {rest}" if verb == "Releases" else f" was applied. {held.description}"
+    text += f" The defense {record.defense.name}{how}".rstrip()
+    if held.any_share is not None:
+        text += f' {held.any_share:.0%} of the cells say only "any".'
+    return text
+
+
+def describe_utility(record: Record) -> str:
+    """Says how much of each task the release keeps."""
+    lines = []
+    for name, task in record.utility.items():
+        if task.goal == "neighbours":
+            text = f"The release keeps {task.value:.1%} of a row's ten nearest neighbours"
+            if task.value < MIN_USEFUL_RECALL:
+                text += ", which leaves it of little use for search"
+            lines.append(f"{text}.")
+        elif not task.unseen:
+            lines.append(
+                f"With the defense, {utility_clause(name, task)} ({metric_name(task.metric)} "
+                f"{task.undefended.value:.3f} before, {task.value:.3f} after)."
+            )
+    return " ".join([*lines, *unseen_task_lines(record)])

@@ -1,0 +1,155 @@
+"""The details of a report, which --verbose prints and the later pages of --report hold."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from veilbench.core.formatting import first_few, format_settings
+from veilbench.core.record import Estimate, ProtectRecord, Record
+from veilbench.core.secret_kinds import kind_of
+from veilbench.report.contents import side_columns
+from veilbench.report.exposure import group_lines, linkage_lines
+from veilbench.report.figures import SECRET, Figure, is_protected, rated_findings
+from veilbench.report.gate import audits_of
+from veilbench.report.proof import file_proof_lines, proof_lines, whole_person_lines
+from veilbench.report.searches import ReportTable, column_tables, describe_choice, runners_up
+from veilbench.report.terminal import join_present, metric_name, with_interval
+
+MAX_LISTED_COLUMNS = 40
+HOLDS_FITTED_ROWS = (
+    "It holds the rows that the release was fitted on. For a file that is proved, add "
+    "--unseen-only, which writes just the rows kept out; or --save the release, and --load it on "
+    "new rows."
+)
+# The page defines those of these terms that it uses.
+GLOSSARY = {
+    "Secret": "What must not be learned from the file.",
+    "Feature": "A column that is shared, and has no other role.",
+    "Task": "What the file is for. It is a column that the recipient wants to predict.",
+    "Utility": "How well the file serves a task, from 0% for guessing to 100% for the input.",
+    "Attacker": "A program that learns to guess the secret from rows whose secret it is told.",
+    "Chance": "The score of guessing without the file.",
+    "Ceiling": "A score that, by a proof, no attacker can exceed.",
+    "Fold": "One of five ways to divide the rows, in which a different fifth is tested.",
+    "95% interval": "The range in which the score would probably lie with other people like these.",
+}
+
+
+class Section(NamedTuple):
+    """Sentences and tables under a title. The sentence before a table is its caption."""
+
+    title: str
+    parts: Sequence[str | ReportTable]
+    # Whether a flag asked for it, so that the terminal shows it without --verbose.
+    was_asked_for: bool = False
+
+
+def sections(record: Record, figures: Sequence[Figure]) -> list[Section]:
+    """Returns the sections that have something to say."""
+    columns = "Which columns leak"
+    if is_protected(record):
+        columns = "Which columns of the input leak, before protection"
+    choice: list[str | ReportTable] = []
+    if record.tried:
+        choice = [describe_choice(record.tried), runners_up(record.tried)]
+    found = [
+        Section(columns, [*column_tables(record)], was_asked_for=True),
+        Section("How the defense was chosen", choice),
+        Section("Every score", [*_scores(record, figures)]),
+        Section("Groups and linking", [*group_lines(record.exposure), *linkage_lines(record)]),
+        Section("What is proved", _proof(record) if record.leakage else []),
+        Section("What was not tested", [*_untested(record)]),
+        Section("Method", [*_method(record)]),
+    ]
+    return [each for each in found if each.parts]
+
+
+def _scores(record: Record, figures: Sequence[Figure]) -> Iterator[str | ReportTable]:
+    audits = audits_of(record)
+    for figure in figures:
+        if figure.role != SECRET:
+            continue
+        rows = []
+        for place, audit in audits.items():
+            if figure.name not in audit.leakage:
+                continue
+            for found, status in rated_findings(audit, figure.name, figure.limit):
+                how = join_present(": ", place, found.how or "from one row's features")
+                mark = " *" if found == figure.found else ""
+                score = with_interval(Estimate(value=found.value, low=found.low, high=found.high))
+                rows.append((how + mark, score, f"{found.chance:.3f}", status))
+        leak = record.leakage[figure.name]
+        yield f"Attacks on {figure.name}. The summary shows the one marked *, which is the worst."
+        headers = "Leak", f"{metric_name(figure.metric)} (95% interval)", "Chance", "Result"
+        yield ReportTable(headers, rows)
+        scores = ", ".join(f"{attacker} {value:.3f}" for attacker, value in leak.by_attack.items())
+        lines = [kind_of(leak).explained(leak), f"The attackers of one row score: {scores}."]
+        if any(task.goal == "task" and not task.unseen for task in record.utility.values()):
+            lines.append(f"The task's true label alone gives {leak.label_only:.3f}.")
+        yield " ".join(lines)
+    if record.utility:
+        yield "How well each task is predicted. Higher is better."
+        tasks = [
+            (f"{name} ({metric_name(task.metric)})", with_interval(task), f"{task.chance:.3f}")
+            for name, task in record.utility.items()
+        ]
+        yield ReportTable(("Task", "Score (95% interval)", "Chance"), tasks)
+
+
+def _proof(record: Record) -> list[str]:
+    if not (isinstance(record, ProtectRecord) and is_protected(record)):
+        return proof_lines(record) or ["Nothing is proved about this file."]
+    if record.unseen_rows:
+        gaps = [HOLDS_FITTED_ROWS] if record.fitted_rows else []
+        return file_proof_lines(record.unseen_rows, gaps)
+    text = "This file is not proved, because the defense was fitted on its rows."
+    if lines := whole_person_lines(record):
+        return [f"{text} The next statement is about people whom it was not fitted on.", *lines]
+    return [f"{text} --unseen-only keeps some rows out of the fit, and tries to prove those."]
+
+
+def _untested(record: Record) -> Iterator[str]:
+    data, exposure = record.dataset, record.exposure
+    if record.leakage:
+        yield f"Any secret other than {', '.join(record.leakage)}."
+    # `protect` has an exposure without --known too, which counts only the columns that it writes.
+    if exposure is None or (is_protected(record) and not exposure.linked):
+        yield "Whether someone who knows a few facts of a person can find their row (--known)."
+    if data.people == data.rows:
+        yield "Several rows of one person together. Each row counted as a person (--person)."
+    yield "An attacker with more data, better methods, or other files about these people."
+    yield "Whether an attacker can tell that someone is in the file at all."
+
+
+def _method(record: Record) -> Iterator[str]:
+    if is_protected(record):
+        settings = format_settings(record.defense.settings) or "no settings"
+        yield (
+            f"The defense was {record.defense.name}, with {settings}. It was attacked on new rows, "
+            "in trial fits that never saw them, and in the rows of the real release."
+        )
+        if record.defense.guarantee:
+            yield f"Its guarantee: {record.defense.guarantee}"
+    if record.leakage:
+        yield (
+            f"In each fold, the attackers ({', '.join(record.attacks)}) learned from 70% of the "
+            "rows. The best was chosen on 10% (the validation rows), and was scored once on the "
+            f"other 20% (the test rows). The number of folds was {record.folds}."
+        )
+    if beside := side_columns(record):
+        yield f"Also attacked, beside the features: {first_few(beside, MAX_LISTED_COLUMNS)}."
+    for why, rows in record.dataset.dropped.items():
+        yield f"Rows left out, {rows:,}: {why}."
+    yield from dict.fromkeys(note for audit in audits_of(record).values() for note in audit.notes)
+
+
+def recovered_words(record: Record) -> Iterator[str]:
+    """Shows some texts beside the words that were recovered from their vectors.
+
+    These are single people's texts, so they must never reach a page or a record's JSON.
+    """
+    for name, leak in record.leakage.items():
+        if leak.examples:
+            yield f"\nSome test rows of {name}, and the words that were read from each:"
+        for text, words in leak.examples:
+            yield f"  text   {text}"
+            yield f"  words  {words or '(none)'}"

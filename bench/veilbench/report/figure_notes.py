@@ -1,0 +1,171 @@
+"""Explains the figures of a report's table in sentences, for a reader who knows no statistics."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from veilbench.core.formatting import all_of
+from veilbench.core.record import ProtectRecord, Record, SideChannelKind
+from veilbench.core.spec import FOLDS
+from veilbench.report.figures import INVERSION, SECRET, SHARE, Figure, Status, is_protected
+from veilbench.report.findings import MOST_EXPOSED, ROW
+from veilbench.report.gate import LINK, MAX_PEOPLE_ADVISED, UNIQUE
+from veilbench.report.proof import is_proved
+from veilbench.report.terminal import metric_name
+from veilbench.stats.ceilings import rounded_up
+
+TITLES = {UNIQUE: "people picked out", LINK: "linked to source", INVERSION: "inputs rebuilt"}
+# The same, as they stand in a sentence.
+SUBJECTS = {
+    UNIQUE: "picking people out",
+    LINK: "linking rows to their source",
+    INVERSION: "rebuilding the model's inputs",
+}
+# Each takes a figure's `name`, `score` and `value`.
+MEANINGS = {
+    "auc": (
+        "An AUC of {score} means that, of two people who differ in {name}, an attacker tells which "
+        "is which {value:.0%} of the time. Guessing gets 50%."
+    ),
+    "map@5": (
+        "MAP@5 scores an attacker's five guesses of whose row it is. It is 1 if the first guess is "
+        "always right, and a later right guess counts for less."
+    ),
+    "word-f1": (
+        "A word F1 of {score} means that the words which an attacker recovers from a row overlap "
+        "by {value:.0%} with the content words of its text."
+    ),
+    "token-f1": "Token F1 is the overlap of the tokens that an attacker recovers with the input's.",
+    "r2": "R² is the share of the inputs' variance that an attacker rebuilds from the vectors.",
+}
+# With fewer attackers than this, a report names them, since others may find more.
+MIN_ATTACKERS = 3
+# These are shares of the way from chance to a perfect score: a leak that is worth a sentence, and
+# an interval that rules out little.
+CLEAR_LEAK, WIDE_INTERVAL = 0.25, 0.2
+
+
+def title(figure: Figure) -> str:
+    return TITLES.get(figure.role, figure.name)
+
+
+def subject(figure: Figure) -> str:
+    return SUBJECTS.get(figure.role, figure.name)
+
+
+def label(figure: Figure) -> str:
+    """Returns the title with the metric, which a share does not need."""
+    metric = "" if figure.metric == SHARE else f" ({metric_name(figure.metric)})"
+    return title(figure) + metric
+
+
+def meanings(figures: Sequence[Figure]) -> Iterator[str]:
+    """Explains each metric once, by the example of its highest figure that is not of one class."""
+    ranked = sorted(figures, key=lambda each: (each.found.kind != MOST_EXPOSED, each.found.value))
+    by_metric = {each.metric: each for each in ranked}
+    for metric, each in by_metric.items():
+        if metric in MEANINGS:
+            value = each.found.value
+            yield MEANINGS[metric].format(name=each.name, score=each.format(value), value=value)
+
+
+def evidence(record: Record, figures: Sequence[Figure]) -> Iterator[str]:
+    """Says what the words of the last column mean, and which ceilings fall short of a proof."""
+    if any(each.basis == "measured" for each in figures):
+        text = "A measured score is the best of our attacks, and a better attacker may find more."
+        if record.leakage and len(record.attacks) < MIN_ATTACKERS:
+            text += f" Of our attackers, only {all_of(record.attacks)} ran."
+        if record.leakage and record.folds < FOLDS:
+            text += f" Only {record.folds / FOLDS:.0%} of the rows were used as test rows."
+        yield text
+    if any(each.is_proved for each in figures):
+        unless = "" if is_protected(record) else ", unless it was fitted to these rows' secrets"
+        yield (
+            f"The proof holds for this file{unless}: with 95% confidence, no attacker who has just one of its "
+            "rows can average more than the proved score."
+        )
+    if isinstance(record, ProtectRecord) and record.fitted_rows and record.unseen_rows:
+        ceilings = [
+            f"{name} ≤ {rounded_up(leak.ceiling or 1):.3f}"
+            for name, leak in record.unseen_rows.leakage.items()
+            if is_proved(leak)
+        ]
+        text = "This file is not proved, because it holds rows that the defense was fitted on."
+        yield f"{text} For new rows, the proof gives {', '.join(ceilings)}." if ceilings else text
+
+
+def notes(record: Record, figure: Figure, inversion: Mapping[str, Any] | None) -> Iterator[str]:
+    """Says where a figure comes from, and what it does not show by itself."""
+    found, name = figure.found, subject(figure)
+    if figure.role == INVERSION and inversion and "best_column" in inversion:
+        best = inversion["best_column"]
+        yield f"Input column {best['column']} is rebuilt best, with R² {best['value']:.3f}."
+    if figure.role == LINK:
+        yield f"Linking needs the unprotected rows in hand. The table gives {found.how} candidates."
+    elif found.how and found.is_clear:
+        yield f"The table gives the worst leak of {name}, which is {found.how}."
+    elif found.how and figure.status == Status.UNDECIDED:
+        yield f"The table gives what {name} may leak {found.how}."
+    if figure.role == SECRET:
+        yield from _other_causes(figure)
+        yield from _on_secret(record, figure)
+    if figure.status == Status.UNDECIDED:
+        yield from _how_to_settle(record, figure)
+    if figure.limit is not None and found.chance > figure.limit:
+        yield f"The limit on {name} is below what guessing scores."
+    if figure.status == Status.WITHIN and figure.limit is not None and found.high > figure.limit:
+        rule = "a ceiling on one row is" if found.kind == ROW else "its estimate is"
+        yield (
+            f"The 95% interval of {name} reaches {figure.format(found.high)}. It passes because "
+            f"{rule} within the limit."
+        )
+    if unsettled := figure.unsettled:
+        yield (
+            f"{name} may be over the limit {unsettled.how}. That estimate is "
+            f"{figure.format(unsettled.value)}, but is too uncertain to stop the file."
+        )
+    highest = max((each.high for each, _ in figure.rated if each.judged_by == "high"), default=0)
+    if figure.limit is None and highest - found.value > WIDE_INTERVAL * (1 - found.chance):
+        yield f"With so few people, {name} may score as much as {figure.format(highest)}."
+
+
+def _other_causes(figure: Figure) -> Iterator[str]:
+    """Names the other ways in which a secret leaks, since removing one leaves the others."""
+    causes = {figure.found.kind: ""}
+    for each, status in figure.rated:
+        is_repeat = each.kind in (SideChannelKind.WHOLE_FILE, MOST_EXPOSED, "pooled")
+        if status in (Status.OVER, Status.FOUND) and not is_repeat:
+            causes.setdefault(each.kind, each.how or "from one row's features")
+    if ways := "; ".join(filter(None, causes.values())):
+        verb = "also leaks" if figure.limit is None else "is also over the limit"
+        yield f"{figure.name} {verb} {ways}."
+
+
+def _on_secret(record: Record, figure: Figure) -> Iterator[str]:
+    name, found, leak = figure.name, figure.found, record.leakage[figure.name]
+    if figure.ceiling is not None and not figure.is_proved and figure.ceiling >= found.value:
+        ceiling = figure.format(figure.ceiling)
+        yield f"For one row's features alone, {name} is proved to score at most {ceiling}."
+    elif figure.status == Status.UNPROVED:
+        yield f"A proof was asked for, and it gives no ceiling on {name} within the limit."
+    if figure.is_proved and leak.proof and leak.proof.any_class > (figure.ceiling or 1):
+        yield f"The proof for {name} is a mean over its values, and one of them may leak more."
+    task = leak.baselines.get("label_only")
+    if task and task.low > max(found.value, leak.chance + CLEAR_LEAK * (1 - leak.chance)):
+        yield f"The task's true label gives away more of {name}, to anyone who gets that too."
+
+
+def _how_to_settle(record: Record, figure: Figure) -> Iterator[str]:
+    reasons = record.verdict.reasons if record.verdict else []
+    own = [each for each in reasons if each.name == figure.name]
+    if more := max((each.more_people or 0 for each in own), default=0):
+        low, high = map(figure.format, (figure.found.low, figure.found.high))
+        yield (
+            f"The 95% interval of {subject(figure)} runs from {low} to {high}, which includes the "
+            f"limit. {'Over' if more == MAX_PEOPLE_ADVISED else 'About'} {more:,} more people "
+            "would settle it."
+        )
+    if any(each.kind == SideChannelKind.MISSING_SECRET for each in own):
+        yield (
+            f"The rows that lack {figure.name} can be told from the others, so the score does not "
+            "hold for them. Label some of them, or leave them out of the file."
+        )
