@@ -202,7 +202,7 @@ def unprotected_warnings(
     """Warns of category names and kept columns, which are written beside the released values."""
     if lists_categories and any(each.kind == "category" for each in features):
         yield WarningKind.DISCLOSED(
-            "The written columns list the common categories, with no protection."
+            "The file shows the names of the common categories. No protection covers those names."
         )
     if kept and has_guarantee:
         yield WarningKind.LIMITED_GUARANTEE(

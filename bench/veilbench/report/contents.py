@@ -72,8 +72,13 @@ def _describe_release(record: Record, held: Contents, spec: FileSpec, is_withhel
     verb, _, rest = held.description.partition(" ")
     how = f" releases {rest}" if verb == "Releases" else f" was applied. {held.description}"
     text += f" The defense {record.defense.name}{how}".rstrip()
+    words = held.description.rstrip(".").replace(",", "").split()
+    if "task" in words and spec.tasks:
+        text += f" That task is to predict {all_of(spec.tasks)}."
+    if "k" in words and "k" in record.defense.settings:
+        text += f" Here k is {record.defense.settings['k']}."
     if held.any_share is not None:
-        text += f' {held.any_share:.0%} of the cells say only "any".'
+        text += f' Of the cells, {held.any_share:.0%} say only "any", and give no value.'
     return text
 
 

@@ -27,6 +27,7 @@ GLOSSARY = {
     "Task": "What the file is for. It is a column that the recipient wants to predict.",
     "Utility": "How well the file serves a task, from 0% for guessing to 100% for the input.",
     "Attacker": "A program that learns to guess the secret from rows whose secret it is told.",
+    "AUC": "How often two cases that differ are told apart. 0.5 is guessing, and 1 is always.",
     "Chance": "The score of guessing without the file.",
     "Ceiling": "A score that, by a proof, no attacker can exceed.",
     "Fold": "One of five ways to divide the rows, in which a different fifth is tested.",

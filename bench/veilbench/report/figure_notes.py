@@ -75,13 +75,13 @@ def evidence(record: Record, figures: Sequence[Figure]) -> Iterator[str]:
         if record.leakage and len(record.attacks) < MIN_ATTACKERS:
             text += f" Of our attackers, only {all_of(record.attacks)} ran."
         if record.leakage and record.folds < FOLDS:
-            text += f" Only {record.folds / FOLDS:.0%} of the rows were used as test rows."
+            text += f" The test used {record.folds} of its {FOLDS} folds."
         yield text
     if any(each.is_proved for each in figures):
         unless = "" if is_protected(record) else ", unless it was fitted to these rows' secrets"
         yield (
-            f"The proof holds for this file{unless}: with 95% confidence, no attacker who has just one of its "
-            "rows can average more than the proved score."
+            f"The proof holds for this file{unless}. With 95% confidence, no attacker who has just "
+            "one of its rows can average more than the proved score."
         )
     if isinstance(record, ProtectRecord) and record.fitted_rows and record.unseen_rows:
         ceilings = [
@@ -102,7 +102,7 @@ def notes(record: Record, figure: Figure, inversion: Mapping[str, Any] | None) -
     if figure.role == LINK:
         yield f"Linking needs the unprotected rows in hand. The table gives {found.how} candidates."
     elif found.how and found.is_clear:
-        yield f"The table gives the worst leak of {name}, which is {found.how}."
+        yield f"The table gives what {name} leaks {found.how}, which is its worst leak."
     elif found.how and figure.status == Status.UNDECIDED:
         yield f"The table gives what {name} may leak {found.how}."
     if figure.role == SECRET:
@@ -137,7 +137,7 @@ def _other_causes(figure: Figure) -> Iterator[str]:
             causes.setdefault(each.kind, each.how or "from one row's features")
     if ways := "; ".join(filter(None, causes.values())):
         verb = "also leaks" if figure.limit is None else "is also over the limit"
-        yield f"{figure.name} {verb} {ways}."
+        yield f"{'It' if figure.found.how else figure.name} {verb} {ways}."
 
 
 def _on_secret(record: Record, figure: Figure) -> Iterator[str]:

@@ -140,7 +140,7 @@ def _with_most_exposed(
     exposed = score.most_exposed
     # With two classes, the most exposed class has the same score.
     if exposed and not math.isclose(exposed.value, score.value):
-        where = join_present(", ", f"where it is {exposed.name}", how)
+        where = join_present(", ", f"for the value {exposed.name}", how)
         yield Finding.of(exposed, score.chance, MOST_EXPOSED, where)
 
 
@@ -156,7 +156,7 @@ def _pooled_rows(leak: Leakage) -> Iterator[Finding]:
         chance = at_chance[rows].value if rows in at_chance else leak.chance
         yield Finding.of(leak.pooled[rows], chance, "pooled", how, "low")
         if exposed and rows in exposed.pooled:
-            how = f"where it is {exposed.name}, {how}"
+            how = f"for the value {exposed.name}, {how}"
             yield Finding.of(exposed.pooled[rows], chance, "pooled", how, "low")
 
 

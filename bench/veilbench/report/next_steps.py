@@ -96,9 +96,8 @@ def _after_audit(record: Record, spec: FileSpec) -> list[Step]:
         steps.append(Step("See which columns leak:", command, is_optional=True))
     has_labels = any(leak.goal != "words" for leak in record.leakage.values())
     if ALL not in spec.attacks and has_labels and not too_high:
-        steps.append(
-            Step("Try every attacker:", _command(replace(spec, attacks=[ALL])), is_optional=True)
-        )
+        command = _command(replace(spec, attacks=[ALL]))
+        steps.append(Step("Try every attacker:", command, is_optional=True))
     return steps
 
 
@@ -139,7 +138,7 @@ def _protect_step(
         if not record.leakage:
             text += ". Add a --secret for each column that must not be told"
     if added:
-        text += ". It adds a suggested limit, which you can change"
+        text += ". Check the limit that it adds"
     return Step(f"{text}:", _protect_command(spec))
 
 
