@@ -15,7 +15,7 @@ from veilbench.core.record import Record
 from veilbench.core.shares import Interval
 from veilbench.core.spec import ALL, RunSpec
 from veilbench.datasets.loader import LoadOptions
-from veilbench.report.terminal import metric_name, plain, table
+from veilbench.report.terminal import join_present, metric_name, plain, table, with_interval
 from veilbench.runner import catalog
 from veilbench.runner.evaluate import Plan, evaluate
 from veilbench.runner.executors import SweepOptions
@@ -47,7 +47,7 @@ class AttackScore(NamedTuple):
             return "beats it"
         # Published scores are rounded, and a difference that the table cannot show is none.
         is_higher = round(self.value, 3) > round(self.published.value, 3)
-        return "higher, within its interval" if is_higher else ""
+        return "not clearly higher" if is_higher else ""
 
     def as_dict(self) -> dict[str, Any]:
         names = {"defense": self.defense, "secret": self.secret}
@@ -65,19 +65,20 @@ class Challenge:
     notes: Sequence[str]
     failures: Sequence[str]
 
-    def summary(self) -> Group:
+    def summary(self, verbose: bool) -> Group:
+        """Lays out the answer and the scores. `verbose` adds the settings and the intervals."""
         rows = []
         for each in self.scores:
-            published = "{:.3f} ({:.3f}–{:.3f})".format(*each.published)
-            secret = f"{each.secret} {metric_name(each.metric)}"
-            scores = f"{each.value:.3f}", published, each.outcome
-            rows.append((each.defense, each.setting, secret, *scores))
+            defense = join_present(" ", each.defense, each.setting) if verbose else each.defense
+            published = with_interval(each.published) if verbose else f"{each.published.value:.3f}"
+            secret = f"{each.secret} ({metric_name(each.metric)})"
+            rows.append((defense, secret, f"{each.value:.3f}", published, each.outcome))
         beaten = dict.fromkeys(each.defense for each in self.scores if each.clearly_beats)
-        finding = "is not clearly above any of these published leaks"
+        finding = "does not clearly beat any published leak"
         if beaten:
             finding = f"clearly beats the published leak of {', '.join(beaten)}"
         answer = f"On {self.board.title}, {self.attacker} {finding}."
-        headers = "Defense", "Setting", "Secret", self.attacker, "Published (95%)", ""
+        headers = "Defense", "Secret", self.attacker, "Published" + " (95%)" * verbose, ""
         return Group(plain(answer, "bold"), "", table(headers, rows), "")
 
 

@@ -109,8 +109,9 @@ def attack(
     jobs: options.Jobs = None,
     device: options.Device = "auto",
     as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
+    verbose: options.Verbose = False,
 ) -> None:
-    """Set one attacker on each defense of a published board."""
+    """Try one attacker against each defense of a published leaderboard."""
     from veilbench.cli.console import notice, progress, show
     from veilbench.runner.executors import SweepOptions
 
@@ -122,7 +123,7 @@ def attack(
     if as_json:
         print(json.dumps([each.as_dict() for each in found.scores], indent=1))
     elif found.scores:
-        show(found.summary())
+        show(found.summary(verbose))
     for line in (*found.notes, *found.failures):
         notice(line)
     raise Exit(int(bool(found.failures)))
@@ -132,19 +133,16 @@ def verify(
     records: Annotated[list[Path], Argument(metavar="RECORD...", help="Files, or folders.")],
     no_rerun: Annotated[bool, Option("--no-rerun", help="Only read them; run no code.")] = False,
     device: options.Device = "auto",
+    verbose: options.Verbose = False,
 ) -> None:
-    """Check that records are whole, current and fit for a board, and that their scores repeat."""
-    from veilbench.cli.console import progress
+    """Check that records can join a leaderboard, and that a rerun gives the same scores."""
+    from veilbench.cli.console import progress, show
     from veilbench.models.device import check_device
-    from veilbench.report.terminal import plain
 
-    from .verify import FAILED, conclusion, verify_records
+    from .verify import FAILED, verification_report, verify_records
 
     check_device(device)
     with progress() as stages:
         verifications = verify_records(records, not no_rerun, device, stages)
-    for verification in verifications:
-        # The lines are printed without wrapping, because some of them are commands.
-        print(plain(str(verification)).plain)
-    print(conclusion(verifications))
+    show(verification_report(verifications, verbose))
     raise Exit(int(any(each.status == FAILED for each in verifications)))

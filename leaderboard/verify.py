@@ -1,22 +1,25 @@
 """Does the work of `bench verify`: validates each record, reruns it, and lists the differences."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from rich.console import Group, RenderableType
+
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
-from veilbench.core.formatting import count, format_settings
+from veilbench.core.formatting import count
 from veilbench.core.progress import Stages
 from veilbench.core.record import Record
 from veilbench.datasets.loader import LoadOptions
 from veilbench.evaluation.recording import Recorder
 from veilbench.evaluation.run import Run
 from veilbench.io import store
-from veilbench.report.external import defense_title, reliability_warning
-from veilbench.report.terminal import dataset_title
+from veilbench.report.brief import setting_title
+from veilbench.report.external import reliability_warning
+from veilbench.report.terminal import Labelled, dataset_title, plain
 from veilbench.runner.evaluate import evaluate_in_process
 
 from .published import BOARDS, reference_records
@@ -24,6 +27,12 @@ from .record_validation import board_problems, form_problems, version_problems
 from .rerun import CannotRerunError, RerunDifferences, RerunResolver, compare_with_rerun
 
 OK, NEAR, FAILED, SKIPPED, WARNING = "ok", "near", "FAILED", "skipped", "warning"
+OUTCOMES = {
+    FAILED: "failed",
+    NEAR: "repeated only approximately",
+    SKIPPED: "passed without a rerun",
+    OK: "passed with a rerun",
+}
 STATUS_WIDTH = 8
 
 
@@ -52,8 +61,8 @@ class Verification:
         if not differences.lines:
             self.add(OK, "the scores repeat to four decimal places")
         elif differences.is_near:
-            cause = "as after training, or a small edit"
-            self.add(NEAR, f"the scores are only within their intervals, {cause}:\n{listed}")
+            cause = "Training, or a small edit of the record, can cause that"
+            self.add(NEAR, f"the scores differ within their intervals. {cause}:\n{listed}")
         else:
             self.add(FAILED, f"the scores do not repeat:\n{listed}")
 
@@ -62,12 +71,12 @@ class Verification:
         statuses = {status for status, _ in self.checks}
         return next((each for each in (FAILED, SKIPPED, NEAR) if each in statuses), OK)
 
-    def __str__(self) -> str:
-        indent = "\n" + " " * STATUS_WIDTH
-        lines = (
-            status.ljust(STATUS_WIDTH) + text.replace("\n", indent) for status, text in self.checks
-        )
-        return "\n".join([self.title, *lines, ""])
+    def lines(self, verbose: bool) -> Iterator[RenderableType]:
+        """Yields its title and its checks. Those that passed are left out unless `verbose`."""
+        yield plain(self.title, "bold")
+        shown = [(status, text) for status, text in self.checks if verbose or status != OK]
+        for status, text in shown or [(OK, "every check passed, and the scores repeat")]:
+            yield Labelled(status.ljust(STATUS_WIDTH), text, "red" if status == FAILED else "")
 
 
 class _PendingRerun(NamedTuple):
@@ -92,10 +101,10 @@ def verify_records(
         try:
             record = store.load(path)
         except InputError as error:
-            verification.check("whole", [str(error)])
+            verification.check("complete", [str(error)])
             continue
-        verification.title += f": {_title(record)}"
-        if not verification.check("whole", form_problems(record)):
+        verification.title += f": {setting_title(record)} on {dataset_title(record)}"
+        if not verification.check("complete", form_problems(record)):
             continue
         is_current = verification.check("current", version_problems(record))
         verification.check("comparable with a published board", board_problems(record, references))
@@ -128,12 +137,6 @@ def _record_files(paths: Sequence[Path]) -> Iterator[Path]:
         yield from files
 
 
-def _title(record: Record) -> str:
-    given = {key: value for key, value in record.defense.settings.items() if record.was_set(key)}
-    defense = f"{defense_title(record.defense)} {format_settings(given)}".rstrip()
-    return f"{defense} on {dataset_title(record)}"
-
-
 def _rerun(group: Sequence[_PendingRerun], device: str, stages: Stages) -> None:
     """Reruns the records of one dataset together, so that they share their baselines."""
     dataset, runs = group[0].dataset, [each.run for each in group]
@@ -153,10 +156,10 @@ def _rerun(group: Sequence[_PendingRerun], device: str, stages: Stages) -> None:
         each.verification.add_rerun(compare_with_rerun(each.record, rerun))
 
 
-def conclusion(verifications: Sequence[Verification]) -> str:
-    statuses = [each.status for each in verifications]
-    parts = [f"Of {count(len(statuses), 'record')}", f"{statuses.count(OK)} passed with a rerun"]
-    if NEAR in statuses:
-        parts.append(f"{statuses.count(NEAR)} came only near")
-    parts.append(f"{statuses.count(SKIPPED)} passed without one")
-    return f"{', '.join(parts)}, and {statuses.count(FAILED)} failed."
+def verification_report(verifications: Sequence[Verification], verbose: bool) -> Group:
+    """Counts the outcomes, and then lists the checks of each record."""
+    statuses = Counter(each.status for each in verifications)
+    outcomes = [f"{statuses[key]:,} {text}" for key, text in OUTCOMES.items() if statuses[key]]
+    lead = f"Of {count(len(verifications), 'record')}, {', '.join(outcomes)}."
+    lines = (line for each in verifications for line in ("", *each.lines(verbose)))
+    return Group(plain(lead, "bold"), *lines)

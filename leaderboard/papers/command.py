@@ -12,15 +12,17 @@ from veilbench.cli.sweep import running_sweep
 from veilbench.core.errors import InputError, unknown
 from veilbench.io.writing import check_output, write_file
 
-FOLDS_HELP = "By default five on the real MOOC tables and blog, else one."
+FOLDS_HELP = "The number of folds. By default five on the real MOOC data and on blog, else one."
 
 
 def reproduce(
-    paper: Annotated[str, Argument(metavar="mooc|text", help="Yang et al., or Coavoux et al.")],
-    results: options.Results = Path("results"),
-    output: Annotated[
-        Path, Option(metavar="DIR", help="For the report, its tables and its figures.")
-    ] = Path("reproduction"),
+    paper: Annotated[
+        str, Argument(metavar="mooc|text", help="The paper: Yang et al., or Coavoux et al.")
+    ],
+    results: options.Results = options.RESULTS,
+    output: Annotated[Path, Option(metavar="DIR", help="The folder for the report.")] = Path(
+        "reproduction"
+    ),
     published: Annotated[
         bool, Option("--published", help="Run nothing: judge the published records.")
     ] = False,
@@ -30,6 +32,7 @@ def reproduce(
     device: options.Device = "auto",
     dry_run: options.DryRun = False,
     as_json: Annotated[bool, Option("--json", help="Print the verdicts as JSON.")] = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Rerun a paper's experiments, and give a verdict on each of its claims."""
     from veilbench.runner import catalog
@@ -42,10 +45,10 @@ def reproduce(
         if as_json:
             print(report.as_json())
         else:
-            show(report.terminal())
+            show(report.terminal(verbose))
         for file, content in report.files(paper):
             write_file(output / file, content)
-        notice(f"The report, with its tables and figures: {output / f'{paper}.md'}")
+        notice(f"The evidence, tables and figures are in {output / f'{paper}.md'}")
 
     if paper not in PAPERS:
         raise unknown("paper", paper, PAPERS)
@@ -59,7 +62,7 @@ def reproduce(
     if folds is not None:
         experiments = [replace(each, folds=folds) for each in experiments]
     notice(f"Data: {'; '.join(each.title for each in experiments)}. See `bench data list`.")
-    notice("A full run can take hours, and resumes if stopped. --published reads our records.")
+    notice("This can take hours, and resumes if stopped. --published needs no run.")
     specs = [spec for each in experiments for spec in each.specs()]
     # A claim that does not hold is a result, so it does not change the exit code.
     with running_sweep(

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 
 from veilbench.core.formatting import count
 from veilbench.core.record import Record
-from veilbench.report.terminal import plain
+from veilbench.report.terminal import plain, table, warning_lines
 
 from ..figures import Figure
 from ..formats import markdown_table
@@ -25,12 +24,6 @@ HOW_TO_READ = (
     "Brackets hold 95% intervals, and percentages are relative. A claim holds when the interval "
     "reaches the published figure. Scores on the same rows are compared in pairs."
 )
-VERDICT_STYLES = {
-    ClaimVerdict.HOLDS: "green",
-    ClaimVerdict.IN_DIRECTION: "yellow",
-    ClaimVerdict.FAILS: "red",
-    ClaimVerdict.UNTESTED: "bold",
-}
 
 
 @dataclass(frozen=True)
@@ -94,38 +87,41 @@ class ReproductionReport:
         return [f"{text} ({count(len(runs), 'record')})" for text, runs in self.warnings.items()]
 
     def _verdict_table(self) -> str:
-        def cell(result: ClaimResult) -> str:
-            parts = (result.verdict.upper(), result.measured, result.reason)
-            return " ".join(f"{part}." for part in parts if part)
-
         rows = [
-            (f"{claim.text} ({claim.where})", claim.published, *map(cell, results.values()))
+            (f"{claim.text} ({claim.where})", claim.published, *map(_described, results.values()))
             for claim, results in self.results
         ]
         return markdown_table(("Claim", "Published", *PROTOCOLS.values()), rows)
 
-    def terminal(self) -> Group:
-        parts: list[RenderableType] = [plain(self.title, "bold"), plain(self.lead, "dim")]
+    def terminal(self, verbose: bool) -> Group:
+        """Lays out how many claims hold, and then each verdict. `verbose` adds the evidence."""
+        verdicts = [[each.verdict for each in results.values()] for _, results in self.results]
+        paper, ours = (column.count(ClaimVerdict.HOLDS) for column in zip(*verdicts, strict=True))
+        answer = (
+            f"Claims that hold, of {len(verdicts)}: {paper} under the paper's protocol, "
+            f"and {ours} under ours."
+        )
+        claims = (claim.text for claim, _ in self.results)
+        rows = [(claim, *own) for claim, own in zip(claims, verdicts, strict=True)]
+        body = self._evidence() if verbose else [table(("Claim", *PROTOCOLS.values()), rows)]
+        warnings = warning_lines(self._counted_warnings())
+        return Group(plain(answer, "bold"), "", plain(self.title), *body, "", *warnings)
+
+    def _evidence(self) -> Iterator[RenderableType]:
+        yield plain(self.lead, "dim")
         for claim, results in self.results:
-            parts += ["", plain(f"{claim.text} ({claim.where})", "bold")]
-            lines = [plain(f"Published: {claim.published}")]
+            yield from ("", plain(f"{claim.text} ({claim.where})", "bold"))
+            yield plain(f"  Published: {claim.published}")
             for protocol, result in results.items():
-                line = plain(f"{PROTOCOLS[protocol]}: ")
-                line.append(result.verdict, VERDICT_STYLES[result.verdict])
-                line.append(plain(f". {result.measured}. " if result.measured else ". "))
-                line.append(plain(f"{result.reason}.", "dim"))
-                lines.append(line)
-            parts += [Padding(line, (0, 0, 0, 2), expand=False) for line in lines]
-        warnings = [plain(f"Warning: {each}", "yellow") for each in self._counted_warnings()]
-        return Group(*parts, "", *warnings)
+                yield plain(f"  {PROTOCOLS[protocol]}: {_described(result)}")
 
     def markdown(self) -> str:
         parts = [f"# {self.title}", self.lead, self._verdict_table()]
         if self.warnings:
             rows = [[each] for each in self._counted_warnings()]
             parts.append(markdown_table(["Warnings"], rows))
-        for table in self.tables.values():
-            parts += [f"## {table.title}", table.lead, markdown_table(table.headers, table.rows)]
+        for each in self.tables.values():
+            parts += [f"## {each.title}", each.lead, markdown_table(each.headers, each.rows)]
         for name, figure in self.figures.items():
             parts += [f"## {figure.title}", f"![{figure.title}]({name}.svg)"]
         return "\n\n".join(parts) + "\n"
@@ -163,12 +159,17 @@ class ReproductionReport:
         """Yields the name and the content of each file of the report."""
         yield f"{stem}.md", self.markdown().encode()
         yield f"{stem}.json", f"{self.as_json()}\n".encode()
-        for name, table in self.tables.items():
+        for name, each in self.tables.items():
             text = io.StringIO()
-            csv.writer(text, lineterminator="\n").writerows([table.headers, *table.rows])
+            csv.writer(text, lineterminator="\n").writerows([each.headers, *each.rows])
             yield f"{name}.csv", text.getvalue().encode()
         for name, figure in self.figures.items():
             yield from figure.files(name)
+
+
+def _described(result: ClaimResult) -> str:
+    parts = (result.verdict.upper(), result.measured, result.reason)
+    return " ".join(f"{part}." for part in parts if part)
 
 
 def _result_keys(result: ClaimResult) -> dict[str, Any]:

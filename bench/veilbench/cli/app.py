@@ -22,22 +22,31 @@ from veilbench.cli.sweep import sweep
 from veilbench.core.errors import InputError
 
 BAD_INPUT, TERMINATED = 2, 128 + signal.SIGTERM
+HELP = """Measure what shared data or vectors give away, and how much a defense hides.
+
+\b
+To score a defense:     bench run --defense gan --attack all
+To see the best ones:   bench leaderboard --dataset mooc
+To test your own file:  bench audit FILE --secret COLUMN
+"""
 
 app = typer.Typer(
-    help="Train a defense, freeze it, set fresh attackers on it, and see what still leaks.",
+    help=HELP,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, sweep, audit, protect, export, score):
-    app.command()(command)
 # The commands of leaderboard/ are entry points, since the package may not import that folder.
-for point in metadata.distribution("veilbench").entry_points.select(group="veilbench.commands"):
-    app.command(point.name)(point.load())
-for name, other in (("new", new), ("check", check), ("list", list_plugins)):
-    app.command(name)(other)
+_points = metadata.distribution("veilbench").entry_points.select(group="veilbench.commands")
+for name, command in (
+    *((each.__name__, each) for each in (run, sweep, audit, protect, export, score)),
+    *((point.name, point.load()) for point in _points),
+    *(("new", new), ("check", check), ("list", list_plugins)),
+):
+    # Without `short_help`, the list of commands would cut a sentence that needs two lines.
+    app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
 app.add_typer(data.app, name="data")
 
 

@@ -2,13 +2,18 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from functools import partial
 
 from rich.console import Console, Group, RenderableType
+from rich.table import Column
 
 from veilbench.core.progress import Stages
-from veilbench.report.terminal import WIDTH, plain
+from veilbench.report.terminal import WIDTH, plain, wrapped
+
+FIRST_GAP_SECONDS, MAX_GAP_SECONDS = 30, 900
 
 
 def _console(stderr: bool = False) -> Console:
@@ -28,7 +33,8 @@ def show(*parts: RenderableType) -> None:
 
 
 def notice(text: str) -> None:
-    _console(stderr=True).print(Group(plain(text)), crop=False)
+    # While a bar is live, rich replaces `sys.stderr` by a file that prints above the bar.
+    print(*wrapped(plain(text).plain, _console(stderr=True).width), sep="\n", file=sys.stderr)
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -38,26 +44,44 @@ def warn(warnings: Iterable[str]) -> None:
 
 @contextmanager
 def progress() -> Iterator[Stages]:
-    """Shows a bar for each stage on a terminal, and a line for each stage elsewhere."""
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    bars = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-
-    def stage(title: str) -> Callable[[float], None]:
-        task = None
-
-        def report(share: float) -> None:
-            nonlocal task
-            if task is None:
-                task = bars.add_task(plain(title).plain, total=1)
-                if not console.is_terminal:
-                    notice(f"{title}...")
-            bars.update(task, completed=share)
-
-        return report
-
+    """Shows the current stage: as one live bar on a terminal, and as a few lines elsewhere."""
+    console = _console(stderr=True)
+    display = _live_bar(console) if console.is_interactive else nullcontext(_ProgressLines())
     # A plug-in's stray print must not end up in the JSON.
-    with redirect_stdout(sys.stderr), bars:
-        yield stage
+    with redirect_stdout(sys.stderr), display as report:
+        yield lambda title: partial(report, title)
+
+
+@contextmanager
+def _live_bar(console: Console) -> Iterator[Callable[[str, float], None]]:
+    from rich import progress as bars
+
+    # The title gives way on a narrow terminal, so that the bar stays on one line.
+    title = Column(no_wrap=True, overflow="ellipsis", max_width=max(console.width - 38, 10))
+    columns = (
+        bars.SpinnerColumn("line"),
+        bars.TextColumn("{task.description}", markup=False, table_column=title),
+        bars.BarColumn(20),
+        bars.TextColumn("{task.completed:>4.0%}"),
+        bars.TimeElapsedColumn(),
+    )
+    with bars.Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task("Starting", total=1)
+
+        def report(title: str, share: float) -> None:
+            # A task that is complete would stop its clock, which must run through every stage.
+            bar.update(task, description=plain(title).plain, completed=min(share, 0.999))
+
+        yield report
+
+
+class _ProgressLines:
+    """Prints the first stage, and then the current one at ever longer intervals."""
+
+    def __init__(self) -> None:
+        self._due, self._gap = time.monotonic(), FIRST_GAP_SECONDS
+
+    def __call__(self, title: str, share: float) -> None:
+        if (now := time.monotonic()) >= self._due:
+            notice(f"{title}: {share:.0%}" if share else f"{title}...")
+            self._due, self._gap = now + self._gap, min(2 * self._gap, MAX_GAP_SECONDS)

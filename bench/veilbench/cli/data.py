@@ -12,13 +12,13 @@ from veilbench.core.formatting import count
 from veilbench.io import baseline_files
 from veilbench.io.cache import cache_folder, data_folder, locate
 from veilbench.io.writing import check_output, writing
-from veilbench.report.terminal import plain, table
+from veilbench.report.terminal import plain, table, warning_lines
 
 if TYPE_CHECKING:
     from veilbench.datasets.courses.importing import ImportResult
     from veilbench.io.cache import Download
 
-MIRROR_HELP = "Download from here instead: a file, a zip, or a folder/. Hashes are still checked."
+MIRROR_HELP = "Download from this file, zip or folder/ instead. The hashes are still checked."
 
 app = Typer(
     help="List, fetch and import datasets, and clear cached baselines.",
@@ -28,19 +28,28 @@ app = Typer(
 
 
 @app.command("list")
-def list_datasets() -> None:
-    """Show each dataset's state, origin and terms."""
+def list_datasets(verbose: options.Verbose = False) -> None:
+    """List the datasets, and say which are present."""
     from veilbench.runner import catalog
 
-    for name, loader in catalog.datasets().items():
-        show(plain(f"{name}: {loader.state()}", "bold"))
-        show(plain(f"{loader.summary()}\nOrigin: {loader.origin}\nTerms: {loader.terms}\n"))
-    show(plain(f"VEILBENCH_DATA: {data_folder()}\nVEILBENCH_CACHE: {cache_folder()}", "dim"))
+    loaders = catalog.datasets()
+    present = sum(loader.is_present() for loader in loaders.values())
+    show(plain(f"{present} of {len(loaders)} datasets are ready to use.", "bold"), "")
+    for name, loader in loaders.items():
+        state = loader.state()
+        if state.startswith("present") and not verbose:
+            state = "present"
+        terms = [f"Origin: {loader.origin}", f"Terms: {loader.terms}"] if verbose else []
+        show(plain(f"{name}: {state}", "bold"))
+        show(*(plain(f"  {line}") for line in (loader.summary(), *terms)))
+    show("", plain(f"VEILBENCH_DATA: {data_folder()}\nVEILBENCH_CACHE: {cache_folder()}"))
+    if not verbose:
+        notice("--verbose adds each dataset's location, origin and terms of use.")
 
 
 @app.command()
 def fetch(
-    name: str,
+    name: Annotated[str, Argument(metavar="NAME", help="A dataset from `bench data list`.")],
     mirror: Annotated[str | None, Option(metavar="URL", help=MIRROR_HELP)] = None,
 ) -> None:
     """Show a dataset's terms, download it, and check its hash."""
@@ -57,10 +66,12 @@ def fetch(
     if all(map(_is_already_present, downloads)):
         show(plain(f"{name} is already at {loader.located()[0]}, and its hash is right."))
         return
-    for download in downloads:
+    for done, download in enumerate(downloads):
         saved = cache_folder() / download.path
         if not (saved.is_file() and download.is_genuine(saved)):
-            download.fetch(_mirror_urls(mirror, saved.name))
+            with progress() as stages:
+                stages(f"Downloading {saved.name}")(done / len(downloads))
+                download.fetch(_mirror_urls(mirror, saved.name))
         show(plain(f"Saved {saved}; its hash is right."))
     # A copy in the data folder takes precedence over the one in the cache.
     in_use = loader.located()[0]
@@ -83,14 +94,14 @@ def _mirror_urls(mirror: str | None, file_name: str) -> list[str]:
 
 @app.command()
 def clear() -> None:
-    """Remove the cached baselines. Fetched and imported datasets stay."""
+    """Remove the cached baselines, and keep the datasets."""
     with writing(baseline_files.folder()):
         freed = baseline_files.shrink_to(-1)
     show(plain(f"Removed {freed / 1e6:,.1f} MB of baselines from {baseline_files.folder()}."))
 
 
 def _table_option(columns: str) -> Any:
-    return Option(metavar="FILE", help=f"A table: {columns}.")
+    return Option(metavar="FILE", help=f"A table with these columns: {columns}.")
 
 
 @app.command("import")
@@ -98,8 +109,10 @@ def import_course(
     files: Annotated[
         list[Path], Argument(metavar="FILE...", help="Logs, folders or archives of them.")
     ],
-    log_format: Annotated[str, Option("--format", metavar="events|edx|coursera|xapi")],
-    name: Annotated[str, Option("--name", metavar="NAME", help="For `bench run --dataset`.")],
+    log_format: Annotated[
+        str, Option("--format", metavar="events|edx|coursera|xapi", help="The format of the logs.")
+    ],
+    name: Annotated[str, Option("--name", metavar="NAME", help="The name of the new dataset.")],
     answers: Annotated[
         Path | None, _table_option("learner, video or problem, time, correct")
     ] = None,
@@ -124,7 +137,7 @@ def import_course(
     with progress() as stages:
         result = import_logs(files, log_format, answers, problems, videos, stages, encoding)
     save_course(name, result, output)
-    _show_import(result)
+    _show_import(name, result)
     if output:
         notice(f"Features: {output}")
     notice(
@@ -133,10 +146,12 @@ def import_course(
     )
 
 
-def _show_import(result: "ImportResult") -> None:
-    show(plain(f"Read {count(result.lines, 'line')}.", "bold"), plain(result.summary()))
+def _show_import(name: str, result: "ImportResult") -> None:
+    show(
+        plain(f"Imported {name} from {count(result.lines, 'line')}.", "bold"),
+        plain(result.summary()),
+    )
     if result.skipped:
         rows = [(f"{lines:,}", why, first) for why, (lines, first) in result.skipped.items()]
         show("", table(("Skipped", "Reason", "First at"), rows))
-    for warning in result.warnings:
-        show(plain(f"Warning: {warning}", "yellow"))
+    show(*warning_lines(result.warnings))

@@ -85,8 +85,8 @@ def _facts(assigned: AssignedTable) -> Iterator[str]:
     for reason, rows in dataset.dropped.items():
         yield f"Dropped {count(rows, 'row')}: {reason}."
     for target in (*dataset.tasks, *dataset.secrets):
-        role = "Secret" if target.is_secret else "Unseen task" if target.unseen else "Task"
-        yield f"{role} {target.name}: {_describe_classes(target)}."
+        role = "a secret" if target.is_secret else "an unseen task" if target.unseen else "a task"
+        yield f"{target.name} is {role}: {_describe_classes(target)}."
     yield from dataset.notes
 
 

@@ -8,26 +8,20 @@ from typer import Argument, Exit, Option
 
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress
-from veilbench.cli.run import announced_default, save_record, show_record
+from veilbench.cli.run import announced_default, save_record, show_record, suggest_board
 from veilbench.core.formatting import comma_list, count
-
-DATASET = "NAME|FILE.toml|MODULE:CLASS"
 
 
 def export(
-    output: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
-    dataset: Annotated[
-        str | None, Option(metavar=DATASET, help="By default mooc if present, else mooc-sim.")
-    ] = None,
-    encoder: Annotated[
-        str | None, Option(metavar="NAME", help="It makes the undefended vectors.")
-    ] = None,
+    output: Annotated[Path, Option(metavar="DIR", help="The new or empty folder to write to.")],
+    dataset: options.Dataset = None,
+    encoder: options.Encoder = None,
     settings: options.Settings = None,
     folds: Annotated[int, Option(metavar="N", help="Write the first N of the five folds.")] = 5,
     seed: options.Seed = 0,
     device: options.Device = "auto",
 ) -> None:
-    """Write a dataset's folds, for a method that lives in other code."""
+    """Write a dataset's folds, for a method that runs outside Veilbench."""
     from veilbench.core.spec import RunSpec, as_argument
     from veilbench.release.export import EXAMPLE, score_command, write_export
     from veilbench.runner.resolve import parse_settings
@@ -37,30 +31,38 @@ def export(
         spec = RunSpec("none", ["linear"], chosen, encoder, parse_settings(settings), folds, seed)
         manifest = write_export(spec, output, device, stages)
     notice(
-        f"Wrote {count(manifest.folds, 'fold')} to {output}, with the rows' secrets. "
-        "Its README.md says what to send back. To try it with a simple method:\n"
+        f"Wrote {count(manifest.folds, 'fold')} to {output}. The files hold the rows' secrets.\n"
+        "The README.md there says what your method must write. To try the example method:\n"
         f"  {shlex.join(['python', as_argument(output / EXAMPLE)])}\n"
         f"  {score_command(output, manifest.dataset)}"
     )
 
 
 def score(
-    folder: Annotated[Path, Argument(metavar="DIR", help="An export, with released.npy files.")],
-    name: Annotated[str, Option("--name", metavar="NAME", help="The method's, for the boards.")],
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="An export to which a method added released.npy files.")
+    ],
+    name: Annotated[
+        str, Option("--name", metavar="NAME", help="The method's name on a leaderboard.")
+    ],
     attack: options.Attacks = None,
-    description: Annotated[str | None, Option(metavar="TEXT", help="One line about it.")] = None,
-    paper: Annotated[str | None, Option(metavar="TEXT", help="Where it is from.")] = None,
-    folds: Annotated[int | None, Option(metavar="N", help="Only the first N folds.")] = None,
+    description: Annotated[
+        str | None, Option(metavar="TEXT", help="One line that describes the method.")
+    ] = None,
+    paper: Annotated[str | None, Option(metavar="TEXT", help="The method's paper.")] = None,
+    folds: Annotated[int | None, Option(metavar="N", help="Score only the first N folds.")] = None,
     dataset: Annotated[
-        str | None, Option(metavar=DATASET, help="The export's data, if it is code or has moved.")
+        str | None,
+        Option(metavar=options.DATASET, help="The export's dataset, if it is code or has moved."),
     ] = None,
     device: options.Device = "auto",
-    results: options.Results = Path("results"),
+    results: options.Results = options.RESULTS,
     as_json: Annotated[
-        bool, Option("--json", help="Print the record, or a list for several settings.")
+        bool, Option("--json", help="Print the record as JSON, or a list for several settings.")
     ] = False,
+    verbose: options.Verbose = False,
 ) -> None:
-    """Attack the vectors that a method made from an export."""
+    """Measure the utility and the leak of vectors that a method made from an export."""
     from veilbench.core.spec import ScoreSpec
     from veilbench.datasets.loader import LoadOptions
     from veilbench.io import store
@@ -79,6 +81,7 @@ def score(
     if as_json:
         listed = ",".join(record.to_json() for record, _ in done)
         print(listed if len(done) == 1 else f"[{listed}]")
-    succeeded = [show_record(record, saved, as_json) for record, saved in done]
+    succeeded = [show_record(record, saved, as_json, verbose) for record, saved in done]
     if not all(succeeded):
         raise Exit(1)
+    suggest_board(records, results)

@@ -9,8 +9,11 @@ from typer import Argument, Option
 
 from veilbench.cli import options
 
-FILE_HELP = "CSV or the like, Parquet, JSON Lines, xlsx, .npy, .npz, or a Hugging Face dataset."
+FILE_HELP = "A table (CSV, Parquet, JSON Lines or xlsx), .npy, .npz or a Hugging Face dataset."
 LABELS_HELP = "A second table with the labels, joined by a shared id or row for row."
+PERSON_HELP = (
+    "The column that says whose row it is. Name it as a --secret too, to test re-identification."
+)
 UNSEEN_HELP = (
     "A label that is scored, and never shown to the defense. It is a feature only if --features "
     "names it. Repeatable."
@@ -25,41 +28,51 @@ FAIL_ABOVE_HELP = (
 def shared_flags(
     data: Annotated[str, Argument(metavar="FILE", help=FILE_HELP)],
     secret: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="What must not leak. Repeatable.")
+        list[str] | None, Option(metavar="COLUMN", help="A column that must not leak. Repeatable.")
     ] = None,
     task: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="What the data is for. Repeatable.")
+        list[str] | None, Option(metavar="COLUMN", help="A column to predict. Repeatable.")
     ] = None,
     unseen_task: Annotated[list[str] | None, Option(metavar="COLUMN", help=UNSEEN_HELP)] = None,
     person: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="Whose row it is. As a secret: re-identification."),
+        Option(metavar="COLUMN", help=PERSON_HELP),
     ] = None,
     features: Annotated[
-        list[str] | None, Option(metavar="A,B,...", help="By default all the other columns.")
+        list[str] | None,
+        Option(
+            metavar="A,B,...", help="The columns to share. By default all that have no other role."
+        ),
     ] = None,
     labels: Annotated[str | None, Option(metavar="FILE", help=LABELS_HELP)] = None,
     on: Annotated[
         str | None, Option(metavar="COLUMN", help="The id that joins --labels to the file.")
     ] = None,
     sheet: Annotated[
-        str | None, Option(metavar="NAME", help="Of a workbook. By default the first that fits.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The sheet of a workbook. By default the first that has the columns.",
+        ),
     ] = None,
     encoding: options.Encoding = None,
     text: Annotated[
-        str | None, Option(metavar="COLUMN", help="A text to attack by its words, or to embed.")
+        str | None,
+        Option(metavar="COLUMN", help="A column of text, to attack by its words or to embed."),
     ] = None,
     encoder: Annotated[
         str | None,
         Option(
-            metavar="hf:MODEL|summary", help="What makes the shared vectors of a text or a signal."
+            metavar="hf:MODEL|summary", help="The model that turns a text or a signal into vectors."
         ),
     ] = None,
     recover: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A text whose words must not be read back.")
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column of text whose words must not be recovered."),
     ] = None,
     known: Annotated[
-        list[str] | None, Option(metavar="A,B,...", help="What an outsider knows about a person.")
+        list[str] | None,
+        Option(metavar="A,B,...", help="The columns that an outsider already knows."),
     ] = None,
     explain: Annotated[
         bool, Option("--explain", help="Rank the columns by what they leak.")
@@ -68,11 +81,17 @@ def shared_flags(
         Path | None, Option(metavar="FILE", help="Write each row's risk. The file is sensitive.")
     ] = None,
     bins: Annotated[
-        int, Option(metavar="N", help="Classes for a numeric label; 0 for one a value.")
+        int,
+        Option(
+            metavar="N", help="Cut a numeric label into N classes. With 0, each value is a class."
+        ),
     ] = 4,
     attack: options.Attacks = None,
     folds: Annotated[
-        int | None, Option(metavar="N", help="By default five, or fewer for a large table.")
+        int | None,
+        Option(
+            metavar="N", help="The number of folds. By default five, or fewer for a large table."
+        ),
     ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
@@ -80,7 +99,7 @@ def shared_flags(
         list[str] | None, Option(metavar="[NAME=]VALUE", help=FAIL_ABOVE_HELP)
     ] = None,
     report: Annotated[
-        Path | None, Option(metavar="FILE.html", help="Also write a page to file.")
+        Path | None, Option(metavar="FILE.html", help="Also write a report to this file.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -88,13 +107,23 @@ def shared_flags(
 
 
 def protect_flags(
-    output: Annotated[Path, Option(metavar="FILE", help=".csv, .tsv, .parquet, .jsonl or .npy")],
-    defense: Annotated[str | None, Option(metavar="NAME", help="Or MODULE:CLASS, or auto.")] = None,
+    output: Annotated[
+        Path,
+        Option(metavar="FILE", help="The file to write: .csv, .tsv, .parquet, .jsonl or .npy."),
+    ],
+    defense: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="A defense from `bench list`, MODULE:CLASS, or auto to choose one."
+        ),
+    ] = None,
     settings: options.Settings = None,
     keep: Annotated[
         list[str] | None, Option(metavar="A,B,...", help="Columns to copy to the output.")
     ] = None,
-    save: Annotated[Path | None, Option(metavar="DIR", help="Keep the fitted release.")] = None,
+    save: Annotated[
+        Path | None, Option(metavar="DIR", help="Save the fitted defense, for --load.")
+    ] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Let --save replace an earlier release.")
     ] = False,
@@ -108,7 +137,11 @@ def protect_flags(
     ] = None,
     load: Annotated[Path | None, Option(metavar="DIR", help="Apply a saved release.")] = None,
     prove: Annotated[
-        bool, Option("--prove", help="Keep 40% out of the fit, to give the release a ceiling.")
+        bool,
+        Option(
+            "--prove",
+            help="Keep 40% out of the fit, and use it to prove an upper bound on the leak.",
+        ),
     ] = False,
     unseen_only: Annotated[
         bool, Option("--unseen-only", help="As --prove, and write only the rows kept out.")

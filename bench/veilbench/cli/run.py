@@ -1,5 +1,6 @@
 """Defines `bench run`, and how any command saves and shows the record of a run."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,34 +9,40 @@ from typer import Exit, Option
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show, warn
 from veilbench.core.formatting import comma_list
+from veilbench.report.terminal import plain
 
 if TYPE_CHECKING:
     from veilbench.core.record import Record
 
 
 def run(
-    defense: Annotated[str, Option(metavar="NAME", help="See `bench list`; or MODULE:CLASS.")],
-    attack: Annotated[
-        list[str], Option(metavar="NAME[,NAME...]|all", help="The attackers to set on it.")
+    defense: Annotated[
+        str, Option(metavar="NAME", help="A defense from `bench list`, or MODULE:CLASS.")
     ],
-    dataset: Annotated[
-        str | None,
-        Option(
-            metavar="NAME|FILE.toml|MODULE:CLASS", help="By default mooc if present, else mooc-sim."
-        ),
-    ] = None,
-    encoder: Annotated[
-        str | None, Option(metavar="NAME", help="By default the one that suits the data.")
-    ] = None,
+    attack: Annotated[
+        list[str],
+        Option(metavar="NAME[,NAME...]|all", help="The attackers to train on what it releases."),
+    ],
+    dataset: options.Dataset = None,
+    encoder: options.Encoder = None,
     settings: options.Settings = None,
     folds: Annotated[int, Option(metavar="N", help="Run the first N of the five folds.")] = 5,
     seed: options.Seed = 0,
     protocol: options.Protocol = None,
     device: options.Device = "auto",
-    results: options.Results = Path("results"),
+    results: options.Results = options.RESULTS,
     as_json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
-    """Score one defense against fresh attackers."""
+    """Measure the utility and the leak of one defense.
+
+    The defense is fitted and frozen. New attackers are then trained on what it releases, and are
+    scored on rows that it never saw.
+
+    \b
+    Example:
+      bench run --defense gan --attack all
+    """
     from veilbench.core.spec import RunSpec
     from veilbench.runner.evaluate import evaluate_spec
     from veilbench.runner.resolve import parse_settings
@@ -56,8 +63,9 @@ def run(
     saved = save_record(record, results)
     if as_json:
         print(record.to_json())
-    if not show_record(record, saved, as_json):
+    if not show_record(record, saved, as_json, verbose):
         raise Exit(1)
+    suggest_board([record], results)
 
 
 def save_record(record: "Record", results: Path) -> Path | None:
@@ -71,19 +79,34 @@ def save_record(record: "Record", results: Path) -> Path | None:
         return None
 
 
-def show_record(record: "Record", saved: Path | None, as_json: bool) -> bool:
+def show_record(record: "Record", saved: Path | None, as_json: bool, verbose: bool) -> bool:
     """Prints everything about a run except its JSON. Returns whether it was scored and saved."""
+    from veilbench.report.brief import answer, brief
     from veilbench.report.summary import summary
 
     if record.status == "failed":
-        notice(f"The run failed, and has no scores. {record.error}")
+        notice(answer(record))
     elif as_json:
         warn(record.warnings)
+    elif verbose:
+        show(plain(answer(record), "bold"), "", summary(record))
     else:
-        show(summary(record))
+        show(brief(record))
     if saved:
-        notice(f"Record: {saved}")
+        notice(f"Saved {saved}")
     return record.status == "ok" and saved is not None
+
+
+def suggest_board(records: Sequence["Record"], results: Path) -> None:
+    """Prints the command that ranks these records."""
+    from veilbench.core.spec import command_line
+
+    names = {record.dataset.name for record in records}
+    flags = {
+        "dataset": names.pop() if len(names) == 1 else None,
+        "results": None if results == options.RESULTS else str(results),
+    }
+    notice(f"Next: {command_line(['leaderboard'], flags.items())}")
 
 
 def announced_default() -> str:
@@ -91,8 +114,5 @@ def announced_default() -> str:
     from veilbench.runner.resolve import default_dataset
 
     if (name := default_dataset()) == "mooc-sim":
-        notice(
-            "The real MOOC table is not here, so this run uses the simulated mooc-sim. "
-            "`bench data fetch mooc` gets the real one."
-        )
+        notice("Using the simulated mooc-sim. `bench data fetch mooc` gets the real data.")
     return name

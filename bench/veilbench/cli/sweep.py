@@ -10,9 +10,9 @@ from typer import Exit, Option
 
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show
-from veilbench.cli.run import announced_default
+from veilbench.cli.run import announced_default, suggest_board
 from veilbench.core.formatting import count
-from veilbench.report.terminal import join_present, plain
+from veilbench.report.terminal import Labelled
 
 if TYPE_CHECKING:
     from veilbench.core.record import Record
@@ -21,32 +21,46 @@ if TYPE_CHECKING:
     from veilbench.runner.executors import SweepOptions
 
 INTERRUPTED = 130
-SET_HELP = "A defense that is given no list runs its default grid. Repeatable."
+SET_HELP = "The values to try. A defense that is given no list runs its default grid. Repeatable."
+GRID_HELP = "Read these lists from a file. A flag replaces the file's list."
+
+
+def _list_option(metavar: str, things: str) -> Any:
+    return Option(metavar=metavar, help=f"The {things} to run.")
 
 
 def sweep(
-    defense: Annotated[list[str] | None, Option(metavar="NAME[,NAME...]|all")] = None,
+    defense: Annotated[list[str] | None, _list_option("NAME[,NAME...]|all", "defenses")] = None,
     attack: options.Attacks = None,
-    dataset: Annotated[list[str] | None, Option(metavar="NAME|FILE.toml[,...]")] = None,
-    encoder: options.Names = None,
+    dataset: Annotated[list[str] | None, _list_option("NAME|FILE.toml[,...]", "datasets")] = None,
+    encoder: Annotated[list[str] | None, _list_option("NAME[,NAME...]", "encoders")] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE[,VALUE...]", help=SET_HELP)
     ] = None,
-    folds: Annotated[int | None, Option(metavar="N", help="The first N of five.")] = None,
-    seed: Annotated[list[str] | None, Option(metavar="N[,N...]")] = None,
-    protocol: options.Protocol = None,
-    grid: Annotated[
-        Path | None, Option(metavar="FILE.toml", help="The same lists; flags replace them.")
+    folds: Annotated[
+        int | None, Option(metavar="N", help="Run the first N of the five folds.")
     ] = None,
+    seed: Annotated[list[str] | None, _list_option("N[,N...]", "seeds")] = None,
+    protocol: options.Protocol = None,
+    grid: Annotated[Path | None, Option(metavar="FILE.toml", help=GRID_HELP)] = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     device: options.Device = "auto",
-    results: options.Results = Path("results"),
+    results: options.Results = options.RESULTS,
     dry_run: options.DryRun = False,
-    as_json: Annotated[bool, Option("--json", help="Print the records.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the records as JSON.")] = False,
+    verbose: options.Verbose = False,
 ) -> None:
-    """Run a grid of cells. Finished ones are never computed again."""
-    from veilbench.report.summary import listing
+    """Run every combination of several defenses, settings and datasets.
+
+    A finished run is saved at once, and is never computed again, so a stopped sweep resumes.
+
+    \b
+    Example:
+      bench sweep --defense gan --set size=2,4 --set alpha=0.5,0.9
+    """
+    from veilbench.report.brief import listing
+    from veilbench.report.summary import summary
     from veilbench.runner.executors import SweepOptions
     from veilbench.runner.grids import read_grids, specs_of
     from veilbench.runner.resolve import parse_settings
@@ -72,6 +86,11 @@ def sweep(
             print(f"[{','.join(record.to_json() for record in records)}]")
         else:
             show(listing(records))
+            for record in records:
+                if verbose and record.status == "ok":
+                    show("", summary(record))
+        notice(f"The records are in {results}")
+        suggest_board(records, results)
 
 
 @contextmanager
@@ -90,14 +109,14 @@ def running_sweep(
     with progress() as stages:
         plan = plan_sweep(specs, results, LoadOptions(how.device, stages), notice, cached)
     total, waiting = len(plan.runs), len(plan.waiting)
-    notice(f"{count(total, 'cell')}: {total - waiting:,} done, {waiting:,} to run.")
+    notice(f"{count(total, 'run')}: {total - waiting:,} done, {waiting:,} to run.")
     if dry_run:
         _show_plan(plan, as_json)
         raise Exit
     try:
         _show_progress(evaluate(plan, how.workers(plan.runs)), plan)
     except KeyboardInterrupt:
-        notice("Stopped. Finished cells are saved, and the same command resumes.")
+        notice("Stopped. Finished runs are saved, and the same command resumes.")
         raise Exit(INTERRUPTED) from None
     except OSError as error:
         notice(
@@ -107,8 +126,7 @@ def running_sweep(
         raise Exit(1) from None
     yield plan.records
     if failed := sum(record.status == "failed" for record in plan.records):
-        notice(f"{count(failed, 'cell')} failed. The same command tries again.")
-    notice(f"Records: {results}")
+        notice(f"{count(failed, 'run')} failed. The same command tries again.")
     raise Exit(int(failed > 0))
 
 
@@ -118,26 +136,26 @@ def _show_plan(plan: "Plan", as_json: bool) -> None:
     if as_json:
         print(json.dumps([{"done": done, "command": command} for done, command in runs], indent=1))
         return
-    for done, command in runs:
-        print(plain(f"{'done ' if done else 'to do'}  {command}").plain)
+    show(*(Labelled("done " if done else "to do", f"  {command}") for done, command in runs))
 
 
 def _show_progress(records: Iterable["Record"], plan: "Plan") -> None:
-    """Prints a line as each run finishes, with an estimate of the time that remains."""
+    """Counts the runs as they finish, and reports each failure at once."""
     waiting = len(plan.waiting)
+    if not waiting:
+        return
     with progress() as stages:
-        bar = stages("Sweeping")
-        if waiting:
-            bar(0)
+        stages(f"0 of {count(waiting, 'run')} done")(0)
         for done, record in enumerate(records, 1):
-            bar(done / waiting)
-            ending = f"FAILED: {record.error}" if record.status == "failed" else ""
-            left = _remaining(plan.seconds_left) if done < waiting else ""
-            notice(join_present(" ", f"[{done}/{waiting}]", record.command, ending, left))
+            title = f"{done:,} of {count(waiting, 'run')} done{_remaining(plan.seconds_left)}"
+            stages(title)(done / waiting)
+            if record.status == "failed":
+                notice(f"This run failed: {record.error}\n  {record.command}")
 
 
 def _remaining(seconds: float) -> str:
     if seconds < 1:
         return ""
-    amount = f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
-    return f"(about {amount} remaining)"
+    return (
+        f", about {seconds:.0f} s left" if seconds < 90 else f", about {seconds / 60:.0f} min left"
+    )

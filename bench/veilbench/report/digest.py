@@ -1,23 +1,17 @@
 """Condenses a record into the short table that a result of the Python API prints."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rich.console import Console
-
 from veilbench.core.record import Record
 from veilbench.io.writing import write_file
-from veilbench.report.conclusions import run_conclusion
-from veilbench.report.external import defense_title
+from veilbench.report.brief import answer, run_cells, run_notes, run_title
 from veilbench.report.findings import ROW, WHOLE_PERSON, findings, worst
 from veilbench.report.gate import LINK
 from veilbench.report.html_report import TEMPLATES, render_page
-from veilbench.report.summary import size_of
-from veilbench.report.terminal import dataset_title, join_present, metric_name, plain, table
-
-TEXT_WIDTH = 100
+from veilbench.report.terminal import as_text, join_present, metric_name, plain, table
 
 
 class ScoreRow(NamedTuple):
@@ -82,48 +76,40 @@ class Digest:
     notices: Sequence[str] = ()
     # Whether the scores are of a defense, so that the undefended ones differ from them.
     is_defended: bool = True
+    # The table to print, with its headers first, if it is not made from the scores.
+    cells: Sequence[Sequence[str]] = ()
 
     @property
-    def headers(self) -> list[str]:
-        return [
-            "",
-            "Metric",
-            "Score (95%)",
-            "Chance",
-            *(["Undefended"] if self.is_defended else []),
-        ]
-
-    @property
-    def cells(self) -> list[list[str]]:
-        """The main scores and each secret's worst finding, under the title of their audit."""
-        rows, audit = [], ""
+    def table(self) -> Sequence[Sequence[str]]:
+        """The headers, and then the main scores and each secret's worst finding, by audit."""
+        if self.cells or not self.scores:
+            return self.cells
+        rows = [["", "", "Score (95%)", "Chance", *["Undefended"] * self.is_defended]]
+        audit = ""
         for each in self.scores:
             if each.audit != audit:
                 audit = each.audit
-                rows.append([f"{audit}:"])
+                rows.append(["", f"{audit}:"])
             if each.is_worst or each.kind in (ROW, WHOLE_PERSON):
-                title = join_present(", ", f"{each.role.capitalize()} {each.name}", each.how)
+                role = "Utility" if each.role.endswith("task") else "Leak"
+                name = each.name if each.role in ("task", "secret") else f"{each.role} {each.name}"
+                title = join_present(", ", f"{name} ({metric_name(each.metric)})", each.how)
                 score = f"{each.value:.3f} ({each.low:.3f}–{each.high:.3f})"
-                rows.append([title, metric_name(each.metric), score, f"{each.chance:.3f}"])
-                if (
-                    self.is_defended
-                    and each.undefended is not None
-                    and audit == self.scores[0].audit
-                ):
+                rows.append([role, title, score, f"{each.chance:.3f}"])
+                is_first_audit = audit == self.scores[0].audit
+                if self.is_defended and is_first_audit and each.undefended is not None:
                     rows[-1].append(f"{each.undefended:.3f}")
         return rows
 
     @property
     def closing(self) -> list[str]:
-        return [*(f"Warning: {each}" for each in self.warnings), *self.notices]
+        return [*self.notices, *(f"Warning: {each}" for each in self.warnings)]
 
     def text(self) -> str:
-        console = Console(width=TEXT_WIDTH, color_system=None, force_jupyter=False)
-        scores = ["", table(self.headers, self.cells), ""] if self.scores else []
-        with console.capture() as captured:
-            for part in (self.title, *self.opening, *scores, *self.closing):
-                console.print(plain(part) if isinstance(part, str) else part)
-        return "\n".join(map(str.rstrip, captured.get().splitlines())).rstrip()
+        rows = self.table
+        scores = [table(rows[0], rows[1:], ruled=False), ""] if rows else []
+        parts = *map(plain, self.opening), "", plain(self.title), *scores, *map(plain, self.closing)
+        return as_text(*parts).strip("\n")
 
     def html(self) -> str:
         return render_page(TEMPLATES / "digest.html", digest=self)
@@ -134,7 +120,9 @@ class Digest:
 
 
 def run_digest(record: Record) -> Digest:
-    title = f"{defense_title(record.defense)} on {dataset_title(record)}: {size_of(record)}"
+    """Returns what `bench run` prints, for Python."""
+    digest = Digest(run_title(record), [answer(record)])
     if record.status == "failed":
-        return Digest(title, [f"The run failed, and has no scores. {record.error}"])
-    return Digest(title, [run_conclusion(record)], [*score_rows({"": record})])
+        return digest
+    scores = [*score_rows({"": record})]
+    return replace(digest, scores=scores, cells=run_cells(record), notices=run_notes(record))

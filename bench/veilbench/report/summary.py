@@ -1,20 +1,28 @@
-"""Lays out records for the terminal: one in full for `bench run`, and many for `bench sweep`."""
+"""Lays out a record in full for the terminal, as --verbose prints it."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from statistics import fmean
 
 from rich.console import Group, RenderableType
 
 from veilbench.core.formatting import count, format_settings
-from veilbench.core.record import Estimate, Leakage, Measured, Record, Utility
-from veilbench.core.shares import mean_kept
-from veilbench.report.conclusions import run_conclusion, unseen_task_lines
+from veilbench.core.record import (
+    Estimate,
+    Exposed,
+    Leakage,
+    Linked,
+    Measured,
+    Record,
+    Utility,
+    WholePerson,
+)
+from veilbench.report.conclusions import unseen_task_lines
 from veilbench.report.exposure import linkage_lines
 from veilbench.report.external import MADE_OUTSIDE, defense_title
 from veilbench.report.findings import SIDE_CHANNELS
-from veilbench.report.proof import attack_to_ceiling, proof_lines
+from veilbench.report.proof import proof_lines
 from veilbench.report.terminal import (
     dataset_title,
     metric_name,
@@ -23,9 +31,11 @@ from veilbench.report.terminal import (
     warning_lines,
     with_interval,
 )
-from veilbench.stats.ceilings import rounded_up
 
 TableRow = tuple[str, ...]
+# Titles of a score's `measures`.
+ONE_ROW, WHOLE_PERSON, WORST_CLASS = "", "whole person", "worst class"
+OWN_ADVERSARY = "its own adversary"
 
 
 def summary(record: Record, with_closing: bool = True) -> Group:
@@ -44,13 +54,11 @@ def summary(record: Record, with_closing: bool = True) -> Group:
         plain(title, "bold"),
         *(plain(line, "dim") for line in notes if line),
         "",
-        scores_table(record, name),
+        scores_table(record, "Score"),
         "",
         *map(plain, details),
         *warning_lines(record.warnings),
         *recovered_words(record),
-        "",
-        plain(run_conclusion(record), "bold"),
         *map(plain, closing if with_closing else []),
     )
 
@@ -74,7 +82,7 @@ def attacker_lines(record: Record) -> Iterator[str]:
     for name, leak in record.leakage.items():
         ranked = sorted(leak.by_attack.items(), key=lambda scored: -scored[1])
         scores = ", ".join(f"{attacker} {value:.3f}" for attacker, value in ranked)
-        line = f"Fresh attackers on {name}: {scores}."
+        line = f"Attackers of {name}: {scores}."
         if leak.own_adversary is not None:
             line += f" The defense's own adversary: {leak.own_adversary:.3f}."
         yield line
@@ -114,16 +122,15 @@ def _coavoux_lines(record: Record) -> list[str]:
 def scores_table(record: Record, heading: str, without: tuple[str, ...] = ()) -> RenderableType:
     """Lays out every score beside its baselines, except the baselines named in `without`."""
     headings = {key: text for key, text in _baseline_headings(record).items() if key not in without}
-    rows: list[TableRow] = []
-    for name, task in record.utility.items():
-        role = "Unseen task" if task.unseen else "Task"
-        rows += _score_rows(f"{role} {name}", task, headings)
-    for name, leak in record.leakage.items():
-        role = "Unseen secret" if leak.unseen else "Secret"
-        rows += _score_rows(f"{role} {name}", leak, headings)
-        rows += _side_channel_rows(leak)
-    rows += _linkage_rows(record)
-    return table(("", "Metric", f"{heading} (95%)", *headings.values()), rows)
+    sections: defaultdict[str, list[TableRow]] = defaultdict(list)
+    for role, scores in (("tasks", record.utility), ("secrets", record.leakage)):
+        for name, score in scores.items():
+            section = f"Unseen {role}" if score.unseen else role.capitalize()
+            sections[section] += _score_rows(name, score, headings)
+    for title, link in linkages(record).items():
+        sections["Linkage"].append((f"  {title}", with_interval(link), f"{link.chance:.3f}"))
+    rows = [row for section, own in sections.items() for row in ((section,), *own)]
+    return table(("", f"{heading} (95%)", *headings.values()), rows)
 
 
 def _baseline_headings(record: Record) -> dict[str, str]:
@@ -144,108 +151,49 @@ def _baseline_headings(record: Record) -> dict[str, str]:
     return {key: heading for key, heading in headings.items() if key in present}
 
 
-def _score_rows(title: str, score: Utility | Leakage, keys: Iterable[str]) -> Iterator[TableRow]:
-    """Yields the row of a task or a secret, and then the rows of its details."""
-    baselines: list[Measured | None] = [score.baselines.get(key) for key in keys]
-    yield title, metric_name(score.metric), with_interval(score), *_values(baselines)
-    if isinstance(score, Leakage) and score.ceiling is not None:
-        yield "  attack to ceiling", "", attack_to_ceiling(score)
-    exposed = score.most_exposed
-    if exposed and not math.isclose(exposed.value, score.value):
-        yield f"  most exposed: {exposed.name}", "", with_interval(exposed)
-    for part, estimate in score.parts.items():
-        beside = _values(each.parts.get(part) if each else None for each in baselines)
-        yield f"  {part}", "", with_interval(estimate), *beside
-    for rows, estimate in sorted(score.pooled.items())[1:]:
-        beside = _values(each.pooled.get(rows) if each else None for each in baselines)
-        yield f"  {rows} rows pooled", "", with_interval(estimate), *beside
+def measures(score: Utility | Leakage | Measured) -> dict[str, Estimate]:
+    """Returns a score and its details by their titles, which are the same in its baselines."""
+    found: dict[str, Estimate] = {ONE_ROW: score, **score.parts}
+    found |= {f"{rows} rows pooled": each for rows, each in sorted(score.pooled.items())[1:]}
     if whole := score.whole_person:
-        beside = _values(each.whole_person if each else None for each in baselines)
-        yield f"  whole person, {count(whole.rows, 'row')}", "", with_interval(whole), *beside
-        if whole.ceiling is not None:
-            yield "    ceiling", "", f"{whole.ceiling:.3f}"
+        found[WHOLE_PERSON] = whole
+        if whole.most_exposed and not math.isclose(whole.most_exposed.value, whole.value):
+            found[f"{WORST_CLASS}, {WHOLE_PERSON}"] = whole.most_exposed
+    # With two classes, the most exposed class has the same scores.
+    if (exposed := score.most_exposed) and not math.isclose(exposed.value, score.value):
+        found[WORST_CLASS] = exposed
+        pooled = sorted(exposed.pooled.items())
+        found |= {f"{WORST_CLASS}, {rows} rows": each for rows, each in pooled if rows > 1}
+    if isinstance(score, Leakage) and score.own_adversary_estimate:
+        found[OWN_ADVERSARY] = score.own_adversary_estimate
+    return found
 
 
-def _values(estimates: Iterable[Estimate | None]) -> list[str]:
-    return [f"{each.value:.3f}" if each else "" for each in estimates]
+def _score_rows(name: str, score: Utility | Leakage, keys: Iterable[str]) -> Iterator[TableRow]:
+    """Yields the row of a task or a secret, and then the rows of its details."""
+    baselines = [measures(score.baselines[key]) if key in score.baselines else {} for key in keys]
+    for measure, estimate in measures(score).items():
+        title = f"    {measure}" if measure else f"  {name} ({metric_name(score.metric)})"
+        if isinstance(estimate, Exposed):
+            title += f": {estimate.name}"
+        elif isinstance(estimate, WholePerson):
+            title += f", {count(estimate.rows, 'row')}"
+        beside = (f"{each[measure].value:.3f}" if measure in each else "" for each in baselines)
+        yield title, with_interval(estimate), *beside
+    if isinstance(score, Leakage):
+        for kind, channel in score.side_channels.items():
+            title = SIDE_CHANNELS[kind].title
+            yield f"    {title}", with_interval(channel), f"{channel.chance:.3f}"
+            if whole := channel.whole_person:
+                yield f"      {WHOLE_PERSON}", with_interval(whole), f"{whole.chance:.3f}"
 
 
-def _side_channel_rows(leak: Leakage) -> Iterator[TableRow]:
-    for kind, channel in leak.side_channels.items():
-        yield f"  {SIDE_CHANNELS[kind].title}", "", with_interval(channel), f"{channel.chance:.3f}"
-        if whole := channel.whole_person:
-            yield "    whole person", "", with_interval(whole), f"{whole.chance:.3f}"
-
-
-def _linkage_rows(record: Record) -> Iterator[TableRow]:
+def linkages(record: Record) -> dict[str, Linked]:
+    """Returns the shares of rows and of people that are matched to their source, by title."""
     if record.link is None:
-        return
-    for unit, link in (("Source", record.link), ("Source person", record.link.whole_person)):
-        if link:
-            title = f"{unit} among {link.candidates:,}"
-            yield title, "top-1", with_interval(link), f"{link.chance:.3f}"
-
-
-def listing(records: Sequence[Record]) -> Group:
-    """Lays out a table for each group of records that can be compared, and then the failures."""
-    groups, failures = defaultdict(list), []
-    for record in sorted(records, key=lambda r: (r.dataset.name, r.defense.name, r.created)):
-        if record.status == "ok":
-            groups[record.conditions].append(record)
-        else:
-            title = f"{_listed_title(record, records)} on {dataset_title(record)}"
-            failures.append(plain(f"{title} failed: {record.error}", "red"))
-    tables: list[RenderableType] = []
-    for group in groups.values():
-        tables += _listed_group(group)
-    return Group(*tables, *failures)
-
-
-def _listed_group(records: list[Record]) -> list[RenderableType]:
-    first = records[0]
-    attacks = sorted({name for record in records for name in record.attacks})
-    title = (
-        f"{dataset_title(first)}: {count(first.folds, 'fold')}, attacked by {', '.join(attacks)}"
-    )
-    # Several unseen tasks share one column, so that the table fits a terminal.
-    unseen = [name for name, task in first.utility.items() if task.unseen]
-    averaged = unseen if len(unseen) > 1 else []
-    tasks = {name: task for name, task in first.utility.items() if name not in averaged}
-    columns = tasks | first.leakage
-    rows = []
-    for record in records:
-        scores = record.utility | record.leakage
-        cells = [_listed_score(scores[name]) for name in columns]
-        kept = mean_kept([record], [e for e in averaged if record.utility[e].kept is not None])
-        if kept:
-            cells.append(f"{kept.value:z.0%}")
-        rows.append((_listed_title(record, records), *cells))
-    blanks = [""] * len(tasks)
-    rows += [
-        ("(chance)", *(f"{score.chance:.3f}" for score in columns.values())),
-        ("(label only)", *blanks, *(f"{leak.label_only:.3f}" for leak in first.leakage.values())),
-        ("(undefended)", *(with_interval(score.undefended) for score in columns.values())),
-    ]
-    headers = [f"{name} {metric_name(score.metric)}" for name, score in columns.items()]
-    if averaged:
-        headers.append("Unseen tasks kept")
-    return [plain(title, "bold"), table(("Defense", *headers), rows), ""]
-
-
-def _listed_score(score: Utility | Leakage) -> str:
-    if isinstance(score, Leakage) and score.ceiling:
-        return f"{with_interval(score)}, ceiling {rounded_up(score.ceiling):.3f}"
-    return with_interval(score)
-
-
-def _listed_title(record: Record, others: Sequence[Record]) -> str:
-    """Names the defense, with the settings that were typed or that differ among the records."""
-    alike = [each.defense.settings for each in others if each.defense.name == record.defense.name]
-    shown = {
-        key: value
-        for key, value in record.defense.settings.items()
-        if record.was_set(key) or any(each.get(key) != value for each in alike)
+        return {}
+    links = {
+        "rows linked to source": record.link,
+        "people linked to source": record.link.whole_person,
     }
-    if record.seed:
-        shown["seed"] = record.seed
-    return f"{defense_title(record.defense)} {format_settings(shown)}".rstrip()
+    return {title: link for title, link in links.items() if link}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -16,12 +17,13 @@ from veilbench.core.formatting import format_settings
 # `bench --help` loads this module, and must not wait for pydantic.
 if TYPE_CHECKING:
     from veilbench.core.record import Estimate, Record
+    from veilbench.core.shares import Interval
 
 # The width of output that goes to a file, a pipe or a Python prompt.
 WIDTH = 80
 
-# A line of a message that is indented and starts with one of these programs is a command.
-COMMAND_LINE = re.compile(r" +(bench|python|pip) ")
+# A line of a message is a command if one of these programs follows an indent or "Next:".
+COMMAND_LINE = re.compile(r"(Next:)? +(bench|python|pip) ")
 # A command breaks only between these: quoted text stays whole, and a flag stays with its value.
 ARGUMENT = re.compile(r"""(?:--[\w-]+ (?!-))?(?:'[^']*'|"[^"]*"|[^ ])+""")
 # A word of a sentence, with the spaces before it. Code in backticks counts as one word.
@@ -99,9 +101,28 @@ def _escaped(character: str) -> str:
     return character.encode("unicode_escape").decode()
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+@dataclass(frozen=True)
+class Labelled:
+    """A text beside a label, such as a status. The text wraps in the space that is left."""
+
+    label: str
+    text: str
+    style: str = ""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterable[Segment]:
+        label = plain(self.label).plain
+        indent = cell_len(label)
+        for line in wrapped(plain(self.text).plain, options.max_width - indent):
+            yield Segment(label, console.get_style(self.style or "none"))
+            yield from (Segment(line), Segment.line())
+            label = " " * indent
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]], ruled: bool = True) -> Table:
     """Returns a table in which names wrap to fit, and no figure is ever broken."""
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    if not ruled:
+        grid.box, grid.collapse_padding = None, False
     for header in headers:
         grid.add_column(plain(header), overflow="fold")
     for row in rows:
@@ -128,7 +149,7 @@ def join_present(separator: str, *parts: str) -> str:
     return separator.join(part for part in parts if part)
 
 
-def with_interval(estimate: "Estimate") -> str:
+def with_interval(estimate: "Estimate | Interval") -> str:
     return f"{estimate.value:.3f} ({estimate.low:.3f}–{estimate.high:.3f})"
 
 
