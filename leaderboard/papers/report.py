@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -95,14 +96,14 @@ class ReproductionReport:
 
     def terminal(self, verbose: bool) -> Group:
         """Lays out how many claims hold, and then each verdict. `verbose` adds the evidence."""
-        verdicts = [[each.verdict for each in results.values()] for _, results in self.results]
-        paper, ours = (column.count(ClaimVerdict.HOLDS) for column in zip(*verdicts, strict=True))
-        answer = (
-            f"Claims that hold, of {len(verdicts)}: {paper} under the paper's protocol, "
-            f"and {ours} under ours."
-        )
-        claims = (claim.text for claim, _ in self.results)
-        rows = [(claim, *own) for claim, own in zip(claims, verdicts, strict=True)]
+        ours = Counter(results["strict"].verdict for _, results in self.results)
+        answer = f"Under our protocol, {ours[ClaimVerdict.HOLDS]} of {ours.total()} claims hold"
+        untested = ours[ClaimVerdict.UNTESTED]
+        answer += f", and {untested} cannot be tested here." if untested else "."
+        rows = [
+            (claim.text, *(each.verdict for each in results.values()))
+            for claim, results in self.results
+        ]
         body = self._evidence() if verbose else [table(("Claim", *PROTOCOLS.values()), rows)]
         warnings = warning_lines(self._counted_warnings())
         return Group(plain(answer, "bold"), "", plain(self.title), *body, "", *warnings)

@@ -108,7 +108,7 @@ def test_a_mirror_replaces_the_origins_but_not_the_hash(bench, origin):
 
 
 def test_the_list_gives_state_origin_and_terms(bench):
-    out = " ".join(bench("data list").out.split())
+    out = " ".join(bench("data list --verbose").out.split())
     assert re.search(r"mooc-sim: [\w ,]*simulated", out)
     for name, loader in catalog.datasets().items():
         assert f"{name}:" in out

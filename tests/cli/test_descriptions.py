@@ -28,7 +28,7 @@ def test_a_new_dataset_passes_its_check_runs_and_gets_a_board(bench, home):
     check = bench("new dataset school").out.splitlines()[1].split(None, 1)[1]
     done = bench(check)
     assert (done.status, "Warning" in done.out) == (0, False)
-    summary = next(line for line in done.out.splitlines() if line.startswith("school.toml"))
+    summary = next(line for line in done.out.splitlines() if line.startswith("school.toml:"))
     assert re.findall(r"\d+", summary) == ["600", "300", "3", "6"]
     record = json.loads(bench(f"run --dataset school.toml {QUICK} --json").out)
     assert (list(record["utility"]), list(record["leakage"])) == (["passed"], ["gender", "age"])

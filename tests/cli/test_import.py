@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from layout import assert_fits
 from made_logs import edx_line, extra_tables, lines_of
 
 from veilbench.datasets.courses.simulator import simulate_course
@@ -55,7 +56,9 @@ def test_an_import_runs_as_features_and_as_events(bench, history):
 
 
 def test_a_log_without_answers_serves_for_re_identification(bench, history):
-    assert "--problems" in bench(IMPORT).out
+    out = bench(IMPORT, wrap=True).out
+    assert "--problems" in out
+    assert_fits(out)
     record = json.loads(bench(RUN).out)
     assert "cfa" not in record["utility"]
     assert "student" in record["leakage"]

@@ -5,6 +5,7 @@ import re
 import sys
 
 import pytest
+from layout import assert_fits
 from made_tables import people
 
 import veilbench.attacks
@@ -20,7 +21,8 @@ QUICK = "--attack linear --folds 1"
 @pytest.mark.parametrize("name", [*catalog.defenses(), *catalog.attackers()])
 @pytest.mark.usefixtures("small_ensembles")
 def test_every_built_in_keeps_the_contract(bench, name):
-    done = bench(f"check {name}")
+    done = bench(f"check {name}", wrap=True)
+    assert_fits(done.out, 20)
     assert (done.status, done.out.count("ok  ") >= 3) == (0, True), done.out
 
 

@@ -14,7 +14,7 @@ def scores(record):
 
 @pytest.mark.slow
 def test_a_run_prints_a_table_and_a_sentence_and_saves_a_record(bench, small_course, home):
-    done = bench(f"run --defense gan {QUICK} --set epochs=2")
+    done = bench(f"run --defense gan {QUICK} --set epochs=2 --verbose")
     assert done.status == 0
     assert "private" not in done.out
     assert "gan" in done.err
@@ -116,9 +116,13 @@ def test_a_users_own_classes_run_by_module_and_class(bench, small_course, home):
 
 
 def test_list_shows_plugins_with_their_settings(bench):
-    out = bench("list").out
+    out = bench("list --verbose").out
     for part in ("adv-generation", "alpha=0.9", "adversary_layers=100x50", "bounds=clip", "trees"):
         assert part in out
+    short, one = bench("list").out, bench("list gan").out
+    assert ("trees" in short, "alpha=0.9" in short) == (True, False)
+    assert ("laplace" in one, "alpha=0.9" in one) == (False, True)
+    assert bench("list gann").status == 2
 
 
 def test_help_loads_no_heavy_library():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from layout import assert_fits
 from made_tables import people
 
 import veilbench
@@ -64,6 +65,7 @@ def test_an_attacker_meets_each_row_at_its_setting_folds_and_seed(bench, publish
 
     for path in selection.BOARDS.iterdir():
         path.write_text(json.dumps(json.loads(path.read_text()) | {"scoring": 4}))
-    done = bench("attack gaussian --dataset table --only leace --jobs 1")
+    done = bench("attack gaussian --dataset table --only leace --jobs 1 --verbose", wrap=True)
+    assert_fits(done.out + done.err)
     assert "beats it" in done.out
     assert "version 4" in done.err

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from builders import write_course
+from layout import assert_fits
 from made_exports import send_back
 from made_records import changed, estimate
 
@@ -82,7 +83,7 @@ def understate(content):
 )
 def test_a_true_record_repeats(bench, mine, change):
     edit(mine, change)
-    done = bench("verify mine.json")
+    done = bench("verify -v mine.json")
     assert (done.status, statuses(done)) == (0, ["ok"] * 4), done.out
 
 
@@ -112,15 +113,25 @@ def test_a_true_record_repeats(bench, mine, change):
 )
 def test_a_record_that_is_incomplete_old_or_unfit_fails_unrun(bench, mine, change, check, cause):
     edit(mine, change)
-    done = bench("verify mine.json --no-rerun")
+    done = bench("verify -v mine.json --no-rerun")
     assert (done.status, statuses(done).index("FAILED")) == (1, check), done.out
     assert cause in done.out.partition("FAILED")[2]
 
 
+def test_the_short_form_leaves_out_only_the_checks_that_passed(bench, mine):
+    edit(mine, lambda r: r.update(scoring=1))
+    done = bench("verify mine.json --no-rerun", wrap=True)
+    assert statuses(done) == [
+        e for e in statuses(bench("verify -v mine.json --no-rerun")) if e != "ok"
+    ]
+    assert "1 failed" in done.out.splitlines()[0]
+    assert_fits(done.out)
+
+
 def test_an_understated_leak_fails_a_rerun_which_prints_both_values(bench, mine, published):
     edit(mine, understate)
-    assert bench("verify mine.json --no-rerun").status == 0
-    done = bench("verify mine.json")
+    assert bench("verify -v mine.json --no-rerun").status == 0
+    done = bench("verify -v mine.json")
     assert (done.status, statuses(done)[RERUN]) == (1, "FAILED")
     (line,) = (each for each in done.out.splitlines() if "leakage.student.value" in each)
     for path in (mine, published):
@@ -143,7 +154,7 @@ def test_an_understated_leak_fails_a_rerun_which_prints_both_values(bench, mine,
 def test_a_spec_that_is_not_what_the_record_states_fails(bench, mine, home, fields):
     (home / "half.py").write_text(HALF)
     edit_spec(mine, **fields)
-    done = bench("verify mine.json")
+    done = bench("verify -v mine.json")
     assert (done.status, statuses(done)) == (1, ["ok", "ok", "ok", "FAILED"]), done.out
     assert not (home / "imported").exists()
 
@@ -208,22 +219,20 @@ def test_training_excuses_no_understated_leak(published, change):
 def test_a_record_that_only_comes_near_is_counted_apart(bench, mine):
     edit(mine, understate)
     edit(mine, lambda r: leak(r)["baselines"]["undefended"]["by_model"].update(linear=0.9))
-    done = bench("verify mine.json")
+    done = bench("verify -v mine.json")
     assert (done.status, statuses(done)[RERUN]) == (0, "near")
-    assert done.out.splitlines()[-1] == (
-        "Of 1 record, 0 passed with a rerun, 1 came only near, 0 passed without one, and 0 failed."
-    )
+    assert done.out.splitlines()[0] == "Of 1 record, 1 repeated only approximately."
 
 
 @pytest.mark.slow
 def test_the_printed_command_makes_a_record_that_can_join(bench, mine, home):
     bench("run --dataset mooc --defense project --attack gaussian --folds 1 --set size=2")
-    done = bench("verify results --no-rerun")
+    done = bench("verify -v results --no-rerun")
     assert (done.status, statuses(done)[COMPARABLE]) == (1, "FAILED")
     (command,) = (line for line in done.out.splitlines() if line.strip().startswith("bench "))
     shutil.rmtree(home / "results")
     assert bench(command.split(None, 1)[1]).status == 0
-    assert bench("verify results --no-rerun").status == 0
+    assert bench("verify -v results --no-rerun").status == 0
 
 
 @pytest.mark.slow
@@ -233,14 +242,14 @@ def test_a_plug_in_is_imported_only_if_it_made_the_record(bench, mine, home):
     del sys.modules["half"]
     (home / "imported").unlink()
     (home / "half.py").write_text(f"{HALF}# edited")
-    done = bench("verify results")
+    done = bench("verify -v results")
     assert (done.status, statuses(done)[RERUN], "half.py" in done.out) == (0, "skipped", True)
     (home / "half.py").write_text(HALF)
     (home / "half").mkdir()
-    assert statuses(bench("verify results"))[RERUN] == "skipped"
+    assert statuses(bench("verify -v results"))[RERUN] == "skipped"
     assert not (home / "imported").exists()
     (home / "half").rmdir()
-    assert statuses(bench("verify results"))[RERUN] == "ok"
+    assert statuses(bench("verify -v results"))[RERUN] == "ok"
     del sys.modules["half"]
 
 
@@ -260,38 +269,38 @@ def test_a_plug_in_is_imported_only_if_it_made_the_record(bench, mine, home):
 def test_a_spec_runs_no_other_code_and_fetches_no_model(bench, mine, home, fields):
     (home / "half.py").write_text(HALF)
     edit_spec(mine, **fields)
-    assert statuses(bench("verify mine.json"))[RERUN] == "skipped"
+    assert statuses(bench("verify -v mine.json"))[RERUN] == "skipped"
     assert not (home / "imported").exists()
 
 
 @pytest.mark.slow
 def test_a_rerun_is_skipped_where_the_data_is_absent_or_another_copy(bench, mine, small_course):
     write_course(small_course, students=70)
-    other_copy = bench("verify mine.json")
+    other_copy = bench("verify -v mine.json")
     small_course.unlink()
-    for done in (other_copy, bench("verify mine.json")):
+    for done in (other_copy, bench("verify -v mine.json")):
         assert (done.status, statuses(done)[RERUN]) == (0, "skipped")
 
 
 @pytest.mark.slow
 def test_external_vectors_are_scored_again_while_they_are_there(bench, mine, home):
-    bench("export --dataset mooc --folds 1 --output out")
+    assert_fits(bench("export --dataset mooc --folds 1 --output out", wrap=True).err)
     send_back("out", lambda inputs, fit: inputs[:, :3])
-    bench("score out --name three --attack linear")
+    assert_fits(bench("score out --name three --attack linear", wrap=True).out, 18)
     (path,) = Path("results").iterdir()
-    assert statuses(bench("verify results")) == ["ok"] * 4
+    assert statuses(bench("verify -v results")) == ["ok"] * 4
 
     (home / "half.py").write_text(HALF)
     for fields in ({"dataset": "half:Half"}, {"attacks": ["half:Half"]}):
         edit_spec(Path(shutil.copy(path, "edited.json")), **fields)
-        assert statuses(bench("verify edited.json"))[RERUN] == "skipped"
+        assert statuses(bench("verify -v edited.json"))[RERUN] == "skipped"
     assert not (home / "imported").exists()
 
     send_back("out")
-    done = bench("verify results")
+    done = bench("verify -v results")
     assert (done.status, statuses(done)[RERUN]) == (0, "skipped")
     edit(path, lambda r: r["defense"].pop("vectors_sha256"))
-    assert statuses(bench("verify results")) == ["FAILED"]
+    assert statuses(bench("verify -v results")) == ["FAILED"]
 
 
 @pytest.mark.slow

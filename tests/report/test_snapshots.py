@@ -26,10 +26,11 @@ from veilbench.core.record import Estimate, Exposure, Linked, Proof, ProtectReco
 from veilbench.core.warnings import WarningKind
 from veilbench.io import store
 from veilbench.report.audit import ProtectAudits, audit_page, audit_summary, steps_summary
+from veilbench.report.brief import brief, listing
 from veilbench.report.conclusions import headlines, run_conclusion
 from veilbench.report.gate import Limits, verdict_lines
 from veilbench.report.next_steps import after_audit
-from veilbench.report.summary import listing, summary
+from veilbench.report.summary import summary
 
 TESTS = Path(__file__).parent.parent
 # The suggested commands name an output file that is not in the working folder.
@@ -81,7 +82,9 @@ def groups(columns, unique):
 
 
 def test_a_run_and_a_sweep(printed, stored_run):
-    assert_snapshot("run", printed(summary(stored_run), "", listing([stored_run])))
+    assert_snapshot(
+        "run", printed(brief(stored_run), summary(stored_run), "", listing([stored_run]))
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from rich.table import Column
 from veilbench.core.progress import Stages
 from veilbench.report.terminal import WIDTH, plain, wrapped
 
-FIRST_GAP_SECONDS, MAX_GAP_SECONDS = 30, 900
+FIRST_GAP_SECONDS, MAX_GAP_SECONDS = 15, 900
 
 
 def _console(stderr: bool = False) -> Console:
@@ -57,13 +57,13 @@ def _live_bar(console: Console) -> Iterator[Callable[[str, float], None]]:
     from rich import progress as bars
 
     # The title gives way on a narrow terminal, so that the bar stays on one line.
-    title = Column(no_wrap=True, overflow="ellipsis", max_width=max(console.width - 38, 10))
+    title = Column(no_wrap=True, overflow="ellipsis", max_width=max(console.width - 32, 10))
     columns = (
         bars.SpinnerColumn("line"),
-        bars.TextColumn("{task.description}", markup=False, table_column=title),
-        bars.BarColumn(20),
+        bars.BarColumn(16),
         bars.TextColumn("{task.completed:>4.0%}"),
         bars.TimeElapsedColumn(),
+        bars.TextColumn("{task.description}", markup=False, table_column=title),
     )
     with bars.Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task("Starting", total=1)

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from veilbench.cli import options
 from veilbench.cli.console import notice, progress, show
 from veilbench.core.errors import unknown
-from veilbench.core.formatting import format_settings, format_value
+from veilbench.core.formatting import count, format_settings, format_value
 from veilbench.report.terminal import Labelled, plain, warning_lines
 
 if TYPE_CHECKING:
@@ -46,8 +46,9 @@ def check(
         found = check_dataset(table) if table else None
         results = found.results if found else check_plugin(name, given)
     failed = sum(problem is not None for problem in results.values())
-    outcome = f"failed {failed} of" if failed else "passed all"
-    show(plain(f"{name} {outcome} {len(results)} checks.", "bold"))
+    outcome = f"failed {failed}" if failed else f"passed {len(results)}"
+    warned = f", with {count(len(found.warnings), 'warning')}" if found and found.warnings else ""
+    show(plain(f"{name} {outcome} of {len(results)} checks{warned}.", "bold"))
     for title, problem in results.items():
         if problem is None:
             show(Labelled("ok      ", title))

@@ -272,7 +272,10 @@ def listing(records: Sequence[Record]) -> Group:
     for record in scored:
         for text in _warnings(record):
             warned[text].append(setting_title(record, records))
-    warnings = (f"{text} ({first_few(titles, 3)})" for text, titles in warned.items())
+    warnings = (
+        text if len(titles) == len(scored) else f"{text} ({first_few(titles, 3)})"
+        for text, titles in warned.items()
+    )
     return Group(*parts, *key, *warning_lines(warnings), *failures)
 
 
@@ -285,10 +288,7 @@ def _listed_group(records: list[Record]) -> list[RenderableType]:
     rows = [
         (
             setting_title(record, records),
-            *(
-                _mean_kept([record.utility[name] for name in own]) or "-"
-                for own in columns.values()
-            ),
+            *(_listed_utility([record.utility[name] for name in own]) for own in columns.values()),
             *(_listed_leak(record, name) for name in first.leakage),
         )
         for record in records
@@ -296,6 +296,11 @@ def _listed_group(records: list[Record]) -> list[RenderableType]:
     headers = "Defense", *columns, *(f"{name} left" for name in first.leakage)
     title = f"{dataset_title(first)}: {count(first.folds, 'fold')}, attacked by {attacks}"
     return [plain(title), table(headers, rows)]
+
+
+def _listed_utility(tasks: Sequence[Utility]) -> str:
+    """Gives the share that is kept, or the first score if the tasks have no share."""
+    return _mean_kept(tasks) or f"{metric_name(tasks[0].metric)} {tasks[0].value:.3f}"
 
 
 def _listed_leak(record: Record, name: str) -> str:

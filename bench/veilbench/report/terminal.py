@@ -26,8 +26,9 @@ WIDTH = 80
 COMMAND_LINE = re.compile(r"(Next:)? +(bench|python|pip) ")
 # A command breaks only between these: quoted text stays whole, and a flag stays with its value.
 ARGUMENT = re.compile(r"""(?:--[\w-]+ (?!-))?(?:'[^']*'|"[^"]*"|[^ ])+""")
-# A word of a sentence, with the spaces before it. Code in backticks counts as one word.
-WORD = re.compile(r" *(?:`[^`]*`|[^ ])+")
+# A word of a sentence, with the spaces before it. Code in backticks counts as one word, and
+# so does --set with its value.
+WORD = re.compile(r" *(?:--set )?(?:`[^`]*`|[^ ])+")
 # A figure or an interval in a cell of a table.
 FIGURE = re.compile(r"(?<!\S)[-+−(\[]*\d[-\d.,–%e)\]]*(?!\S)")
 

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from layout import assert_fits
 
 from veilbench.io import store
 from veilbench.leaderboard.papers import report as papers
@@ -65,7 +66,10 @@ def test_without_data_it_runs_on_a_simulation_gives_no_verdict_and_resumes(
         True,
         True,
     ]
-    assert "cannot be tested here" in bench("reproduce text").out
+    short, full = (bench(f"reproduce text {flag}", wrap=True).out for flag in ("", "--verbose"))
+    assert "cannot be tested here" in short
+    assert ("Published" in short, "Published" in full) == (False, True)
+    assert_fits(short + full)
     boards = json.loads(bench("leaderboard --results results --format json").out)["boards"]
     assert len({board["answer"] for board in boards}) == 2
 
