@@ -22,7 +22,7 @@ def main() -> None:
         embed(Texts(texts[-9:]))
         for name in ("Fresh", "Cached"):
             started = time.perf_counter()
-            embed(Texts(texts[:TEXTS]))
+            embed(Texts(texts[:TEXTS], is_built_in=True))
             print(f"{name}: {TEXTS / (time.perf_counter() - started):,.0f} texts a second")
 
 

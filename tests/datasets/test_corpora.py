@@ -87,18 +87,21 @@ def test_demo_puts_the_secrets_before_the_text(tmp_path):
     assert data.inputs.values == ("gender_female age_younger Fine So far 1",)
 
 
-def test_a_prepared_corpus_is_cached_until_its_source_changes(tmp_path, monkeypatch):
-    source = tmp_path / "users.jsonl"
+def test_a_built_in_corpus_is_cached_until_its_file_changes_and_a_users_never(home, monkeypatch):
+    source = home / "users.jsonl"
     loader = catalog.datasets()["trustpilot-uk"]
     prepare = mock.create_autospec(loader.prepare, side_effect=loader.prepare)
     monkeypatch.setattr(loader, "prepare", prepare)
     source.write_text(f"{user(1)}\nbroken")
-    first, second = (load("trustpilot-uk", source) for _ in range(2))
-    assert prepare.call_count == 1
+    load("trustpilot-uk", source)
+    assert not list(home.rglob("prepared"))
+    monkeypatch.setattr(loader, "paths", lambda self: [source])
+    first, second = (loader().load() for _ in range(2))
+    assert prepare.call_count == 2
     assert first.sha256() == second.sha256()
     assert (first.dropped, first.notes) == (second.dropped, second.notes)
     source.write_text(user(2))
-    assert load("trustpilot-uk", source).inputs.values == ("Fine So far 2",)
+    assert loader().load().inputs.values == ("Fine So far 2",)
 
 
 def test_blog_posts_survive_broken_xml_and_any_encoding(tmp_path):

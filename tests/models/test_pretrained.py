@@ -36,7 +36,7 @@ def test_minilm_gives_the_vectors_of_sentence_transformers():
     from sentence_transformers import SentenceTransformer
 
     name = "sentence-transformers/all-MiniLM-L6-v2"
-    vectors, cut = CachedEmbedder(find_model(name)).with_cuts(TEXTS)
+    vectors, cut = CachedEmbedder(find_model(name)).with_cuts(Texts(TEXTS))
     theirs = SentenceTransformer(name, device="cpu").encode(list(TEXTS))
     np.testing.assert_allclose(vectors, theirs, atol=1e-5)
     assert cut.tolist() == [False, False, False, True, False]
@@ -72,17 +72,38 @@ def test_every_defense_runs_on_frozen_embeddings(model, name):
 def test_a_second_defense_embeds_nothing(model, home, monkeypatch):
     embedded, compute = [], CachedEmbedder._compute
 
-    def recorded(embed, texts):
+    def recorded(embed, texts, role):
         embedded.extend(texts)
-        return compute(embed, texts)
+        return compute(embed, texts, role)
 
     monkeypatch.setattr(CachedEmbedder, "_compute", recorded)
     data = some_reviews()
+    assert data.inputs.is_built_in
     score(data, "leace", encoder=f"hf:{model}")
     assert embedded == sorted(set(data.inputs.values), key=lambda text: (len(text), text))
     embedded.clear()
     score(data, "gan", encoder=f"hf:{shutil.copytree(model, home / 'moved')}", epochs=1)
     assert not embedded
+
+
+def test_the_embeddings_of_a_users_texts_never_reach_the_disk(model, home):
+    embed = CachedEmbedder(find_model(model))
+    own = embed(Texts(TEXTS))
+    assert not list(home.rglob("*.sqlite"))
+    np.testing.assert_allclose(embed(Texts(TEXTS, is_built_in=True)), own, atol=1e-5)
+    assert list(home.rglob("*.sqlite"))
+
+
+@pytest.mark.parametrize("name", ["document", "passage"])
+def test_queries_and_documents_get_their_own_prompts(model, tmp_path, name):
+    from sentence_transformers import SentenceTransformer
+
+    prompts = {"query": "very bad ", name: "good "}
+    SentenceTransformer(model, prompts=prompts).save(str(tmp_path), create_model_card=False)
+    for role, prompt in ("query", "very bad "), ("document", "good "), (None, ""):
+        expected = CachedEmbedder(find_model(model))(Texts(tuple(prompt + e for e in TEXTS)))
+        found = CachedEmbedder(find_model(str(tmp_path)))(Texts(TEXTS, role=role))
+        np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_a_default_prompt_is_used_and_fine_tuning_starts_from_the_same_vectors(model, tmp_path):
@@ -94,7 +115,7 @@ def test_a_default_prompt_is_used_and_fine_tuning_starts_from_the_same_vectors(m
     expected = CachedEmbedder(find_model(model))(Texts(tuple(f"very bad {text}" for text in TEXTS)))
     np.testing.assert_allclose(CachedEmbedder(found)(texts), expected, atol=1e-5)
     embedder = Embedder(found)
-    module = TransformerModule(embedder.model, embedder.prompt)
+    module = TransformerModule(embedder.model, embedder.prompt(None))
     with torch.no_grad():
         vectors = module(RaggedBatch.of(embedder.tokenise(TEXTS)))
     np.testing.assert_allclose(vectors, expected, atol=1e-5)

@@ -10,7 +10,7 @@ import json
 import unicodedata
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 
@@ -178,13 +178,17 @@ class Texts:
     values: tuple[str, ...]
     # Columns that are shared with each text, undefended.
     beside: Floats | None = None
+    # Their side of a search, if they are part of one. A model may have a prompt for each side.
+    role: Literal["query", "document"] | None = None
+    # Whether they are those of a built-in dataset. Only then may their embeddings be kept on disk.
+    is_built_in: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, rows: Ints) -> Self:
         beside = None if self.beside is None else self.beside[rows]
-        return type(self)(tuple(self.values[row] for row in rows), beside)
+        return replace(self, values=tuple(self.values[row] for row in rows), beside=beside)
 
     def content(self) -> bytes:
         beside = b"" if self.beside is None else self.beside.tobytes()
@@ -208,6 +212,8 @@ class Signals:
     values: tuple[Floats, ...] = field(repr=False)
     # The samples per second, if the signals are audio. Audio has one channel.
     audio_rate: int | None = None
+    # Whether they are those of a built-in dataset. Only then may their embeddings be kept on disk.
+    is_built_in: bool = False
 
     @classmethod
     def of(cls, rows: Iterable[Floats], audio_rate: int | None = None) -> Self:
@@ -250,10 +256,14 @@ def signals_of(inputs: Inputs) -> Signals:
 INPUT_KINDS: dict[str, type[Inputs]] = {each.kind: each for each in (Table, Events, Texts, Signals)}
 
 
-def texts_of(inputs: Inputs) -> tuple[str, ...]:
+def as_texts(inputs: Inputs) -> Texts:
     if not isinstance(inputs, Texts):
         raise TypeError(f"Expected text, not {inputs.kind}.")
-    return inputs.values
+    return inputs
+
+
+def texts_of(inputs: Inputs) -> tuple[str, ...]:
+    return as_texts(inputs).values
 
 
 @functools.cache

@@ -141,7 +141,7 @@ class DemographicLoader(TextLoader):
 
 
 class CorpusLoader(TextLoader, FileLoader):
-    """Prepares a corpus from files, and caches it until the files or the settings change."""
+    """Prepares a corpus from files. A built-in one is cached until its files or settings change."""
 
     def prepare(self, paths: list[Path], options: LoadOptions) -> Corpus:
         """Reads the corpus from all the paths that matched."""
@@ -156,13 +156,14 @@ class CorpusLoader(TextLoader, FileLoader):
         settings = self.model_dump(exclude={"source", "demo"})
         key = hashlib.sha256(repr((hashes, settings, CACHE_VERSION)).encode()).hexdigest()
         folder = cache_folder() / "prepared" / f"{self.name}-{key[:16]}"
-        corpus = _read_cache(folder)
+        corpus = None if self.reads_users_data else _read_cache(folder)
         if corpus is None:
             options.stages(f"Preparing {self.name}")(0)
             with explain_read_errors(listed_paths):
                 corpus = self.prepare(paths, options)
             corpus.check_not_empty(listed_paths)
-            _write_cache(corpus, folder)
+            if not self.reads_users_data:
+                _write_cache(corpus, folder)
         return self.to_dataset(corpus)
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from veilbench.core.dataset import Dataset
 from veilbench.core.errors import InputError
-from veilbench.core.inputs import Signals
+from veilbench.core.inputs import Signals, Texts
 from veilbench.core.plugin import Plugin
 from veilbench.core.progress import Stages, quietly
 from veilbench.core.retrieval import Neighbours
@@ -47,7 +47,7 @@ class Loader(Plugin):
 
     @property
     def reads_users_data(self) -> bool:
-        """Whether a user's file or code supplies the rows. Their baselines are never cached."""
+        """Whether a user's file or code supplies the rows. Nothing of them is ever cached."""
         return not is_built_in(type(self))
 
     @classmethod
@@ -93,6 +93,8 @@ class Loader(Plugin):
             neighbours = replace(Neighbours.of_rows(len(dataset)), unseen=True)
             dataset = replace(dataset, tasks=(*dataset.tasks, neighbours))
         settings, is_ours = self.changed_settings, not self.reads_users_data
+        if isinstance(dataset.inputs, Texts | Signals):
+            dataset = replace(dataset, inputs=replace(dataset.inputs, is_built_in=is_ours))
         return replace(dataset, name=self.name, settings=settings, is_built_in=is_ours)
 
 

@@ -58,7 +58,8 @@ class _NewsLoader(CorpusLoader):
         """
         corpus.check_not_empty(self.name)
         texts = corpus.column("text")
-        named = people_named(texts, self.ner_model, options.device, options.stages("Finding names"))
+        progress, on_disk = options.stages("Finding names"), not self.reads_users_data
+        named = people_named(texts, self.ner_model, options.device, progress, on_disk)
         holdout = _holdout_mask(texts)
         holdout_names = itertools.chain.from_iterable(itertools.compress(named, holdout))
         chosen = _most_common(holdout_names, self.people)

@@ -115,12 +115,13 @@ class Cranfield(FileLoader):
             "search",
             np.arange(len(texts)),
             1,
-            queries=Texts(tuple(queries)).take(answered),
+            queries=Texts(tuple(queries), role="query").take(answered),
             relevant=relevant[answered],
         )
         dataset = _words_dataset(self.name, texts, search, {"no text": len(documents) - len(texts)})
         note = f"{len(answered)} queries. Grades {BEST_GRADE} to {WEAKEST_GRADE} count as relevant."
-        return replace(dataset, notes=(*dataset.notes, note))
+        inputs = Texts(tuple(texts), role="document")
+        return replace(dataset, inputs=inputs, notes=(*dataset.notes, note))
 
 
 def _read_files(path: Path) -> dict[str, str]:

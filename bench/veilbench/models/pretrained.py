@@ -1,6 +1,7 @@
 """Running frozen pretrained models on texts: embeddings, and the people that a text names.
 
-Results are cached on disk by the content of the model and of the text.
+Results for built-in datasets are cached on disk, by the content of the model and of the text.
+Those for a user's texts stay in memory, because words can be recovered from an embedding.
 """
 
 import functools
@@ -8,7 +9,7 @@ import hashlib
 import json
 import re
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from veilbench.core.errors import InputError
-from veilbench.core.inputs import Inputs, Steps, texts_of
+from veilbench.core.inputs import Inputs, Steps, Texts, as_texts
 from veilbench.core.progress import Progress, unreported
 from veilbench.io.cache import cache_folder
 from veilbench.models.device import choose_device
@@ -35,6 +36,9 @@ FALLBACK_TOKENS = 512
 # A text is cut to this many characters a token before it is tokenised, which bounds that work.
 MAX_CHARACTERS_PER_TOKEN = 100
 
+# The names that models give to their prompt for each side of a search.
+PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus")}
+
 PERSON_LABELS = ("PER", "PERSON")
 # Taggers are trained on sentences, and miss names that come late in a long passage.
 MAX_TAGGED_TOKENS = 128
@@ -45,13 +49,17 @@ class Embedder:
 
     def __init__(self, model: PretrainedModel, device: str = "cpu") -> None:
         self.model = model.sentence_transformer().to(device).eval()
-        self.prompt = self.model.prompts.get(self.model.default_prompt_name or "")
         tokenizer = self.model.tokenizer
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         if not 0 < (self.model.max_seq_length or 0) < 1e9:
             self.model.max_seq_length = FALLBACK_TOKENS
         # A tokenizer that adds no special tokens would give no token at all for an empty text.
         self.empty_text = "" if tokenizer("")["input_ids"] else tokenizer.pad_token
+
+    def prompt(self, role: str | None) -> str | None:
+        """Returns the model's prompt for one side of a search, or else its default prompt."""
+        names = *PROMPT_NAMES.get(role or "", ()), self.model.default_prompt_name
+        return next(filter(None, map(self.model.prompts.get, names)), None)
 
     @property
     def _max_characters(self) -> int:
@@ -61,22 +69,23 @@ class Embedder:
         limit = self._max_characters
         return [text[:limit] or self.empty_text for text in texts]
 
-    def too_long(self, texts: Sequence[str]) -> list[bool]:
+    def too_long(self, texts: Sequence[str], role: str | None = None) -> list[bool]:
         """Returns whether each text is cut before the model reads it."""
         max_tokens, max_characters = self.model.max_seq_length, self._max_characters
-        prompted = [(self.prompt or "") + text for text in self._bounded(texts)]
+        prompted = [(self.prompt(role) or "") + text for text in self._bounded(texts)]
         tokenised = self.model.tokenizer(prompted, truncation=True, max_length=max_tokens + 1)
         return [
             len(tokens) > max_tokens or len(text) > max_characters
             for tokens, text in zip(tokenised["input_ids"], texts, strict=True)
         ]
 
-    def embed(self, texts: Sequence[str]) -> Floats:
-        return np.asarray(self.model.encode(self._bounded(texts), show_progress_bar=False))
+    def embed(self, texts: Sequence[str], role: str | None = None) -> Floats:
+        bounded, prompt = self._bounded(texts), self.prompt(role)
+        return np.asarray(self.model.encode(bounded, prompt=prompt, show_progress_bar=False))
 
-    def tokenise(self, texts: Sequence[str]) -> Steps:
+    def tokenise(self, texts: Sequence[str], role: str | None = None) -> Steps:
         """Returns unpadded tokens for fine-tuning, where the training loop makes the batches."""
-        rows = (self.model.preprocess([text], self.prompt) for text in self._bounded(texts))
+        rows = (self.model.preprocess([text], self.prompt(role)) for text in self._bounded(texts))
         return Steps.of_tokens([row["input_ids"][0].tolist() for row in rows])
 
 
@@ -95,23 +104,26 @@ class CachedEmbedder:
     progress: Progress = unreported
 
     def __call__(self, inputs: Inputs) -> Floats:
-        return self.with_cuts(texts_of(inputs))[0]
+        return self.with_cuts(as_texts(inputs))[0]
 
-    def with_cuts(self, texts: Sequence[str]) -> tuple[Floats, Bools]:
+    def with_cuts(self, texts: Texts) -> tuple[Floats, Bools]:
         """Returns the vectors, and whether each text was cut to the model's limit."""
-        name = f"embeddings {EMBEDDING_VERSION} {self.model.sha256}"
-        stored = cached_results(name, texts, self._compute, EMBEDDED_AT_ONCE, self.progress)
+        name = f"embeddings {EMBEDDING_VERSION} {self.model.sha256} {texts.role or ''}".strip()
+        compute = functools.partial(self._compute, role=texts.role)
+        stored = cached_results(
+            name, texts.values, compute, EMBEDDED_AT_ONCE, self.progress, texts.is_built_in
+        )
         rows = np.frombuffer(b"".join(stored), "<f4").reshape(len(texts), -1)
         return rows[:, 1:].copy(), rows[:, 0] > 0
 
-    def _compute(self, texts: list[str]) -> list[bytes]:
+    def _compute(self, texts: list[str], role: str | None) -> list[bytes]:
         embedder = load_embedder(self.model, self.device)
-        rows = np.column_stack([embedder.too_long(texts), embedder.embed(texts)]).astype("<f4")
-        return [row.tobytes() for row in rows]
+        rows = np.column_stack([embedder.too_long(texts, role), embedder.embed(texts, role)])
+        return [row.tobytes() for row in rows.astype("<f4")]
 
 
 def people_named(
-    texts: Sequence[str], name: str, device: str, progress: Progress
+    texts: Sequence[str], name: str, device: str, progress: Progress, on_disk: bool = False
 ) -> list[set[str]]:
     """Returns the surnames that a named-entity model finds in each text.
 
@@ -129,7 +141,7 @@ def people_named(
         return results
 
     cache_name = f"names {TAGGING_VERSION} {model.sha256}"
-    stored = cached_results(cache_name, texts, tag, TAGGED_AT_ONCE, progress)
+    stored = cached_results(cache_name, texts, tag, TAGGED_AT_ONCE, progress, on_disk)
     return [_surnames(json.loads(mentions)) for mentions in stored]
 
 
@@ -167,12 +179,27 @@ def cached_results(
     compute: Callable[[list[str]], list[bytes]],
     batch_size: int,
     progress: Progress,
+    on_disk: bool,
 ) -> list[bytes]:
     """Returns the result for each text from the named cache, and computes those that it lacks.
 
     New texts are computed in order of length, and saved batch by batch, so that an interrupted run
-    loses little.
+    loses little. Without `on_disk`, the results are kept only in this process's memory.
     """
+
+    def computed(known: Container[str]) -> Iterator[dict[str, bytes]]:
+        new = sorted({text for text in texts if text not in known}, key=lambda e: (len(e), e))
+        for start in range(0, len(new), batch_size):
+            progress(start / len(new))
+            batch = new[start : start + batch_size]
+            yield dict(zip(batch, compute(batch), strict=True))
+
+    if not on_disk:
+        found = _results_in_memory(name)
+        for results in computed(found):
+            found.update(results)
+        return [found[text] for text in texts]
+
     path = cache_folder() / "computed" / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.sqlite"
     keys = {text: hashlib.sha256(text.encode(errors="replace")).digest() for text in texts}
     try:
@@ -183,13 +210,10 @@ def cached_results(
             for text, key in keys.items():
                 for (value,) in store.execute("SELECT value FROM results WHERE key = ?", (key,)):
                     found[text] = value
-            new = sorted(keys.keys() - found.keys(), key=lambda text: (len(text), text))
-            for start in range(0, len(new), batch_size):
-                progress(start / len(new))
-                batch = new[start : start + batch_size]
-                found.update(zip(batch, compute(batch), strict=True))
+            for results in computed(found):
+                found.update(results)
                 with store:
-                    pairs = ((keys[text], found[text]) for text in batch)
+                    pairs = ((keys[text], value) for text, value in results.items())
                     store.executemany("INSERT OR IGNORE INTO results VALUES (?, ?)", pairs)
     except (sqlite3.Error, OSError) as error:
         raise InputError(
@@ -197,3 +221,9 @@ def cached_results(
             "folder that you can write to."
         ) from None
     return [found[text] for text in texts]
+
+
+# A search needs two: one for its documents, and one for its queries.
+@functools.lru_cache(maxsize=2)
+def _results_in_memory(name: str) -> dict[str, bytes]:
+    return {}

@@ -100,9 +100,16 @@ class CachedSpeechEmbedder:
             raise InputError("An hf: encoder reads audio, and these signals are not. Use summary.")
         keys = [hashlib.sha256(row.data).hexdigest() + f" at {rate}" for row in signals.values]
         rows = dict(zip(keys, signals.values, strict=True))
-        return self.by_key(keys, lambda key, encode: _vector_of(rows[key], rate, encode))
+        return self.by_key(
+            keys, lambda key, encode: _vector_of(rows[key], rate, encode), signals.is_built_in
+        )
 
-    def by_key(self, keys: list[str], vector_of: Callable[[str, EncodeAudio], Floats]) -> Floats:
+    def by_key(
+        self,
+        keys: list[str],
+        vector_of: Callable[[str, EncodeAudio], Floats],
+        on_disk: bool = False,
+    ) -> Floats:
         """Returns a vector for each hash of a recording, and calls `vector_of` for the new ones."""
 
         def compute(new: list[str]) -> list[bytes]:
@@ -110,5 +117,5 @@ class CachedSpeechEmbedder:
             return [vector_of(key, embed).astype("<f4").tobytes() for key in new]
 
         name = f"speech {SPEECH_VERSION} {self.model.sha256}"
-        stored = cached_results(name, keys, compute, RECORDINGS_AT_ONCE, self.progress)
+        stored = cached_results(name, keys, compute, RECORDINGS_AT_ONCE, self.progress, on_disk)
         return np.frombuffer(b"".join(stored), "<f4").reshape(len(keys), -1).copy()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from veilbench.core.errors import InputError
-from veilbench.core.inputs import cleaned
+from veilbench.core.inputs import Texts, cleaned
 from veilbench.core.progress import Progress, unreported
 from veilbench.io import cells
 from veilbench.io.dataframe import Column, Frame
@@ -50,12 +50,14 @@ class TextEmbedding:
     def added_to(
         self, frame: Frame, device: str = "cpu", progress: Progress = unreported, cache: bool = True
     ) -> Frame:
-        """Returns the frame with a column of vectors. Without `cache`, none reaches the disk."""
+        """Returns the frame with a column of vectors. Without `cache`, none stays in memory."""
         from veilbench.models.pretrained import CachedEmbedder, load_embedder
 
         texts = [*map(cleaned, cells.texts(frame.find(self.column)))]
         if cache:
-            vectors = CachedEmbedder(self._model(), device, progress).with_cuts(texts)[0]
+            vectors = CachedEmbedder(self._model(), device, progress).with_cuts(
+                Texts(tuple(texts))
+            )[0]
         else:
             vectors = load_embedder(self._model(), device).embed(texts)
         return replace(frame, columns=[*frame.columns, Column(self.feature, vectors)])

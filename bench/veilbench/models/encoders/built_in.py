@@ -17,7 +17,7 @@ from pydantic import Field
 
 from veilbench.core.encoder import Encoder, Sample, TrainingSetup, cut_short
 from veilbench.core.errors import InputError
-from veilbench.core.inputs import Events, Inputs, Signals, table_values, texts_of, words
+from veilbench.core.inputs import Events, Inputs, Signals, as_texts, table_values, texts_of, words
 from veilbench.core.progress import Progress, unreported
 from veilbench.core.release import Encode
 from veilbench.models.encoders.base import Trainable
@@ -252,11 +252,12 @@ class Pretrained(Trainable):
             # No audio is cut. This fills the cache, while progress is shown.
             self._embed(inputs, setup.device, setup.progress)(inputs)
             return []
+        texts = as_texts(inputs)
         if self.fine_tune:
-            count = sum(load_embedder(model, setup.device).too_long(texts_of(inputs)))
+            count = sum(load_embedder(model, setup.device).too_long(texts.values, texts.role))
         else:
             embed = CachedEmbedder(model, setup.device, setup.progress)
-            count = int(embed.with_cuts(texts_of(inputs))[1].sum())
+            count = int(embed.with_cuts(texts)[1].sum())
         return cut_short(count, inputs, "the model's limit of tokens")
 
     def _embed(self, inputs: Inputs, device: str, progress: Progress = unreported) -> Encode:
@@ -283,15 +284,20 @@ class Pretrained(Trainable):
         def make_module() -> TransformerModule:
             # Training changes the weights, so it must not use the shared copy of the model.
             own_copy = Embedder(model)
-            return TransformerModule(own_copy.model, own_copy.prompt)
+            return TransformerModule(
+                own_copy.model, own_copy.prompt(as_texts(samples[0].inputs).role)
+            )
 
-        shared = load_embedder(model, stack.device)
+        def tokenised(inputs: Inputs) -> RaggedBatch:
+            texts, shared = as_texts(inputs), load_embedder(model, stack.device)
+            return RaggedBatch.of(shared.tokenise(texts.values, texts.role))
+
         return ModuleNetwork(
             stack,
             samples,
             plan,
             make_module,
-            lambda inputs: RaggedBatch.of(shared.tokenise(texts_of(inputs))),
+            tokenised,
             learning_rate=self.fine_tune_rate,
             max_rows=None,
         )
