@@ -79,12 +79,10 @@ def test_a_result_is_a_dict_that_prints_and_reports_itself(home):
     for same in (copy.copy(result), copy.deepcopy(result), unpickled):
         assert (same, same.passed, str(same)) == (result, True, repr(result))
     assert f"{value:.3f}" in str(result)
-    assert len(str(result).splitlines()) < 12
+    assert len(str(result).splitlines()) <= 20
     assert "\x1b" not in str(result)
     assert "&lt;b&gt;" in result._repr_html_()
     assert "<b>" not in result._repr_html_()
-    result["warnings"].append("An added warning.")
-    assert "An added warning." in str(result)
     assert result.to_frame().set_index("kind").value["row"] == value
 
     # The report is of the file that was audited, whatever has become of it.

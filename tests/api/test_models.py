@@ -227,8 +227,12 @@ def test_an_exported_layer_is_protected_and_a_report_warns_of_fitted_rows(tmp_pa
     assert veilbench.audit_model(exported, "", INPUTS, SECRET, **QUICK)["status"] == "ok"
     assert len(nn.Sequential(*safer.device)(INPUTS).unique(dim=0)) == 4
     with pytest.warns(UserWarning, match="300 of these 300"):
-        veilbench.audit_model(safer, "device", INPUTS, SECRET, report=tmp_path / "r.html", **QUICK)
-    assert "300 of these 300" in (tmp_path / "r.html").read_text()
+        result = veilbench.audit_model(
+            safer, "device", INPUTS, SECRET, report=tmp_path / "r.html", **QUICK
+        )
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "300 of these 300" in page
+    assert f"{result['inversion']['value']:z.3f}" in page
 
 
 @pytest.mark.parametrize("defense", ["gan", "adv-generation", "bottleneck"])

@@ -22,7 +22,7 @@ def test_a_leak_fails_only_a_limit_below_it_and_no_record_is_saved(bench, home):
     assert leak["low"] > 0.8 > leak["label_only"]
     failed, passed = (bench(f"{AUDIT} --fail-above {limit}") for limit in (0.7, 0.99))
     assert (failed.status, passed.status) == (1, 0)
-    assert failed.out.startswith("gender")
+    assert failed.out.startswith("Fail")
     assert not (home / "results").exists()
 
 

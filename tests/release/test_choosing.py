@@ -37,7 +37,7 @@ def tried(done):
 def test_it_picks_the_most_useful_within_the_limit_and_shows_the_rest(bench, among):
     people(1500).to_csv("rows.csv", index=False)
     among(laplace={"epsilon": 2}, inlp={"rounds": 1})
-    done = bench(f"{AUTO} --fail-above 0.7 --folds 2")
+    done = bench(f"{AUTO} --fail-above 0.7 --folds 2 --verbose")
     assert (done.status, Path("o.csv").exists()) == (0, True)
     assert 0 <= done.out.find("inlp rounds=1") < done.out.find("laplace epsilon=2")
 

@@ -1,4 +1,4 @@
-"""The gate and the first sentence of a report use the worst that is known of a secret."""
+"""The gate and the figure of a report use the worst that is known of a secret."""
 
 import pytest
 from made_audits import (
@@ -7,14 +7,14 @@ from made_audits import (
     interval,
     leak,
     leaking_beside_the_rows,
-    measured,
+    protect,
     side_channel,
     whole_person,
 )
 
 from veilbench.core.record import Estimate, Exposed
 from veilbench.core.warnings import WarningKind
-from veilbench.report.conclusions import headlines, run_conclusion
+from veilbench.report.figures import Status, figures
 from veilbench.report.findings import leaks
 from veilbench.report.gate import reasons
 
@@ -25,8 +25,7 @@ def results(record):
 
 
 def says_no_leak(record):
-    """Checks whether an audit opens as one that found nothing does."""
-    return headlines(record) == headlines(audit())
+    return figures(record)[0].status in (Status.WITHIN, Status.NOT_FOUND)
 
 
 def test_a_record_at_chance_passes():
@@ -46,7 +45,7 @@ def test_a_record_at_chance_passes():
                 "own_adversary_estimate": Estimate(value=0.9, low=0.88, high=0.92),
             },
         ),
-        ("words", {"baselines": {"words": measured(0.9)}}),
+        ("words", {"baselines": {"words": interval(0.9)}}),
         ("part", {"parts": {"names": estimate(0.9)}}),
         ("whole_person", {"whole_person": whole_person(0.9)}),
         ("row_order", {"side_channels": {"row_order": side_channel(0.9)}}),
@@ -57,27 +56,27 @@ def test_any_clear_finding_fails_the_gate_and_leads(kind, keys):
     assert results(record) == {kind: "fail"}
     assert audit(leak(**keys), limit=0.95).verdict.result == "pass"
     assert not says_no_leak(record)
-    assert "0.900" in run_conclusion(record)
+    for limit in (None, 0.8, 0.95):
+        assert figures(audit(leak(**keys), limit))[0].found.value == 0.9
 
 
 def test_a_score_clearly_below_chance_is_judged_as_its_opposite():
     record = audit(leak(0.2), limit=0.7)
     (finding,) = record.verdict.reasons
     assert (finding.result, finding.value) == ("fail", pytest.approx(0.8))
-    assert headlines(record)[0].startswith(headlines(audit(leak(0.8)))[0].removesuffix("."))
+    assert figures(record)[0].found.value == pytest.approx(0.8)
     assert audit(leak(0.2, margin=0.35), limit=0.7).verdict.result == "pass"
 
 
 def test_what_the_tasks_label_gives_away_is_still_a_leak():
     record = audit(leak(1, margin=0, label_only=1), limit=0.9)
     assert results(record) == {"row": "fail"}
-    assert headlines(record) == headlines(audit(leak(1, margin=0)))
+    assert figures(record)[0].found.value == 1
 
 
 def test_the_worse_of_two_audits_leads():
-    both, places = (audit(leak(0.9)), audit()), ["in Ulm", "in Bonn"]
-    assert "in Ulm" in headlines(*both, places=places)[0]
-    assert "in Bonn" in headlines(*both[::-1], places=places)[0]
+    for trial, written in ((leak(0.9), leak()), (leak(), leak(0.9))):
+        assert figures(protect(trial, written=written))[0].found.value == 0.9
 
 
 def test_what_was_not_examined_does_not_pass():

@@ -12,7 +12,7 @@ from made_audits import audit, leak, side_channel, whole_person
 from made_files import harmless, with_leak, with_task
 from made_texts import embedded_table
 
-from veilbench.report.next_steps import after_audit
+from veilbench.report.next_steps import next_steps
 
 QUICK = ["--attack", "linear", "--folds=1"]
 # The file and the secret have names that a shell needs quoted.
@@ -34,11 +34,12 @@ def save(table):
 
 def suggested(bench, line, status):
     """Runs a command, and returns those that it suggests. The page must suggest the same."""
-    done = bench([*line, "--report", "page.html"])
+    done = bench([*line, "--report", "page.html", "--verbose"])
     assert done.status == status, done.err
     printed = re.findall(r"(?m)^ +(bench .*)$", done.out)
     page = re.sub("</?span>", "", Path("page.html").read_text("utf-8"))
     assert printed == list(map(html.unescape, re.findall("<pre><code>(.*?)</code>", page)))
+    assert all("--report page-2.html" in command for command in printed)
     assert "`bench" not in done.out + done.err
     return [shlex.split(command)[1:] for command in printed]
 
@@ -62,6 +63,7 @@ def test_after_a_leak_the_suggested_protect_passes_and_explain_names_the_column(
     record = run_suggested(bench, protect)
     assert (record["verdict"]["result"], record["defense"]["name"]) == ("pass", "prediction")
     assert {each["limit"] for each in record["verdict"]["findings"]} == {0.6}
+    Path("page-2.html").unlink()
     assert run_suggested(bench, explain)["columns"]["the sex"][0]["column"] == "a"
 
 
@@ -133,9 +135,9 @@ def test_after_a_coarse_release_the_suggested_file_is_proved(bench):
     ],
 )
 def test_explain_is_suggested_only_for_a_leak_in_the_features(sex, is_suggested):
-    assert any("--explain" in step.command for step in after_audit(audit(sex))) == is_suggested
+    assert any("--explain" in step.command for step in next_steps(audit(sex))) == is_suggested
 
 
 def test_a_suggested_output_is_no_file_that_is_already_there():
     Path("rows-protected.csv").touch()
-    assert after_audit(audit(leak(0.9)))[0].command.endswith("--output rows-protected-2.csv")
+    assert next_steps(audit(leak(0.9)))[0].command.endswith("--output rows-protected-2.csv")

@@ -2,8 +2,11 @@
 
 from veilbench.core.record import (
     AtRisk,
+    Contents,
     Estimate,
     Leakage,
+    Proof,
+    ProtectRecord,
     Record,
     SideChannel,
     Utility,
@@ -11,7 +14,10 @@ from veilbench.core.record import (
     warning_keys,
 )
 from veilbench.core.spec import FileSpec
+from veilbench.report.audit import FileReport
 from veilbench.report.gate import Limits, judge
+from veilbench.report.html_report import hashed_files
+from veilbench.report.next_steps import next_steps
 
 NOBODY_AT_RISK = AtRisk(share=0, people=0, among=1000, boldest_right=0.52, boldest_blindly=0.5)
 
@@ -32,18 +38,14 @@ def side_channel(value, margin=0.02, **keys):
     return SideChannel(**interval(value, margin), chance=0.5, **keys)
 
 
-def measured(value, margin=0.02):
-    return interval(value, margin) | {"also": {"balanced_accuracy": 0.5 + 0.8 * (value - 0.5)}}
-
-
 def leak(value=0.5, margin=0.02, undefended=None, label_only=0.5, baselines=(), **keys):
     """Returns the leakage of a secret with two classes. `keys` replace its own."""
     own_baselines = {
-        "chance": measured(0.5),
-        "label_only": measured(label_only),
-        "undefended": measured(value if undefended is None else undefended),
+        "chance": interval(0.5),
+        "label_only": interval(label_only),
+        "undefended": interval(value if undefended is None else undefended),
     }
-    content = measured(value, margin) | {
+    content = interval(value, margin) | {
         "goal": "attribute",
         "metric": "auc",
         "chance": 0.5,
@@ -57,7 +59,7 @@ def leak(value=0.5, margin=0.02, undefended=None, label_only=0.5, baselines=(), 
 
 
 def utility(value=0.9, undefended=0.9, **keys):
-    baselines = {"chance": measured(0.5), "undefended": measured(undefended)}
+    baselines = {"chance": interval(0.5), "undefended": interval(undefended)}
     content = {"goal": "task", "metric": "auc", "chance": 0.5, "baselines": baselines}
     return Utility(**interval(value) | content | keys)
 
@@ -93,6 +95,40 @@ def audit(sex=None, limit=None, warnings=(), spec=(), cls=Record, **keys):
     }
     record = cls(**content | warning_keys(warnings) | keys)
     return record.model_copy(update={"verdict": judge(record, Limits.of_spec(spec))})
+
+
+def proved(ceiling):
+    """Returns the keys of a leakage that has this ceiling."""
+    return {"ceiling": ceiling, "proof": Proof(rows=1000, values=12, any_class=ceiling)}
+
+
+def protect(trial, limit=None, written=None, unseen=None, spec=(), **keys):
+    """Returns a protect with these leakages: on new rows, as written, and on the rows kept out."""
+    contents = Contents(
+        description="Releases a prediction of the task.",
+        rows=8000 if written else 3200,
+        input_rows=8000,
+        released_columns=1,
+    )
+    own = {
+        "defense": {"name": "made"},
+        "utility": {"passed": utility(0.86)},
+        "fitted_rows": written and audit(written),
+        "unseen_rows": unseen and audit(unseen),
+        "contents": contents,
+    }
+    spec = {"action": "protect", "defense": "made", "output": "out.csv"} | dict(spec)
+    return audit(trial, limit, spec=spec, cls=ProtectRecord, **own | keys)
+
+
+def groups(columns, unique, **keys):
+    counts = {"unique_people": unique, "unique_together": unique, "smallest_group": 1}
+    shape = {"columns": columns, "rows": 8000, "people": 1000, "unique": unique / 1000}
+    return shape | counts | keys
+
+
+def report_of(record, inversion=None):
+    return FileReport(record, hashed_files(record, ["rows.csv"]), next_steps(record), inversion)
 
 
 def leaking_beside_the_rows(limit=0.7):

@@ -9,7 +9,6 @@ from typer import Exit
 from veilbench.cli.console import notice, progress, show, warn
 from veilbench.cli.file_flags import protect_flags, shared_flags, taking
 from veilbench.core.formatting import comma_list
-from veilbench.report.terminal import plain
 
 if TYPE_CHECKING:
     from veilbench.api.results import Result
@@ -63,7 +62,7 @@ def _call(function: Callable[..., "AnyResult"], flags: dict[str, Any]) -> "AnyRe
 
 def _show(result: "Result", as_json: bool, verbose: bool) -> None:
     """Prints the report. With --json, its verdict and its cautions go to standard error."""
-    from veilbench.report.details import recovered_words
+    from veilbench.report.summary import recovered_words
 
     report, record = result.report, result.record
     if as_json and result:
@@ -74,6 +73,6 @@ def _show(result: "Result", as_json: bool, verbose: bool) -> None:
         warn(report.warnings)
     elif report and record:
         examples = recovered_words(record) if verbose or not result.passed else ()
-        show(report.summary(verbose), *map(plain, examples))
+        show(report.summary(verbose), *examples)
     for line in result.digest.notices:
         notice(line)

@@ -9,7 +9,6 @@ from typing import Self, cast
 import numpy as np
 
 from veilbench.core.errors import InputError
-from veilbench.core.record import Leakage
 from veilbench.core.spec import FOLDS
 from veilbench.core.target import FoldDetails, Secret, SplitRule, Subgroup, Target
 from veilbench.stats.arrays import Bools, Floats, Ints, Rng, number_by_appearance
@@ -138,13 +137,6 @@ class Attribute(Secret):
     def guessed(self, fold: Sequence[FoldDetails]) -> MetricValue | None:
         return cast("MetricValue", fold[0].hits)
 
-    @staticmethod
-    def explained(leak: Leakage) -> str:
-        return (
-            f"Given two rows that differ in it, the best attacker tells which is which in "
-            f"{leak.value:.0%} of cases; guessing gets 50%."
-        )
-
 
 class Entities(Attribute):
     """Which of a few people a text names.
@@ -236,11 +228,3 @@ class Identity(Secret):
 
     def narrowed(self, rows: Ints) -> Self:
         return self.of(self.name, number_by_appearance(self.values[rows]), self.unseen)
-
-    @staticmethod
-    def explained(leak: Leakage) -> str:
-        found, chance = leak.also["top-1"], leak.baselines["chance"].also["top-1"]
-        return (
-            f"From one row, the best attacker names the right person of {len(leak.top_k):,} "
-            f"in {found:.0%} of cases; guessing gets {chance:.0%}."
-        )

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from veilbench.core.record import Leakage
 from veilbench.core.threat_models import ReleasedRows, ThreatModel
 from veilbench.stats.arrays import Bools, Floats, Ints, Rng, class_frequencies
 from veilbench.stats.ceilings import Bound
@@ -183,11 +182,6 @@ class Secret(Target):
 
     def pooling_groups(self, person: Ints) -> Ints | None:
         return np.asarray(person * self.classes + self.values)
-
-    @staticmethod
-    def explained(leak: Leakage) -> str:
-        """Says what its score means, for someone who does not know the metric."""
-        raise NotImplementedError
 
 
 class Task(Target):

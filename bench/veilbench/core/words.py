@@ -11,7 +11,6 @@ import scipy
 
 from veilbench.core.errors import DivergedError, InputError
 from veilbench.core.inputs import number_copies, words
-from veilbench.core.record import Leakage
 from veilbench.core.secrets import Attribute
 from veilbench.core.target import FoldRows, MethodScore, NonClassTarget, Secret
 from veilbench.core.threat_models import (
@@ -124,13 +123,6 @@ class Words(NonClassTarget, Secret):
             text = text[:EXAMPLE_CHARACTERS] + "..."
         order = np.argsort(-scores)[: min(np.sum(scores >= threshold), EXAMPLE_WORDS)]
         return text, " ".join(self.vocabulary[word] for word in test.words[position, order])
-
-    @staticmethod
-    def explained(leak: Leakage) -> str:
-        return (
-            f"From a row alone, the best attacker's words overlap by {leak.value:.0%} with the "
-            f"content words of its text; naming the commonest ones gets {leak.chance:.0%}."
-        )
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from veilbench.core.formatting import all_of, count
 from veilbench.core.record import Record
 from veilbench.io.writing import write_file
 from veilbench.report import figure_notes, gate
-from veilbench.report.contents import describe_contents, describe_utility
+from veilbench.report.conclusions import describe_utility
+from veilbench.report.contents import describe_contents
 from veilbench.report.details import GLOSSARY, Section, sections
 from veilbench.report.exposure import exposure_lines, has_uncounted_columns
 from veilbench.report.figures import DOUBTS, SECRET, Figure, Status, figures, is_protected
@@ -108,7 +109,7 @@ class FileReport:
         if any(each.status == Status.DOUBTFUL or each.unsettled for each in self.figures) or any(
             kind in DOUBTS for audit in audits for kind in audit.warning_kinds
         ):
-            gaps.append("A larger leak may have gone unseen.")
+            gaps.append("A larger leak is not ruled out.")
         if any(gaps):
             return Headline("Pass, in part", " ".join(filter(None, [within, *gaps])))
         if any(each.limit and each.found.advantage >= STRONG_LEAK for each in self.figures):
@@ -132,13 +133,12 @@ class FileReport:
         return ReportTable((first, "Chance", *scores, "Limit", "Result", "Evidence"), rows)
 
     @property
-    def explanation(self) -> str:
-        """Says how to read the table's scores, and how far they can be relied on."""
-        lines = (
-            figure_notes.meanings(self.figures),
-            figure_notes.evidence(self.record, self.figures),
-        )
-        return " ".join(line for part in lines for line in part)
+    def meanings(self) -> str:
+        return " ".join(figure_notes.meanings(self.figures))
+
+    @property
+    def evidence(self) -> str:
+        return " ".join(figure_notes.evidence(self.record, self.figures))
 
     @property
     def notes(self) -> list[str]:
@@ -169,13 +169,16 @@ class FileReport:
 
     def summary(self, verbose: bool = False) -> Group:
         """Lays out the report for the terminal. The tables of --explain are always shown."""
+        # A passing audit must fit a screen, and its findings come before the meaning of a metric.
+        is_short = self.headline.result.startswith("Pass") and not (self.is_protect or verbose)
+        lines = ["" if is_short else self.meanings, self.evidence, *self.notes]
         parts: list[RenderableType] = [
             plain(self.headline.text, STYLES[self.headline.style]),
             plain(self.contents),
             "",
             table(*self.table),
             "",
-            *map(plain, filter(None, [self.explanation, *self.notes])),
+            *map(plain, filter(None, lines)),
             *warning_lines(self.warnings),
         ]
         for section in self.details:

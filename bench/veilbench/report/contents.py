@@ -1,16 +1,13 @@
-"""Says what an audited or a protected file contains, and what a protected one is still good for."""
+"""Says what an audited or a protected file contains."""
 
 from pathlib import Path
 
 from veilbench.core.formatting import all_of, count, first_few
 from veilbench.core.record import Contents, ProtectRecord, Record
 from veilbench.core.spec import FileSpec
-from veilbench.report.conclusions import unseen_task_lines, utility_clause
-from veilbench.report.terminal import join_present, metric_name
+from veilbench.report.terminal import join_present
 
 MAX_NAMED_COLUMNS = 4
-# A release that keeps a smaller share of each row's neighbours is called of little use for search.
-MIN_USEFUL_RECALL = 0.2
 
 
 def describe_contents(record: Record, is_withheld: bool) -> str:
@@ -80,20 +77,3 @@ def _describe_release(record: Record, held: Contents, spec: FileSpec, is_withhel
     if held.any_share is not None:
         text += f' Of the cells, {held.any_share:.0%} say only "any", and give no value.'
     return text
-
-
-def describe_utility(record: Record) -> str:
-    """Says how much of each task the release keeps."""
-    lines = []
-    for name, task in record.utility.items():
-        if task.goal == "neighbours":
-            text = f"The release keeps {task.value:.1%} of a row's ten nearest neighbours"
-            if task.value < MIN_USEFUL_RECALL:
-                text += ", which leaves it of little use for search"
-            lines.append(f"{text}.")
-        elif not task.unseen:
-            lines.append(
-                f"With the defense, {utility_clause(name, task)} ({metric_name(task.metric)} "
-                f"{task.undefended.value:.3f} before, {task.value:.3f} after)."
-            )
-    return " ".join([*lines, *unseen_task_lines(record)])

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from veilbench.core.formatting import first_few, format_settings
 from veilbench.core.record import Estimate, ProtectRecord, Record
-from veilbench.core.secret_kinds import kind_of
 from veilbench.report.contents import side_columns
 from veilbench.report.exposure import group_lines, linkage_lines
-from veilbench.report.figures import SECRET, Figure, is_protected, rated_findings
+from veilbench.report.figures import SECRET, Figure, Status, is_protected, rated_findings
 from veilbench.report.gate import audits_of
 from veilbench.report.proof import file_proof_lines, proof_lines, whole_person_lines
 from veilbench.report.searches import ReportTable, column_tables, describe_choice, runners_up
@@ -27,6 +26,7 @@ GLOSSARY = {
     "Task": "What the file is for. It is a column that the recipient wants to predict.",
     "Utility": "How well the file serves a task, from 0% for guessing to 100% for the input.",
     "Attacker": "A program that learns to guess the secret from rows whose secret it is told.",
+    "Side channel": "What a file gives beside its features, such as an id or the rows' order.",
     "AUC": "How often two cases that differ are told apart. 0.5 is guessing, and 1 is always.",
     "Chance": "The score of guessing without the file.",
     "Ceiling": "A score that, by a proof, no attacker can exceed.",
@@ -78,15 +78,10 @@ def _scores(record: Record, figures: Sequence[Figure]) -> Iterator[str | ReportT
                 mark = " *" if found == figure.found else ""
                 score = with_interval(Estimate(value=found.value, low=found.low, high=found.high))
                 rows.append((how + mark, score, f"{found.chance:.3f}", status))
-        leak = record.leakage[figure.name]
-        yield f"Attacks on {figure.name}. The summary shows the one marked *, which is the worst."
+        yield f"Attacks on {figure.name}. The summary shows the one marked *."
         headers = "Leak", f"{metric_name(figure.metric)} (95% interval)", "Chance", "Result"
         yield ReportTable(headers, rows)
-        scores = ", ".join(f"{attacker} {value:.3f}" for attacker, value in leak.by_attack.items())
-        lines = [kind_of(leak).explained(leak), f"The attackers of one row score: {scores}."]
-        if any(task.goal == "task" and not task.unseen for task in record.utility.values()):
-            lines.append(f"The task's true label alone gives {leak.label_only:.3f}.")
-        yield " ".join(lines)
+        yield " ".join(_beside_the_scores(record, figure))
     if record.utility:
         yield "How well each task is predicted. Higher is better."
         tasks = [
@@ -94,6 +89,19 @@ def _scores(record: Record, figures: Sequence[Figure]) -> Iterator[str | ReportT
             for name, task in record.utility.items()
         ]
         yield ReportTable(("Task", "Score (95% interval)", "Chance"), tasks)
+
+
+def _beside_the_scores(record: Record, figure: Figure) -> Iterator[str]:
+    leak = record.leakage[figure.name]
+    if any(status == Status.NOT_FOUND and e.low > e.chance for e, status in figure.rated):
+        yield "Many side channels are attacked, so each needs a wider margin to count as a leak."
+    scores = ", ".join(f"{attacker} {value:.3f}" for attacker, value in leak.by_attack.items())
+    row = "one new row" if is_protected(record) else "one row"
+    yield f"From the features of {row}, the attackers score: {scores}."
+    if "top-1" in leak.also:
+        yield f"The best one's first guess names the person in {leak.also['top-1']:.1%} of cases."
+    if any(task.goal == "task" and not task.unseen for task in record.utility.values()):
+        yield f"The task's true label alone gives {leak.label_only:.3f}."
 
 
 def _proof(record: Record) -> list[str]:
@@ -141,16 +149,3 @@ def _method(record: Record) -> Iterator[str]:
     for why, rows in record.dataset.dropped.items():
         yield f"Rows left out, {rows:,}: {why}."
     yield from dict.fromkeys(note for audit in audits_of(record).values() for note in audit.notes)
-
-
-def recovered_words(record: Record) -> Iterator[str]:
-    """Shows some texts beside the words that were recovered from their vectors.
-
-    These are single people's texts, so they must never reach a page or a record's JSON.
-    """
-    for name, leak in record.leakage.items():
-        if leak.examples:
-            yield f"\nSome test rows of {name}, and the words that were read from each:"
-        for text, words in leak.examples:
-            yield f"  text   {text}"
-            yield f"  words  {words or '(none)'}"

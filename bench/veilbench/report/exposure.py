@@ -72,7 +72,9 @@ def exposure_lines(exposure: Exposure | None, audits: Collection[Record]) -> Ite
     yield " ".join(singling_out_lines(exposure))
     if exposure and (exposure.written or not exposure.linked):
         shared = exposure.written or exposure
-        which = "the file's columns" if exposure.written else "the known columns"
+        which = "the known columns"
+        if exposure.written:
+            which = "the kept columns" if exposure.has_other_values else "the file's columns"
         if given_away := [
             f"{name} for {each.people:,} people ({percent(each.people / shared.people)})"
             for name, each in shared.sharing.items()

@@ -71,7 +71,7 @@ def meanings(figures: Sequence[Figure]) -> Iterator[str]:
 def evidence(record: Record, figures: Sequence[Figure]) -> Iterator[str]:
     """Says what the words of the last column mean, and which ceilings fall short of a proof."""
     if any(each.basis == "measured" for each in figures):
-        text = "A measured score is the best of our attacks, and a better attacker may find more."
+        text = "A measured score is that of our best attack. A better attack may find more."
         if record.leakage and len(record.attacks) < MIN_ATTACKERS:
             text += f" Of our attackers, only {all_of(record.attacks)} ran."
         if record.leakage and record.folds < FOLDS:
@@ -101,7 +101,7 @@ def notes(record: Record, figure: Figure, inversion: Mapping[str, Any] | None) -
         yield f"Input column {best['column']} is rebuilt best, with R² {best['value']:.3f}."
     if figure.role == LINK:
         yield f"Linking needs the unprotected rows in hand. The table gives {found.how} candidates."
-    elif found.how and found.is_clear:
+    elif found.how and found.is_clear and figure.status != Status.WITHIN:
         yield f"The table gives what {name} leaks {found.how}, which is its worst leak."
     elif found.how and figure.status == Status.UNDECIDED:
         yield f"The table gives what {name} may leak {found.how}."
@@ -142,11 +142,11 @@ def _other_causes(figure: Figure) -> Iterator[str]:
 
 def _on_secret(record: Record, figure: Figure) -> Iterator[str]:
     name, found, leak = figure.name, figure.found, record.leakage[figure.name]
-    if figure.ceiling is not None and not figure.is_proved and figure.ceiling >= found.value:
+    if figure.status == Status.UNPROVED:
+        yield f"A proof was asked for, and it does not keep {name} within the limit."
+    elif not figure.is_proved and found.value <= (figure.ceiling or -1) <= (figure.limit or 1):
         ceiling = figure.format(figure.ceiling)
         yield f"For one row's features alone, {name} is proved to score at most {ceiling}."
-    elif figure.status == Status.UNPROVED:
-        yield f"A proof was asked for, and it gives no ceiling on {name} within the limit."
     if figure.is_proved and leak.proof and leak.proof.any_class > (figure.ceiling or 1):
         yield f"The proof for {name} is a mean over its values, and one of them may leak more."
     task = leak.baselines.get("label_only")

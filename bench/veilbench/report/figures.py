@@ -37,7 +37,7 @@ class Status(StrEnum):
 
     OVER = "over limit"
     UNPROVED = "not proved"
-    UNTESTED = "not tested"
+    UNTESTED = "partly tested"
     UNDECIDED = "inconclusive"
     WITHIN = "within limit"
     FOUND = "leak found"

@@ -78,12 +78,17 @@ def _after_audit(record: Record, spec: FileSpec) -> list[Step]:
     steps = []
     if singled_out and (record.dataset.rows < MIN_ROWS or (spec.text and not leaking)):
         steps.append(Step("Do not share this as it is. Leave out or coarsen the known columns."))
+    elif too_high and record.verdict and not record.verdict.reasons:
+        steps.append(Step("Set a limit on the leak that has none, before you share the file."))
+        steps.append(_protect_step(record, spec, leaking, singled_out)._replace(is_optional=True))
     elif too_high:
-        steps.append(_protect_step(record, spec, leaking, singled_out))
+        step = _protect_step(record, spec, leaking, singled_out)
+        steps.append(step._replace(text=f"Do not share this as it is. {step.text}"))
     elif record.verdict and record.verdict.reasons:
         steps.append(Step(UNDECIDED))
     elif record.verdict:
-        without = f" without {all_of([*record.leakage])}" if record.leakage else ""
+        removed = [*record.leakage, *(["the unexamined columns"] if record.not_examined else [])]
+        without = f" without {all_of(removed)}" if removed else ""
         steps.append(Step(f"If you accept all of the above, share the file{without}."))
     else:
         steps.append(Step("For a verdict, set a limit with --fail-above."))
@@ -132,9 +137,9 @@ def _protect_step(
     # In an audit, only the order of the rows is warned of in this way.
     if WarningKind.DISCLOSED in record.warning_kinds:
         spec = replace(spec, order="shuffle")
-    text = "Do not share this as it is. This command looks for a defense"
+    text = "This command looks for a defense"
     if not leaking:
-        text = "Do not share this as it is. This command writes the columns as ranges, in groups of ten"
+        text = "This command writes the columns as ranges, in groups of ten"
         if not record.leakage:
             text += ". Add a --secret for each column that must not be told"
     if added:

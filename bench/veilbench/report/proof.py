@@ -35,16 +35,6 @@ def is_proved(leak: Leakage) -> bool:
     return leak.ceiling is not None and leak.ceiling <= MAX_USEFUL_CEILING
 
 
-def attack_to_ceiling(leak: Leakage) -> str:
-    """Formats the range from the best attack to the ceiling.
-
-    An attack on few rows can score above the ceiling by luck. The range then starts at the ceiling.
-    """
-    if leak.ceiling is None:
-        return ""
-    return f"{min(leak.value, leak.ceiling):.3f} to {rounded_up(leak.ceiling):.3f}"
-
-
 def _ceiling_lines(record: Record, opening: str = "Proved") -> list[str]:
     """Returns a sentence for each ceiling, and one for each reason why secrets have none."""
     lines = []
