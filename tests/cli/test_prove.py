@@ -83,7 +83,7 @@ def test_a_file_with_fitted_rows_is_not_proved_and_the_advice_works(bench, rows)
 @pytest.mark.slow
 def test_without_the_flag_nothing_is_proved(bench, rows):
     record, notices = recorded(bench, BINS)
-    assert (record["file_is_proved"], "--prove" in notices) == (False, True)
+    assert (record["file_is_proved"], "--unseen-only" in notices) == (False, True)
     record, _ = recorded(bench, f"{BINS} --keep badge")
     assert record["leakage"]["gender"]["ceiling"] is None
 

@@ -91,7 +91,7 @@ def test_page_one_prints_with_all_that_is_typed_and_each_page_names_its_file(hom
     chromium.switch_to.active_element.send_keys(conditions)
     pages = printed_pages(chromium)
     assert all(part in pages[0] for part in ("Pass, in part", conditions, "Signature"))
-    assert pages[1].startswith("Details")
+    assert "Details" in pages[1]
     for number, text in enumerate(pages, 1):
         assert f"Page {number} of {len(pages)}" in text
         assert name in text

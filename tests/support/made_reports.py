@@ -33,7 +33,7 @@ OUTCOMES = {
     "pass, at a high limit": ("Pass, at a high limit", audit(leak(0.9), 0.95)),
     "pass, with people exposed": (
         "Pass, in part",
-        audit(leak(0.6, at_risk=AT_RISK), 0.7, exposure=EXPOSURE),
+        audit(leak(0.6, at_risk=AT_RISK), 0.7, exposure=EXPOSURE, attacks=["knn", "mlp", "trees"]),
     ),
     "pass, with a column left out": ("Pass, in part", audit(limit=0.7, not_examined=["title"])),
     "pass, with an unsettled estimate": (

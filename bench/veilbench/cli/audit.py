@@ -68,7 +68,7 @@ def _show(result: "Result", as_json: bool, verbose: bool) -> None:
     if as_json and result:
         print(record.to_json() if record else json.dumps(result, indent=1))
     if report and as_json:
-        for line in (report.headline.text, *report.notes):
+        for line in filter(None, [report.headline.text, report.evidence, *report.notes]):
             notice(line)
         warn(report.warnings)
     elif report and record:

@@ -16,7 +16,7 @@ from veilbench.report.conclusions import describe_utility
 from veilbench.report.contents import describe_contents
 from veilbench.report.details import GLOSSARY, Section, sections
 from veilbench.report.exposure import exposure_lines, has_uncounted_columns
-from veilbench.report.figures import DOUBTS, SECRET, Figure, Status, figures, is_protected
+from veilbench.report.figures import DOUBTS, SECRET, KeyFigure, Status, figures, is_protected
 from veilbench.report.html_report import TEMPLATES, HashedFile, render_page
 from veilbench.report.next_steps import Step
 from veilbench.report.searches import ReportTable
@@ -50,7 +50,7 @@ class FileReport:
     inversion: Mapping[str, Any] | None = None
 
     @cached_property
-    def figures(self) -> list[Figure]:
+    def figures(self) -> list[KeyFigure]:
         return figures(self.record, self.inversion)
 
     @property
@@ -88,10 +88,12 @@ class FileReport:
         clauses = [
             self._clause("The limit is exceeded for {}.", Status.OVER),
             self._clause("The limit is not proved for {}.", Status.UNPROVED),
-            self._clause("The file could not be tested in full for {}.", Status.UNTESTED),
             self._clause("The limit may be exceeded for {}.", Status.UNDECIDED),
         ]
-        if any(each.kind == "choice" for each in verdict.reasons):
+        kinds = {each.kind for each in verdict.reasons}
+        if "unexamined" in kinds:
+            clauses.insert(0, "The file could not be tested in full.")
+        if "choice" in kinds:
             clauses.insert(0, "No useful defense was found within the limit.")
         if self.is_withheld:
             clauses.append("Nothing was written.")
@@ -146,6 +148,8 @@ class FileReport:
         record = self.record
         reasons = record.verdict.reasons if record.verdict else []
         lines = [each.text for each in reasons if each.kind == "choice"]
+        if not record.leakage:
+            lines.append("No secret was tested, so the file may tell much about its people.")
         for each in self.figures:
             lines.append(" ".join(figure_notes.notes(record, each, self.inversion)))
         lines += exposure_lines(record.exposure, gate.audits_of(record).values())

@@ -20,12 +20,13 @@ def describe_contents(record: Record, is_withheld: bool) -> str:
     if data.people < data.rows:
         rows += f" of {data.people:,} people"
     if not record.leakage:
-        return f"{data.name} has {rows}. No secret was tested, so it may tell much about them."
+        return f"{data.name} has {rows}."
     held = _features(record, spec)
     if beside := side_columns(record):
         held += f", and beside them {first_few(beside, MAX_NAMED_COLUMNS)}"
     secrets = all_of([*record.leakage])
-    return f"{data.name} was tested with {secrets} removed. It then holds {rows}, with {held}."
+    tested = "tested unprotected," if spec.action == "protect" else "tested"
+    return f"{data.name} was {tested} with {secrets} removed. It then holds {rows}, with {held}."
 
 
 def side_columns(record: Record) -> list[str]:

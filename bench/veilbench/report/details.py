@@ -7,7 +7,7 @@ from veilbench.core.formatting import first_few, format_settings
 from veilbench.core.record import Estimate, ProtectRecord, Record
 from veilbench.report.contents import side_columns
 from veilbench.report.exposure import group_lines, linkage_lines
-from veilbench.report.figures import SECRET, Figure, Status, is_protected, rated_findings
+from veilbench.report.figures import SECRET, KeyFigure, Status, is_protected, rated_findings
 from veilbench.report.gate import audits_of
 from veilbench.report.proof import file_proof_lines, proof_lines, whole_person_lines
 from veilbench.report.searches import ReportTable, column_tables, describe_choice, runners_up
@@ -44,7 +44,7 @@ class Section(NamedTuple):
     was_asked_for: bool = False
 
 
-def sections(record: Record, figures: Sequence[Figure]) -> list[Section]:
+def sections(record: Record, figures: Sequence[KeyFigure]) -> list[Section]:
     """Returns the sections that have something to say."""
     columns = "Which columns leak"
     if is_protected(record):
@@ -64,7 +64,7 @@ def sections(record: Record, figures: Sequence[Figure]) -> list[Section]:
     return [each for each in found if each.parts]
 
 
-def _scores(record: Record, figures: Sequence[Figure]) -> Iterator[str | ReportTable]:
+def _scores(record: Record, figures: Sequence[KeyFigure]) -> Iterator[str | ReportTable]:
     audits = audits_of(record)
     for figure in figures:
         if figure.role != SECRET:
@@ -91,7 +91,7 @@ def _scores(record: Record, figures: Sequence[Figure]) -> Iterator[str | ReportT
         yield ReportTable(("Task", "Score (95% interval)", "Chance"), tasks)
 
 
-def _beside_the_scores(record: Record, figure: Figure) -> Iterator[str]:
+def _beside_the_scores(record: Record, figure: KeyFigure) -> Iterator[str]:
     leak = record.leakage[figure.name]
     if any(status == Status.NOT_FOUND and e.low > e.chance for e, status in figure.rated):
         yield "Many side channels are attacked, so each needs a wider margin to count as a leak."

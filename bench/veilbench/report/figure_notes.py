@@ -6,10 +6,10 @@ from typing import Any
 from veilbench.core.formatting import all_of
 from veilbench.core.record import ProtectRecord, Record, SideChannelKind
 from veilbench.core.spec import FOLDS
-from veilbench.report.figures import INVERSION, SECRET, SHARE, Figure, Status, is_protected
+from veilbench.report.figures import INVERSION, SECRET, SHARE, KeyFigure, Status, is_protected
 from veilbench.report.findings import MOST_EXPOSED, ROW
 from veilbench.report.gate import LINK, MAX_PEOPLE_ADVISED, UNIQUE
-from veilbench.report.proof import is_proved
+from veilbench.report.proof import NOT_PROVED, advice_on_ceilings, is_proved
 from veilbench.report.terminal import metric_name
 from veilbench.stats.ceilings import rounded_up
 
@@ -44,21 +44,21 @@ MIN_ATTACKERS = 3
 CLEAR_LEAK, WIDE_INTERVAL = 0.25, 0.2
 
 
-def title(figure: Figure) -> str:
+def title(figure: KeyFigure) -> str:
     return TITLES.get(figure.role, figure.name)
 
 
-def subject(figure: Figure) -> str:
+def subject(figure: KeyFigure) -> str:
     return SUBJECTS.get(figure.role, figure.name)
 
 
-def label(figure: Figure) -> str:
+def label(figure: KeyFigure) -> str:
     """Returns the title with the metric, which a share does not need."""
     metric = "" if figure.metric == SHARE else f" ({metric_name(figure.metric)})"
     return title(figure) + metric
 
 
-def meanings(figures: Sequence[Figure]) -> Iterator[str]:
+def meanings(figures: Sequence[KeyFigure]) -> Iterator[str]:
     """Explains each metric once, by the example of its highest figure that is not of one class."""
     ranked = sorted(figures, key=lambda each: (each.found.kind != MOST_EXPOSED, each.found.value))
     by_metric = {each.metric: each for each in ranked}
@@ -68,7 +68,7 @@ def meanings(figures: Sequence[Figure]) -> Iterator[str]:
             yield MEANINGS[metric].format(name=each.name, score=each.format(value), value=value)
 
 
-def evidence(record: Record, figures: Sequence[Figure]) -> Iterator[str]:
+def evidence(record: Record, figures: Sequence[KeyFigure]) -> Iterator[str]:
     """Says what the words of the last column mean, and which ceilings fall short of a proof."""
     if any(each.basis == "measured" for each in figures):
         text = "A measured score is that of our best attack. A better attack may find more."
@@ -83,17 +83,27 @@ def evidence(record: Record, figures: Sequence[Figure]) -> Iterator[str]:
             f"The proof holds for this file{unless}. With 95% confidence, no attacker who has just "
             "one of its rows can average more than the proved score."
         )
-    if isinstance(record, ProtectRecord) and record.fitted_rows and record.unseen_rows:
-        ceilings = [
-            f"{name} ≤ {rounded_up(leak.ceiling or 1):.3f}"
-            for name, leak in record.unseen_rows.leakage.items()
-            if is_proved(leak)
-        ]
-        text = "This file is not proved, because it holds rows that the defense was fitted on."
-        yield f"{text} For new rows, the proof gives {', '.join(ceilings)}." if ceilings else text
+    elif isinstance(record, ProtectRecord) and record.unseen_rows and record.leakage:
+        yield from _why_not_proved(record.unseen_rows, holds_fitted_rows=bool(record.fitted_rows))
 
 
-def notes(record: Record, figure: Figure, inversion: Mapping[str, Any] | None) -> Iterator[str]:
+def _why_not_proved(holdout: Record, holds_fitted_rows: bool) -> Iterator[str]:
+    """Says why a file has no proof although one was asked for, and what would give it one."""
+    ceilings = [
+        f"{name} ≤ {rounded_up(leak.ceiling or 1):.3f}"
+        for name, leak in holdout.leakage.items()
+        if is_proved(leak)
+    ]
+    if not ceilings:
+        yield from (NOT_PROVED, *advice_on_ceilings(holdout))
+    elif holds_fitted_rows:
+        yield (
+            "This file is not proved, because it holds rows that the defense was fitted on. For "
+            f"the other rows, which --unseen-only writes, the proof gives {all_of(ceilings)}."
+        )
+
+
+def notes(record: Record, figure: KeyFigure, inversion: Mapping[str, Any] | None) -> Iterator[str]:
     """Says where a figure comes from, and what it does not show by itself."""
     found, name = figure.found, subject(figure)
     if figure.role == INVERSION and inversion and "best_column" in inversion:
@@ -128,7 +138,7 @@ def notes(record: Record, figure: Figure, inversion: Mapping[str, Any] | None) -
         yield f"With so few people, {name} may score as much as {figure.format(highest)}."
 
 
-def _other_causes(figure: Figure) -> Iterator[str]:
+def _other_causes(figure: KeyFigure) -> Iterator[str]:
     """Names the other ways in which a secret leaks, since removing one leaves the others."""
     causes = {figure.found.kind: ""}
     for each, status in figure.rated:
@@ -140,7 +150,7 @@ def _other_causes(figure: Figure) -> Iterator[str]:
         yield f"{'It' if figure.found.how else figure.name} {verb} {ways}."
 
 
-def _on_secret(record: Record, figure: Figure) -> Iterator[str]:
+def _on_secret(record: Record, figure: KeyFigure) -> Iterator[str]:
     name, found, leak = figure.name, figure.found, record.leakage[figure.name]
     if figure.status == Status.UNPROVED:
         yield f"A proof was asked for, and it does not keep {name} within the limit."
@@ -154,7 +164,7 @@ def _on_secret(record: Record, figure: Figure) -> Iterator[str]:
         yield f"The task's true label gives away more of {name}, to anyone who gets that too."
 
 
-def _how_to_settle(record: Record, figure: Figure) -> Iterator[str]:
+def _how_to_settle(record: Record, figure: KeyFigure) -> Iterator[str]:
     reasons = record.verdict.reasons if record.verdict else []
     own = [each for each in reasons if each.name == figure.name]
     if more := max((each.more_people or 0 for each in own), default=0):

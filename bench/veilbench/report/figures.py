@@ -52,7 +52,7 @@ Rated = tuple[Finding, Status]
 
 
 @dataclass(frozen=True)
-class Figure:
+class KeyFigure:
     """One row of a report's table: a secret, `unique`, `link`, or the inversion of a model."""
 
     name: str
@@ -73,13 +73,15 @@ class Figure:
         """Formats a score, with enough digits to tell it from the limit and from zero."""
         if value is None:
             return "–"
-        style, digits = ("%", 1) if self.metric == SHARE else ("f", 3)
-        marks = {self.limit or 0, 0 if self.metric == SHARE else value} - {value}
-        while digits < 8 and f"{value:.{digits}{style}}" in (
-            f"{m:.{digits}{style}}" for m in marks
-        ):
-            digits += 1
-        return f"{value:z.{digits}{style}}"
+        limit = self.limit or 0
+        for digits in range(3, 9):
+            if value == limit:
+                is_distinct = round(value, digits) == value
+            else:
+                is_distinct = round(value, digits) not in (0, round(limit, digits))
+            if is_distinct or value == 0:
+                break
+        return f"{value:z.{digits - 2}%}" if self.metric == SHARE else f"{value:z.{digits}f}"
 
     @property
     def found(self) -> Finding:
@@ -109,7 +111,7 @@ def is_protected(record: Record) -> bool:
     return len(audits_of(record)) > 1
 
 
-def figures(record: Record, inversion: Mapping[str, Any] | None = None) -> list[Figure]:
+def figures(record: Record, inversion: Mapping[str, Any] | None = None) -> list[KeyFigure]:
     """Returns the figures of an audit or a protect. `inversion` is that of `audit_model`."""
     limits = limits_of(record)
     found = [_of_secret(record, name, limits.of_secret(name)) for name in record.leakage]
@@ -142,7 +144,7 @@ def _is_unsettled(rated: Rated, limit: float | None) -> bool:
     return status == Status.WITHIN and limit is not None and found.value > limit
 
 
-def _decided(name: str, role: str, metric: str, rated: list[Rated], limit: float | None) -> Figure:
+def _decided(name: str, role: str, metric: str, rated: list[Rated], limit: float | None) -> KeyFigure:
     """Takes the finding with the worst status, and of several such the largest."""
 
     def rank(each: Rated) -> tuple[int, bool, float]:
@@ -152,14 +154,14 @@ def _decided(name: str, role: str, metric: str, rated: list[Rated], limit: float
         return -list(Status).index(status), counts and not _is_unsettled(each, limit), found.size
 
     ranked = sorted(rated, key=rank, reverse=True)
-    return Figure(name, role, metric, ranked, ranked[0][1], limit)
+    return KeyFigure(name, role, metric, ranked, ranked[0][1], limit)
 
 
-def _of_findings(role: str, metric: str, found: Sequence[Finding], limit: float | None) -> Figure:
+def _of_findings(role: str, metric: str, found: Sequence[Finding], limit: float | None) -> KeyFigure:
     return _decided(role, role, metric, [(each, _status(each, limit)) for each in found], limit)
 
 
-def _of_secret(record: Record, name: str, limit: float | None) -> Figure:
+def _of_secret(record: Record, name: str, limit: float | None) -> KeyFigure:
     audits = [each for each in audits_of(record).values() if name in each.leakage]
     rated = [each for audit in audits for each in rated_findings(audit, name, limit)]
     figure = _decided(name, SECRET, record.leakage[name].metric, rated, limit)
@@ -191,7 +193,7 @@ def _objections(record: Record, name: str) -> Iterator[Status]:
             yield Status.UNDECIDED
 
 
-def _status_without_a_limit(figure: Figure, audits: Sequence[Record]) -> Status:
+def _status_without_a_limit(figure: KeyFigure, audits: Sequence[Record]) -> Status:
     """Keeps a secret from being called free of leaks where one could have gone unseen."""
     is_in_doubt = any(each.high < each.chance for each, _ in figure.rated) or any(
         unexamined(audit)
@@ -224,7 +226,7 @@ def _with_the_files_ceiling(record: Record, name: str) -> Leakage | None:
     return None
 
 
-def _of_unique(record: Record, limit: float | None) -> Iterator[Figure]:
+def _of_unique(record: Record, limit: float | None) -> Iterator[KeyFigure]:
     """Yields the share of people who can be singled out, if they were counted."""
     if (exposure := record.exposure) is None:
         return

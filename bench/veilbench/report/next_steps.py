@@ -11,7 +11,7 @@ from veilbench.core.record import ProtectRecord, Record, SideChannelKind
 from veilbench.core.spec import ALL, AUTO, FileSpec
 from veilbench.core.splits import MIN_ROWS
 from veilbench.core.warnings import WarningKind
-from veilbench.report.figures import SECRET, Figure, Status, figures
+from veilbench.report.figures import SECRET, KeyFigure, Status, figures
 from veilbench.report.findings import findings
 from veilbench.report.gate import UNIQUE, Limits
 from veilbench.report.searches import MAX_EXPLAINED
@@ -113,7 +113,7 @@ def _leaks_from_features(record: Record, name: str) -> bool:
     return any(each.is_clear and not each.is_side_channel for each in findings(record, name))
 
 
-def _for_side_channels(found: Sequence[Figure]) -> list[Step]:
+def _for_side_channels(found: Sequence[KeyFigure]) -> list[Step]:
     """Returns the remedies for side channels that leak, which no defense of the features helps."""
     rated = (each for figure in found for each in figure.rated)
     leaking = {each.kind for each, status in rated if each.is_clear and status != Status.WITHIN}
@@ -122,7 +122,7 @@ def _for_side_channels(found: Sequence[Figure]) -> list[Step]:
 
 
 def _protect_step(
-    record: Record, spec: FileSpec, leaking: Sequence[Figure], singled_out: bool
+    record: Record, spec: FileSpec, leaking: Sequence[KeyFigure], singled_out: bool
 ) -> Step:
     """Suggests `bench protect`, with a limit for each problem that has none yet."""
     given = Limits.of_spec(spec)

@@ -103,6 +103,13 @@ def covers(holdout: Record, gaps: Sequence[str]) -> bool:
     return holdout.status == "ok" and not gaps and bool(leaks) and all(map(is_proved, leaks))
 
 
+def advice_on_ceilings(holdout: Record) -> list[str]:
+    """Says how a release could get a ceiling, unless its secrets are of a kind that has none."""
+    if all(leak.no_ceiling == NoCeiling.NO_METHOD for leak in holdout.leakage.values()):
+        return []
+    return ["A proof needs few distinct rows: try --defense channel, and --keep no id."]
+
+
 def file_proof_lines(holdout: Record, gaps: Sequence[str]) -> list[str]:
     """Says what is proved of a protected file, from the audit of the held-out rows.
 
@@ -110,12 +117,7 @@ def file_proof_lines(holdout: Record, gaps: Sequence[str]) -> list[str]:
     """
     lacking = [name for name, leak in holdout.leakage.items() if not is_proved(leak)]
     if len(lacking) == len(holdout.leakage):
-        lines = [NOT_PROVED, *_ceiling_lines(holdout)]
-        if any(leak.no_ceiling != NoCeiling.NO_METHOD for leak in holdout.leakage.values()):
-            lines.append(
-                "A ceiling needs few different rows: try --defense channel, and --keep no id."
-            )
-        return lines
+        return [NOT_PROVED, *_ceiling_lines(holdout), *advice_on_ceilings(holdout)]
     first = (
         f"These ceilings hold for this file, as far as its rows are like the "
         f"{holdout.dataset.rows:,} that were kept out of the fit:"
