@@ -7,6 +7,7 @@ Euclidean distance, and only the nearest few rows are then reordered by Manhatta
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,6 +36,9 @@ EUCLIDEAN_BLOCK_SIZE = 1_000_000
 # grow with the square of the table.
 MAX_TRAINING_ROWS = 60_000
 MAX_TRAINING_ROWS_PER_CLASS = 200
+# With this many validation rows, the training rows grow from the second number until the score
+# stops rising. So many queries are slow to search for, and they measure a small gain precisely.
+MANY_QUERIES, MIN_TRAINING_ROWS = 50_000, 3000
 MAX_CACHE_BYTES = 64_000_000
 # More groups give a tighter bound on the distance of the last neighbour, but take longer to rank.
 GROUPS_PER_NEIGHBOUR = 4
@@ -50,11 +54,11 @@ class Knn(Attacker):
     replaced_by_counting = True
 
     def fit(self, lesson: Lesson) -> Scorer:
-        return _fit_vote(lesson, _CachedSearch())
+        return _fit(lesson, _CachedSearch())
 
     def fit_many(self, lessons: Sequence[Lesson]) -> Iterator[Scorer]:
         search = _CachedSearch()
-        return (_fit_vote(lesson, search) for lesson in lessons)
+        return (_fit(lesson, search) for lesson in lessons)
 
 
 class _CachedSearch:
@@ -78,10 +82,19 @@ class _CachedSearch:
         return neighbours
 
 
+def _fit(lesson: Lesson, search: _CachedSearch) -> Scorer:
+    lesson = lesson.at_most(20_000)
+    rows = max(MAX_TRAINING_ROWS, MAX_TRAINING_ROWS_PER_CLASS * lesson.classes)
+    if len(lesson.values) > rows:
+        lesson = replace(lesson, values=lesson.values[:rows], answers=lesson.answers[:rows])
+    if len(lesson.validation) < MANY_QUERIES:
+        return _fit_vote(lesson, search)
+    return lesson.grow(partial(_fit_vote, search=search), MIN_TRAINING_ROWS)
+
+
 def _fit_vote(lesson: Lesson, search: _CachedSearch) -> Scorer:
     """Returns the weighting in `VOTES` that does best on the validation rows."""
-    lesson = lesson.at_most(20_000)
-    train = lesson.values[: max(MAX_TRAINING_ROWS, MAX_TRAINING_ROWS_PER_CLASS * lesson.classes)]
+    train = lesson.values
     labels = lesson.answers.astype(np.min_scalar_type(lesson.classes))
     votes = VOTES if lesson.effort == 1 else VOTES[:2]
     max_count = min(max(count for count, _ in votes), len(train))

@@ -80,9 +80,12 @@ def _summarise_parts(threat: ReleasedBags) -> ReleasedParts:
     """Summarises each bag. Each resample of the known bags becomes one draw."""
     standardised, ranks = threat.view("standardised"), threat.view("ranks")
     axes = _principal_axes(ranks.known[0])
+    # The mean of a column with two values is the same summary as the mean of its ranks.
+    first = standardised.known[0]
+    varied = np.flatnonzero(((first > first.min(axis=0)) & (first < first.max(axis=0))).any(axis=0))
 
     def summarise(bags: Bags, plain: Floats, ranked: Floats, whole: Bags) -> Floats:
-        values = _summaries(bags, plain, ranked, axes, threat.sees_order)
+        values = _summaries(bags, plain[:, varied], ranked, axes, threat.sees_order)
         if not threat.sees_sizes:
             return values
         # For identity, each part holds only its share of a person's rows.

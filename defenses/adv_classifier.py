@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import Field
 
 from veilbench import Batch, Classifier, Labels, Layers, Rows, TorchDefense
+from veilbench.core.defense import Curve, along, narrow_widths
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,10 +27,19 @@ class AdversarialClassifier(TorchDefense):
 
     strength: float = Field(0.3, ge=0, le=1000)
     """Weight of misleading the adversary, against 1 for the task."""
+    summed: bool = False
+    """Sum the loss over the secrets and a set's members, as the authors do, or else average."""
     head_steps: int = Field(3, ge=1, le=100)
     """Steps of the heads on each batch, after the encoder's."""
     adversary_layers: Layers = (100, 50)
     """Hidden layers of the head that predicts the secrets."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        strengths = 30, 10, 3, 1, 0.3, 0.1, 0.03
+        narrow = (along("strength", *strengths, size=each) for each in narrow_widths(task_width))
+        # The middle setting of the last curve is the authors'.
+        return [*narrow, along("strength", *strengths, size=0, summed=True)]
 
     def networks(self, size: int, rows: Rows) -> dict[str, Classifier]:
         secrets = rows.needed("secrets")
@@ -40,7 +50,10 @@ class AdversarialClassifier(TorchDefense):
             secret.cross_entropy(batch.networks[secret.name](z), wrong_answers(secret))
             for secret in batch.secrets
         ]
-        return self.strength / len(losses) * sum(losses)
+        if not self.summed:
+            return self.strength / len(losses) * sum(losses)
+        members = [secret.classes if secret.kind == "set" else 1 for secret in batch.secrets]
+        return self.strength * sum(n * loss for n, loss in zip(members, losses, strict=True))
 
 
 def wrong_answers(secret: Labels) -> "Tensor":

@@ -6,11 +6,12 @@ row's nearest neighbours instead.
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field
 
 from veilbench import Batch, Decoder, Layers, Rows, TorchDefense, TrainingPlan
+from veilbench.core.defense import Curve, along, narrow_widths
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -38,21 +39,21 @@ class AdversarialGeneration(TorchDefense):
 
     strength: float = Field(0.1, ge=0, le=1000)
     """Weight of hindering the generator, against 1 for the task, or else 0.01 for neighbours."""
+    summed: bool = False
+    """Sum the loss over a row's characters or values, as the authors do, or else average."""
     generator_layers: Layers = (100, 50)
     """The generator's hidden layers."""
     size_without_task: int = Field(SIZE_WITHOUT_TASK, ge=1, le=4096)
     """Replaces `size` when there is no task, since neighbours need many more values."""
 
-    @model_serializer(mode="wrap")
-    def _without_default_size(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Leaves `size_without_task` out of a record while it has its default.
-
-        Records are looked up by their settings, and those of runs with tasks do not have this one.
-        """
-        settings: dict[str, Any] = dump(self)
-        if self.size_without_task == SIZE_WITHOUT_TASK:
-            settings.pop("size_without_task", None)
-        return settings
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        strengths = 30, 10, 3, 1, 0.3, 0.1, 0.01
+        if not task_width:
+            return [along("strength", *strengths, size_without_task=each) for each in (16, 64, 128)]
+        narrow = (along("strength", *strengths, size=each) for each in narrow_widths(task_width))
+        # The middle setting of the last curve is the authors'.
+        return [*narrow, along("strength", 30, 10, 3, 1, 0.1, 0.01, 0.001, size=0, summed=True)]
 
     def plan(self, rows: Rows) -> TrainingPlan:
         if rows.tasks:
@@ -71,7 +72,9 @@ class AdversarialGeneration(TorchDefense):
         return {"generator": Decoder(self.generator_layers)}
 
     def loss(self, z: "Tensor", batch: Batch) -> "Tensor":
-        loss: Tensor = -self.strength * batch.networks["generator"].loss(z, batch)
+        generator = batch.networks["generator"]
+        weight = self.strength * (generator.outputs_per_row if self.summed else 1)
+        loss: Tensor = -weight * generator.loss(z, batch)
         if batch.tasks:
             return loss
         return loss + NEIGHBOURS_WEIGHT * neighbour_loss(batch.inputs, z)

@@ -28,6 +28,7 @@ from veilbench import (
     TorchDefense,
     TrainingPlan,
 )
+from veilbench.core.defense import Curve, along, width_of
 from veilbench.core.encoder import TrainingSetup
 from veilbench.core.release import Release
 from veilbench.models.boosting import BoostedTrees
@@ -37,8 +38,6 @@ if TYPE_CHECKING:
 
 # The encoder's inputs get a piecewise-linear encoding with this many bins.
 INPUT_BINS = 8
-# By default, a task gets one value fewer than it has classes, up to this limit.
-MAX_VALUES_PER_TASK = 8
 # The `general` setting adds this many values to the default size.
 VALUES_FOR_GENERAL_USE = 2
 # Boosting grows a tree per class in every round, so tasks with more classes get no teacher.
@@ -91,6 +90,11 @@ class Bottleneck(TorchDefense):
     adversary_layers: Layers = (32,)
     """Hidden layers of the head that predicts the secrets."""
 
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        shapes = {"levels": 8}, {"noise": 0.3}, {"general": 0.02}
+        return [along("strength", 3, 1, 0.3, 0.1, 0.035, 0.01, 0, **each) for each in shapes]
+
     def networks(self, size: int, rows: Rows) -> dict[str, Classifier | Decoder]:
         networks: dict[str, Classifier | Decoder] = {
             f"adversary of {secret.name}": Classifier(secret.name, self.adversary_layers)
@@ -114,7 +118,7 @@ class Bottleneck(TorchDefense):
         return self.teacher
 
     def plan(self, rows: Rows) -> TrainingPlan:
-        needed = sum(min(task.classes - 1, MAX_VALUES_PER_TASK) for task in rows.needed("tasks"))
+        needed = width_of(rows.needed("tasks"))
         if self.general:
             needed += VALUES_FOR_GENERAL_USE
         return replace(

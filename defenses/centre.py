@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.release import ReleaseFunction
 from veilbench.stats.arrays import Floats, Rng
 from veilbench.stats.preprocessing import RankTransform, Standardiser, centred
@@ -30,6 +30,11 @@ class Centre(Defense):
     """Also divide each column by its deviation in the bag."""
     ranks: bool = False
     """Rank the values first, so that a long tail does not set the size of the noise."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        noises = 5, 3, 2, 1.5, 1, 0.5, 0
+        return [along("noise", *noises, ranks=True, scale=each) for each in (False, True)]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         ranks = RankTransform.fit(rows.values, knots=RANK_KNOTS) if self.ranks else None

@@ -16,7 +16,7 @@ import numpy as np
 import scipy
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.encoder import TrainingSetup
 from veilbench.core.errors import DivergedError
 from veilbench.core.parallel import one_thread
@@ -63,6 +63,10 @@ class Channel(Defense):
     """Distinct values in the release; 0 for 8 a task. Fewer give a lower ceiling."""
     cells: int = Field(256, ge=2, le=2048)
     """The most cells. There are no more than twice the root of the rows."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        return [along("leak", 0, 0.015, 0.03, 0.06, 0.1, 0.2, 1, levels=each) for each in (0, 4)]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         return self._fit_channel(CrossFitted.of(rows, _draw_seed(rows)), rows.rng)

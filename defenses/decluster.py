@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import Field
 
 from veilbench import Batch, Rows, TorchDefense, TrainingPlan
+from veilbench.core.defense import Curve, along, narrow_widths
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,6 +25,12 @@ class Decluster(TorchDefense):
 
     strength: float = Field(0.1, ge=0, le=1000)
     """Weight of the declustering loss, against 1 for the task."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        strengths = 3, 1, 0.3, 0.1, 0.03, 0.01, 0.001
+        # The middle setting of the last curve is the authors'.
+        return [along("strength", *strengths, size=e) for e in (*narrow_widths(task_width), 0)]
 
     def plan(self, rows: Rows) -> TrainingPlan:
         rows.needed("secrets")

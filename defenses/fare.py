@@ -24,7 +24,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.release import ReleaseFunction
 from veilbench.core.target import Target
 from veilbench.stats.arrays import Bools, Floats, Ints, Rng, spaced_rows
@@ -66,6 +66,11 @@ class Fare(Defense):
     """The most leaves. It stops sooner if every split costs more than it gains."""
     least_rows: int = Field(100, ge=1)
     """The fewest fitted rows in a leaf. Small tables lower it to a twentieth of theirs, or 5."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        gammas = 0.999, 0.97, 0.9, 0.85, 0.75, 0.6, 0.3
+        return [along("gamma", *gammas, leaves=each) for each in (4, 16, 64)]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         """Grows the tree best first: each step splits the leaf whose best split gains most."""

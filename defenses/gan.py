@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
-from veilbench import Batch, Classifier, Layers, Rows, TorchDefense, TrainingPlan
+from veilbench import Batch, Classifier, Layers, NoisyQuantiser, Rows, TorchDefense, TrainingPlan
+from veilbench.core.defense import Curve, along, narrow_widths
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -36,9 +37,25 @@ class Gan(TorchDefense):
     """Steps of the heads on each batch, after the encoder's."""
     adversary_layers: Layers = (100, 50)
     """Hidden layers of the head that predicts the secrets."""
+    noise: float = Field(0.0, ge=0, le=100)
+    """Not in the paper: bound each value and add noise of this deviation, as `bottleneck` does."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        alphas = 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1
+        # The middle setting of the last curve is the one that the paper reports.
+        plain: list[Curve] = [
+            along("alpha", *alphas, size=each) for each in narrow_widths(task_width)
+        ]
+        plain.append(along("alpha", 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1, size=9))
+        return [*plain, *([{**each, "noise": 0.1} for each in curve] for curve in plain)]
+
+    def our_change(self) -> str | None:
+        return "our noise" if self.noise else None
 
     def plan(self, rows: Rows) -> TrainingPlan:
-        return replace(super().plan(rows), task_weight=self.alpha)
+        channel = NoisyQuantiser(self.noise) if self.noise else None
+        return replace(super().plan(rows), task_weight=self.alpha, channel=channel)
 
     def networks(self, size: int, rows: Rows) -> dict[str, Classifier]:
         secrets = rows.needed("secrets")

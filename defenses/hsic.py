@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Curve, Defense, Rows, along, narrow_widths
 from veilbench.core.parallel import threads_limited
 from veilbench.core.plugin import Layers
 from veilbench.core.release import ReleaseFunction
@@ -84,6 +84,11 @@ class Hsic(Defense):
     """Passes over the defense's rows. Small tables get more, to make 100 steps."""
     learning_rate: float = Field(0.01, gt=0, le=1)
     """Adam's step size, which falls to zero over the second half of the steps."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        shapes = *({"size": each} for each in narrow_widths(task_width)), {"general": 0.3}
+        return [along("strength", 100, 30, 10, 3, 1, 0.3, 0.03, **each) for each in shapes]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         # torch is loaded first, because `threads_limited` acts only on loaded libraries.

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.release import ReleaseFunction
 from veilbench.stats.arrays import Floats, Ints
 from veilbench.stats.preprocessing import (
@@ -37,6 +37,10 @@ class Inlp(Defense):
 
     rounds: int = Field(4, ge=1, le=4096)
     """Each drops one direction per secret. The last direction is dropped only if it leaks."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        return [along("rounds", 256, 128, 64, 48, 32, 24, 16, 12, 8, 6, 5, 4, 3, 2, 1)]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         standardise = Standardiser.fit(rows.values)

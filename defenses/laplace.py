@@ -17,7 +17,7 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field, PrivateAttr
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.encoder import TrainingSetup
 from veilbench.core.errors import InputError, unknown
 from veilbench.core.formatting import first_few
@@ -58,6 +58,10 @@ class Laplace(Defense):
     """clip (quantiles), private (DP estimates), FILE.json (yours) or observed (the paper's)."""
 
     _declared: DeclaredBounds | None = PrivateAttr(None)
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        return [along("epsilon", 0.3, 1, 2, 3, 5, 10, 20, 30, 50, 100, 200, 500, 1e3, 3e3, 1e4)]
 
     def model_post_init(self, context: object) -> None:
         if self.bounds.lower().endswith(".json"):

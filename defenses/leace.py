@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.release import ReleaseFunction
 from veilbench.stats.arrays import Floats
 from veilbench.stats.preprocessing import (
@@ -38,6 +38,10 @@ class Leace(Defense):
     """Whitened directions whose covariance with the secrets is below this are left alone."""
     same_columns: bool = False
     """Release the edited columns, whose rounding errors can hold the whole leak."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        return [along("tolerance", 0, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.25)]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         standardise = Standardiser.fit(rows.values)

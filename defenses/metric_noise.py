@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.release import ReleaseFunction
 from veilbench.stats.arrays import Floats, Rng
 from veilbench.stats.rng import with_discrete_gaussian
@@ -38,6 +38,11 @@ class MetricNoise(Defense):
 
     sigma: float = Field(0.05, ge=1e-9, le=1e12)
     """The noise's deviation on each value, in the columns' own units. Larger is more private."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        sigmas = 10, 3, 2, 1, 0.5, 0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.035, 0.02, 0.01, 0.003
+        return [along("sigma", *sigmas)]
 
     def guarantee(self) -> str:
         return GridGaussian(self.sigma).distance_guarantee()

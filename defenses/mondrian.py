@@ -17,7 +17,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.inputs import Table
 from veilbench.core.release import ReleaseFunction
 from veilbench.models.frozen import Axes, Partition
@@ -42,6 +42,11 @@ class Mondrian(Defense):
     """The fewest people in a group, among the rows that it is fitted on."""
     for_task: bool = False
     """Cut the column that best sorts the tasks, and not the widest."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        sizes = 2500, 1000, 500, 200, 80, 50, 20, 10, 5
+        return [along("k", *sizes, for_task=each) for each in (True, False)]
 
     def limits_of_guarantee(self, most_rows: int | None) -> list[str]:
         limit = (

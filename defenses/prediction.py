@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.release import ReleaseFunction
 from veilbench.models.boosting import BoostedTrees
 from veilbench.stats.arrays import Floats, Rng
@@ -24,6 +24,10 @@ class Prediction(Defense):
 
     bins: int = Field(0, ge=0, le=1000)
     """Release only which of this many equally common bins a probability is in; 0 for no bins."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        return [along("bins", 2, 3, 4, 6, 8, 12, 16, 32, 0)]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         targets = [each for task in rows.needed("tasks") for each in task.questions()]

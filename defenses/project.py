@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.release import ReleaseFunction
 from veilbench.stats.arrays import Floats, Rng
 from veilbench.stats.preprocessing import MissingValues, principal_axes
@@ -22,6 +22,10 @@ class Project(Defense):
 
     size: int = Field(64, ge=1, le=65_536)
     """Values in the release, or as many as there are directions in which the rows vary."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        return [along("size", 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 192)]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         # Columns are not scaled and missing values not marked, as either would change distances.

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.parallel import one_thread
 from veilbench.core.release import ReleaseFunction
 from veilbench.stats.arrays import Floats, Rng
@@ -30,6 +30,11 @@ class Quantize(Defense):
     """The most that one of the `parts` may have."""
     least_people: int = Field(10, ge=1, le=1_000_000)
     """Each centroid is the mean of at least this many people, so that it is nobody's own row."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        one_part = along("centroids", 4, 16, 64, parts=1)
+        return [(*one_part, *along("parts", 1, 2, 4, 8, 16, 32, 0, 96, 192))]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         fill = MissingValues.unmarked(rows.values)

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.parallel import threads_limited
 from veilbench.core.release import ReleaseFunction
 from veilbench.models.frozen import FrozenMlp
@@ -65,6 +65,11 @@ class Pass(Defense):
     learning_rate: float = Field(0.003, gt=0, le=1)
     least_people: int = Field(5, ge=1, le=1_000_000)
     """Each pool row is the mean of at least this many people, so that it is nobody's own row."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        for_any_task = along("general", 0.1, 0.2, 0.3, 0.35, 0.4, 0.5, 0.7, task=0)
+        return [along("general", 0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.7), for_any_task]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         # torch is loaded first, because `threads_limited` acts only on loaded libraries.

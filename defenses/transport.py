@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.parallel import one_thread
 from veilbench.core.release import ReleaseFunction
 from veilbench.models.frozen import FrozenMlp
@@ -52,6 +52,12 @@ class Transport(Defense):
     """Wider rows are matched on this many principal axes."""
     least_people: int = Field(5, ge=1, le=1_000_000)
     """Each codeword is the mean of at least this many people, so that it is nobody's own row."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        spares = 0, 0.1, 0.25, 0.5, 1, 2, 4
+        by_task = (along("spare", *spares, by_task=each) for each in (False, True))
+        return [*by_task, along("classes", 1, 2, 4, 8, 16, codewords=8)]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         person = rows.people_for_means(self.least_people)

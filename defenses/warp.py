@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from veilbench.core.defense import Defense, Rows, along
+from veilbench.core.defense import Curve, Defense, Rows, along
 from veilbench.core.release import ReleaseFunction
 from veilbench.stats.arrays import Floats, Rng, members_of
 from veilbench.stats.preprocessing import RankProjection, centred
@@ -35,6 +35,10 @@ class Warp(Defense):
     """Gaussian noise before the rows are ranked, in standard deviations of the columns' ranks."""
     size: int = Field(12, ge=1, le=4096)
     """Wider rows are reduced to this many principal axes. Keep it below the rows in a bag."""
+
+    @classmethod
+    def curves(cls, task_width: int) -> list[Curve]:
+        return [along("noise", 2, 1.2, 0.8, 0.5, 0.3, 0.15, 0, size=each) for each in (4, 12)]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         project = RankProjection.fit(rows.values, rows.person, self.size)

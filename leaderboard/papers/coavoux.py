@@ -33,7 +33,7 @@ from .experiments import (
     paired_score,
 )
 
-# The paper gives its adversaries no weight, which is a weight of 1.
+# A strength of 1 weighs the mean loss. The authors sum it, so their weight is larger.
 DEFENSES = {
     "classifier": DefenseSetting("adv-classifier", {"strength": 1}),
     "generation": DefenseSetting("adv-generation", {"strength": 1}),

@@ -9,6 +9,7 @@ from typing import Any
 from veilbench.core.record import Protocol, Record
 from veilbench.core.shares import Interval, Score, Share, seed_margin_in_metric
 from veilbench.core.spec import ALL, RunSpec
+from veilbench.runner import catalog
 from veilbench.runner.resolve import loader_of, resolve
 
 from ..published import command_of
@@ -81,8 +82,12 @@ class RecordIndex:
 
 
 def _key_of_record(record: Record) -> Hashable:
-    parts = (record.dataset, record.encoder, record.defense)
-    settings = json.dumps([(part.name, part.settings) for part in parts], sort_keys=True)
+    parts = [(part.name, part.settings) for part in (record.dataset, record.encoder)]
+    # A record lacks the settings that were added after it was made. They were at their defaults.
+    cls = catalog.defenses().get(record.defense.name)
+    defaults = cls.model_construct().model_dump(mode="json") if cls else {}
+    parts.append((record.defense.name, defaults | record.defense.settings))
+    settings = json.dumps(parts, sort_keys=True)
     return settings, record.protocol, *record.attacks, record.folds, record.seed
 
 

@@ -63,13 +63,13 @@ class Lesson:
         kept = slice(draws * per_draw)
         return replace(self, values=self.values[kept], answers=self.answers[kept], draws=draws)
 
-    def grow(self, fit: Callable[["Lesson"], Scorer]) -> Scorer:
+    def grow(self, fit: Callable[["Lesson"], Scorer], least: int = MIN_GROWN_ROWS) -> Scorer:
         """Fits on more and more rows until the grade stops rising, and returns the best scorer.
 
         A faint leak gets all the rows, because it may show in no fewer.
         """
         fits: list[tuple[float, Scorer]] = []
-        for part in self._growing_parts():
+        for part in self._growing_parts(least):
             scorer = fit(part)
             fits.append((grade := self.grade(scorer(self.validation)), scorer))
             if self.is_faint(grade):
@@ -78,11 +78,11 @@ class Lesson:
                 return max(fits, key=lambda each: each[0])[1]
         return self.best([fit(self), *(scorer for _, scorer in fits)]) if fits else fit(self)
 
-    def _growing_parts(self) -> list["Lesson"]:
+    def _growing_parts(self, least: int) -> list["Lesson"]:
         """Lists lessons of the first rows, smallest first. One alone could show no trend."""
         parts: list[Lesson] = []
         rows, present = len(self.values) // self.draws, np.unique(self.answers)
-        while (rows := rows // GROWTH) >= MIN_GROWN_ROWS:
+        while (rows := rows // GROWTH) >= least:
             answers = self.answers[:rows]
             if np.bincount(answers, minlength=self.classes)[present].min() < MIN_GROWN_CLASS_ROWS:
                 break

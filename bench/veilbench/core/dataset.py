@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -57,7 +58,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    @property
+    @cached_property
     def people(self) -> int:
         return len(np.unique(self.person))
 

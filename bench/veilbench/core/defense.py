@@ -10,7 +10,11 @@ from veilbench.core.encoder import Sample, TrainingSetup
 from veilbench.core.errors import InputError
 from veilbench.core.plugin import Plugin
 from veilbench.core.release import Release, ReleaseFunction
+from veilbench.core.target import Target
 from veilbench.stats.arrays import Floats, Ints
+
+# A prediction needs one value fewer than its task has classes, and is given no more than this.
+MAX_VALUES_PER_TASK = 8
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,25 @@ class Rows(Sample):
         return person
 
 
-def along(key: str, *values: object) -> tuple[dict[str, Any], ...]:
-    """Returns a grid that varies one setting."""
-    return tuple({key: value} for value in values)
+# Settings of one defense, from the one that should leak least to the one that should leak most.
+Curve = Sequence[Mapping[str, Any]]
+
+
+def along(key: str, *values: object, **fixed: object) -> tuple[dict[str, Any], ...]:
+    """Returns a grid that varies one setting, and holds any others fixed."""
+    return tuple({key: value, **fixed} for value in values)
+
+
+def width_of(tasks: Sequence[Target]) -> int:
+    """Returns the number of values that a prediction of these tasks needs."""
+    return sum(min(task.classes - 1, MAX_VALUES_PER_TASK) for task in tasks)
+
+
+def narrow_widths(task_width: int) -> tuple[int, int]:
+    """Returns two widths to search: that of the tasks, and a narrower one or else a wider one."""
+    if task_width <= 1:
+        return 1, 3
+    return task_width, max(task_width // 3, 1)
 
 
 class Defense(Plugin):
@@ -70,6 +90,19 @@ class Defense(Plugin):
         """Returns its `description` and `paper`, where it has them. Neither is inherited."""
         found = {"description": cls.summary(), "paper": vars(cls).get("paper")}
         return {key: text for key, text in found.items() if text and isinstance(text, str)}
+
+    @classmethod
+    def curves(cls, task_width: int) -> Sequence[Curve]:
+        """Returns the curves along which `bench search` looks for settings. Three at most do well.
+
+        The middle setting of each is always tried. `task_width` is the number of values that a
+        prediction of the tasks needs, or 0 if there is no task.
+        """
+        return [cls.grid or [{}]]
+
+    def our_change(self) -> str | None:
+        """Names what these settings add to the paper's method. Boards list such runs apart."""
+        return None
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         """Learns from the rows, and returns a function from vectors to released vectors."""

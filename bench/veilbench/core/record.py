@@ -474,6 +474,8 @@ class DefenseInfo(Configured):
     depends_on_luck: bool = False
     # Whether its vectors came from `bench score`, so that nothing shows how they were made.
     made_outside: bool = False
+    # What its settings add to the method of its paper.
+    our_change: str | None = None
 
 
 class Record(_Sparse):

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from veilbench.core.record import Estimate, Leakage, Measured, Pairing, Record, Utility
+from veilbench.core.record import Estimate, Leakage, Measured, Pairing, Record, Utility, WholePerson
 from veilbench.stats.arrays import Floats, Rng
 
 Score = Leakage | Utility
@@ -41,6 +41,9 @@ EXPLAINED_VARIANCE_RANDOM = 0.8
 MIN_FITS_FOR_SEED_VARIANCE = 5
 ASSUMED_SEED_DEVIATION = 0.25
 MIN_SHARE = 0.03
+# With so few fits, a score on a trained encoder is assumed to vary by at least this share of its
+# distance from chance. The undefended leak of ag-news varies that much: its AUC is 0.89 to 0.94.
+ASSUMED_ENCODER_DEVIATION = 0.06
 # A leak that shows in none of n units may still be in 3 / n of them, and add half that to an AUC.
 UNDETECTED_UNITS = 1.5
 # This margin stands for an unbounded interval, as when the undefended score may be at the floor.
@@ -251,6 +254,27 @@ def seed_margin_in_metric(
     if random_fit and room > 0:
         margin = max(margin, _assumed_seed_margin(above / room, fits) * room)
     return margin
+
+
+def with_encoder_variance(score: Measured, chance: Measured) -> Measured:
+    """Widens the intervals of a score on a trained encoder, which another seed would train anew."""
+
+    def ends(own: Measured | WholePerson, chance: float) -> dict[str, float]:
+        fits, margin = 1, 0.0
+        if pairing := own.pairing.get("test"):
+            _, fits, margin = _combine_pairings([pairing], np.ones((1, 1)), random_fit=False)
+        if fits < MIN_FITS_FOR_SEED_VARIANCE:
+            deviation = ASSUMED_ENCODER_DEVIATION * max(own.value - chance, 0)
+            margin = max(margin, Z_95 * deviation / math.sqrt(fits))
+        return {
+            "low": max(own.value - math.hypot(own.value - own.low, margin), 0),
+            "high": min(own.value + math.hypot(own.high - own.value, margin), 1),
+        }
+
+    widened = score.model_copy(update=ends(score, chance.value))
+    if whole := score.whole_person:
+        whole = whole.model_copy(update=ends(whole, whole.chance))
+    return widened.model_copy(update={"whole_person": whole})
 
 
 def _estimate(score: Score | Measured, validation: bool) -> Estimate:

@@ -99,7 +99,7 @@ def check_scorable(dataset: Dataset) -> None:
         if target.scored and len(np.unique(target.values[target.labelled])) < 2:
             raise InputError(f"{target.name} has only one value, so there is nothing to guess.")
     try:
-        make_splits(dataset, 0)
+        make_splits(dataset, 0, folds=0)
     except InputError as error:
         if all(each.scored for each in dataset.secrets):
             raise
@@ -140,8 +140,13 @@ def _strata(dataset: Dataset) -> Ints:
     return stratum
 
 
-def make_splits(dataset: Dataset, seed: int, paper: bool = False) -> list[Split]:
-    """Returns the five folds. They depend on the seed, the secrets and which rows go together."""
+def make_splits(
+    dataset: Dataset, seed: int, paper: bool = False, folds: int = FOLDS
+) -> list[Split]:
+    """Checks that five folds can be filled, and returns the first of them.
+
+    They depend on the seed, the secrets and which rows go together.
+    """
     if len(dataset) < MIN_ROWS:
         raise InputError(f"{len(dataset)} rows are too few to score; the least is {MIN_ROWS}.")
     rng = stream("splits", seed)
@@ -159,8 +164,9 @@ def make_splits(dataset: Dataset, seed: int, paper: bool = False) -> list[Split]
                 raise InputError(
                     f"Too few people have a value of {target.name} to fill five folds."
                 )
-        split = Split(*(rng.permutation(np.flatnonzero(p)) for p in parts), paper=paper)
-        splits.append(_with_bags(split, dataset, unit, stream("bags", seed, fold)))
+        if fold < folds:
+            split = Split(*(rng.permutation(np.flatnonzero(p)) for p in parts), paper=paper)
+            splits.append(_with_bags(split, dataset, unit, stream("bags", seed, fold)))
     return splits
 
 

@@ -172,7 +172,7 @@ class CrossValidation:
         self.cache = BaselineCache(dataset, run, device) if cached else None
         self.dataset, self.run, self.device = dataset, run, device
         self.stages, self.pool = stages, pool
-        self.splits = make_splits(dataset, run.seed, run.protocol == "paper")[: run.folds]
+        self.splits = make_splits(dataset, run.seed, run.protocol == "paper", run.folds)
         self._units = units(dataset)
         self._text_cache: dict[str, Any] = {}
 

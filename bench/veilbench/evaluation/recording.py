@@ -4,7 +4,7 @@ import functools
 import hashlib
 import platform
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any, NamedTuple
@@ -23,13 +23,14 @@ from veilbench.core.record import (
     Utility,
     warning_keys,
 )
-from veilbench.core.shares import Share
+from veilbench.core.shares import Share, with_encoder_variance
 from veilbench.core.target import Target
 from veilbench.core.versions import AS_DEFINED, code_sha256, is_built_in, version_of
 from veilbench.core.warnings import RunWarning, WarningKind
 from veilbench.evaluation.baselines import Baselines
 from veilbench.evaluation.ceilings import Ceiling, contradiction, is_unexamined, sound_ceiling
 from veilbench.evaluation.cross_validation import RunResult
+from veilbench.evaluation.measure import ReleaseScores
 from veilbench.evaluation.run import Run
 
 LIBRARIES = ("veilbench", "torch", "numpy", "scipy", "scikit-learn", "lightgbm", "transformers")
@@ -94,6 +95,8 @@ class Recorder:
 
     def with_scores(self, parts: Sequence[SplitResult]) -> Record:
         """Returns the record of a finished run. The first part has all rows, and the tasks."""
+        if self.run.encoder.learns_undefended:
+            parts = [_with_encoder_variance(part) for part in parts]
         dataset, baselines, result = parts[0]
         utility = {
             task.name: _utility(task, result, baselines)
@@ -184,6 +187,7 @@ class Recorder:
             version=version_of(cls),
             source_sha256=vars(cls).get(AS_DEFINED) or None,
             guarantee=guarantee,
+            our_change=defense.our_change(),
             **credits,
             **fit,
         )
@@ -195,6 +199,27 @@ def _version(library: str) -> str:
         return metadata.version(library)
     except metadata.PackageNotFoundError:
         return "unknown"
+
+
+def _with_encoder_variance(part: SplitResult) -> SplitResult:
+    """Widens the intervals of the defended and the undefended scores."""
+    dataset, baselines, result = part
+    chance = baselines.named["chance"]
+
+    def widened(scores: ReleaseScores) -> ReleaseScores:
+        utility, leakage = (
+            {name: with_encoder_variance(each, by_chance[name]) for name, each in own.items()}
+            for own, by_chance in (
+                (scores.utility, chance.utility),
+                (scores.leakage, chance.leakage),
+            )
+        )
+        return replace(scores, utility=utility, leakage=leakage)
+
+    named = baselines.named | {"undefended": widened(baselines.named["undefended"])}
+    return SplitResult(
+        dataset, replace(baselines, named=named), replace(result, scores=widened(result.scores))
+    )
 
 
 def _utility(task: Target, result: RunResult, baselines: Baselines) -> Utility:

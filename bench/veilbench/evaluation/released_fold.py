@@ -80,6 +80,7 @@ class ReleasedFold:
     # Whether the rows of a released bag have the same distribution whoever they came from.
     hides_bags: bool = False
     _views: dict[tuple[str, str], ViewedRows] = field(default_factory=dict, init=False)
+    _fills: dict[str, MissingValues] = field(default_factory=dict, init=False)
 
     @cached_property
     def is_squashed(self) -> bool:
@@ -137,7 +138,9 @@ class ReleasedFold:
             start = self.start_of(source)
             drawn = self.known[:, start:]
             flat = drawn.reshape(-1, drawn.shape[2])
-            fill = MissingValues.fit(flat)
+            if source not in self._fills:
+                self._fills[source] = MissingValues.fit(flat)
+            fill = self._fills[source]
             fitted = VIEWS[name](fill(flat))
 
             def transform(rows: Floats) -> Floats:

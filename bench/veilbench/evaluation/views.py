@@ -29,6 +29,8 @@ MAX_RANKED_ROWS = 100_000
 MAX_ICA_COLUMNS, MAX_ICA_ROWS, ICA_STEPS = 128, 8000, 60
 
 MAX_WHITENING_ROWS, MAX_WHITENING_PASSES = 20_000, 3
+# Whitening works on about this many values at a time, so that they stay in the processor's cache.
+VALUES_AT_ONCE = 200_000
 # Below this share of the largest variance, float64 loses a direction in its own rounding.
 FAINT = 1e-13
 MAX_FAINT_DIRECTIONS = 128
@@ -49,6 +51,8 @@ class _Rotation:
     centre: Floats
     axes: Floats
     faint: Bools
+    # The largest distance of each column from its centre.
+    reach: Floats
 
     @classmethod
     def fit(cls, values: Floats, max_axes: int) -> "_Rotation":
@@ -64,15 +68,38 @@ class _Rotation:
         variances, axes = variances[-max_axes:], axes[:, -max_axes:]
         faint = variances < FAINT * variances[-1]
         faint[MAX_FAINT_DIRECTIONS:] = False
-        return cls(centre, axes / (reach * spread)[:, None], faint)
+        return cls(centre, axes / (reach * spread)[:, None], faint, reach)
 
     def __call__(self, values: Floats) -> Floats:
         rotated = (values - self.centre) @ self.axes
         if self.faint.any():
-            centred = values.astype(np.longdouble) - self.centre
-            # At this precision `dot` is twice as fast as `@`.
-            rotated[:, self.faint] = np.dot(centred, self.axes[:, self.faint].astype(np.longdouble))
+            rotated[:, self.faint] = self._along_faint_axes(values)
         return rotated
+
+    def _along_faint_axes(self, values: Floats) -> Floats:
+        """Multiplies with about twenty more bits than float64 has (Ozaki et al. 2012).
+
+        Each factor is split into its leading bits and the rest. The leading parts are so short
+        that their product has no rounding error, and the other products are tiny.
+        """
+        bits = (51 - values.shape[1].bit_length()) // 2
+        unit = np.ldexp(1.0, np.frexp(self.reach)[1])
+        axes = self.axes[:, self.faint] * unit[:, None]
+        axes_high, axes_low = _split(axes, np.frexp(np.abs(axes).max(axis=0))[1] - bits)
+        high, low = _split(values / unit, -bits)
+        centre_high, centre_low = _split(self.centre / unit, -bits)
+        high -= centre_high
+        low -= centre_low
+        return np.asarray(high @ axes_high + (high @ axes_low + low @ axes))
+
+
+def _split(values: Floats, exponent: Ints | int) -> tuple[Floats, Floats]:
+    """Returns the nearest multiples of 2 to this power, and the exact remainders."""
+    step = np.ldexp(1.0, exponent)
+    high = values / step
+    np.rint(high, out=high)
+    high *= step
+    return high, values - high
 
 
 @dataclass(frozen=True)
@@ -97,9 +124,10 @@ class Whitening:
             values = rotations[-1](values)
 
     def __call__(self, values: Floats) -> Floats:
+        blocks = np.array_split(values, values.size // VALUES_AT_ONCE + 1)
         for rotation in self.rotations:
-            values = rotation(values)
-        return values
+            blocks = [rotation(block) for block in blocks]
+        return np.concatenate(blocks)
 
 
 def _without_off_plane_rows(values: Floats) -> Floats:

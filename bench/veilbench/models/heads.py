@@ -178,6 +178,7 @@ class MlpView:
         self._head, self._model = head, model
         layers = [torch.as_tensor(layer[head.models.index(model)]) for layer in head.mlp.layers]
         self._weights = [(layer[:, :-1].T, layer[:, -1]) for layer in layers]
+        self.outputs_per_row = len(layers[-1])
 
     def __call__(self, values: Tensor) -> Tensor:
         for number, (weight, bias) in enumerate(self._weights):

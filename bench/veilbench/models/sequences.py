@@ -295,6 +295,7 @@ class SequenceDecoder(nn.Module):
         super().__init__()
         self.rng = rng.spawn(1)[0]
         self.targets = _decoder_targets(inputs).to(device)
+        self.outputs_per_row = float(np.mean(self.targets.lengths))
         tokens, columns = int(self.targets.tokens.max()) + 1, self.targets.values.shape[1]
         with seeded(self.rng, "cpu"):
             self.model = _LanguageModel(tokens, columns, size, layers).to(device)

@@ -41,7 +41,8 @@ class Decoder:
     """Declares a network that learns to rebuild the inputs, whatever their kind.
 
     In `batch.networks` its `loss(z, batch)` is the squared error of an MLP
-    for vectors, and the loss of a language model for texts and events.
+    for vectors, and the loss of a language model for texts and events. That loss is a mean over
+    a row's values or steps, and `outputs_per_row` is their mean number.
     """
 
     layers: tuple[int, ...] = (64,)

@@ -19,6 +19,8 @@ RELIABILITY_WARNINGS = {
 
 
 def defense_title(defense: DefenseInfo) -> str:
+    if defense.our_change:
+        return f"{defense.name} ({defense.our_change})"
     return f"{defense.name} {MARK}" if defense.made_outside else defense.name
 
 
