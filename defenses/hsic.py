@@ -87,8 +87,9 @@ class Hsic(Defense):
 
     @classmethod
     def curves(cls, task_width: int) -> list[Curve]:
-        shapes = *({"size": each} for each in narrow_widths(task_width)), {"general": 0.3}
-        return [along("strength", 100, 30, 10, 3, 1, 0.3, 0.03, **each) for each in shapes]
+        strengths = 100, 30, 10, 3, 1, 0.3, 0.03
+        narrow = (along("strength", *strengths, size=each) for each in narrow_widths(task_width))
+        return [*narrow, along("strength", *strengths, general=0.3)]
 
     def fit(self, rows: Rows) -> ReleaseFunction:
         # torch is loaded first, because `threads_limited` acts only on loaded libraries.

@@ -15,6 +15,7 @@ from veilbench.core.record import Record
 from veilbench.core.shares import Interval
 from veilbench.core.spec import ALL, RunSpec
 from veilbench.datasets.loader import LoadOptions
+from veilbench.report.external import defense_title
 from veilbench.report.terminal import join_present, metric_name, plain, table, with_interval
 from veilbench.runner import catalog
 from veilbench.runner.evaluate import Plan, evaluate
@@ -153,7 +154,10 @@ def _published_board(dataset: str, encoder: str | None) -> tuple[Board, list[str
 def _rows(board: Board, only: Sequence[str], aimed_at: str | None) -> dict[str, Contender]:
     """Returns the undefended data and each defense, at the setting that the board shows."""
     named = contenders_of(rank(board))
-    rows = {row.point.first.defense.name: row for row in named.values()}
+    rows = {}
+    for row in named.values():
+        defense = row.point.first.defense
+        rows[defense_title(defense) if defense.our_change else defense.name] = row
     for name in only:
         if name not in rows:
             raise unknown(f"defense on the board of {board.title}:", name, rows)

@@ -16,15 +16,23 @@ from veilbench.core.defense import Curve, Defense
 from veilbench.core.record import Record
 from veilbench.core.shares import MIN_USEFUL
 from veilbench.core.tracks import TRACKS
+from veilbench.report.external import defense_title
+from veilbench.runner import catalog
 
-from .boards import Board
+from .boards import UNDEFENDED, Board
 from .points import Point
+from .ranking import DEFAULT_BUDGET
 
 # A leak below this share of the budget counts as within it, however wide its interval is.
 # Otherwise a board with few people would drive every search to its most useless setting.
 NEGLIGIBLE_LEAK = 0.25
 
-Settings = Mapping[str, Any]
+
+class Trial(NamedTuple):
+    """A run that a search asks for."""
+
+    defense: str
+    settings: Mapping[str, Any]
 
 
 class Outcome(NamedTuple):
@@ -35,26 +43,27 @@ class Outcome(NamedTuple):
     # The upper end of the leak's interval, which must be within a budget.
     bound: float
 
-    def is_over(self, budget: float) -> bool:
-        return self.bound > budget and self.leak > NEGLIGIBLE_LEAK * budget
-
     @property
     def is_useless(self) -> bool:
         return self.kept < MIN_USEFUL
 
+    @property
+    def is_too_weak(self) -> bool:
+        """Whether it is over the budget, and has some utility that a stronger setting may keep."""
+        is_over = self.bound > DEFAULT_BUDGET and self.leak > NEGLIGIBLE_LEAK * DEFAULT_BUDGET
+        return is_over and not self.is_useless
+
 
 # These stand beyond the two ends of every curve. A setting that fails is taken to be too strong.
-USELESS, UNDEFENDED = Outcome(0, 0, 0), Outcome(1, 1, 1)
+USELESS, UNPROTECTED = Outcome(0, 0, 0), Outcome(1, 1, 1)
 
 
 def outcomes_of(record: Record) -> dict[str, Outcome]:
     """Returns a record's outcome on each track that can judge it."""
     outcomes = {}
-    for name, track in TRACKS.items():
+    for name, track in TRACKS.items() if record.status == "ok" else ():
         board = Board([(record, False)], track=track)
-        if record.status != "ok" or board.why_unfit:
-            continue
-        if board.targets.secrets and board.targets.tasks:
+        if not board.why_unfit and board.targets.secrets and board.targets.tasks:
             point, secrets = Point([record], board.targets), board.targets.secrets
             leak = max(each.value for each in point.leak_shares(secrets, validation=True))
             outcomes[name] = Outcome(point.validation_kept, leak, point.validation_bound(secrets))
@@ -72,25 +81,34 @@ class Place(NamedTuple):
 class CurveSearch:
     """The state of one defense's search."""
 
-    defense: type[Defense]
+    defense: str
     curves: Sequence[Curve]
-    budget: float
     # The number of settings to find.
     wanted: int
-    # The outcomes of each setting that was tried, by track. One that failed has None.
-    tried: dict[Place, Mapping[str, Outcome] | None] = field(default_factory=dict)
+    # What the curves add to the method of the defense's paper.
+    our_change: str | None = None
+    # The record of each setting that was tried, and its outcomes by track.
+    records: dict[Place, Record] = field(default_factory=dict)
+    tried: dict[Place, Mapping[str, Outcome]] = field(default_factory=dict)
 
-    def settings(self, place: Place) -> Settings:
-        return self.curves[place.curve][place.position]
+    @property
+    def title(self) -> str:
+        return f"{self.defense} ({self.our_change})" if self.our_change else self.defense
+
+    def trial(self, place: Place) -> Trial:
+        return Trial(self.defense, self.curves[place.curve][place.position])
+
+    def add(self, place: Place, record: Record) -> None:
+        self.records[place], self.tried[place] = record, outcomes_of(record)
 
     @property
     def found(self) -> list[Place]:
-        """The settings that gave a record."""
-        return sorted(place for place, outcomes in self.tried.items() if outcomes is not None)
+        """The settings that were scored. One that failed does not count."""
+        return sorted(place for place, record in self.records.items() if record.status == "ok")
 
     @property
     def tracks(self) -> list[str]:
-        return [name for name in TRACKS if any(name in (e or ()) for e in self.tried.values())]
+        return [name for name in TRACKS if any(name in each for each in self.tried.values())]
 
     def next_places(self) -> list[Place]:
         """Returns the settings to try next. There are none when the search is over."""
@@ -111,21 +129,20 @@ class CurveSearch:
     def _along(self, curve: int, track: str) -> list[tuple[int, Outcome]]:
         """Lists the positions that were tried on a curve, and the two beyond its ends."""
         inner = [
-            (place.position, (outcomes or {}).get(track, USELESS))
+            (place.position, outcomes.get(track, USELESS))
             for place, outcomes in sorted(self.tried.items())
             if place.curve == curve
         ]
-        return [(-1, USELESS), *inner, (len(self.curves[curve]), UNDEFENDED)]
+        return [(-1, USELESS), *inner, (len(self.curves[curve]), UNPROTECTED)]
 
     def _bisect(self, track: str) -> Place | None:
         """Halves the stretch in which the most promising curve crosses the budget."""
         choices = []
         for curve in range(len(self.curves)):
             *tried, end = self._along(curve, track)
-            # No stronger setting can improve on one that is already useless.
-            low = max(at for at, e in tried if e.is_useless or not e.is_over(self.budget))
+            low = max(at for at, each in tried if not each.is_too_weak)
             high = min(at for at, _ in (*tried, end) if at > low)
-            promise = max(each.kept - max(each.leak, 0) for _, each in tried[1:])
+            promise = max((each.kept - max(each.leak, 0) for _, each in tried[1:]), default=0)
             if high - low > 1:
                 choices.append((promise, Place(curve, (low + high) // 2)))
         return max(choices, key=lambda each: each[0])[1] if choices else None
@@ -151,28 +168,41 @@ def curves_by_variant(defense: type[Defense], task_width: int) -> dict[str | Non
     return groups
 
 
-def search(
-    searches: Sequence[CurveSearch],
-    evaluate: Callable[[list[tuple[type[Defense], Settings]]], Sequence[Record]],
+def run_searches(
+    searches: Sequence[CurveSearch], evaluate: Callable[[list[Trial]], Sequence[Record]]
 ) -> None:
     """Takes every search to its end. Each call of `evaluate` gets the next step of all of them."""
     while steps := [(each, place) for each in searches for place in each.next_places()]:
-        records = evaluate([(each.defense, each.settings(place)) for each, place in steps])
+        records = evaluate([each.trial(place) for each, place in steps])
         for (each, place), record in zip(steps, records, strict=True):
-            each.tried[place] = outcomes_of(record) if record.status == "ok" else None
+            each.add(place, record)
 
 
-def grid_problems(
-    records: Sequence[Record], curves: Sequence[Curve], budget: float
-) -> Iterator[str]:
-    """Checks that one defense's settings span the budget, or that no further one could.
+def grid_problems(records: Sequence[Record]) -> Iterator[str]:
+    """Names each defense of one board whose settings all collapse, or never bracket the budget."""
+    entries = defaultdict(list)
+    for record in records:
+        if record.defense.name != UNDEFENDED:
+            entries[defense_title(record.defense)].append(record)
+    for title, own in entries.items():
+        first = own[0].defense
+        variants = curves_by_variant(catalog.defenses()[first.name], task_width=1)
+        for problem in _span_problems(own, variants[first.our_change]):
+            yield f"For {title}, {problem}."
 
-    It is enough that they do so on one track.
-    """
+
+def _span_problems(records: Sequence[Record], curves: Sequence[Curve]) -> Iterator[str]:
+    """Checks that settings lie on both sides of the budget on some track, or that none could."""
 
     def reaches(end: int) -> bool:
-        wanted = (curve[end].items() for curve in curves)
-        return any(each <= record.defense.settings.items() for each in wanted for record in records)
+        """Checks for a setting at this end of a curve, in the settings that the curve varies."""
+        for curve in curves:
+            varied = {
+                key: value for key, value in curve[end].items() if curve[~end].get(key) != value
+            }
+            if any(varied.items() <= record.defense.settings.items() for record in records):
+                return True
+        return False
 
     by_track = defaultdict(list)
     for record in records:
@@ -180,7 +210,7 @@ def grid_problems(
             by_track[track].append(outcome)
     problems = []
     for outcomes in by_track.values():
-        are_over = [each.is_over(budget) and not each.is_useless for each in outcomes]
+        are_over = [each.is_too_weak for each in outcomes]
         if all(each.is_useless for each in outcomes) and not reaches(-1):
             problems.append("every setting is useless, and a weaker one was not tried")
         elif not any(are_over) and not reaches(-1):

@@ -31,6 +31,8 @@ from veilbench.leaderboard.published import (
     source_settings,
 )
 from veilbench.leaderboard.record_validation import board_problems, defense_problems, form_problems
+from veilbench.leaderboard.search import grid_problems
+from veilbench.report.terminal import dataset_title
 from veilbench.runner import catalog
 from veilbench.runner.grids import read_grids, specs_of
 from veilbench.runner.resolve import loader_of, resolve
@@ -178,6 +180,16 @@ def without_partial_renewals(
     return [each for each in records if each.key not in held_back]
 
 
+def check_grids(records: Sequence[Record], grids: Iterable[Sequence[RunSpec]]) -> None:
+    """Exits if these records complete a grid that does not show some defense at its best."""
+    fresh, problems = RecordIndex(records), []
+    for specs in grids:
+        if len(found := fresh.find_all(specs)) == len(specs):
+            problems += [f"{dataset_title(found[0])}: {each}" for each in grid_problems(found)]
+    if problems:
+        sys.exit("\n".join(["Nothing was published. Find these with `bench search`:", *problems]))
+
+
 def checked_submissions(
     records: Sequence[Record], board_specs: Sequence[RunSpec], paper_specs: Sequence[RunSpec]
 ) -> list[Record]:
@@ -226,6 +238,7 @@ def main() -> None:
         for experiment in paper.experiments(lambda name: name in datasets):
             paper_specs += experiment.specs()
     for_boards = without_partial_renewals(records, grids)
+    check_grids(for_boards, grids)
     # This includes the old records of the boards, since one that leaves a board may be a paper's.
     for_papers = for_the_papers(everything)
     submissions = checked_submissions(for_boards, board_specs, paper_specs)

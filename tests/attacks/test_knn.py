@@ -5,7 +5,9 @@ import pytest
 from builders import lesson
 from sklearn.neighbors import NearestNeighbors
 
+from veilbench.attacks import knn
 from veilbench.attacks.knn import Knn, nearest
+from veilbench.stats.metrics import auc
 
 
 @pytest.mark.parametrize(("rows", "count"), [(900, 32), (5, 5)])
@@ -56,3 +58,22 @@ def test_tied_rows_and_repeated_queries_get_the_nearest_distances(width):
     assert all(len(set(each)) == 32 for each in neighbours)
     found = np.take_along_axis(distances, neighbours, axis=1)
     np.testing.assert_array_equal(found, np.sort(distances)[:, :32])
+
+
+@pytest.mark.parametrize(("cells", "rows"), [(2, 2000), (60, 8000)])
+def test_with_many_queries_it_takes_more_rows_only_while_they_help(monkeypatch, cells, rows):
+    monkeypatch.setattr(knn, "MANY_QUERIES", 0)
+    monkeypatch.setattr(knn, "MIN_TRAINING_ROWS", 500)
+    sizes = []
+    monkeypatch.setattr(knn, "nearest", lambda *a: sizes.append(len(a[0])) or nearest(*a))
+    values = np.random.default_rng(0).random((8300, 2))
+    answers = (values * [cells, cells // 2]).astype(int).sum(axis=1) % 2
+    own = replace(
+        lesson(values, answers, 2),
+        values=values[:8000],
+        answers=answers[:8000],
+        validation=values[8000:],
+        grade=lambda scores: auc(scores, answers[8000:]).value,
+    )
+    Knn().fit(own)
+    assert max(sizes) == rows

@@ -4,8 +4,8 @@ from made_records import made, paired
 from scipy.stats import binom
 from simulations.coverage import coverage, min_coverage, trial
 
-from veilbench.core.record import Pairing
-from veilbench.core.shares import Share, resample_shares
+from veilbench.core.record import Measured, Pairing
+from veilbench.core.shares import Share, resample_shares, with_encoder_variance
 
 # Two orthogonal unit vectors of influence values, over 64 buckets.
 PATTERN = np.tile([1, -1], 32) / 8
@@ -114,3 +114,22 @@ def test_intervals_cover_the_truth_and_are_not_far_too_wide(kind, folds):
     assert {name: each for name, each in figures.items() if each.covered < MIN_COVERAGE} == {}
     assert np.mean([each.covered for each in figures.values()]) >= 0.93
     assert {name: each for name, each in figures.items() if each.width > 1.6} == {}
+
+
+def on_a_trained_encoder(*by_fold):
+    """Returns the interval of an AUC whose test rows give it almost no error."""
+    value = float(np.mean(by_fold))
+    pairing = Pairing(sums=[0, 0], by_fold=list(by_fold), units=10**6)
+    score = Measured(value=value, low=value - 0.005, high=value + 0.005, pairing={"test": pairing})
+    return with_encoder_variance(score, Measured(value=0.5, low=0.5, high=0.5))
+
+
+def test_the_interval_of_one_trained_encoder_covers_the_next():
+    assert on_a_trained_encoder(0.94).low < 0.89
+    assert on_a_trained_encoder(0.89).high > 0.93
+
+
+def test_several_trained_encoders_widen_the_interval_by_their_own_spread():
+    alike, unlike = on_a_trained_encoder(*[0.9] * 5), on_a_trained_encoder(0.8, 0.85, 0.9, 0.95, 1)
+    assert alike.high == pytest.approx(0.905)
+    assert unlike.high == pytest.approx(0.9 + 2.776 * np.sqrt(0.00625 / 5), abs=0.001)

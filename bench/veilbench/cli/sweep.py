@@ -113,8 +113,19 @@ def running_sweep(
     if dry_run:
         _show_plan(plan, as_json)
         raise Exit
-    try:
+    with resumable(results):
         _show_progress(evaluate(plan, how.workers(plan.runs)), plan)
+    yield plan.records
+    if failed := sum(record.status == "failed" for record in plan.records):
+        notice(f"{count(failed, 'run')} failed. The same command tries again.")
+    raise Exit(int(failed > 0))
+
+
+@contextmanager
+def resumable(results: Path) -> Iterator[None]:
+    """Exits with the advice to run the command again, if it is stopped or cannot save a record."""
+    try:
+        yield
     except KeyboardInterrupt:
         notice("Stopped. Finished runs are saved, and the same command resumes.")
         raise Exit(INTERRUPTED) from None
@@ -124,10 +135,6 @@ def running_sweep(
             f"Cannot write to {results}: {error.strerror or error}."
         )
         raise Exit(1) from None
-    yield plan.records
-    if failed := sum(record.status == "failed" for record in plan.records):
-        notice(f"{count(failed, 'run')} failed. The same command tries again.")
-    raise Exit(int(failed > 0))
 
 
 def _show_plan(plan: "Plan", as_json: bool) -> None:
