@@ -286,7 +286,9 @@ def test_a_rerun_is_skipped_where_the_data_is_absent_or_another_copy(bench, mine
 def test_external_vectors_are_scored_again_while_they_are_there(bench, mine, home):
     assert_fits(bench("export --dataset mooc --folds 1 --output out", wrap=True).err)
     send_back("out", lambda inputs, fit: inputs[:, :3])
-    assert_fits(bench("score out --name three --attack linear", wrap=True).out, 18)
+    scored = bench("score out --name three --attack linear", wrap=True)
+    assert_fits(scored.out, 18)
+    assert scored.err.endswith("bench leaderboard --dataset mooc\n")
     (path,) = Path("results").iterdir()
     assert statuses(bench("verify -v results")) == ["ok"] * 4
 

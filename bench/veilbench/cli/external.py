@@ -84,4 +84,4 @@ def score(
     succeeded = [show_record(record, saved, as_json, verbose) for record, saved in done]
     if not all(succeeded):
         raise Exit(1)
-    suggest_board(records, results)
+    suggest_board([record for record, _ in done], results)

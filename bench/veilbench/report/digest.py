@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rich.console import RenderableType
+
 from veilbench.core.record import Record
 from veilbench.io.writing import write_file
 from veilbench.report.brief import answer, run_cells, run_notes, run_title
@@ -107,9 +109,10 @@ class Digest:
 
     def text(self) -> str:
         rows = self.table
-        scores = [table(rows[0], rows[1:], ruled=False), ""] if rows else []
-        parts = *map(plain, self.opening), "", plain(self.title), *scores, *map(plain, self.closing)
-        return as_text(*parts).strip("\n")
+        parts: list[RenderableType] = [*map(plain, self.opening), "", plain(self.title)]
+        if rows:
+            parts += [table(rows[0], rows[1:], ruled=False), ""]
+        return as_text(*parts, *map(plain, self.closing)).strip("\n")
 
     def html(self) -> str:
         return render_page(TEMPLATES / "digest.html", digest=self)
