@@ -10,7 +10,7 @@ from veilbench.report.terminal import metric_name
 from veilbench.stats.ceilings import rounded_up
 
 NO_CEILING_REASONS = {
-    NoCeiling.MANY_VALUES: "the leak is too large, or the rows too varied for so few people",
+    NoCeiling.MANY_VALUES: "these rows give no useful bound, which needs few distinct rows",
     NoCeiling.NO_METHOD: "none is known for words",
     NoCeiling.TEXT: "the texts themselves are released",
     NoCeiling.MIXES_ROWS: "a row's release changes with the rows beside it, or from call to call",
@@ -33,16 +33,6 @@ MAX_USEFUL_CEILING = 0.999
 
 def is_proved(leak: Leakage) -> bool:
     return leak.ceiling is not None and leak.ceiling <= MAX_USEFUL_CEILING
-
-
-def attack_to_ceiling(leak: Leakage) -> str:
-    """Formats the range from the best attack to the ceiling.
-
-    An attack on few rows can score above the ceiling by luck. The range then starts at the ceiling.
-    """
-    if leak.ceiling is None:
-        return ""
-    return f"{min(leak.value, leak.ceiling):.3f} to {rounded_up(leak.ceiling):.3f}"
 
 
 def _ceiling_lines(record: Record, opening: str = "Proved") -> list[str]:
