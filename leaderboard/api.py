@@ -1,12 +1,15 @@
 """Defines `veilbench.rank` and `veilbench.compare`."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from veilbench.api.annotations import Location
 from veilbench.core.arguments import checked
 from veilbench.core.defense import Defense
+from veilbench.core.formatting import comma_list
 from veilbench.core.tracks import TASK
 
 from . import comparison
@@ -39,15 +42,21 @@ class Difference(dict[str, Any]):
 
 @checked
 def rank(
-    dataset: str | None = None, *, proved: bool = False, **options: Unpack[BoardOptions]
+    dataset: str | None = None,
+    *,
+    proved: bool = False,
+    only: str | Sequence[str] = (),
+    **options: Unpack[BoardOptions],
 ) -> "pd.DataFrame":
     """Ranks the defenses as `bench leaderboard` does, with a row for each defense of each board.
 
-    A defense that is not within the budget, or keeps no clear utility, has no `rank`.
+    A defense that is not within the budget, or keeps no clear utility, has no `rank`. `only` names
+    the defenses to rank, where the default is all of them.
     """
     import pandas as pd
 
-    selection = _selection(dataset, options, proved)
+    names = tuple(comma_list([only] if isinstance(only, str) else only))
+    selection = replace(_selection(dataset, options), proved=proved, only=names)
     rows = flat_rows(selection.rankings(selection.boards(selection.records())))
     frame = pd.DataFrame([row for row in rows if not row["baseline"]])
     columns = dict.fromkeys([*FIRST_COLUMNS, *frame.columns])
@@ -70,7 +79,7 @@ def _name(given: Location | type[Defense]) -> str:
     return given.name if isinstance(given, type) else os.fspath(given)
 
 
-def _selection(dataset: str | None, options: BoardOptions, proved: bool = False) -> BoardSelection:
+def _selection(dataset: str | None, options: BoardOptions) -> BoardSelection:
     results, budget = options.get("results"), options.get("budget")
     return BoardSelection(
         results=None if results is None else Path(results),
@@ -78,6 +87,5 @@ def _selection(dataset: str | None, options: BoardOptions, proved: bool = False)
         dataset=dataset,
         budget=None if budget is None else str(budget),
         secret=options.get("secret"),
-        proved=proved,
         track=options.get("track", TASK.name),
     )

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from statistics import fmean
 
@@ -24,6 +24,7 @@ from .published import JoinAdvice
 # With more settings, a defense could reach a better rank by chance.
 MAX_SETTINGS = 8
 UNDEFENDED = "none"
+CREDITS = ("description", "paper", "releases")
 
 # A record, and whether it is the user's own among published ones.
 MarkedRecord = tuple[Record, bool]
@@ -50,9 +51,14 @@ class Board:
     def title(self) -> str:
         return dataset_title(self.first)
 
+    @cached_property
+    def name(self) -> str:
+        """Its title, without a model's owner or a default setting."""
+        return short_names([self])[0]
+
     @property
-    def method(self) -> str:
-        """Its rows, folds and attackers, in words."""
+    def size(self) -> str:
+        """Its rows and folds in words, with its track and protocol unless they are the default."""
         first = self.first
         parts = [f"{first.dataset.rows:,} rows", count(first.folds, "fold")]
         if self.track is not TASK:
@@ -61,7 +67,11 @@ class Board:
             parts.append(f"bags of {count(self.bag_rows, 'row')}")
         if first.protocol == "paper":
             parts.append("the papers' protocol")
-        return f"{', '.join(parts)}, attacked by {', '.join(first.general_attackers)}"
+        return ", ".join(parts)
+
+    @property
+    def method(self) -> str:
+        return f"{self.size}, attacked by {', '.join(self.first.general_attackers)}"
 
     @cached_property
     def targets(self) -> RankedTargets:
@@ -130,6 +140,14 @@ class Board:
         return [point for points in self.curves.values() for point in points]
 
     @cached_property
+    def releases(self) -> dict[str, str]:
+        """What each defense releases: "vectors", "predictions" or "groups"."""
+        defenses = {name: points[0].first.defense for name, points in self.curves.items()}
+        return {
+            name: credits_of(each).get("releases", "vectors") for name, each in defenses.items()
+        }
+
+    @cached_property
     def min_margins(self) -> dict[Leak, float]:
         """For each leak, the smallest `Point.margin` of any setting."""
         return {key: min(each.margin(key) for each in self.points) for key in self.targets.leaks}
@@ -175,6 +193,7 @@ class Board:
 
     @cached_property
     def notes(self) -> list[str]:
+        """Sentences on what the board leaves out, and on the marks beside its names."""
         notes = [
             f"{name} is left out: even undefended, no leak of it is clear beyond "
             f"{self.track.floor}. That is not proof of privacy."
@@ -257,7 +276,7 @@ def boards_of(
         if record.status == "ok" and record.leakage:
             groups[record.conditions].append((record, yours))
     boards = (
-        replace(_on_track(_of_one_version(each), track), by_ceiling=by_ceiling)
+        on_track(replace(_of_one_version(each), by_ceiling=by_ceiling), track)
         for each in groups.values()
     )
 
@@ -268,7 +287,7 @@ def boards_of(
     return sorted(boards, key=order)
 
 
-def _on_track(board: Board, track: Track) -> Board:
+def on_track(board: Board, track: Track) -> Board:
     """Leaves out the records that the track cannot judge, unless that would leave none."""
     fit, unfit = [], defaultdict(list)
     for record, yours in board.records:
@@ -282,7 +301,7 @@ def _on_track(board: Board, track: Track) -> Board:
         f"Left out: {count(len(names), 'record')} ({_distinct(names)}), since {reason}."
         for reason, names in unfit.items()
     ]
-    return Board(fit, [*board.left_out, *left_out], track=track)
+    return replace(board, records=fit, left_out=[*board.left_out, *left_out], track=track)
 
 
 def _of_one_version(records: list[MarkedRecord]) -> Board:
@@ -348,11 +367,21 @@ def _title_among(board: Board, boards: Sequence[Board]) -> str:
 
 
 def credits_of(defense: DefenseInfo) -> dict[str, str]:
-    """Returns a defense's `description` and `paper`: from its file if built in, else as stored."""
-    # Imported late, so that a table in the terminal loads no plug-in.
+    """Returns a defense's `description`, `paper` and `releases`, where they are known.
+
+    They come from its file if it is built in, and otherwise from the record.
+    """
+    is_built_in = not (defense.made_outside or defense.source_sha256)
+    if is_built_in and (credits := _built_in_credits(defense.name)):
+        return credits
+    stored = defense.model_extra or {}
+    return {key: str(stored[key]) for key in CREDITS if stored.get(key)}
+
+
+@cache
+def _built_in_credits(name: str) -> dict[str, str]:
+    # Imported late, so that a command which describes no defense loads no plug-in.
     from veilbench.runner import catalog
 
-    if not (defense.made_outside or defense.source_sha256) and defense.name in catalog.defenses():
-        return catalog.defenses()[defense.name].credits()
-    stored = defense.model_extra or {}
-    return {key: str(stored[key]) for key in ("description", "paper") if stored.get(key)}
+    cls = catalog.defenses().get(name)
+    return cls.credits() | {"releases": cls.releases} if cls else {}

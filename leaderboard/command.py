@@ -31,6 +31,7 @@ Published = Annotated[bool, Option("--published", help="Only the published recor
 Dataset = Annotated[str | None, Option(metavar="NAME", help="Only this dataset.")]
 Budget = Annotated[str | None, Option(metavar="SHARE", help=BUDGET_HELP)]
 Track = Annotated[Literal["task", "general"], Option(help=TRACK_HELP)]
+Only = Annotated[list[str] | None, Option(metavar="A,B,...", help="Only these defenses.")]
 Secret = Annotated[str | None, Option(metavar="NAME", help="Judge the leak of this secret alone.")]
 
 
@@ -41,6 +42,7 @@ def leaderboard(
     budget: Budget = None,
     secret: Secret = None,
     track: Track = "task",
+    only: Only = None,
     proved: Annotated[
         bool, Option("--proved", help="Judge each leak by its ceiling, and not by the attack.")
     ] = False,
@@ -49,16 +51,18 @@ def leaderboard(
     figures: Annotated[
         Path | None, Option(metavar="DIR", help="Also save each figure as SVG, PNG and PDF.")
     ] = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Rank the published defenses, and yours from ./results among them."""
     from .output import show_leaderboard
     from .selection import BoardSelection
 
-    selection = BoardSelection(results, published, dataset, budget, secret, proved, track)
+    names = tuple(comma_list(only))
+    selection = BoardSelection(results, published, dataset, budget, secret, proved, track, names)
     # The garbage collector's passes over many records would take longer than loading them.
     gc.disable()
     try:
-        show_leaderboard(selection, style, output, figures)
+        show_leaderboard(selection, style, output, figures, verbose)
     finally:
         gc.freeze()
         gc.enable()
@@ -74,27 +78,21 @@ def compare(
     secret: Secret = None,
     track: Track = "task",
     as_json: Annotated[bool, Option("--json", help="Print A minus B as JSON.")] = False,
+    verbose: options.Verbose = False,
 ) -> None:
-    """Say whether A is better than B, by how much, and how sure that is."""
-    from veilbench.cli.console import show
-    from veilbench.report.terminal import plain
+    """Say whether A ranks above B, on what ground, and by how much they differ."""
+    from veilbench.cli.console import show, width
 
-    from . import api
+    from . import comparison
+    from .formats import for_terminal
+    from .selection import BoardSelection
 
-    found = api.compare(
-        a,
-        b,
-        results=results,
-        published=published,
-        dataset=dataset,
-        budget=budget,
-        secret=secret,
-        track=track,
-    )
+    selection = BoardSelection(results, published, dataset, budget, secret, track=track)
+    found = comparison.compare(a, b, selection)
     if as_json:
-        print(json.dumps(found, indent=1))
+        print(json.dumps(found.as_dict(), indent=1))
     else:
-        show(plain(found["answer"]))
+        show(for_terminal([found.table(verbose)], width()))
 
 
 def attack(
@@ -103,9 +101,7 @@ def attack(
     encoder: Annotated[
         str | None, Option(metavar="NAME", help="Chooses among the boards of one dataset.")
     ] = None,
-    only: Annotated[
-        list[str] | None, Option(metavar="A,B,...", help="Only these defenses.")
-    ] = None,
+    only: Only = None,
     jobs: options.Jobs = None,
     device: options.Device = "auto",
     as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,

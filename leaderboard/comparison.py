@@ -1,4 +1,8 @@
-"""Does the work of `bench compare`: finds two settings, and judges their paired differences."""
+"""Does the work of `bench compare`.
+
+Two defenses are ordered as their board ranks them. Two records have no ranking, so one is better
+only if it is clearly better in utility or in leak, and not clearly worse in the other.
+"""
 
 import shlex
 from dataclasses import dataclass
@@ -8,46 +12,76 @@ from typing import Any, NamedTuple
 
 from veilbench.cli.console import notice
 from veilbench.core.errors import InputError, unknown
+from veilbench.core.formatting import format_settings
 from veilbench.core.shares import Interval, Share
-from veilbench.core.tracks import TASK, TRACKS, Track
+from veilbench.core.tracks import TRACKS
 from veilbench.io import store
 from veilbench.report.external import defense_title, reliability_warning
 
+from .answers import context, drawback, kept_by, whole_percent
 from .boards import UNDEFENDED, Board, boards_of
 from .points import Point
 from .published import conditions_with_version
-from .ranking import Ranking, budget_in_words, why_unrankable
+from .ranking import Ranking, Standing, rank, utility_sign
 from .selection import BoardSelection
+from .tables import TextTable, format_share, score_cell, score_headers
+
+# The verdict for each ground on which a ranking orders two defenses. `a` is the one listed first.
+VERDICTS = {
+    "utility": (
+        "{a} ranks above {b}. Both are within the budget, and {a} keeps clearly more utility: "
+        "{a_kept} against {b_kept}."
+    ),
+    "tie": "{a} and {b} tie. No clear difference in utility: {a} {a_kept}, {b} {b_kept}.",
+    "close": (
+        "{a} ranks above {b}, but narrowly. No clear difference in utility: {a} {a_kept}, "
+        "{b} {b_kept}."
+    ),
+    "unranked": "{a} ranks above {b}, because {b} {b_drawback}.",
+    "neither": "neither is ranked, because {a} {a_drawback} and {b} {b_drawback}.",
+    "undecided": "{a} and {b} cannot be ranked.",
+}
+RECORD_VERDICTS = {
+    "dominance": "{a} is better than {b}.",
+    "trade-off": "{a} and {b} trade utility against leak.",
+    "unclear": "{a} and {b} cannot be told apart.",
+    "seed": "{a} and {b} are one setting, and differ only by luck.",
+}
+GROUNDS_WITH_A_WINNER = ("utility", "close", "unranked", "dominance")
+
+
+def ground_of(ranking: Ranking, a: Standing, b: Standing) -> str:
+    """Returns the key in `VERDICTS` for two defenses of one ranking, where `a` is listed first."""
+    if ranking.obstacle:
+        return "undecided"
+    if not b.contends:
+        return "unranked" if a.contends else "neither"
+    if a.rank and b.rank and a.rank.number != b.rank.number:
+        return "utility" if utility_sign(a.point, b.point) else "close"
+    return "tie"
 
 
 class Contender(NamedTuple):
     """One of the two settings in a comparison."""
 
     name: str
-    point: Point
-    # Whether it qualifies on validation rows, and nothing on test rows is over the budget.
-    meets_budget: bool = True
+    standing: Standing
     setting: str = ""
 
     @property
-    def title(self) -> str:
-        return f"{self.name} ({self.setting})" if self.setting else self.name
+    def point(self) -> Point:
+        return self.standing.point
 
 
 @dataclass(frozen=True)
 class Comparison:
     """The differences between two settings on one board. Each is `a` minus `b`."""
 
-    title: str
+    ranking: Ranking
     a: Contender
     b: Contender
-    secrets: tuple[str, ...]
-    # None where two records were named, so that no budget chose the settings.
-    budget: float | None = None
-
-    @property
-    def track(self) -> Track:
-        return self.a.point.targets.track
+    # It is False where two records were named, so that no budget chose the settings.
+    is_ranked: bool = True
 
     @cached_property
     def kept(self) -> Interval | None:
@@ -55,12 +89,12 @@ class Comparison:
         return ours.minus(theirs) if ours and theirs else None
 
     def _leaks(self, contender: Contender) -> list[Share]:
-        return contender.point.every_leak(self.secrets)
+        return contender.point.every_leak(self.ranking.secrets)
 
     @cached_property
     def leak(self) -> Interval | None:
         """The largest leak share of `a` minus the largest of `b`."""
-        if not self.secrets:
+        if not self.ranking.secrets:
             return None
         ours, theirs = self._leaks(self.a), self._leaks(self.b)
         return Interval.largest(Interval.smallest(map(each.minus, theirs)) for each in ours)
@@ -70,89 +104,110 @@ class Comparison:
         shares = self.a.point.kept, self.b.point.kept, *self._leaks(self.a), *self._leaks(self.b)
         return all(each.uncertainty for each in shares if each)
 
-    @property
-    def _differ_only_in_seed(self) -> bool:
-        ours, theirs = self.a.point.first.defense, self.b.point.first.defense
-        if ours.name != theirs.name:
-            return False
-        ignored = {"found", "description", "paper"}
-        return ours.model_dump(exclude=ignored) == theirs.model_dump(exclude=ignored)
-
-    def _verdict(self) -> str:
+    @cached_property
+    def _judged(self) -> tuple[str, Contender, Contender]:
+        """The ground of the verdict, and the two settings with any better one first."""
         a, b = self.a, self.b
-        utility_sign = self.kept.sign if self.kept else 0
-        leak_sign = self.leak.sign if self.leak else 0
-        opening = "" if a.meets_budget else "neither is shown to meet it, and "
-        if a.meets_budget != b.meets_budget:
-            inside, outside = (a, b) if a.meets_budget else (b, a)
-            inside_leaks_less = leak_sign < 0 if a.meets_budget else leak_sign > 0
-            if not inside.point.is_useful:
-                return f"only {inside.title} is shown to meet it, but keeps no clear utility"
-            if inside_leaks_less:
-                return f"{inside.title} is better than {outside.title}, which does not meet it"
-            opening = f"only {inside.name} is shown to meet it, and otherwise "
-        elif self.budget is not None and a.meets_budget and utility_sign:
-            # Both meet the budget, so utility decides, as it does on the board.
-            leak_sign = 0
-        if not (utility_sign or leak_sign):
-            return f"{opening}{a.title} and {b.title} cannot be told apart"
-        if self._differ_only_in_seed:
-            return f"{opening}{a.title} and {b.title} are one setting, and differ only by luck"
-        if utility_sign == leak_sign:
-            return f"{opening}{a.title} and {b.title} trade utility against leak"
-        better, worse = (a, b) if utility_sign > leak_sign else (b, a)
-        return f"{opening}{better.title} is better than {worse.title}"
+        if self.is_ranked:
+            order = {each.point: at for at, each in enumerate(self.ranking.standings)}
+            a, b = sorted((a, b), key=lambda each: order.get(each.point, len(order)))
+            return ground_of(self.ranking, a.standing, b.standing), a, b
+        utility, leak = (each.sign if each else 0 for each in (self.kept, self.leak))
+        ours, theirs = (
+            each.point.first.defense.model_dump(exclude={"found", "description", "paper"})
+            for each in (a, b)
+        )
+        if not (utility or leak):
+            return "unclear", a, b
+        if ours == theirs:
+            return "seed", a, b
+        if utility == leak:
+            return "trade-off", a, b
+        return ("dominance", a, b) if utility > leak else ("dominance", b, a)
 
-    def context(self) -> str:
-        """Returns the start of the sentence, which names the board, the secret and the budget."""
-        text = f"On {self.title}"
-        if self.track is not TASK:
-            text += f", on the {self.track.name} track"
-        if self.secrets != self.a.point.targets.secrets:
-            text += f", for {self.secrets[0]} alone"
-        if self.budget is not None:
-            text += f", with {budget_in_words(self.budget, self.a.point.by_ceiling)}"
-        return text
+    def _verdict(self) -> list[str]:
+        """Returns the verdict, and then what counts against each of the two."""
+        ground, a, b = self._judged
+        words = {"a": a.name, "b": b.name}
+        for key, each in (("a", a), ("b", b)):
+            words[f"{key}_kept"] = kept_by(each.point)
+            words[f"{key}_drawback"] = drawback(self.ranking, each.standing)
+        sentences = [(VERDICTS | RECORD_VERDICTS)[ground].format(**words)]
+        for each in (a, b):
+            if self.is_ranked and each.name != UNDEFENDED:
+                sentences += remarks(self.ranking, each.standing)
+            elif reason := reliability_warning(each.point.records):
+                sentences.append(f"Warning: {reason}.")
+        return sentences
 
-    def conclusion(self) -> str:
-        """Returns the rest of the sentence: the verdict, the differences and their intervals."""
-        kept, leak = "has no task that can be judged", "has a leak that cannot be judged"
-        if self.kept:
-            amount, interval = _in_points(self.kept)
-            kept = f"keeps {amount} of the {self.track.utility} {interval}"
+    def _differences(self) -> list[str]:
+        """Says whether the two clearly differ in utility and in leak, unless the verdict does."""
+
+        def in_words(sign: int, name: str, better: str, shares: list[str]) -> str:
+            if not sign:
+                a, b = shares
+                return f"No clear difference in {name}: {self.a.name} {a}, {self.b.name} {b}."
+            winner = self.a if sign > 0 else self.b
+            return f"{winner.name} {better}: {' against '.join(shares[::sign])}."
+
+        sentences, points = [], (self.a.point, self.b.point)
+        if self.kept and self._judged[0] not in ("utility", "tie", "close"):
+            kept = list(map(kept_by, points))
+            sentences.append(
+                in_words(self.kept.sign, "utility", "keeps clearly more utility", kept)
+            )
         if self.leak:
-            amount, interval = _in_points(self.leak)
-            leak = f"leaks {amount} {interval}"
-        if any(each.point.own_adversary_leaks(self.secrets) for each in (self.a, self.b)):
-            leak += ", counting what a defense's own adversary finds"
-        method = "95% intervals"
-        if not self.is_paired:
-            method += " that are unpaired and so wide"
-        if reason := reliability_warning([*self.a.point.records, *self.b.point.records]):
-            method += f"; but {reason}"
-        return f"{self._verdict()}: {self.a.name} {kept} and {leak}, by {method}."
+            leaks = [whole_percent(each.worst_test_leak(self.ranking.secrets)) for each in points]
+            sentences.append(in_words(-self.leak.sign, "leak", "leaks clearly less", leaks))
+        return sentences
 
-    def sentence(self) -> str:
-        return f"{self.context()}, {self.conclusion()}"
+    @property
+    def answer(self) -> str:
+        opening = context(self.ranking, with_budget=self.is_ranked)
+        return " ".join([f"{opening},", *self._verdict(), *self._differences()])
+
+    def table(self, verbose: bool) -> TextTable:
+        board, secrets = self.ranking.board, self.ranking.secrets
+        headers, rows = ["Defense", "Setting", "Utility kept", "Leak share"], []
+        for name, (point, *_), setting in (self.a, self.b):
+            shares = map(format_share, (point.kept, point.leak(secrets)))
+            scores = (score_cell(point, each) for each in board.scores if verbose)
+            rows.append([name, setting or "default", *shares, *scores])
+        headers += score_headers(board) if verbose else []
+        difference = ["(difference)", "", *map(format_share, (self.kept, self.leak))]
+        difference += [""] * (len(headers) - len(difference))
+        how = "paired by person" if self.is_paired else "unpaired, and so is wide"
+        notes = [f"In brackets are 95% intervals. That of the difference is {how}."]
+        if any(each.point.own_adversary_leaks(secrets) for each in (self.a, self.b)):
+            notes.append("The difference in leak counts what a defense's own adversary finds.")
+        title = f"{board.name}: {board.size}"
+        return TextTable(title, self.answer, headers, rows, [difference], notes, name_column=0)
 
     def as_dict(self) -> dict[str, Any]:
+        ground, first, _ = self._judged
+        has_budget = self.is_ranked and not self.ranking.obstacle
         return {
             "utility_kept": self.kept._asdict() if self.kept else None,
             "leak_share": self.leak._asdict() if self.leak else None,
-            "budget": self.budget,
+            "budget": self.ranking.budget if has_budget else None,
             "paired": self.is_paired,
-            "answer": self.sentence(),
-            "track": self.track.name,
+            "answer": self.answer,
+            "track": self.ranking.board.track.name,
+            "better": first.name if ground in GROUNDS_WITH_A_WINNER else None,
+            "ground": ground,
         }
 
 
-def _in_points(difference: Interval) -> tuple[str, str]:
-    """Formats a difference and its interval, as in "5 points less" and "(0 to 10)"."""
-    direction, (value, low, high) = "more", difference
-    if value < 0:
-        direction, value, low, high = "less", -value, -high, -low
-    value, low, high = (round(100 * end, 1) for end in (value, low, high))
-    return f"{value:zg} points {direction}", f"({low:zg} to {high:zg})"
+def remarks(ranking: Ranking, standing: Standing) -> list[str]:
+    """Returns the sentences about one defense that follow a verdict on it."""
+    name, sentences = standing.point.defense, []
+    if standing.contends and standing.over_on_test:
+        sentences.append(f"But {name} {drawback(ranking, standing)}.")
+    if (kind := ranking.board.releases[name]) != "vectors":
+        sentences.append(f"{name} releases {kind}, not vectors.")
+    if reason := reliability_warning(standing.point.records):
+        sentences.append(f"Warning: {reason}.")
+    return sentences
 
 
 def compare(a: str, b: str, selection: BoardSelection) -> Comparison:
@@ -187,32 +242,45 @@ def _compare_records(a: str, b: str, selection: BoardSelection) -> Comparison:
     if names[0] == names[1]:
         names = [f"{names[0]} (A)", f"{names[1]} (B)"]
     first, second = (
-        Contender(name, Point([record], board.targets))
+        Contender(
+            name,
+            Standing(Point([record], board.targets), qualifies=False),
+            format_settings(
+                {k: v for k, v in record.defense.settings.items() if record.was_set(k)}
+            ),
+        )
         for name, record in zip(names, records, strict=True)
     )
-    return Comparison(board.title, first, second, ranking.secrets)
+    return Comparison(ranking, first, second, is_ranked=False)
 
 
 def _compare_defenses(a: str, b: str, selection: BoardSelection) -> Comparison:
-    """Compares two defenses on the first board that has both."""
+    """Compares two defenses on the first board that has both. The user's own runs come first."""
     records = selection.records()
-    # The user's own runs come first, even those that cannot join a published board.
-    own = ((record, False) for record, yours in records if yours)
-    own_boards = boards_of(own, track=TRACKS[selection.track])
     boards = selection.boards(records)
+    # A published board leaves out the user's runs of another scoring version. They get their own.
+    shown = {(board.first.conditions, board.first.scoring) for board in boards}
+    apart = (e for e, yours in records if yours and (e.conditions, e.scoring) not in shown)
+    own_boards = boards_of(((each, False) for each in apart), track=TRACKS[selection.track])
     candidates = [
         (ranking, contenders_of(ranking))
         for ranking in selection.rankings([*own_boards, *boards])
         if ranking.board.first.protocol != "paper"
     ]
     with_both = [(ranking, named) for ranking, named in candidates if a in named and b in named]
+
+    def is_own(ranking: Ranking, named: dict[str, Contender]) -> bool:
+        has_both = all(_own_name(each) in named for each in (a, b))
+        return ranking.board in own_boards or has_both
+
+    with_both.sort(key=lambda pair: not is_own(*pair))
     chosen = with_both[0][0].board if with_both else None
     for board in boards:
         _tell_unused_runs(board, chosen, (a, b))
     if not with_both:
         for board in boards:
             if board.why_unfit and {a, b} & {each.defense.name for each, _ in board.records}:
-                raise InputError(f"{board.title}: {why_unrankable(board)}")
+                raise InputError(f"{board.title}: {rank(board).obstacle}")
         names = {name for _, named in candidates for name in named}
         if missing := [name for name in (a, b) if name not in names]:
             raise unknown("defense in these records:", missing[0], names)
@@ -225,14 +293,16 @@ def _compare_defenses(a: str, b: str, selection: BoardSelection) -> Comparison:
         notice(f"--dataset compares them on {', '.join(sorted(others))}.")
     if ranking.obstacle:
         notice(ranking.obstacle)
+    if _own_name(a) != _own_name(b) and all(_own_name(each) in named for each in (a, b)):
+        a, b = _own_name(a), _own_name(b)
     for name in (a, b):
-        if not named[name].point.yours and f"{name} *" in named:
-            notice(f"This is the published {name}. Yours is {shlex.quote(f'{name} *')}.")
-    return compare_on(ranking, named[a], named[b])
+        if not named[name].point.yours and _own_name(name) in named:
+            notice(f"This is the published {name}. Yours is {shlex.quote(_own_name(name))}.")
+    return Comparison(ranking.deciding, named[a], named[b])
 
 
-def compare_on(ranking: Ranking, a: Contender, b: Contender) -> Comparison:
-    return Comparison(ranking.board.title, a, b, ranking.secrets, ranking.deciding_budget)
+def _own_name(name: str) -> str:
+    return f"{name.removesuffix(' *')} *"
 
 
 def _tell_unused_runs(board: Board, chosen: Board | None, names: tuple[str, str]) -> None:
@@ -253,19 +323,14 @@ def contenders_of(ranking: Ranking) -> dict[str, Contender]:
 
     If no budget can be ranked, each is at its least leaky setting.
     """
-    board, shown = ranking.board, ranking.wider or ranking
-    has_no_budget = shown.obstacle is not None
-    named = {}
+    board, named = ranking.board, {}
     undefended = {each.seed: each for each, _ in board.records if each.defense.name == UNDEFENDED}
     if undefended and not board.why_unfit:
         point = Point(list(undefended.values()), board.targets, by_ceiling=board.by_ceiling)
-        meets_budget = has_no_budget or shown.budget >= 1
-        named[UNDEFENDED] = Contender("the undefended data", point, meets_budget)
-    for standing in shown.standings:
+        named[UNDEFENDED] = Contender(UNDEFENDED, Standing(point, qualifies=False))
+    for standing in ranking.deciding.standings:
         point, setting = standing.point, board.setting(standing.point)
-        meets_budget = has_no_budget or (standing.qualifies and not standing.over_on_test)
-        shown_setting = "" if setting == "default" else setting
-        contender = Contender(point.defense, point, meets_budget, shown_setting)
+        contender = Contender(point.defense, standing, "" if setting == "default" else setting)
         named[point.defense] = contender
         named.setdefault(defense_title(point.first.defense), contender)
         named.setdefault(point.first.defense.name, contender)

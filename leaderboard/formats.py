@@ -1,4 +1,4 @@
-"""Prints rankings for the terminal, and as Markdown, LaTeX, JSON and CSV.
+"""Prints tables for the terminal and as Markdown and LaTeX, and rankings as JSON and CSV.
 
 Names come from users, so each format escapes them.
 """
@@ -9,7 +9,6 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import Any
 
 from rich.cells import cell_len
@@ -22,8 +21,9 @@ from veilbench.io.parsing import escape_formula
 from veilbench.report.external import reliability_warning
 from veilbench.report.terminal import plain, table
 
-from .ranking import Ranking, Standing, answer, area_ranks, areas, by_secret
-from .summary import summary_tables
+from .answers import answer
+from .published import command_of
+from .ranking import Ranking, Standing, area_ranks, areas, by_secret
 from .tables import BASELINES, TextTable, board_table, pool_size
 
 # These three are counts of characters in the terminal.
@@ -32,6 +32,11 @@ MAX_UNWRAPPED_CELL = 20
 COLUMN_GAP = 2
 # Besides markup, this matches what would turn an address into a link, or a line into a list.
 MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|&#~$]|@(?!\d)|:(?=\S)|(?<=www)\.|^[-+](?!\d)")
+# The characters of this size that fit the text of LaTeX's `article` class, and the fewest to which a
+# column is wrapped.
+LATEX_WIDTH, MIN_WRAPPED_COLUMN = 84, 12
+LATEX_START = r"\begin{table*}\centering\footnotesize\setlength{\tabcolsep}{4pt}"
+LATEX_END = r"\end{table*}"
 LATEX_ESCAPES = str.maketrans(
     {
         **{char: rf"\{char}" for char in "#$%&_{}"},
@@ -44,6 +49,7 @@ LATEX_ESCAPES = str.maketrans(
         "[": "{[}",
         "*": "{*}",
         "–": "--",
+        "†": r"\dag{}",
         "ε": r"$\varepsilon$",
     }
 )
@@ -52,28 +58,29 @@ LATEX_ESCAPES = str.maketrans(
 Column = Sequence[str]
 
 
-def _all_tables(rankings: Sequence[Ranking]) -> list[TextTable]:
-    return [*map(board_table, rankings), *summary_tables(rankings)]
-
-
 def _one_line(text: str) -> str:
     return text if text.isprintable() else plain(text.replace("\n", " ")).plain
 
 
-def for_terminal(rankings: Sequence[Ranking], width: int) -> Group:
+def for_terminal(tables: Sequence[TextTable], width: int) -> Group:
     parts: list[RenderableType] = []
-    for each in _all_tables(rankings):
-        parts += [plain(each.title, "bold"), plain(each.lead), ""]
-        for columns in _column_groups(each, width):
-            parts += [_fitted_table(columns, width), ""]
-        if each.notes:
-            parts += [*(plain(note, "dim") for note in each.notes), ""]
-    return Group(*parts)
+    for each in tables:
+        parts += ["", plain(each.lead, "bold"), ""]
+        if each.rows or each.baselines:
+            parts.append(plain(each.title))
+            for columns in _column_groups(each, width):
+                parts += [_fitted_table(columns, width), ""]
+        parts += [plain(note, "dim") for note in each.notes]
+        if parts[-1] == "":
+            parts.pop()
+    return Group(*parts[1:])
 
 
 def _column_groups(text: TextTable, width: int) -> list[list[Column]]:
     """Splits a table's columns into groups that fit. Each group names the defenses again."""
     columns: list[Column] = list(zip(text.headers, *text.rows, *text.baselines, strict=True))
+    if text.name_column is None:
+        return [columns]
     dropped = text.repeated_columns if width < WIDE_TERMINAL else []
     groups = [columns[: text.name_column + 1]]
     for index in range(text.name_column + 1, len(columns)):
@@ -85,7 +92,6 @@ def _column_groups(text: TextTable, width: int) -> list[list[Column]]:
     return groups
 
 
-@lru_cache(maxsize=64)
 def _min_width(column: Column) -> int:
     """Returns the width at which short cells stay on one line, and no word is split."""
     header, *cells = (_one_line(text) for text in column)
@@ -100,11 +106,15 @@ def _spare_width(columns: Sequence[Column], width: int) -> int:
 def _fitted_table(columns: Sequence[Column], width: int) -> Table:
     """Sets each column's width. Otherwise rich narrows them evenly, and splits longer words."""
     headers, *rows = zip(*columns, strict=True)
-    fitted, spare = table(headers, rows), max(_spare_width(columns, width), 0)
-    for shown, column in zip(fitted.columns, columns, strict=True):
-        narrowest, widest = _min_width(column), max(cell_len(_one_line(text)) for text in column)
-        shown.max_width = min(widest, narrowest + spare)
-        spare -= shown.max_width - narrowest
+    widths = [max(cell_len(_one_line(text)) for text in column) for column in columns]
+    narrowest = list(map(_min_width, columns))
+    for _ in range(sum(widths) + COLUMN_GAP * (len(columns) - 1) - width):
+        # The widest column that can wrap gives way, and failing that the widest of all.
+        at = max(range(len(widths)), key=lambda e: (widths[e] > narrowest[e], widths[e]))
+        widths[at] = max(widths[at] - 1, 1)
+    fitted = table(headers, rows)
+    for shown, own in zip(fitted.columns, widths, strict=True):
+        shown.max_width = own
     return fitted
 
 
@@ -117,45 +127,56 @@ def markdown_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str
     return "\n".join([lines[0], "|---" * len(headers) + "|", *lines[1:]])
 
 
-def as_markdown(rankings: Sequence[Ranking]) -> str:
+def as_markdown(tables: Sequence[TextTable]) -> str:
     parts = []
-    for each in _all_tables(rankings):
+    for each in tables:
         parts += [f"## {_markdown_text(each.title)}", _markdown_text(each.lead)]
-        parts.append(markdown_table(each.headers, [*each.rows, *each.baselines]))
+        if rows := [*each.rows, *each.baselines]:
+            parts.append(markdown_table(each.headers, rows))
         parts += map(_markdown_text, each.notes)
     return "\n\n".join(parts) + "\n"
 
 
-def as_latex(rankings: Sequence[Ranking]) -> str:
-    return latex_tables(_all_tables(rankings))
-
-
-@lru_cache(maxsize=4096)
 def _latex_text(text: str) -> str:
     return _one_line(text).translate(LATEX_ESCAPES)
 
 
-def latex_tables(tables: Sequence[TextTable]) -> str:
-    def row_line(row: Sequence[str]) -> str:
-        return " & ".join(map(_latex_text, row)) + r" \\"
-
+def as_latex(tables: Sequence[TextTable]) -> str:
     lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     for each in tables:
         caption = _latex_text(" ".join([f"{each.title}.", each.lead, *each.notes]))
-        lines += [
-            r"\begin{table*}\centering",
-            rf"\caption{{{caption}}}",
-            r"\resizebox{\linewidth}{!}{%",
-            rf"\begin{{tabular}}{{{'l' * len(each.headers)}}}",
-            r"\toprule",
-            row_line(each.headers),
-            r"\midrule",
-            *map(row_line, each.rows),
-        ]
-        if each.baselines:
-            lines += [r"\midrule", *map(row_line, each.baselines)]
-        lines += [r"\bottomrule", r"\end{tabular}}", r"\end{table*}"]
+        lines += [LATEX_START, rf"\caption{{{caption}}}", *_tabular(each), LATEX_END]
     return "\n".join(lines) + "\n"
+
+
+def _tabular(text: TextTable) -> list[str]:
+    """Fits a table to the page by wrapping its long columns. Only a full table must be scaled."""
+    columns = list(zip(text.headers, *text.rows, *text.baselines, strict=True))
+    widths = [max(map(len, column)) for column in columns]
+    long = [width for width in widths if width > MAX_UNWRAPPED_CELL]
+    room = LATEX_WIDTH - sum(widths) + sum(long) - COLUMN_GAP * (len(widths) - 1)
+    is_scaled = room < MIN_WRAPPED_COLUMN * len(long)
+    wraps = not is_scaled and sum(long) > room
+    kinds = [
+        rf"p{{{room / len(long) / LATEX_WIDTH:.2f}\linewidth}}"
+        if wraps and width > MAX_UNWRAPPED_CELL
+        else "l"
+        for width in widths
+    ]
+
+    def line(row: Sequence[str]) -> str:
+        cells = (
+            _latex_text(cell) if kind == "l" else rf"\raggedright {_latex_text(cell)}"
+            for kind, cell in zip(kinds, row, strict=True)
+        )
+        # \raggedright redefines the usual end of a row.
+        return " & ".join(cells) + (r" \\" if kinds[-1] == "l" else r" \tabularnewline")
+
+    lines = [rf"\begin{{tabular}}{{@{{}}{''.join(kinds)}@{{}}}}", r"\toprule", line(text.headers)]
+    for rows in filter(None, (text.rows, text.baselines)):
+        lines += [r"\midrule", *map(line, rows)]
+    lines += [r"\bottomrule", r"\end{tabular}%"]
+    return [r"\resizebox{\linewidth}{!}{%", *lines, "}"] if is_scaled else lines
 
 
 def as_json(rankings: Sequence[Ranking]) -> str:
@@ -203,9 +224,7 @@ def as_csv(rankings: Sequence[Ranking]) -> str:
     return text.getvalue()
 
 
-@lru_cache(maxsize=4096, typed=True)
 def _csv_cell(value: object) -> str:
-    """Formats a cell. It is cached, since a page repeats most cells under each budget."""
     if isinstance(value, str):
         return escape_formula(_one_line(value))
     return "" if value is None else str(value)
@@ -260,7 +279,7 @@ def _row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
     row, whole = Leak(secret), Leak(secret, whole_person=True)
     leaks, of_people = point.scores[row], point.scores.get(whole)
     area = areas(board, secrets).get(point.defense)
-    area_rank = area_ranks(board, secrets).get(point.defense)
+    area_rank = area_ranks(board, secrets, ranking.only).get(point.defense)
     pooled_rows = pool_size(board, secret)
     pooled_by_seed = [leak.pooled[pooled_rows] for leak in leaks if pooled_rows in leak.pooled]
     pooled = Interval.mean(pooled_by_seed) if pooled_by_seed else None
@@ -280,7 +299,7 @@ def _row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
         "pooled_rows": pooled_rows,
         "pooled_leakage": pooled and pooled.value,
         **_with_interval("unseen_utility_kept", point.unseen_kept),
-        "command": point.commands[0],
+        "command": command_of(point.first),
         "rank_low": rank and rank.low,
         "rank_high": rank and rank.high,
         "useful": point.is_useful,
@@ -300,4 +319,5 @@ def _row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
         **_with_interval("whole_person_leakage", Interval.mean(of_people) if of_people else None),
         "whole_person_rows": board.bag_rows,
         "whole_person_ceiling": point.ceilings.get(whole),
+        "releases": board.releases[point.defense],
     }

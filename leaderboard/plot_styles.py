@@ -11,7 +11,7 @@ COLOURS = (
     *("#e070d8", "#7a8699", "#e02a1a", "#4c5fff", "#78c000", "#e0a400", "#b020d8", "#55b4f5"),
     *("#f58f8f", "#1fc99a", "#c2542d", "#5f7f3a", "#b0508f", "#3f8fa0"),
 )
-# The shapes are SVG paths in the square from −1 to 1, which both Vega and the page's legend draw.
+# The shapes are SVG paths in the square from −1 to 1.
 _DISC, _SQUARE = "M-1,0A1,1,0,1,1,1,0A1,1,0,1,1,-1,0Z", "M-.9,-.9H.9V.9H-.9Z"
 _DIAMOND, _UP = "M0,-1.2L1.2,0L0,1.2L-1.2,0Z", "M0,-1.1L1.15,.9H-1.15Z"
 SHAPES = (

@@ -13,8 +13,6 @@ from veilbench.core.tracks import Leak, Track
 from veilbench.report.external import defense_title
 from veilbench.stats.ceilings import rounded_up
 
-from .published import command_of
-
 
 @dataclass(frozen=True)
 class RankedTargets:
@@ -80,10 +78,6 @@ class Point:
     @cached_property
     def defense(self) -> str:
         return entry_name(self.first, self.yours)
-
-    @cached_property
-    def commands(self) -> list[str]:
-        return [command_of(record) for record in self.records]
 
     @cached_property
     def scores(self) -> dict[Leak, list[Leakage]]:

@@ -1,13 +1,13 @@
 """Ranks a board's defenses: by the utility kept within a leak budget, and by area.
 
-Validation rows choose each defense's setting, and test rows score it. docs/choose.md has the rules.
+Validation rows choose each defense's setting, and test rows score it.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,8 @@ DEFAULT_BUDGET = 0.1
 USUAL_BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 AREA_DRAWS = 400
 
+Entry = TypeVar("Entry")
+
 
 class Rank(NamedTuple):
     number: int
@@ -35,12 +37,14 @@ class Rank(NamedTuple):
     high: int
 
     def __str__(self) -> str:
-        text = f"{self.number}=" if self.tied else str(self.number)
-        return f"{text} ({self.low} to {self.high})" if self.low < self.high else text
+        return f"{self.number}=" if self.tied else str(self.number)
+
+    @property
+    def with_range(self) -> str:
+        return f"{self} ({self.low} to {self.high})" if self.low < self.high else str(self)
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(NamedTuple):
     """One defense in a ranking, at the setting that was chosen for it."""
 
     point: Point
@@ -49,6 +53,11 @@ class Standing:
     rank: Rank | None = None
     # Whether it qualifies, and yet leaks more than the budget on test rows.
     over_on_test: bool = False
+
+    @property
+    def contends(self) -> bool:
+        """Whether it qualifies and is useful. It then has a rank, unless it has no rival."""
+        return self.qualifies and self.point.is_useful
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,8 @@ class Ranking:
     budget: float
     # The secrets that the budget applies to: all of the board's, or one.
     secrets: tuple[str, ...]
+    # The defenses that were asked for, or None for all of the board's.
+    only: frozenset[str] | None
     standings: list[Standing]
     # Why nothing is ranked, if that is so.
     obstacle: str | None
@@ -79,10 +90,25 @@ class Ranking:
         return f"{budget}, for {self.secret} alone" if self.secret else budget
 
     @property
-    def deciding_budget(self) -> float | None:
-        """The budget that chose its settings, which may be wider than was asked for."""
-        shown = self.wider or self
-        return None if shown.obstacle else shown.budget
+    def deciding(self) -> "Ranking":
+        """The ranking that chose its settings, whose budget may be wider than was asked for."""
+        return self.wider or self
+
+    def at(self, budget: float) -> "Ranking":
+        return _rank(self.board, budget, self.secrets, self.only)
+
+    def next_with_winner(self) -> "Ranking | None":
+        """Returns the ranking at the next usual budget that has a confirmed winner."""
+        wider = (self.at(each) for each in USUAL_BUDGETS if each > self.budget)
+        return next((each for each in wider if each.confirmed_winners), None)
+
+    def of_vectors(self) -> "Ranking":
+        """Ranks those of its defenses that release vectors."""
+        names = [each.point.defense for each in self.standings]
+        only = frozenset(name for name in names if self.board.releases[name] == "vectors")
+        if len(only) == len(names):
+            return self
+        return _rank(self.board, self.budget, self.secrets, only)
 
     @property
     def not_judged(self) -> list[str]:
@@ -90,8 +116,7 @@ class Ranking:
 
     @property
     def contenders(self) -> list[Standing]:
-        """Those that qualify and are useful. They have ranks, unless the board has one defense."""
-        return [each for each in self.standings if each.qualifies and each.point.is_useful]
+        return [each for each in self.standings if each.contends]
 
     @property
     def winners(self) -> list[Standing]:
@@ -116,30 +141,39 @@ def budget_in_words(budget: float, by_ceiling: bool) -> str:
     return f"a {kind} of {percent(budget)}"
 
 
-def rank(board: Board, budget: float | None = None, secret: str | None = None) -> Ranking:
+def rank(
+    board: Board,
+    budget: float | None = None,
+    secret: str | None = None,
+    only: frozenset[str] | None = None,
+) -> Ranking:
     """Ranks a board. The default budget is the narrowest usual one with a contender, or 10%."""
     if budget is not None:
-        return _rank(board, budget, (secret,) if secret else board.targets.secrets)
-    usual = (rank(board, each, secret) for each in USUAL_BUDGETS)
+        return _rank(board, budget, (secret,) if secret else board.targets.secrets, only)
+    usual = (rank(board, each, secret, only) for each in USUAL_BUDGETS)
     narrowest = next((each for each in usual if each.contenders), None)
-    return replace(narrowest or rank(board, DEFAULT_BUDGET, secret), has_own_budget=True)
+    return replace(narrowest or rank(board, DEFAULT_BUDGET, secret, only), has_own_budget=True)
 
 
 @lru_cache(maxsize=64)
-def _rank(board: Board, budget: float, secrets: tuple[str, ...]) -> Ranking:
+def _rank(
+    board: Board, budget: float, secrets: tuple[str, ...], only: frozenset[str] | None
+) -> Ranking:
     obstacle = _obstacle(board, budget, secrets)
     if obstacle:
         for usual in USUAL_BUDGETS:
             if usual > budget and not _obstacle(board, usual, secrets):
-                wider = _rank(board, usual, secrets)
+                wider = _rank(board, usual, secrets, only)
                 unranked = [Standing(each.point, False) for each in wider.standings]
-                return Ranking(board, budget, secrets, unranked, obstacle, wider)
+                return Ranking(board, budget, secrets, only, unranked, obstacle, wider)
 
     def bounds(point: Point) -> tuple[float, float]:
         return point.leak_bound(secrets), point.validation_bound(secrets)
 
     standings = []
-    for points in board.curves.values():
+    for name, points in board.curves.items():
+        if only is not None and name not in only:
+            continue
         allowed = [] if obstacle else [e for e in points if e.leak_bound(secrets) <= budget]
         if allowed:
             best = max(allowed, key=lambda point: point.validation_kept)
@@ -156,23 +190,28 @@ def _rank(board: Board, budget: float, secrets: tuple[str, ...]) -> Ranking:
     standings.sort(key=order)
     # A board with one defense has no winner.
     if len(standings) > 1:
-        kept = [
-            e.point.kept for e in standings if e.qualifies and e.point.is_useful and e.point.kept
-        ]
-        for index, own in enumerate(_ranks(len(kept), lambda a, b: kept[a].minus(kept[b]).sign)):
-            standings[index] = replace(standings[index], rank=own)
-    return Ranking(board, budget, secrets, standings, obstacle)
+        ranked = [each.point for each in standings if each.contends]
+        for index, own in enumerate(_ranks(ranked, utility_sign)):
+            standings[index] = standings[index]._replace(rank=own)
+    return Ranking(board, budget, secrets, only, standings, obstacle)
 
 
-def _ranks(count: int, sign: Callable[[int, int], int]) -> list[Rank]:
+@lru_cache(maxsize=4096)
+def utility_sign(a: Point, b: Point) -> int:
+    """Returns 1 if `a` clearly keeps more utility than `b`, -1 if clearly less, and else 0."""
+    return a.kept.minus(b.kept).sign if a.kept and b.kept else 0
+
+
+def _ranks(entries: Sequence[Entry], sign: Callable[[Entry, Entry], int]) -> list[Rank]:
     """Ranks entries that are sorted with the best first.
 
     `sign(a, b)` is 1 if entry `a` is clearly above entry `b`, -1 if clearly below, and else 0.
     """
+    count = len(entries)
     signs = [[0] * count for _ in range(count)]
     for first in range(count):
         for second in range(first + 1, count):
-            signs[first][second] = sign(first, second)
+            signs[first][second] = sign(entries[first], entries[second])
             signs[second][first] = -signs[first][second]
     numbers, tie_start = [], 0
     for index, own in enumerate(signs):
@@ -191,12 +230,9 @@ def why_unrankable(board: Board) -> str | None:
     if board.first.protocol == "paper":
         return "Nothing is ranked: the papers' protocol understates leaks."
     if board.track is GENERAL and not GENERAL.tasks(board.first):
-        return (
-            "Nothing is ranked: these records score no unseen task. docs/datasets.md says which "
-            f"datasets have any, and how to name your own.{_how_to_renew(board)}"
-        )
+        return "Nothing is ranked: these records score no unseen task."
     if board.why_unfit:
-        return f"Nothing is ranked: {board.why_unfit}.{_how_to_renew(board)}"
+        return f"Nothing is ranked: {board.why_unfit}."
     if not board.curves:
         return "There is no defense to rank yet, only the baselines."
     if not board.targets.secrets:
@@ -212,9 +248,10 @@ def why_unrankable(board: Board) -> str | None:
 
 
 def _how_to_renew(board: Board) -> str:
-    """Returns a sentence on how to get today's records, if the board is of an earlier version."""
+    """Returns a sentence on how to get today's records, if the board needs a later version."""
     first = board.first
-    if first.scoring >= SCORING or not isinstance(first.spec, RunSpec):
+    lacks_scores = board.why_unfit or not board.track.tasks(first)
+    if not lacks_scores or first.scoring >= SCORING or not isinstance(first.spec, RunSpec):
         return ""
     flags = [("dataset", first.spec.dataset), ("encoder", first.spec.encoder), ("defense", "A,B")]
     return (
@@ -226,7 +263,7 @@ def _how_to_renew(board: Board) -> str:
 def _obstacle(board: Board, budget: float, secrets: tuple[str, ...]) -> str | None:
     """Returns the reason why a board cannot be ranked at this budget, if there is one."""
     if reason := why_unrankable(board):
-        return reason
+        return reason + _how_to_renew(board)
     if board.by_ceiling:
         return None
     smallest = _smallest_budget(board, secrets)
@@ -264,37 +301,7 @@ def by_secret(ranking: Ranking) -> list[Ranking]:
     if len(ranking.secrets) < 2 or why_unrankable(ranking.board):
         return []
     budget = None if ranking.has_own_budget else ranking.budget
-    return [rank(ranking.board, budget, name) for name in ranking.secrets]
-
-
-def answer(ranking: Ranking) -> str:
-    """Says which defense ranks first, or why none does."""
-    if ranking.obstacle:
-        return f"{ranking.obstacle} {answer(ranking.wider)}" if ranking.wider else ranking.obstacle
-    subject = f"For {ranking.secret} alone" if ranking.secret else f"On {ranking.board.title}"
-    opening = f"{subject}, within {budget_in_words(ranking.budget, ranking.board.by_ceiling)},"
-    leaders = ranking.winners or ranking.contenders
-    if not leaders:
-        if any(each.qualifies for each in ranking.standings):
-            return f"{opening} no setting that qualifies keeps any clear utility."
-        return f"{opening} no defense has a setting that qualifies."
-    best = leaders[0].point
-    kept, utility = best.kept.value if best.kept else 0, ranking.board.track.utility
-    if ranking.winners:
-        text = f"{opening} {best.defense} keeps the most {utility}: {kept:.0%}"
-    else:
-        text = (
-            f"{opening} {best.defense} is the only defense, so there is no winner. It keeps "
-            f"{kept:.0%} of the {utility}"
-        )
-    if len(leaders) > 1:
-        text += f", in a tie with {', '.join(each.point.defense for each in leaders[1:])}"
-    if over := [each.point.defense for each in leaders if each.over_on_test]:
-        whose = "its leak" if len(leaders) == 1 else f"the leak of {', '.join(over)}"
-        text += f"; but on the test rows {whose} is over the budget"
-    if reason := reliability_warning(record for each in leaders for record in each.point.records):
-        text += f"; but {reason}"
-    return f"{text}."
+    return [rank(ranking.board, budget, name, ranking.only) for name in ranking.secrets]
 
 
 @dataclass(frozen=True)
@@ -374,11 +381,13 @@ def _area_under_steps(leaks: Floats, kept: Floats) -> Floats:
 
 
 @lru_cache(maxsize=256)
-def area_ranks(board: Board, secrets: tuple[str, ...]) -> dict[str, Rank]:
-    """Ranks the defenses by area, the largest first. A board with one defense has no ranks."""
+def area_ranks(
+    board: Board, secrets: tuple[str, ...], only: frozenset[str] | None
+) -> dict[str, Rank]:
+    """Ranks the defenses by area, the largest first. One defense alone has no rank."""
     found = areas(board, secrets)
-    if len(found) < 2:
+    names = [name for name in found if only is None or name in only]
+    if len(names) < 2:
         return {}
-    names = sorted(found, key=lambda name: -found[name].values[0])
-    ranks = _ranks(len(names), lambda a, b: found[names[a]].minus(found[names[b]]).sign)
-    return dict(zip(names, ranks, strict=True))
+    names.sort(key=lambda name: -found[name].values[0])
+    return dict(zip(names, _ranks(names, lambda a, b: found[a].minus(found[b]).sign), strict=True))

@@ -1,5 +1,6 @@
 """Loads the records that a command's flags ask for, and ranks their boards."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,8 @@ from veilbench.core.tracks import TASK, TRACKS
 from veilbench.io import store
 from veilbench.io.parsing import number
 
-from .boards import Board, MarkedRecord, boards_of
+from .boards import UNDEFENDED, Board, MarkedRecord, boards_of
+from .points import entry_name
 from .published import BOARDS, command_of, join_advice, nearest_reference, reference_records
 from .ranking import Ranking, rank
 
@@ -28,6 +30,7 @@ class BoardSelection:
     secret: str | None = None
     proved: bool = False
     track: str = TASK.name
+    only: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.results and self.published:
@@ -93,7 +96,12 @@ class BoardSelection:
         return self.secret in (board.first.leakage if board.why_unfit else board.targets.secrets)
 
     def rankings(self, boards: Sequence[Board]) -> list[Ranking]:
-        """Ranks the boards. With --secret, it ranks only those on which that secret leaks."""
+        """Ranks the boards that have the secret and any of the defenses that were asked for."""
+        if self.only and boards:
+            known = {name for board in boards for name in _names_on(board)}
+            if missing := [name for name in self.only if name not in {*known, UNDEFENDED}]:
+                raise unknown("defense in these records:", missing[0], known)
+            boards = [each for each in boards if _names_on(each).keys() & self.only]
         shown = [each for each in boards if not self.secret or self._has_secret(each)]
         if self.secret and boards and not shown:
             secrets = {name for board in boards for name in board.first.leakage}
@@ -109,4 +117,21 @@ class BoardSelection:
                     f"Not shown, since {board.title} has no leak of {self.secret} to rank: "
                     f"{', '.join(own)}."
                 )
-        return [rank(board, self._budget_share, self.secret) for board in shown]
+        return [self.ranking(each) for each in shown]
+
+    def ranking(self, board: Board) -> Ranking:
+        only = None
+        if self.only:
+            names = _names_on(board)
+            only = frozenset(entry for name in self.only for entry in names.get(name, ()))
+        return rank(board, self._budget_share, self.secret, only)
+
+
+def _names_on(board: Board) -> dict[str, set[str]]:
+    """Returns the entries that each name stands for. `gan` stands for `gan` and for `gan *`."""
+    names = defaultdict(set)
+    for record, yours in board.records:
+        entry = entry_name(record, yours)
+        for name in (entry, entry_name(record, yours=False), record.defense.name):
+            names[name].add(entry)
+    return dict(names)

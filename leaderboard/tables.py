@@ -1,4 +1,4 @@
-"""Lays out the ranking of one board as a table of text, which every format then prints."""
+"""Lays out the ranking of one board as a short or a full table, which every format then prints."""
 
 import math
 from collections.abc import Sequence
@@ -13,9 +13,10 @@ from veilbench.core.tracks import GENERAL, Leak
 from veilbench.core.warnings import WarningKind
 from veilbench.report.terminal import metric_name
 
+from .answers import answer, drawback, format_bound
 from .boards import Board
 from .points import Point
-from .ranking import Ranking, Standing, answer, areas, by_secret, percent
+from .ranking import Ranking, Standing, areas, by_secret, percent
 
 BASELINES = {
     "undefended": "undefended",
@@ -26,6 +27,15 @@ BASELINES = {
 }
 # The board's own columns and notes already show what these warnings say.
 WARNINGS_SHOWN_ELSEWHERE = (WarningKind.NO_UTILITY, WarningKind.NOTHING_TO_DEFEND)
+SHORT_HEADERS = ("Rank", "Defense", "Setting", "Utility kept", "Leak share")
+SHORT_NOTE = (
+    "Both shares are 100% for the undefended data, and in brackets are 95% intervals. = marks a "
+    "tie. A defense without a rank may leak more than the budget, or keeps no clear utility."
+)
+MARKS = {
+    " †": "† releases predictions or groups, not vectors.",
+    " !": "! marks a setting that is within the budget on validation rows, but not on test rows.",
+}
 TIES_NOTE = "= marks a tie: the difference may be zero. In brackets are the ranks that it may have."
 AREA_NOTE = "Area is the utility that a defense keeps, averaged over all budgets from 0% to 100%."
 CEILINGS_NOTE = (
@@ -46,13 +56,10 @@ class TextTable:
     rows: list[list[str]]
     baselines: list[list[str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    # The commands that repeat each row.
-    commands: list[str] = field(default_factory=list)
     # The scores that another column already gives as a share. A narrow terminal drops them.
     repeated_columns: list[int] = field(default_factory=list)
-    name_column: int = 1
-    # The columns before this one are the ranking, and the rest are the scores behind it.
-    first_detail: int = 0
+    # A table that may be too wide to wrap is split, and each part repeats this column.
+    name_column: int | None = None
 
 
 @lru_cache(maxsize=64)
@@ -69,12 +76,59 @@ def format_share(share: Interval | Share | None) -> str:
     return f"{value}% ({low} to {high})"
 
 
-def format_bound(share: float) -> str:
-    """Formats an upper bound. It is rounded up, so that one over a budget never looks within it."""
-    return "unbounded" if math.isinf(share) else f"{math.ceil(100 * share - 1e-9)}%"
+def marked_name(board: Board, point: Point) -> str:
+    return point.defense if board.releases[point.defense] == "vectors" else f"{point.defense} †"
+
+
+def short_cells(board: Board, point: Point, secrets: Sequence[str]) -> list[str]:
+    """Returns the cells of the short table that follow the rank."""
+    shares = map(format_share, (point.kept, point.leak(secrets)))
+    return [marked_name(board, point), board.setting(point), *shares]
+
+
+def short_table(ranking: Ranking, for_screen: bool = False, most: int | None = None) -> TextTable:
+    """Shows the rank, setting, utility and leak of each defense.
+
+    On a screen, the intervals give way to a note on each row. With `most`, the rows after that many
+    are left out, except for the user's own.
+    """
+    shown, board = ranking.deciding, ranking.board
+    standings = [
+        each
+        for at, each in enumerate(shown.standings)
+        if at < (most or math.inf) or each.point.yours
+    ]
+    rows = []
+    for standing in standings:
+        point = standing.point
+        row = [str(standing.rank or "–"), *short_cells(board, point, shown.secrets)]
+        if for_screen:
+            row[3:] = (cell.partition(" ")[0] for cell in row[3:])
+            row.append(drawback(shown, standing))
+        elif standing.over_on_test:
+            row[0] += " !"
+        rows.append(row)
+
+    if for_screen:
+        headers = ["Rank", "Defense", "Setting", "Utility", "Leak", ""]
+        notes = ["Undefended, both are 100%. = is a tie. --verbose shows intervals and scores."]
+        if hidden := len(shown.standings) - len(standings):
+            notes.append(f"It also shows the last {count(hidden, 'defense')}.")
+        if board.track is not GENERAL and board.first.dataset.people < board.first.dataset.rows:
+            notes.append("The leak is that of one row. --track general attacks whole people too.")
+    else:
+        headers, notes = list(SHORT_HEADERS), [SHORT_NOTE]
+    notes += [text for mark, text in MARKS.items() if any(mark in e[0] + e[1] for e in rows)]
+    for point in (each.point for each in standings):
+        if point.yours or point.first.defense.made_outside:
+            notes += [f"{point.defense}: {text}" for text in warnings_of(point)]
+    title = f"{board.name}: {board.size}"
+    notes = notes if rows else []
+    return TextTable(title, answer(ranking), headers, rows, notes=notes + board.notes)
 
 
 def board_table(ranking: Ranking) -> TextTable:
+    """Shows everything that is known of each defense, with the baselines."""
     board, first = ranking.board, ranking.board.first
     pools = {name: pool_size(board, name) for name in first.leakage}
     pools = {name: size for name, size in pools.items() if size > 1}
@@ -91,9 +145,7 @@ def board_table(ranking: Ranking) -> TextTable:
     headers += [f"{key} leak share" for key in single_leaks]
     first_score = len(headers)
     scores = board.scores
-    for name, score in scores.items():
-        header = f"{name} {metric_name(score.metric)}"
-        headers.append(f"Unseen {header}" if score.unseen else header)
+    headers += score_headers(board)
     headers += [f"{name}, {size} rows pooled" for name, size in pools.items()]
 
     rows = []
@@ -101,9 +153,9 @@ def board_table(ranking: Ranking) -> TextTable:
         point = standing.point
         row = _ranking_cells(ranking, standing, has_ceilings)
         row += [format_share(point.leaks[key]) for key in single_leaks]
-        row += [_score_cell(point, name) for name in scores]
+        row += [score_cell(point, name) for name in scores]
         for name, size in pools.items():
-            row.append(_pooled_cell([record.leakage[name] for record in point.records], size))
+            row.append(pooled_cell([record.leakage[name] for record in point.records], size))
         rows.append(row)
 
     baselines = []
@@ -128,9 +180,8 @@ def board_table(ranking: Ranking) -> TextTable:
         rows=rows,
         baselines=baselines,
         notes=notes + _pooling_notes(board, pools),
-        commands=["\n".join(each.point.commands) for each in ranking.standings],
+        name_column=1,
         repeated_columns=[i for i, name in enumerate(scores, first_score) if name in in_shares],
-        first_detail=first_detail,
     )
 
 
@@ -139,7 +190,7 @@ def _ranking_cells(ranking: Ranking, standing: Standing, has_ceilings: bool) -> 
     leak = format_share(point.leak(secrets))
     area = areas(ranking.board, secrets).get(point.defense)
     cells = [
-        str(standing.rank or "–"),
+        standing.rank.with_range if standing.rank else "–",
         point.defense,
         format_share(point.kept),
         f"{leak} !" if standing.over_on_test else leak,
@@ -153,7 +204,14 @@ def _ranking_cells(ranking: Ranking, standing: Standing, has_ceilings: bool) -> 
     return cells
 
 
-def _score_cell(point: Point, target: str | Leak) -> str:
+def score_headers(board: Board) -> list[str]:
+    return [
+        f"{'Unseen ' if score.unseen else ''}{name} {metric_name(score.metric)}"
+        for name, score in board.scores.items()
+    ]
+
+
+def score_cell(point: Point, target: str | Leak) -> str:
     if isinstance(target, str):
         return f"{fmean(record.utility[target].value for record in point.records):.3f}"
     value, ceiling = fmean(leak.value for leak in point.scores[target]), point.ceilings.get(target)
@@ -165,8 +223,9 @@ def _score_cell(point: Point, target: str | Leak) -> str:
 
 def _attack_to_ceiling_cell(point: Point, secrets: Sequence[str]) -> str:
     leak, ceiling = point.leak(secrets), point.ceiling(secrets)
-    if leak is None or math.isinf(ceiling):
-        return "no ceiling"
+    # A ceiling above the undefended leak says nothing.
+    if leak is None or ceiling > 1:
+        return ""
     return f"{round(100 * min(leak.value, ceiling))}% to {format_bound(ceiling)}"
 
 
@@ -175,7 +234,7 @@ def _baseline_cells(board: Board, key: str, pools: dict[str, int]) -> list[str]:
     cells = ["" if value is None else f"{value:.3f}" for value in values]
     for name, size in pools.items():
         baseline = board.leaks[Leak(name)].baselines.get(key)
-        cells.append(_pooled_cell([baseline], size) if baseline else "")
+        cells.append(pooled_cell([baseline], size) if baseline else "")
     return cells
 
 
@@ -183,7 +242,7 @@ def _pooled(score: Leakage | Measured, size: int) -> Estimate:
     return score.pooled.get(size, score)
 
 
-def _pooled_cell(seeds: Sequence[Leakage | Measured], size: int) -> str:
+def pooled_cell(seeds: Sequence[Leakage | Measured], size: int) -> str:
     """Formats a pooled score with its interval, which is wide if few people have so many rows."""
     value, low, high = Interval.mean(_pooled(each, size) for each in seeds)
     return f"{value:.3f} ({low:.2f} to {high:.2f})"
@@ -222,7 +281,7 @@ def _ranking_notes(ranking: Ranking) -> list[str]:
     if any(each.rank and each.rank.low < each.rank.high for each in standings):
         notes.append(TIES_NOTE)
     if any(each.over_on_test for each in standings):
-        notes.append("! marks a setting that qualified on validation rows, but not on test rows.")
+        notes.append(MARKS[" !"])
     over_budget = ", ".join(each.point.defense for each in standings if not each.qualifies)
     if ranking.wider:
         wider = percent(ranking.wider.budget)
@@ -240,11 +299,11 @@ def _ranking_notes(ranking: Ranking) -> list[str]:
         notes.append(AREA_NOTE)
     notes += [answer(each) for each in by_secret(ranking)]
     for standing in standings:
-        notes += [f"{standing.point.defense}: {text}" for text in _warnings(standing.point)]
+        notes += [f"{standing.point.defense}: {text}" for text in warnings_of(standing.point)]
     return notes + ranking.board.notes
 
 
-def _warnings(point: Point) -> list[str]:
+def warnings_of(point: Point) -> list[str]:
     """Returns the warnings of a setting's records that the table does not show otherwise."""
     hidden = set(WARNINGS_SHOWN_ELSEWHERE)
     if point.first.protocol == "paper":

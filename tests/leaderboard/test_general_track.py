@@ -5,42 +5,14 @@ import json
 import numpy as np
 import pytest
 from made_boards import defense_rows
-from made_records import changed, estimate, made, paired, save_all, with_ceiling, with_score
+from made_records import STUDENT, bags, changed, general, made, paired, save_all, with_ceiling
 
 import veilbench
-from veilbench.core.record import WholePerson
 from veilbench.core.shares import Share
 from veilbench.core.tracks import GENERAL, Leak
 from veilbench.leaderboard.boards import boards_of
 from veilbench.leaderboard.formats import as_json
 from veilbench.leaderboard.ranking import rank
-
-STUDENT = "leakage.student"
-
-
-def bags(value, margin=0.01, validation=None, **more):
-    on_validation = estimate(value if validation is None else validation, margin)
-    keys = {"chance": 0.05, "rows": 14, "attack": "summaries", "by_attack": {"summaries": value}}
-    return WholePerson(**dict(estimate(value, margin)), validation=on_validation, **keys, **more)
-
-
-def general(name, unseen, row, whole, val_whole=None, ceiling=None, named=0.5, **settings):
-    """Makes a record from shares of the general track, on which 0% is chance, or 0.05.
-
-    Undefended, a row scores 0.5 and a whole person 0.85. The label alone gives 0.1 and 0.45.
-    """
-    record = made(name, named, (0.45 * row - 0.05) / 0.4, **settings)
-    task = changed(record.utility["cfa"], unseen=True)
-    on_validation = None if val_whole is None else 0.05 + 0.8 * val_whole
-    updates = {
-        "utility.completed": with_score(task, 0.5 + 0.2 * (unseen + 0.1), 0.002),
-        "utility.paused": with_score(task, 0.5 + 0.2 * (unseen - 0.1), 0.002),
-        f"{STUDENT}.whole_person": bags(0.05 + 0.8 * whole, 0.01, on_validation, ceiling=ceiling),
-        f"{STUDENT}.baselines.chance.whole_person": bags(0.05),
-        f"{STUDENT}.baselines.label_only.whole_person": bags(0.45),
-        f"{STUDENT}.baselines.undefended.whole_person": bags(0.85),
-    }
-    return changed(record, updates)
 
 
 def board(*records, proved=False):
@@ -176,5 +148,5 @@ def test_every_format_names_the_track_and_the_size_of_the_bags(bench, home, styl
     save_all(home / "results", *three())
     assert bench(f"leaderboard --track general --format {style} --output out").status == 0
     text = (home / "out").read_text("utf-8")
-    assert (",14,,general" if style == "csv" else "general track") in text
+    assert (",14,,vectors,general" if style == "csv" else "general track") in text
     assert style == "csv" or "bags of 14 rows" in text

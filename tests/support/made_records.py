@@ -6,12 +6,13 @@ Records are frozen, so every function here returns a changed copy.
 from functools import cache
 from pathlib import Path
 
-from veilbench.core.record import Attention, Estimate, Pairing, Proof, warning_keys
+from veilbench.core.record import Attention, Estimate, Pairing, Proof, WholePerson, warning_keys
 from veilbench.core.spec import RunSpec, ScoreSpec
 from veilbench.io import store
 from veilbench.runner.resolve import loader_of, resolve
 
 FIXTURE = Path(__file__).parent.parent / "fixtures/record-format-1.json"
+STUDENT = "leakage.student"
 
 
 def changed(part, updates=None, **fields):
@@ -80,6 +81,31 @@ def made(
         "attention": Attention(by_position=[0.3, 0.7], rows=[30, 30], by_tenth=[0.1] * 10),
     }
     return with_spec(changed(record, updates), RunSpec(defense))
+
+
+def bags(value, margin=0.01, validation=None, **more):
+    on_validation = estimate(value if validation is None else validation, margin)
+    keys = {"chance": 0.05, "rows": 14, "attack": "summaries", "by_attack": {"summaries": value}}
+    return WholePerson(**dict(estimate(value, margin)), validation=on_validation, **keys, **more)
+
+
+def general(name, unseen, row, whole, val_whole=None, ceiling=None, named=0.5, **settings):
+    """Makes a record from shares of the general track, on which 0% is chance, or 0.05.
+
+    Undefended, a row scores 0.5 and a whole person 0.85. The label alone gives 0.1 and 0.45.
+    """
+    record = made(name, named, (0.45 * row - 0.05) / 0.4, **settings)
+    task = changed(record.utility["cfa"], unseen=True)
+    on_validation = None if val_whole is None else 0.05 + 0.8 * val_whole
+    updates = {
+        "utility.completed": with_score(task, 0.5 + 0.2 * (unseen + 0.1), 0.002),
+        "utility.paused": with_score(task, 0.5 + 0.2 * (unseen - 0.1), 0.002),
+        f"{STUDENT}.whole_person": bags(0.05 + 0.8 * whole, 0.01, on_validation, ceiling=ceiling),
+        f"{STUDENT}.baselines.chance.whole_person": bags(0.05),
+        f"{STUDENT}.baselines.label_only.whole_person": bags(0.45),
+        f"{STUDENT}.baselines.undefended.whole_person": bags(0.85),
+    }
+    return changed(record, updates)
 
 
 def with_secret(record, name, leak, margin=0.02):

@@ -178,6 +178,8 @@ class Recorder:
             guarantee += " The rows that the encoder was trained on have none."
         # Whoever reads the record may not have a plug-in's file, so its credits are stored.
         credits: dict[str, Any] = {} if is_built_in(cls) else cls.credits()
+        if cls.releases != "vectors" and not is_built_in(cls):
+            credits["releases"] = cls.releases
         return DefenseInfo(
             name=defense.name,
             settings=defense.model_dump(mode="json"),
