@@ -91,8 +91,10 @@ def explanation(ranking: Ranking) -> list[str]:
             sentences.append(f"{_listed(named)} {verb} {kind}, not vectors.")
     if all(board.releases[each.defense] != "vectors" for each in points):
         of_vectors = ranking.of_vectors()
-        if of_vectors.standings:
+        if of_vectors.contenders:
             sentences.append(f"If you need vectors, {headline(of_vectors)}")
+        else:
+            sentences.append("No defense that releases vectors is within the budget and useful.")
     return sentences
 
 

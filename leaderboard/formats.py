@@ -104,10 +104,10 @@ def _spare_width(columns: Sequence[Column], width: int) -> int:
 
 
 def _fitted_table(columns: Sequence[Column], width: int) -> Table:
-    """Sets each column's width. Otherwise rich narrows them evenly, and splits longer words."""
+    """Sets each column's width. Otherwise rich narrows them evenly, and wraps short cells."""
     headers, *rows = zip(*columns, strict=True)
     widths = [max(cell_len(_one_line(text)) for text in column) for column in columns]
-    narrowest = list(map(_min_width, columns))
+    narrowest = [min(_min_width(column), MAX_UNWRAPPED_CELL) for column in columns]
     for _ in range(sum(widths) + COLUMN_GAP * (len(columns) - 1) - width):
         # The widest column that can wrap gives way, and failing that the widest of all.
         at = max(range(len(widths)), key=lambda e: (widths[e] > narrowest[e], widths[e]))

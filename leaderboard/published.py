@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from veilbench.core.formatting import count, format_settings
+from veilbench.core.formatting import count, first_few, format_settings
 from veilbench.core.record import SCORING, Record
 from veilbench.core.spec import FOLDS, RunSpec, ScoreSpec, command_line, set_flags
 from veilbench.io import store
@@ -17,7 +17,7 @@ BOARDS = Path(__file__).parent / "results"
 # The papers' records are kept apart, because they hold more settings than may enter a board, and
 # half of them use the papers' weaker attacker.
 REPRODUCTION = Path(__file__).parent / "papers/results"
-MAX_COMMANDS = 16
+MAX_COMMANDS, MAX_NAMES = 16, 3
 # Each condition on the left follows from the one on the right. If both differ, one is reported.
 FOLLOWS_FROM = {"tasks or secrets": "data", "attackers": "protocol"}
 
@@ -113,7 +113,7 @@ class JoinAdvice(NamedTuple):
 def join_advice(records: Sequence[Record], references: Sequence[Record]) -> JoinAdvice | None:
     """Returns advice for records that share their conditions, or None if they join a board."""
     first = records[0]
-    names = ", ".join(sorted({defense_title(each.defense) for each in records}))
+    names = first_few(sorted({defense_title(each.defense) for each in records}), MAX_NAMES)
     reference = nearest_reference(first, references)
     if reference is None:
         others = ", ".join(sorted({each.dataset.name for each in references})) or "none"

@@ -15,9 +15,9 @@ from .boards import short_names
 from .ranking import Ranking, area_ranks, areas, percent, why_unrankable
 from .tables import AREA_NOTE, MARKS, TextTable, marked_name
 
-HOW_TO_CHOOSE = {
-    TASK: "It is for one known task and one row. --track general is for unknown tasks and whole people.",
-    GENERAL: "It is for unknown tasks and whole people.",
+SITUATIONS = {
+    TASK: "The ranks are for one known task and single rows. For others, use --track general.",
+    GENERAL: "The ranks are those of the general track, for unknown tasks and whole people.",
 }
 
 
@@ -86,7 +86,7 @@ def winners_table(rankings: Sequence[Ranking]) -> TextTable:
     budget = "Proved budget" if board.by_ceiling else "Budget"
     lead = (
         "These defenses keep the most utility within a leak budget. Take the board whose data is "
-        f"most like yours. This is the {board.track.name} track. {HOW_TO_CHOOSE[board.track]}"
+        f"most like yours. {SITUATIONS[board.track]}"
     )
     headers = ["Board", "Secrets", budget, "First or tied, with utility kept"]
     return TextTable("The winners of each board", lead, headers, rows, notes=_mark_notes(rows))

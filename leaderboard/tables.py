@@ -104,18 +104,19 @@ def short_table(ranking: Ranking, for_screen: bool = False, most: int | None = N
         row = [str(standing.rank or "–"), *short_cells(board, point, shown.secrets)]
         if for_screen:
             row[3:] = (cell.partition(" ")[0] for cell in row[3:])
-            row.append(drawback(shown, standing))
+            row.append(drawback(shown, standing).removeprefix("keeps "))
         elif standing.over_on_test:
             row[0] += " !"
         rows.append(row)
 
     if for_screen:
         headers = ["Rank", "Defense", "Setting", "Utility", "Leak", ""]
-        notes = ["Undefended, both are 100%. = is a tie. --verbose shows intervals and scores."]
-        if hidden := len(shown.standings) - len(standings):
-            notes.append(f"It also shows the last {count(hidden, 'defense')}.")
+        notes = [f"Undefended, both are 100%. A leak of 0% is {_floor(board)}."]
         if board.track is not GENERAL and board.first.dataset.people < board.first.dataset.rows:
             notes.append("The leak is that of one row. --track general attacks whole people too.")
+        hidden = len(shown.standings) - len(standings)
+        rest = count(hidden, "more defense") if hidden else "every score"
+        notes.append(f"= marks a tie. --verbose shows the intervals, and {rest}.")
     else:
         headers, notes = list(SHORT_HEADERS), [SHORT_NOTE]
     notes += [text for mark, text in MARKS.items() if any(mark in e[0] + e[1] for e in rows)]
@@ -262,15 +263,20 @@ def _pooling_notes(board: Board, pools: dict[str, int]) -> list[str]:
     ]
 
 
+def _floor(board: Board) -> str:
+    """Says what a leak share of 0% stands for."""
+    context = board.first.dataset.context
+    return f"what the {context} tells" if context and board.track is GENERAL else board.track.floor
+
+
 def _general_track_note(board: Board) -> str:
     leak = "that of one row, since there is no attack on whole people here"
     if board.bag_rows:
         bag = count(board.bag_rows, "row")
         leak = f"the larger of one row's and a whole person's, from a bag of {bag}"
-    floor = f"what the {board.first.dataset.context} tells" if board.first.dataset.context else ""
     return (
         f"Utility kept is the mean over {', '.join(board.targets.tasks)}, which no defense was "
-        f"told about. The leak share is {leak}; 0% is {floor or 'chance'}."
+        f"told about. The leak share is {leak}; 0% is {_floor(board)}."
     )
 
 

@@ -37,7 +37,7 @@ function read(asked) {
   take("dataset", data.datasets.map((each) => each.address), usual.address);
   const dataset = data.datasets.find((each) => each.address === address.dataset);
   const board = dataset[track];
-  const ranking = rankingOf(board, take("budget", data.budgets, board.opening ?? dataset.task.opening), take("releases", ["vectors"]));
+  const ranking = rankingOf(board, take("budget", data.budgets, board.opening ?? dataset.task.opening), take("releases", ["any", "vectors"], "any"));
   for (const key of "ab") take(key, ranking.rows.map((row) => row.name));
   take("sort", Object.keys(SORT_KEYS).flatMap((key) => [key, `-${key}`]));
   take("rows", ["all"]);
@@ -73,7 +73,7 @@ function showAnswer({ address, dataset, board, view, rows, tooNarrow, deciding }
     return fill("#answer",
       make("h2", {}, `${others.length ? `${dataset.name} has no` : "No dataset has a"} board for ${SITUATIONS[address.track]} yet.`),
       make("p", {}, board.missing),
-      make("p", {}, "The ranking for one known task does not answer this question, so none is shown. "),
+      make("p", {}, "The ranking for one known task does not answer this question, so none is shown."),
       others.length && make("p", {}, "These have one: ", others.flatMap((each, at) => [at && ", ", linkTo({ dataset: each.address }, each.name)])));
   }
   const hasWinner = (budget) => rankingOf(board, budget, address.releases).view.winners.length;
@@ -118,7 +118,8 @@ function showTable({ address, rows }) {
   for (const button of all("[data-sort]")) button.parentElement.ariaSort = button.dataset.sort !== key ? null : direction > 0 ? "ascending" : "descending";
   one("#more").hidden = rows.length <= SHORT_TABLE;
   one("#more").textContent = address.rows ? "Show fewer" : `Show all ${rows.length}`;
-  one("#over-100").hidden = !rows.some((row) => row.kept?.[0] >= 1.005);
+  one("#below-0").hidden = !shown.some((row) => row.leak?.[0] <= -0.005);
+  one("#over-100").hidden = !shown.some((row) => row.kept?.[0] >= 1.005);
 }
 
 // Fills in the verdict of `bench compare`. `a` is the one that the ranking lists first.
@@ -177,17 +178,17 @@ function show() {
   const { address, dataset, board, lacking, rows } = now;
   const focused = document.activeElement.dataset?.pick;
   document.title = `Veilbench: ${dataset.name}, for ${SITUATIONS[address.track]}`;
-  fill("[name=dataset]", data.datasets.map((each) => new Option(`${each.name}${each[address.track].missing ? " (no board)" : ""}`, each.address)));
+  fill("[name=dataset]", data.datasets.map((each) => new Option(`${each.name}${each[address.track].missing ? " (no board)" : ""}${each.summary && `: ${each.summary}`}`, each.address)));
   fill("[name=budget]", data.budgets.map((each) => new Option(`${each}%`, each)));
   one("#lacking").hidden = !lacking.length;
   fill("#lacking code", lacking.join(", "));
   showAnswer(now);
   one("#board").hidden = !rows.length;
   if (rows.length) {
-    fill("#plot", plotOf(now, one("#plot").clientWidth));
+    fill("#plot", plotOf(now, Math.max(one("#plot").clientWidth, 280)));
     showTable(now);
     showComparison(now);
-    fill("#notes", [`${dataset.summary} ${dataset.origin} ${capitalised(board.method)}.`, ...board.notes].map((note) => make("p", {}, note)),
+    fill("#notes", [`${dataset.origin} ${capitalised(board.method)}.`, ...board.notes].map((note) => make("p", {}, note)),
       dataset.to_join.length && make("pre", {}, ["# To join the published board:", ...dataset.to_join].join("\n")));
   }
   showOverview(now);
@@ -218,7 +219,7 @@ const FILES = {
   tex({ address, board, rows, deciding }) {
     const start = board.latex.indexOf("\\midrule") + 1;
     const body = rows.map((row) => `${row.rank || "--"}${row.contends && row.drawback ? " !" : ""}${board.latex[start + row.number]}`);
-    const conditions = `${budgetInWords(deciding).replace("%", "\\%")}${address.releases ? ", among the defenses that release vectors" : ""}`;
+    const conditions = `${budgetInWords(deciding).replace("%", "\\%")}${address.releases === "vectors" ? ", among the defenses that release vectors" : ""}`;
     const lines = board.latex.toSpliced(start, board.points.length, ...body);
     return `${lines.join("\n").replace("within BUDGET", `within ${conditions}`)}\n`;
   },

@@ -15,6 +15,8 @@ from pydantic import (
     Field,
     InstanceOf,
     SerializerFunctionWrapHandler,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
     field_validator,
     model_serializer,
     model_validator,
@@ -217,6 +219,27 @@ class _Scored(_Detailed):
     chance: float
     unseen: bool = False
     baselines: dict[str, Measured]
+
+    @field_validator("baselines", mode="wrap")
+    @classmethod
+    def _shared(
+        cls, content: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> Any:
+        """Validates equal baselines once, among the records that have one dict as their context.
+
+        Baselines are most of a record, and all the records of a board have the same ones.
+        """
+        if info.context is None:
+            return validate(content)
+        try:
+            key = content["undefended"]["value"], content["undefended"]["low"]
+            seen, baselines = info.context.get(key, (None, None))
+        except (KeyError, TypeError):
+            return validate(content)
+        if seen != content:
+            baselines = validate(content)
+            info.context[key] = content, baselines
+        return baselines
 
     @property
     def undefended(self) -> Measured:

@@ -15,7 +15,7 @@ docs/protocol.md has the method.
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from statistics import fmean
 from typing import NamedTuple
 
@@ -61,8 +61,8 @@ class Interval(NamedTuple):
     @classmethod
     def mean(cls, intervals: Iterable["Interval | Estimate | Share"]) -> "Interval":
         """Averages values and ends. Estimates reuse the same rows, so their mean is no surer."""
-        values, lows, highs = zip(*[(e.value, e.low, e.high) for e in intervals], strict=True)
-        return cls(fmean(values), fmean(lows), fmean(highs))
+        ends = [(each.value, each.low, each.high) for each in intervals]
+        return cls(*ends[0]) if len(ends) == 1 else cls(*map(fmean, zip(*ends, strict=True)))
 
     @classmethod
     def largest(cls, intervals: Iterable["Interval"]) -> "Interval":
@@ -145,8 +145,8 @@ class Share:
         """Wraps a score without rescaling it, so that it can be paired with another one."""
         if pairing is None:
             return cls(Interval(score.value, score.low, score.high))
-        sums = np.array(pairing.sums) * Pairing.STEP
-        influence = np.outer([_training_allowance(len(pairing.by_fold)), 0], sums - sums.mean())
+        allowance = _training_allowance(len(pairing.by_fold))
+        influence = np.outer([allowance, 0], _centred(tuple(pairing.sums)))
         uncertainty = _Uncertainty(influence, max(pairing.units, 1), seed_margin)
         return cls(_fieller_interval(score.value, uncertainty), uncertainty)
 
@@ -269,13 +269,12 @@ def _floor_baseline(score: Score, validation: bool) -> Measured | None:
 def _floor_and_headroom(seeds: Sequence[Score], validation: bool) -> tuple[float, float]:
     floors = []
     for score in seeds:
-        baseline = _floor_baseline(score, validation)
-        if validation and baseline:
+        if validation and (baseline := _floor_baseline(score, validation)):
             floors.append(_estimate(baseline, validation).value)
         else:
             floors.append(score.floor)
     floor = fmean(floors)
-    undefended = fmean(_estimate(score.undefended, validation).value for score in seeds)
+    undefended = fmean([_estimate(score.undefended, validation).value for score in seeds])
     return floor, max(undefended - floor, 1e-9)
 
 
@@ -303,7 +302,7 @@ def _share_uncertainty(
     by_seed, fits, seed_margin = _combine_pairings(pairings, weights, random_fit)
     if random_fit:
         seed_margin = max(seed_margin, _assumed_seed_margin(share, fits))
-    influence = by_seed.mean(axis=0) * _training_allowance(fits)
+    influence = by_seed.sum(axis=0) * (_training_allowance(fits) / len(by_seed))
     units = max(min(pairing.units for pairing in pairings), 1)
     return _Uncertainty(influence, units, seed_margin)
 
@@ -318,9 +317,8 @@ def _combine_pairings(
     the seed variance that those fits show in the first sum.
     """
     scores = weights.shape[1]
-    sums = _stack_buckets([np.array(pairing.sums) for pairing in pairings]) * Pairing.STEP
-    centred = sums - sums.mean(axis=1, keepdims=True)
-    by_seed = weights @ centred.reshape(-1, scores, sums.shape[1])
+    centred = _stack_buckets([_centred(tuple(pairing.sums)) for pairing in pairings])
+    by_seed = weights @ centred.reshape(-1, scores, centred.shape[1])
     folds = min(len(pairing.by_fold) for pairing in pairings)
     fits = max(folds, 1) * len(by_seed)
     if not folds or fits == 1:
@@ -330,6 +328,12 @@ def _combine_pairings(
     explained = EXPLAINED_VARIANCE_RANDOM if random_fit else EXPLAINED_VARIANCE_STEADY
     seed_variance = max(np.var(weights[0] @ values, ddof=1) - explained * sampling_variance, 0)
     return by_seed, fits, _t_quantile(fits) * math.sqrt(seed_variance / fits)
+
+
+@lru_cache(maxsize=64)
+def _centred(sums: tuple[int, ...]) -> Floats:
+    """Returns a pairing's influence values. Those of a baseline recur in every record."""
+    return (np.array(sums, float) - sum(sums) / len(sums)) * Pairing.STEP
 
 
 def _assumed_seed_margin(share: float, fits: int) -> float:

@@ -46,12 +46,15 @@ def save(record: Record, folder: Path) -> Path:
     return path
 
 
-def load(path: Path) -> Record:
-    """Loads a record of any format version, or raises an error that says what is wrong."""
+def load(path: Path, shared: dict[object, object] | None = None) -> Record:
+    """Loads a record of any format version, or raises an error that says what is wrong.
+
+    Records that are loaded with one `shared` dict hold their equal baselines once.
+    """
     # This is the quick way, for a file as it was written. The slower one names any problem.
     with suppress(OSError, ValidationError):
         if path.stat().st_size < MAX_TEXT_BYTES:
-            record = Record.model_validate_json(path.read_bytes())
+            record = Record.model_validate_json(path.read_bytes(), context=shared)
             if "format" in record.model_fields_set and 1 <= record.format <= FORMAT:
                 return record
     return load_versioned(Record, path, "record", FORMAT)
@@ -84,9 +87,10 @@ def load_all(folder: Path) -> tuple[list[Record], list[str]]:
     if not folder.is_dir():
         raise InputError(f"There is no results folder at {folder}. `bench run` makes one.")
     records, skipped = [], []
+    shared: dict[object, object] = {}
     for path in sorted(folder.rglob("*.json")):
         try:
-            records.append(load(path))
+            records.append(load(path, shared))
         except InputError as error:
             skipped.append(str(error))
     return records, skipped
