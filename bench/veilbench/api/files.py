@@ -22,6 +22,7 @@ from veilbench.release.loading import apply_saved
 from veilbench.release.output import Output, ProtectedRows
 from veilbench.release.sources import RowSource
 from veilbench.report.audit import FileReport
+from veilbench.report.brief import run_cells
 from veilbench.report.digest import Digest, score_rows
 from veilbench.report.exposure import singling_out_lines
 from veilbench.report.gate import Limits, audits_of, errors, verdict_lines
@@ -187,7 +188,8 @@ def _apply(spec: FileSpec, source: RowSource, folder: Path) -> Protected:
     if done.audit:
         content = done.audit.model_dump(mode="json")
         scores = [*score_rows({"The rows kept out of the fit": done.audit})]
-        digest = replace(digest, scores=scores, is_defended=False)
+        title = f"{digest.title}. These scores are of the rows that were kept out of its fit."
+        digest = replace(digest, title=title, scores=scores, cells=run_cells(done.audit))
     result = Protected(content, digest)
     if done.rows:
         result.rows, result.loaded = done.rows, done.release

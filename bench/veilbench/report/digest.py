@@ -13,7 +13,7 @@ from veilbench.report.brief import answer, run_cells, run_notes, run_title
 from veilbench.report.findings import ROW, WHOLE_PERSON, findings, worst
 from veilbench.report.gate import LINK
 from veilbench.report.html_report import TEMPLATES, render_page
-from veilbench.report.terminal import as_text, join_present, metric_name, plain, table
+from veilbench.report.terminal import as_text, plain, table
 
 
 class ScoreRow(NamedTuple):
@@ -76,42 +76,17 @@ class Digest:
     warnings: Sequence[str] = ()
     # The verdict, and what was written. The command line prints these too.
     notices: Sequence[str] = ()
-    # Whether the scores are of a defense, so that the undefended ones differ from them.
-    is_defended: bool = True
-    # The table to print, with its headers first, if it is not made from the scores.
+    # The table that is printed, with its headers first. `scores` is what `to_frame` returns.
     cells: Sequence[Sequence[str]] = ()
-
-    @property
-    def table(self) -> Sequence[Sequence[str]]:
-        """The headers, and then the main scores and each secret's worst finding, by audit."""
-        if self.cells or not self.scores:
-            return self.cells
-        rows = [["", "", "Score (95%)", "Chance", *["Undefended"] * self.is_defended]]
-        audit = ""
-        for each in self.scores:
-            if each.audit != audit:
-                audit = each.audit
-                rows.append(["", f"{audit}:"])
-            if each.is_worst or each.kind in (ROW, WHOLE_PERSON):
-                role = "Utility" if each.role.endswith("task") else "Leak"
-                name = each.name if each.role in ("task", "secret") else f"{each.role} {each.name}"
-                title = join_present(", ", f"{name} ({metric_name(each.metric)})", each.how)
-                score = f"{each.value:.3f} ({each.low:.3f}–{each.high:.3f})"
-                rows.append([role, title, score, f"{each.chance:.3f}"])
-                is_first_audit = audit == self.scores[0].audit
-                if self.is_defended and is_first_audit and each.undefended is not None:
-                    rows[-1].append(f"{each.undefended:.3f}")
-        return rows
 
     @property
     def closing(self) -> list[str]:
         return [*self.notices, *(f"Warning: {each}" for each in self.warnings)]
 
     def text(self) -> str:
-        rows = self.table
         parts: list[RenderableType] = [*map(plain, self.opening), "", plain(self.title)]
-        if rows:
-            parts += [table(rows[0], rows[1:], ruled=False), ""]
+        if self.cells:
+            parts += [table(self.cells[0], self.cells[1:], ruled=False), ""]
         return as_text(*parts, *map(plain, self.closing)).strip("\n")
 
     def html(self) -> str:

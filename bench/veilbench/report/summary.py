@@ -21,7 +21,6 @@ from veilbench.core.record import (
 from veilbench.report.conclusions import unseen_task_lines
 from veilbench.report.exposure import linkage_lines
 from veilbench.report.external import MADE_OUTSIDE, defense_title
-from veilbench.report.findings import SIDE_CHANNELS
 from veilbench.report.proof import proof_lines
 from veilbench.report.terminal import (
     dataset_title,
@@ -38,15 +37,14 @@ ONE_ROW, WHOLE_PERSON, WORST_CLASS = "", "whole person", "worst class"
 OWN_ADVERSARY = "its own adversary"
 
 
-def summary(record: Record, with_closing: bool = True) -> Group:
-    """Lays out one run. `with_closing` adds the sentences on unseen tasks, linkage and ceilings."""
+def summary(record: Record) -> Group:
     defense = record.defense
     name = defense_title(defense)
     title = f"{name} on {dataset_title(record)}: {size_of(record)}, seed {record.seed}"
-    notes = [format_settings(defense.settings), *data_notes(record)]
+    notes = [format_settings(defense.settings), *_data_notes(record)]
     if defense.made_outside:
         notes.append(MADE_OUTSIDE)
-    details = [*attacker_lines(record), *_coavoux_lines(record)]
+    details = [*_attacker_lines(record), *_coavoux_lines(record)]
     if defense.guarantee:
         details.append(f"Guarantee: {defense.guarantee}")
     closing = [*unseen_task_lines(record), *linkage_lines(record), *proof_lines(record)]
@@ -54,12 +52,12 @@ def summary(record: Record, with_closing: bool = True) -> Group:
         plain(title, "bold"),
         *(plain(line, "dim") for line in notes if line),
         "",
-        scores_table(record, "Score"),
+        _scores_table(record),
         "",
         *map(plain, details),
         *warning_lines(record.warnings),
         *recovered_words(record),
-        *map(plain, closing if with_closing else []),
+        *map(plain, closing),
     )
 
 
@@ -69,15 +67,15 @@ def size_of(record: Record) -> str:
     return f"{data.rows:,} rows{people}, {count(record.folds, 'fold')}"
 
 
-def data_notes(record: Record) -> list[str]:
+def _data_notes(record: Record) -> list[str]:
     """Returns the record's notes, after a count of any rows that were dropped."""
     if not record.dataset.dropped:
         return record.notes
-    reasons = "; ".join(f"{rows:,}: {why}" for why, rows in record.dataset.dropped.items())
+    reasons = "; ".join(f"{rows:,} ({why})" for why, rows in record.dataset.dropped.items())
     return [f"Rows dropped: {reasons}.", *record.notes]
 
 
-def attacker_lines(record: Record) -> Iterator[str]:
+def _attacker_lines(record: Record) -> Iterator[str]:
     """Lists each attacker's score on each secret, the strongest first."""
     for name, leak in record.leakage.items():
         ranked = sorted(leak.by_attack.items(), key=lambda scored: -scored[1])
@@ -119,9 +117,9 @@ def _coavoux_lines(record: Record) -> list[str]:
     ]
 
 
-def scores_table(record: Record, heading: str, without: tuple[str, ...] = ()) -> RenderableType:
-    """Lays out every score beside its baselines, except the baselines named in `without`."""
-    headings = {key: text for key, text in _baseline_headings(record).items() if key not in without}
+def _scores_table(record: Record) -> RenderableType:
+    """Lays out every score beside its baselines."""
+    headings = _baseline_headings(record)
     sections: defaultdict[str, list[TableRow]] = defaultdict(list)
     for role, scores in (("tasks", record.utility), ("secrets", record.leakage)):
         for name, score in scores.items():
@@ -130,7 +128,7 @@ def scores_table(record: Record, heading: str, without: tuple[str, ...] = ()) ->
     for title, link in linkages(record).items():
         sections["Linkage"].append((f"  {title}", with_interval(link), f"{link.chance:.3f}"))
     rows = [row for section, own in sections.items() for row in ((section,), *own)]
-    return table(("", f"{heading} (95%)", *headings.values()), rows)
+    return table(("", "Score (95%)", *headings.values()), rows)
 
 
 def _baseline_headings(record: Record) -> dict[str, str]:
@@ -180,12 +178,6 @@ def _score_rows(name: str, score: Utility | Leakage, keys: Iterable[str]) -> Ite
             title += f", {count(estimate.rows, 'row')}"
         beside = (f"{each[measure].value:.3f}" if measure in each else "" for each in baselines)
         yield title, with_interval(estimate), *beside
-    if isinstance(score, Leakage):
-        for kind, channel in score.side_channels.items():
-            title = SIDE_CHANNELS[kind].title
-            yield f"    {title}", with_interval(channel), f"{channel.chance:.3f}"
-            if whole := channel.whole_person:
-                yield f"      {WHOLE_PERSON}", with_interval(whole), f"{whole.chance:.3f}"
 
 
 def linkages(record: Record) -> dict[str, Linked]:
