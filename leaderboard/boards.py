@@ -210,10 +210,11 @@ class Board:
             notes.append("* marks your own records.")
         if any(point.first.defense.made_outside for point in self.points):
             notes.append(MADE_OUTSIDE)
-        notes += [*self.warnings, *self.omissions]
-        if self.join_advice:
-            notes.append(self.join_advice.reason)
-        return notes
+        return [*notes, *self.warnings, *self.omissions]
+
+    @property
+    def join_notes(self) -> list[str]:
+        return [self.join_advice.reason] if self.join_advice else []
 
     @cached_property
     def warnings(self) -> list[str]:

@@ -125,6 +125,11 @@ class Comparison:
             return "trade-off", a, b
         return ("dominance", a, b) if utility > leak else ("dominance", b, a)
 
+    @property
+    def better(self) -> str | None:
+        ground, first, _ = self._judged
+        return first.name if ground in GROUNDS_WITH_A_WINNER else None
+
     def _verdict(self) -> list[str]:
         """Returns the verdict, and then what counts against each of the two."""
         ground, a, b = self._judged
@@ -184,7 +189,6 @@ class Comparison:
         return TextTable(title, self.answer, headers, rows, [difference], notes, name_column=0)
 
     def as_dict(self) -> dict[str, Any]:
-        ground, first, _ = self._judged
         has_budget = self.is_ranked and not self.ranking.obstacle
         return {
             "utility_kept": self.kept._asdict() if self.kept else None,
@@ -193,8 +197,8 @@ class Comparison:
             "paired": self.is_paired,
             "answer": self.answer,
             "track": self.ranking.board.track.name,
-            "better": first.name if ground in GROUNDS_WITH_A_WINNER else None,
-            "ground": ground,
+            "better": self.better,
+            "ground": self._judged[0],
         }
 
 

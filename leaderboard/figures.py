@@ -33,7 +33,13 @@ COLUMN: VegaSpec = {
     "config": {
         "axis": {"labelFontSize": 8, "titleFontSize": 9, "titleFontWeight": "normal"},
         "title": {"fontSize": 10, "subtitleFontSize": 8},
-        "legend": LEGEND | {"orient": "bottom", "labelFontSize": 8, "symbolSize": 50, "offset": 6},
+        "legend": LEGEND
+        | {
+            "orient": "bottom",
+            "labelFontSize": 8,
+            "symbolSize": 50,
+            "layout": {"direction": "vertical", "offset": 6, "margin": 2},
+        },
     },
 }
 # The characters that fit on a line of the title, and of a caption or the legend.
@@ -93,13 +99,23 @@ def board_figures(ranking: Ranking) -> dict[str, Figure]:
         "attention": _attention(board, chosen),
     }
     # These lines let a saved figure be understood without its table.
-    captions = [f"{board.size}.", ranking.obstacle or f"Settings are for {ranking.conditions}."]
+    captions = [
+        f"{board.size}.",
+        ranking.obstacle or f"Settings are chosen for {ranking.conditions}.",
+    ]
     if len(chosen) < len(board.curves):
         captions.append(f"{len(chosen)} of {len(board.curves)} defenses are shown.")
-    lines = [line for e in (*captions, *board.warnings) for line in textwrap.wrap(e, CAPTION_LINE)]
+
+    def lines(key: str) -> list[str]:
+        marks = (
+            ["Large marks are those settings, with 95% intervals."] if key == "trade-off" else []
+        )
+        sentences = (*captions[:2], *marks, *captions[2:], *board.warnings)
+        return [line for each in sentences for line in textwrap.wrap(each, CAPTION_LINE)]
+
     title = textwrap.fill(board.name, TITLE_LINE)
     return {
-        key: Figure(title, COLUMN | {"layer": _printable(own)}, lines)
+        key: Figure(title, COLUMN | {"layer": _printable(own)}, lines(key))
         for key, own in drawn.items()
         if own
     }
@@ -173,6 +189,7 @@ def _baseline_curves(rows: list[VegaSpec], position: VegaSpec) -> list[VegaSpec]
     names = list(dict.fromkeys(row["baseline"] for row in rows))
     line = {"type": "line", "color": GREY, "strokeWidth": 2, "opacity": 0.6}
     dashes = {"strokeDash": named_scale("baseline", names, DASHES) | {"type": "nominal"}}
+    dashes["strokeDash"]["legend"] = {"symbolSize": 300}
     return [{"data": {"values": rows}, "mark": line, "encoding": position | dashes}]
 
 
@@ -257,7 +274,7 @@ def _top_k(board: Board, chosen: Sequence[Point], name: str) -> list[VegaSpec]:
         "x": axis("k", "Guesses allowed (K)", scale={"type": "log", "nice": False}),
         "y": axis("found", f"Right {name} among them", axis={"format": ".0%"}),
     }
-    return _baseline_curves(baselines, position) + [_curves(rows, position)] if rows else []
+    return [*_baseline_curves(baselines, position), _curves(rows, position)] if rows else []
 
 
 def _adversary(board: Board, chosen: Sequence[Point], name: str) -> list[VegaSpec]:
@@ -304,7 +321,7 @@ def _pooling(board: Board, chosen: Sequence[Point], name: str) -> list[VegaSpec]
         "x": axis("rows", "Rows of one person", axis={"values": list(leak.pooled)}),
         "y": axis("leakage", f"{name} {metric_name(leak.metric)}", scale={"zero": False}),
     }
-    return _baseline_curves(baselines, position) + [_curves(rows, position)] if rows else []
+    return [*_baseline_curves(baselines, position), _curves(rows, position)] if rows else []
 
 
 def _attention(board: Board, chosen: Sequence[Point]) -> list[VegaSpec]:

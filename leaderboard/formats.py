@@ -32,8 +32,8 @@ MAX_UNWRAPPED_CELL = 20
 COLUMN_GAP = 2
 # Besides markup, this matches what would turn an address into a link, or a line into a list.
 MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|&#~$]|@(?!\d)|:(?=\S)|(?<=www)\.|^[-+](?!\d)")
-# The characters of this size that fit the text of LaTeX's `article` class, and the fewest to which a
-# column is wrapped.
+# The characters in \footnotesize that fit the text of LaTeX's `article` class, and the fewest to
+# which a column is wrapped.
 LATEX_WIDTH, MIN_WRAPPED_COLUMN = 84, 12
 LATEX_START = r"\begin{table*}\centering\footnotesize\setlength{\tabcolsep}{4pt}"
 LATEX_END = r"\end{table*}"
@@ -145,7 +145,10 @@ def as_latex(tables: Sequence[TextTable]) -> str:
     lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     for each in tables:
         caption = _latex_text(" ".join([f"{each.title}.", each.lead, *each.notes]))
-        lines += [LATEX_START, rf"\caption{{{caption}}}", *_tabular(each), LATEX_END]
+        if each.rows or each.baselines:
+            lines += [LATEX_START, rf"\caption{{{caption}}}\smallskip", *_tabular(each), LATEX_END]
+        else:
+            lines.append(f"% {caption}")
     return "\n".join(lines) + "\n"
 
 
@@ -157,8 +160,9 @@ def _tabular(text: TextTable) -> list[str]:
     room = LATEX_WIDTH - sum(widths) + sum(long) - COLUMN_GAP * (len(widths) - 1)
     is_scaled = room < MIN_WRAPPED_COLUMN * len(long)
     wraps = not is_scaled and sum(long) > room
+    # The gaps between columns are a little wider than they are counted, hence the factor.
     kinds = [
-        rf"p{{{room / len(long) / LATEX_WIDTH:.2f}\linewidth}}"
+        rf"p{{{0.94 * room / len(long) / LATEX_WIDTH:.2f}\linewidth}}"
         if wraps and width > MAX_UNWRAPPED_CELL
         else "l"
         for width in widths

@@ -79,7 +79,7 @@ def show_leaderboard(
         tables = [(board_table if verbose else short_table)(each) for each in rankings]
         text = TABLE_FORMATS[style]([*_summaries(rankings, verbose), *tables])
     else:
-        tables = [_screen_table(each, verbose) for each in rankings]
+        tables = [screen_table(each, verbose) for each in rankings]
         text = (
             as_text(formats.for_terminal([*_summaries(rankings, verbose), *tables], WIDTH)) + "\n"
         )
@@ -96,7 +96,8 @@ def _summaries(rankings: Sequence[Ranking], verbose: bool) -> list[TextTable]:
     return [each for each in tables if each.rows or each.notes]
 
 
-def _screen_table(ranking: Ranking, verbose: bool) -> TextTable:
+def screen_table(ranking: Ranking, verbose: bool) -> TextTable:
+    """Returns a board's table for the terminal."""
     if verbose:
         return board_table(ranking)
     most = len(ranking.standings)
@@ -117,7 +118,7 @@ def _print_tables(rankings: list[Ranking], selection: BoardSelection, verbose: b
         if is_asked_for or len(rankings) == 1 or any(yours for _, yours in each.board.records)
     ]
     tables = [] if selection.dataset and not verbose else _summaries(rankings, verbose)
-    tables += [_screen_table(each, verbose) for each in shown]
+    tables += [screen_table(each, verbose) for each in shown]
     show(formats.for_terminal(tables, width()))
     if len(shown) < len(rankings):
         example = max(rankings, key=lambda each: bool(each.winners)).board.first.dataset.name

@@ -131,6 +131,7 @@ def _board(ranking: Ranking, budgets: Sequence[float]) -> Data:
     board, secrets = ranking.board, ranking.secrets
     numbers: dict[Point, int] = {}
     views = {}
+    view: Data
     for budget in budgets:
         own = ranking.at(budget)
         if own.wider:
@@ -151,7 +152,7 @@ def _board(ranking: Ranking, budgets: Sequence[float]) -> Data:
         "tasks": board.targets.tasks,
         "secrets": secrets,
         "not_judged": ranking.not_judged,
-        "notes": board.notes,
+        "notes": board.notes + board.join_notes,
         "warnings": board.warnings,
         "scores": _score_rows(board, pools),
         "defenses": {name: _defense(board, name, secrets) for name in names},

@@ -124,8 +124,8 @@ def short_table(ranking: Ranking, for_screen: bool = False, most: int | None = N
         if point.yours or point.first.defense.made_outside:
             notes += [f"{point.defense}: {text}" for text in warnings_of(point)]
     title = f"{board.name}: {board.size}"
-    notes = notes if rows else []
-    return TextTable(title, answer(ranking), headers, rows, notes=notes + board.notes)
+    notes = [*(notes if rows else ()), *board.notes, *(board.join_notes if for_screen else ())]
+    return TextTable(title, answer(ranking), headers, rows, notes=notes)
 
 
 def board_table(ranking: Ranking) -> TextTable:
@@ -306,7 +306,7 @@ def _ranking_notes(ranking: Ranking) -> list[str]:
     notes += [answer(each) for each in by_secret(ranking)]
     for standing in standings:
         notes += [f"{standing.point.defense}: {text}" for text in warnings_of(standing.point)]
-    return notes + ranking.board.notes
+    return notes + ranking.board.notes + ranking.board.join_notes
 
 
 def warnings_of(point: Point) -> list[str]:

@@ -69,9 +69,7 @@ def follow(bench, home, fresh_catalog, monkeypatch):
 
 
 def check_compared_and_drawn(seen, name, picture):
-    assert re.search(
-        rf"{re.escape(name)} keeps [\d.]+ points .* by 95% intervals\.", seen["compare"]
-    )
+    assert re.search(rf"{re.escape(name)} .* laplace .* \(difference\) -?\d+% \(", seen["compare"])
     assert all(f">{each}<" in seen["figure"] for each in (name, "laplace"))
     assert Path(picture).read_bytes().startswith(b"\x89PNG")
 

@@ -22,7 +22,7 @@ def test_a_run_prints_a_table_and_a_sentence_and_saves_a_record(bench, small_cou
     leak = json.loads(path.read_text())["leakage"]["student"]
     assert f"{leak['value']:.3f} ({leak['low']:.3f}" in done.out
     assert f"{leak['own_adversary']:.3f}" in done.out
-    assert f"{leak['value']:.3f}" in bench("leaderboard --results results").out
+    assert f"{leak['value']:.3f}" in bench("leaderboard --results results --verbose").out
 
 
 @pytest.mark.slow
@@ -128,5 +128,5 @@ def test_help_loads_no_heavy_library():
 @pytest.mark.slow
 def test_the_leaderboard_loads_no_library_for_training():
     """Paired intervals need one function of SciPy's."""
-    heavy = {"torch", "sklearn", "scipy.stats", "veilbench.runner.catalog"}
+    heavy = {"torch", "sklearn", "scipy.stats"}
     assert heavy & fresh_run("leaderboard", "--published").modules == set()

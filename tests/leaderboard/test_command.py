@@ -2,21 +2,28 @@
 
 import csv
 import io
+import itertools
 import json
+import re
 from collections import Counter
 
 import pytest
-from made_boards import rankings
-from made_records import changed, made, save_all
+from made_boards import boards, rankings
+from made_records import as_external, changed, made, save_all
 from markdown_it import MarkdownIt
-from rich.console import Console
 
+import veilbench
 from veilbench.core.record import SCORING
 from veilbench.io import store
 from veilbench.leaderboard import formats, selection
+from veilbench.leaderboard.comparison import Comparison, contenders_of
+from veilbench.leaderboard.figures import board_figures
+from veilbench.leaderboard.output import screen_table
 from veilbench.leaderboard.plot_styles import plot_styles
 from veilbench.leaderboard.published import BOARDS
+from veilbench.leaderboard.ranking import USUAL_BUDGETS, rank
 from veilbench.leaderboard.tables import board_table
+from veilbench.report.terminal import as_text
 from veilbench.runner import catalog
 
 NASTY = "=<b>[x](http://e.org)|\\input{y}_%&\x1b[2J\n`z`"
@@ -46,33 +53,84 @@ def test_names_stay_text_in_every_format(bench, results):
     assert rows(bench(f"{OWN} --format json").out)[0]["defense"] == NASTY
 
 
-def test_the_table_names_who_is_over_budget_and_has_the_baselines(bench, results):
-    printed = " ".join(bench(OWN).out.split())
-    assert "(undefended) 100% 100% baseline" in printed
-    assert "pooled" in printed
-    assert printed.count("plain") > bench(f"{OWN} --budget 60%").out.count("plain")
+def test_the_baselines_and_the_scores_are_behind_verbose(bench, results):
+    short, full = (" ".join(bench(f"{OWN} {flag}").out.split()) for flag in ("", "--verbose"))
+    assert "plain default 50% 50% may leak up to 52%" in short
+    for part in ("(undefended) 100% 100% baseline", "pooled"):
+        assert (part in short, part in full) == (False, True)
+
+
+def test_a_crowded_board_fits_a_screen_and_keeps_the_users_row(bench, home, monkeypatch):
+    many = (made(f"defense-{n}", 1 - n / 40, 0, a_long_setting=0.125, more=n) for n in range(30))
+    save_all(home / "boards", *many)
+    save_all(home / "results", made("mine", 0.2, 0.9))
+    monkeypatch.setattr(selection, "BOARDS", home / "boards")
+    lines = bench("leaderboard").out.splitlines()
+    assert (len(lines) <= 30, max(map(len, lines)) <= 80) == (True, True)
+    assert "defense-0" in lines[0]
+    assert any("mine *" in line for line in lines)
+
+
+def test_only_ranks_the_chosen_defenses_among_themselves(bench, home):
+    save_all(home / "results", made("a", 0.9, 0), made("b", 0.7, 0), made("c", 0.5, 0))
+    save_all(home / "results/more", made("d", 0.9, 0, dataset="other"))
+    found = rows(bench(f"{OWN} --only c,b --format json").out)
+    ranks = [(row["defense"], row["rank"]) for row in found if not row["baseline"]]
+    assert ranks == [("b", 1), ("c", 2)]
+    assert veilbench.rank(results="results", only="c,b").defense.tolist() == ["b", "c"]
+
+
+def test_the_latex_table_has_five_columns_and_wraps_a_long_setting(bench, home):
+    long = dict.fromkeys(("a_first_long_setting", "a_second_long_setting", "a_third_one"), 0.125)
+    save_all(home / "results", as_external(made("a", 0.9, 0, **long)), made("b", 0.5, 0))
+    latex = bench(f"{OWN} --format latex").out
+    assert re.search(r"\{tabular\}\{@\{\}llp\{0\.\d+\\linewidth\}ll@\{\}\}", latex)
+    assert "resizebox" not in latex
+
+
+def test_a_figure_has_six_defenses_and_names_the_budget_that_chose_their_settings():
+    (ranking,) = rankings(*(made(f"d{n}", 1 - n / 10, 0, margin=0.15) for n in range(8)))
+    figure = board_figures(ranking)["trade-off"]
+    assert (ranking.budget, ranking.wider.budget) == (0.1, 0.2)
+    assert re.findall(r"budget of (\d+)%", " ".join(figure.captions)) == ["20"]
+    band, *_, curves = figure.spec["layer"]
+    assert band["encoding"]["x2"]["datum"] == 0.2
+    assert {row["defense"] for row in curves["data"]["values"]} == {f"d{n}" for n in range(6)}
 
 
 @pytest.fixture(scope="module")
-def published_rankings():
-    return rankings(*store.load_all(BOARDS)[0])
+def published_boards():
+    return boards(*store.load_all(BOARDS)[0])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("width", [60, 80, 100, 132])
-def test_a_narrow_terminal_splits_no_word_or_figure(published_rankings, width):
-    for ranking in published_rankings:
-        console = Console(file=io.StringIO(), width=width)
-        console.print(formats.for_terminal([ranking], width))
-        printed, table = console.file.getvalue(), board_table(ranking)
+def test_a_published_board_fits_a_screen_and_in_full_splits_no_figure(published_boards):
+    for ranking in map(rank, published_boards):
+        short = as_text(formats.for_terminal([screen_table(ranking, False)], 80)).splitlines()
+        assert (len(short) <= 30, max(map(len, short)) <= 80) == (True, True)
+        table = board_table(ranking)
+        printed = as_text(formats.for_terminal([table], 80))
         cells = (
             cell
             for row in (table.headers, *table.rows, *table.baselines)
             for at, cell in enumerate(row)
-            if at not in table.repeated_columns or width >= formats.WIDE_TERMINAL
+            if at not in table.repeated_columns
         )
         assert Counter(" ".join(cells).split()) <= Counter(printed.split())
         assert all(share in printed for row in table.rows for share in row[2:4])
+
+
+@pytest.mark.slow
+def test_compare_never_contradicts_a_published_ranking(published_boards):
+    for board, budget in itertools.product(published_boards, USUAL_BUDGETS):
+        ranking = rank(board, budget).deciding
+        sides = contenders_of(ranking)
+        ranks = {
+            name: e.standing.rank.number if e.standing.rank else 99 for name, e in sides.items()
+        }
+        for a, b in itertools.permutations(sides, 2):
+            expected = None if ranks[a] == ranks[b] else min(a, b, key=ranks.get)
+            assert Comparison(ranking, sides[a], sides[b]).better == expected
 
 
 @pytest.mark.slow
@@ -130,6 +188,7 @@ def test_figures_save_as_svg_png_and_pdf(bench, results, home):
         ("--dataset cours", "'course'"),
         ("--secret studnt", "'student'"),
         ("--output results", "results"),
+        ("--only plan", "'plain'"),
     ],
 )
 def test_bad_usage(bench, results, flags, cause):

@@ -1,4 +1,4 @@
-"""`bench compare`. Its verdict is a sentence, so the tests of verdicts are its snapshot."""
+"""`bench compare`."""
 
 import itertools
 import json
@@ -8,6 +8,7 @@ from builders import score, toy
 from made_records import changed, estimate, made, save_all, with_secret
 
 from veilbench.core.shares import Share
+from veilbench.leaderboard import selection
 
 OWN = "--results results"
 
@@ -19,42 +20,63 @@ def said(bench, home, flags, *records):
     return " ".join(done.out.split())
 
 
+def compared(bench, home, flags, *records):
+    return json.loads(said(bench, home, f"{flags} --json", *records))
+
+
 @pytest.mark.parametrize(
-    ("a", "b", "verdict"),
+    ("a", "b", "better", "ground"),
     [
-        ((0.9, 0), (0.5, 0), "a is better than b"),
-        ((0.5, 0), (0.9, 0), "b is better than a"),
-        ((0.9, 0), (0.89, 0.01), "a and b cannot be told apart"),
-        ((0.9, 0.07), (0.5, 0), "a is better than b"),
-        ((0.5, 0), (0.9, 0.5), "a is better than b, which does not meet it"),
-        ((0, 0), (0.9, 0.5), "only a is shown to meet it, but keeps no clear utility"),
-        (
-            (0.9, 0.07),
-            (0.9, 0.09),
-            "only a is shown to meet it, and otherwise a and b cannot be told apart",
-        ),
-        (
-            (0.9, 0.8),
-            (0.5, 0.3),
-            "neither is shown to meet it, and a and b trade utility against leak",
-        ),
-        # It qualifies on validation rows, and leaks 45% on test rows.
-        ((0.9, 0.45, 0.9, 0), (0.5, 0), "b is better than a, which does not meet it"),
+        ((0.9, 0), (0.5, 0), "a", "utility"),
+        ((0.5, 0), (0.9, 0.07), "b", "utility"),
+        # The board ties them, so the smaller leak does not decide.
+        ((0.9, 0.07), (0.89, 0), None, "tie"),
+        ((0.5, 0), (0.9, 0.5), "a", "unranked"),
+        ((0.5, 0.07), (0.9, 0.09), "a", "unranked"),
+        ((0.9, 0.05), (0, 0), "a", "unranked"),
+        ((0, 0), (0.9, 0.5), None, "neither"),
+        ((0.9, 0.3), (0.5, 0.8), None, "neither"),
     ],
 )
-def test_the_verdict_within_a_budget(bench, home, a, b, verdict):
-    sentence = said(bench, home, f"a b {OWN} --budget 10%", made("a", *a), made("b", *b))
-    assert f"with a leak budget of 10%, {verdict}:" in sentence
+def test_the_verdict_is_that_of_the_ranking(bench, home, a, b, better, ground):
+    found = compared(bench, home, f"a b {OWN} --budget 10%", made("a", *a), made("b", *b))
+    assert (found["better"], found["ground"]) == (better, ground)
+
+
+def test_the_wording_of_the_verdicts(bench, home):
+    """`over` qualifies on validation rows, and leaks 45% on test rows."""
+    records = made("over", 0.9, 0.45, 0.9, 0), made("fare", 0.5, 0), made("leaky", 0.9, 0.46)
+    answers = [
+        compared(bench, home, f"{pair} {OWN} --budget 10%", *records)["answer"]
+        for pair in ("fare over", "leaky fare")
+    ]
+    assert [each.removeprefix("On course, within a leak budget of 10%, ") for each in answers] == [
+        "over ranks above fare. Both are within the budget, and over keeps clearly more utility: "
+        "90% against 50%. But over is over the budget on test rows. fare releases groups, not "
+        "vectors. fare leaks clearly less: 0% against 45%.",
+        "fare ranks above leaky, because leaky may leak up to 48%. fare releases groups, not "
+        "vectors. leaky keeps clearly more utility: 90% against 50%. fare leaks clearly less: 0% "
+        "against 46%.",
+    ]
+
+
+def test_two_of_the_users_own_are_compared_on_the_board_that_is_shown(bench, home, monkeypatch):
+    """The published winner sets the default budget, at which neither of the user's is ranked."""
+    save_all(home / "boards", made("theirs", 0.9, 0), made("a", 0.1, 0))
+    monkeypatch.setattr(selection, "BOARDS", home / "boards")
+    found = compared(bench, home, "a b", made("a", 0.9, 0.3), made("b", 0.5, 0.3))
+    (board,) = json.loads(bench("leaderboard --format json").out)["boards"]
+    assert (found["budget"], found["better"]) == (board["budget"], None)
+    assert found["utility_kept"]["value"] == pytest.approx(0.4)
 
 
 def test_it_says_by_how_much_and_how_sure(bench, home):
     records = made("a", 0.9, 0, margin=0.03, s=1), made("b", 0.5, 0.05, margin=0.04)
     records += (made("a", 1, 0.5, s=0),)
-    assert said(bench, home, f"a b {OWN} --budget 10%", *records).endswith(
-        "a (s=1) is better than b: a keeps 40 points more of the utility (35 to 45) and "
-        "leaks 5 points less (0 to 10), by 95% intervals that are unpaired and so wide."
-    )
-    found = json.loads(said(bench, home, f"b a {OWN} --json", *records))
+    printed = said(bench, home, f"a b {OWN} --budget 10%", *records)
+    assert "a s=1 90% (87 to 93)" in printed
+    assert "40% (35 to 45) -5% (-10 to 0)" in printed
+    found = compared(bench, home, f"b a {OWN}", *records)
     assert found["utility_kept"] == pytest.approx({"value": -0.4, "low": -0.45, "high": -0.35})
     assert found["leak_share"] == pytest.approx({"value": 0.05, "low": 0, "high": 0.1}, abs=1e-9)
 

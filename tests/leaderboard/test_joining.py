@@ -136,5 +136,5 @@ def test_the_page_describes_each_defense_as_text(bench, home):
     credits = {"defense.description": "<script>a</script>", "defense.paper": "<i>Their paper"}
     save_all(home / "runs", changed(as_external(current("theirs")), credits), current("leace"))
     html = bench("leaderboard --results runs --format html").out
-    for part in ("&lt;script&gt;a&lt;/script&gt;", "&lt;i&gt;Their paper", "Belrose et al."):
+    for part in (r"\u003cscript>a\u003c/script>", r"\u003ci>Their paper", "Belrose et al."):
         assert part in html

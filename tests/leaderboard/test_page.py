@@ -2,336 +2,283 @@
 
 import csv
 import io
+import itertools
 import json
 import shlex
-from urllib.parse import urlencode
+from urllib.parse import parse_qs, urlencode
 from xml.etree import ElementTree
 
 import pytest
-from made_boards import rankings
-from made_records import changed, made, save_all, with_ceiling
+from made_boards import boards
+from made_records import changed, general, made, save_all, with_ceiling
 from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 from veilbench.leaderboard.page import as_html
+from veilbench.leaderboard.selection import BoardSelection
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
-NASTY = "</script><img src=x onerror=alert(1)>'\"{{7}}"
-MARKS = "[data-figure=trade-off] .role-mark.mark-symbol path"
-PHONE = {"width": 375, "height": 667, "deviceScaleFactor": 1, "mobile": True}
+NASTY = "=</script><img src=x onerror=alert(1)>'\"{{7}}{b}"
+PHONE = {"width": 375, "height": 812, "deviceScaleFactor": 1, "mobile": True}
+DARK = [{"name": "prefers-color-scheme", "value": "dark"}]
 
 
 def records():
+    """`course` has a task board, `people` has both boards, and `noisy` has wide intervals."""
     attacks = {
         "leakage.student.attack": "knn",
         "leakage.student.by_attack": {"mlp": 0.11, "knn": 0.1},
     }
-    noisy = with_ceiling(changed(made("noisy", 0.6, 0), attacks), 0.199)
-    course = [noisy, made("leaky", 0.9, 0.05, val_leak=0.12), made(NASTY, 0.3, 0.01)]
-    return [*course, made("lone", 0.5, 0.3, dataset="other")]
+    return [
+        made("prediction", 0.8, 0),
+        with_ceiling(changed(made("laplace", 0.6, 0), attacks), 0.199),
+        made("hsic", 0.59, 0.3, val_leak=0),
+        made("gan", 0.9, 0.05, val_leak=0.12),
+        made(NASTY, 0.3, 0.01),
+        made("leace", 0, 0),
+        general("channel", 0.15, 0, 0, named=0.95, dataset="people"),
+        general("gan", 0.9, 0.02, 0.4, dataset="people"),
+        general("transport", 0.5, 0.05, 0.01, dataset="people"),
+        *(made(name, 0.9, 0, margin=0.15, dataset="noisy") for name in ("a", "b")),
+    ]
 
 
-def written(folder, *records):
-    (folder / "board.html").write_text(as_html(rankings(*records, budget=None)), encoding="utf-8")
+def written(folder, *records, failed=()):
+    page = as_html(boards(*records), BoardSelection(), failed)
+    (folder / "board.html").write_text(page, encoding="utf-8")
     return (folder / "board.html").as_uri()
 
 
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
-    return written(tmp_path_factory.mktemp("page"), *records())
-
-
-def drawn(browser):
-    WebDriverWait(browser, 60).until(
-        lambda b: b.execute_script("return document.body.ariaBusy") == "false"
-    )
-    assert not [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"]
+    failed = changed(made("broken", 0, 0), status="failed", error="It diverged.")
+    return written(tmp_path_factory.mktemp("page"), *records(), failed=[failed])
 
 
 @pytest.fixture
 def opened(chromium, address):
-    def open_at(fragment="dataset=course", address=address, device=None, **media):
+    def open_at(fragment="", address=address, device=None, **media):
         chromium.get("about:blank")
         if device:
             chromium.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", device)
         chromium.execute_cdp_cmd("Emulation.setEmulatedMedia", media)
         chromium.get(f"{address}#{fragment}")
-        drawn(chromium)
         return chromium
 
     chromium.set_window_size(1280, 900)
     yield open_at
     chromium.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     chromium.execute_cdp_cmd("Emulation.setEmulatedMedia", {})
+    assert not [entry for entry in chromium.get_log("browser") if entry["level"] == "SEVERE"]
 
 
-def visible(browser, selector):
-    script = "return [...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility())"
-    return browser.execute_script(script, selector)
+def each_visible(browser, selector, expression="e"):
+    found = "[...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility())"
+    return browser.execute_script(f"return {found}.map(e => {expression})", selector)
 
 
 def texts(browser, selector):
-    return [" ".join(each.text.split()) for each in visible(browser, selector)]
+    found = each_visible(browser, selector, "e.innerText ?? e.textContent")
+    return [" ".join(each.split()) for each in found]
+
+
+def boxes(browser, selector):
+    return each_visible(browser, selector, "e.getBoundingClientRect()")
+
+
+def click(browser, selector):
+    each_visible(browser, selector)[0].click()
+
+
+def choose(browser, name, value):
+    Select(browser.find_element("name", name)).select_by_value(value)
 
 
 def defenses(browser):
-    return texts(browser, ".ranking .name")
+    return texts(browser, "#ranking [data-pick]")
 
 
-def answer_has(browser, *parts):
-    return all(part in texts(browser, ".answer")[0] for part in parts)
+def asked(link):
+    return {key: value for key, (value,) in parse_qs(link.partition("#")[2]).items()}
 
 
-def fragment(browser):
-    return browser.current_url.partition("#")[2]
+def copied(browser, selector):
+    clipboard = {"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}
+    browser.execute_cdp_cmd("Browser.grantPermissions", clipboard)
+    click(browser, selector)
+    WebDriverWait(browser, 20, 0.05).until(lambda b: texts(b, "#copied span") == ["Copied:"])
+    return browser.execute_script("return navigator.clipboard.readText()")
 
 
-def choose(browser, control, value):
-    Select(browser.find_element("id", control)).select_by_value(value)
-    drawn(browser)
-
-
-def test_a_phones_first_screen_says_what_this_is_and_leads_to_the_winners(opened):
-    browser = opened("", device=PHONE)
-    (answer,) = visible(browser, ".answer")
-    assert "10%" in answer.text
-    assert texts(browser, ".winners strong") == ["noisy"]
-    assert texts(browser, ".winners [data-label='Utility kept']")[0].startswith("60%")
-    assert answer.rect["y"] + answer.rect["height"] < PHONE["height"]
-    assert texts(browser, "h1 + p b") == [
-        *("defense", "Utility kept", "leak share", "board", "leak budget")
+def test_a_phones_first_screen_asks_and_answers_with_a_plot(opened):
+    browser = opened(device=PHONE, features=DARK)
+    assert texts(browser, "#answer h2")[0].startswith("prediction")
+    for part in ("#situation", "#answer", "#plot svg"):
+        assert boxes(browser, part)[0]["bottom"] < PHONE["height"]
+    assert each_visible(browser, ":checked", "e.value") == ["task", "any"]
+    assert len(defenses(browser)) == 5
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+    assert each_visible(browser, "body", "getComputedStyle(e).backgroundColor") == [
+        "rgb(20, 23, 27)"
     ]
 
 
-def test_a_board_that_cannot_decide_stands_apart_with_its_reason(opened):
-    browser = opened("")
-    assert texts(browser, ".winners a") == ["course"]
-    assert texts(browser, ".undecided a") == ["other"]
-    assert all(texts(browser, ".undecided td"))
-
-
-def test_an_undecided_board_names_the_next_budget_with_a_winner(opened, tmp_path):
-    lone = made("lone", 0.5, 0.3, dataset="other")
-    browser = opened("", written(tmp_path, made("a", 0.9, 0.3), made("b", 0.5, 0.8), lone))
-    assert (len(visible(browser, ".answer")), visible(browser, ".winners")) == (1, [])
-    assert "50%: a 90%" in texts(browser, ".undecided td")[0]
-
-
-def test_the_grid_has_each_area_with_its_ranks(opened):
-    rows = texts(opened(""), "#grid tbody tr")
-    assert rows == ["leaky 86% 1 –", "noisy 60% 2 –", "lone – 35%", f"{NASTY} 30% 3 –"]
-
-
-def test_a_board_draws_every_figure_offline(opened):
+def test_a_reader_who_needs_vectors_sees_no_defense_that_releases_none(opened):
     browser = opened()
-    assert answer_has(browser, "noisy", "60%")
-    assert len(visible(browser, "figure .plot svg")) == 5
-    assert len(visible(browser, MARKS)) == 3
-    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+    assert texts(browser, "#ranking tr:has(.tag) [data-pick]") == ["prediction"]
+    assert texts(browser, "#ranking th small")[0].startswith("Releases")
+    click(browser, "label:has([value=vectors])")
+    assert texts(browser, "#answer h2")[0].startswith("laplace")
+    assert texts(browser, "#ranking .rank")[:3] == ["1=", "1=", "3"]
+    shown = " ".join(texts(browser, "#answer, #ranking, #plot .name, #overview thead"))
+    assert ("prediction" in shown, "channel" in shown) == (False, False)
 
 
-def test_a_row_whose_test_leak_is_within_the_budget_says_what_put_it_outside(opened):
-    (reason,) = texts(opened(), ".reason")
-    assert "14%" in reason
-
-
-def test_the_attacker_that_validation_rows_chose_is_marked_and_the_ceiling_shown(opened):
+def test_the_other_situation_has_its_own_ranking_or_says_that_it_has_none(opened):
     browser = opened()
-    assert texts(browser, "[data-defense=noisy] [data-label='Strongest attacker']") == ["knn"]
-    assert texts(browser, ".attackers tbody tr")[0] == "noisy student 0.110 0.100 ★"
-    assert texts(browser, "[data-defense=noisy] [data-label='Attack to ceiling']") == ["0% to 20%"]
+    click(browser, "label:has([value=general])")
+    assert not each_visible(browser, "#plot, #ranking, #compare")
+    assert texts(browser, "#answer a") == ["people"]
+    click(browser, "#answer a")
+    assert defenses(browser) == ["transport", "channel", "gan"]
+    click(browser, "label:has([value=task])")
+    assert defenses(browser)[0] == "channel"
+    assert defenses(opened("track=general"))[0] == "transport"
 
 
-def test_every_heading_of_the_ranking_is_explained_on_the_spot(opened):
-    browser = opened()
-    for heading in visible(browser, ".ranking thead th"):
-        if (term := heading.find_element("css selector", ".sort").text) != "Defense":
-            heading.find_element("css selector", ".help").send_keys(Keys.ENTER)
-            assert texts(browser, ":popover-open b") == [f"{term}."]
-            webdriver.ActionChains(browser).send_keys(Keys.ESCAPE).perform()
+def test_the_overview_has_each_dataset_and_the_failed_runs_are_listed(opened):
+    browser = opened("budget=10")
+    course, people, noisy = texts(browser, "#overview tbody tr")
+    assert all(part in course for part in ("80%", "60%", "59% !"))
+    assert ("95%" in people, "%" in noisy) == (True, False)
+    click(browser, "#failed summary")
+    assert all(part in texts(browser, "#failed")[0] for part in ("broken", "It diverged."))
 
 
-def test_names_stay_text(opened):
-    browser = opened(urlencode({"dataset": "course", "a": NASTY, "b": "noisy"}))
-    assert NASTY in defenses(browser)
-    assert NASTY in texts(browser, "#comparison")[0]
+def test_every_pair_gets_the_verdict_of_bench_compare(opened, bench, home):
+    save_all(home / "runs", *records()[:6])
+    browser = opened("budget=10&rows=all")
+    for a, b in itertools.combinations(reversed(defenses(browser)), 2):
+        browser.execute_script(
+            "history.pushState(null, '', arguments[0]); dispatchEvent(new Event('popstate'))",
+            f"#{urlencode({'budget': 10, 'a': a, 'b': b})}",
+        )
+        said = bench(["compare", a, b, "--results", "runs", "--budget", "10%", "--json"]).out
+        _, verdict = texts(browser, "#verdict")[0].split("budget of 10%", 1)
+        assert f"budget of 10%{verdict}" in json.loads(said)["answer"]
     assert not browser.find_elements("css selector", "img")
 
 
-@pytest.mark.parametrize("budget", ["10", "20"])
-def test_two_picks_give_the_sentence_of_bench_compare(opened, bench, home, budget):
-    save_all(home / "runs", *records())
-    browser = opened(f"dataset=course&budget={budget}&a=leaky&b=noisy")
-    first, second = (name for name in defenses(browser) if name != NASTY)
-    said = bench(f"compare {first} {second} --results runs --budget {budget}% --json").out
-    assert texts(browser, "#comparison") == [json.loads(said)["answer"]]
+def test_a_shared_comparison_opens_at_the_comparison_and_fits_a_phone(opened):
+    browser = opened(urlencode({"a": NASTY, "b": "laplace"}), device=PHONE)
+    assert 0 < boxes(browser, "#verdict")[0]["top"] < PHONE["height"] / 2
+    assert browser.execute_script("return document.documentElement.scrollWidth") == PHONE["width"]
+    cells = texts(browser, "#details tbody td:nth-child(2)")
+    assert "20%" in cells
+    assert any(cell.startswith("knn") and "mlp 0.110" in cell for cell in cells)
 
 
-def test_the_address_holds_the_view_and_back_undoes_each_step(opened):
-    browser = opened("")
-    visible(browser, ".winners a")[0].click()
+def test_the_copied_link_restores_the_view_and_back_undoes_each_step(opened):
+    browser = opened()
     choose(browser, "budget", "20")
-    visible(browser, "[data-pick=noisy]")[0].click()
-    assert fragment(browser) == "dataset=course&budget=20&a=noisy"
+    for selector in ("#more", "[data-sort=kept]", "#plot [data-pick=gan] .name"):
+        click(browser, selector)
+    order, link = defenses(browser), copied(browser, "#copy-link")
+    assert (order[0], order[-1], link) == ("leace", "gan", browser.current_url)
     browser.refresh()
-    drawn(browser)
-    assert (defenses(browser)[0], texts(browser, ".picked .name")) == ("leaky", ["noisy"])
+    assert (defenses(browser), texts(browser, "#ranking .picked button")) == (order, ["gan"])
     browser.back()
-    assert not visible(browser, ".picked")
+    assert not each_visible(browser, ".picked")
     browser.back()
-    assert defenses(browser)[0] == "noisy"
-    browser.back()
-    assert (defenses(browser), texts(browser, ".winners a")) == ([], ["course"])
-    assert browser.switch_to.active_element.text == "course"
+    assert defenses(browser)[0] == "gan"
+    links = each_visible(browser, "#overview a", "e.href")
+    assert {asked(each)["budget"] for each in links} == {"20"}
 
 
-def test_a_link_to_a_board_that_cannot_decide_keeps_the_budget(opened):
-    browser = opened("")
-    visible(browser, ".undecided a")[0].click()
-    assert fragment(browser) == "dataset=other&budget=10"
-    assert answer_has(browser, "other", "10%")
-
-
-@pytest.mark.parametrize("asked", ["dataset=__proto__&budget=7", "dataset=%&a=x&b=%3Cb%3E"])
-def test_an_address_that_the_page_cannot_follow_opens_the_overview(opened, asked):
-    browser = opened(asked)
-    assert answer_has(browser, "10%")
-    assert texts(browser, ".winners strong") == ["noisy"]
+def test_a_pick_that_another_dataset_lacks_is_dropped_without_an_error(opened):
+    browser = opened("a=laplace&b=gan")
+    choose(browser, "dataset", "people")
+    assert not each_visible(browser, "#lacking")
+    assert {"a", "b"} & asked(browser.current_url).keys() == {"b"}
 
 
 def test_the_page_says_what_it_lacks_of_an_address(opened):
-    browser = opened("dataset=course&budget=3&a=%3Cb%3E")
-    assert texts(browser, "#lacking code") == ["budget=3, a=<b>"]
+    browser = opened("dataset=__proto__&budget=3&a=%3Cb%3E&sort=constructor")
+    assert texts(browser, "#lacking code") == [
+        "dataset=__proto__, budget=3, a=<b>, sort=constructor"
+    ]
     choose(browser, "budget", "20")
-    assert not visible(browser, "#lacking")
+    assert not each_visible(browser, "#lacking")
 
 
-def test_a_board_with_no_answer_at_the_usual_budget_opens_at_its_own(opened):
-    assert answer_has(opened("dataset=other"), "50%", "lone")
-
-
-def test_the_keyboard_alone_chooses_picks_and_sorts(opened):
-    browser = opened("")
+def test_the_keyboard_alone_answers_the_questions_and_compares(opened):
+    browser = opened()
 
     def press(*keys):
         webdriver.ActionChains(browser).send_keys(*keys).perform()
-        drawn(browser)
 
-    def reach(selector):
-        for _ in range(40):
-            press(Keys.TAB)
-            if browser.execute_script(
-                "return document.activeElement.matches(arguments[0])", selector
-            ):
-                return
-        pytest.fail(f"Tab never reaches {selector}")
-
-    press(Keys.TAB, Keys.ARROW_DOWN, Keys.TAB, Keys.ARROW_DOWN)
-    assert answer_has(browser, "20%", "leaky")
-    reach("[data-pick=leaky]")
+    each_visible(browser, "[name=releases]", "e.checked && e.focus()")
+    press(Keys.ARROW_RIGHT, Keys.TAB, Keys.TAB, Keys.ARROW_DOWN, *[Keys.TAB] * 5)
     press(Keys.ENTER, Keys.TAB, Keys.SPACE)
-    assert all(name in texts(browser, "#comparison")[0] for name in ("leaky", "noisy"))
-    reach(".ranking th:nth-child(3) .sort")
-    press(Keys.ENTER)
-    assert defenses(browser) == [NASTY, "noisy", "leaky"]
-    reach("[data-command]")
+    view = asked(browser.current_url)
+    assert [view[key] for key in ("releases", "budget", "a", "b")] == [
+        "vectors",
+        "20",
+        "gan",
+        "laplace",
+    ]
 
 
-def test_a_tap_near_a_mark_picks_it_and_says_what_it_is(opened):
-    browser = opened(device=PHONE)
-    mark = max(visible(browser, MARKS), key=lambda each: -each.rect["y"])
-    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", mark)
-    box = browser.execute_script("return arguments[0].getBoundingClientRect()", mark)
-    for kind, points in (("Start", [{"x": box["right"] + 8, "y": box["top"]}]), ("End", [])):
-        touch = {"type": f"touch{kind}", "touchPoints": points}
-        browser.execute_cdp_cmd("Input.dispatchTouchEvent", touch)
-    WebDriverWait(browser, 20).until(lambda b: fragment(b).endswith("a=leaky"))
-    drawn(browser)
-    assert texts(browser, ".readout")[0] == "leaky (default): leak share 5%, utility kept 90%"
+@pytest.mark.parametrize("device", [None, PHONE])
+def test_every_mark_is_named_and_nothing_overlaps_in_a_crowd(opened, tmp_path, device):
+    crowd = [made(f"defense-{n}", 0.98 - n % 3 / 100, n % 2 / 100) for n in range(9)]
+    crowd += [made(f"another-{n}", 1 - n / 50, 1 - n / 20) for n in range(9)]
+    browser = opened("", written(tmp_path, *crowd), device=device)
+    names, marks = boxes(browser, "#plot .name"), boxes(browser, "#plot .mark")
+    assert (len(names), len(marks)) == (19, 19)
+    (plot,) = boxes(browser, "#plot svg")
+    assert all(plot["left"] <= each["left"] and each["right"] <= plot["right"] for each in names)
+    for a, b in itertools.combinations(names + marks, 2):
+        across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+        assert min(across, min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])) < 2
 
 
-def test_sixteen_defenses_differ_in_colour_and_in_shape_and_no_label_is_covered(opened, tmp_path):
-    many = [made(f"defense-{n}", n / 16, n / 20 - 0.3) for n in range(16)]
-    browser = opened("", written(tmp_path, *many), device=PHONE)
-    for look in ("fill", "d"):
-        assert len({each.get_attribute(look) for each in visible(browser, MARKS)}) == 16
-    labels = visible(browser, "[data-figure=trade-off] .plot text:not([opacity='0'])")
-    boxes = browser.execute_script(
-        "return arguments[0].map(e => e.getBoundingClientRect())", labels
-    )
-    assert len(boxes) > 8
-    for at, a in enumerate(boxes):
-        for b in boxes[:at]:
-            across = min(a["right"], b["right"]) - max(a["left"], b["left"])
-            assert min(across, min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])) <= 0
-
-
-def test_the_downloads_are_of_the_view(opened, bench, home):
+def test_the_downloads_are_of_the_view_and_name_the_budget_that_decided(opened, bench, home):
     def downloaded(suffix, stem):
-        visible(browser, f"[data-download={suffix}]")[0].click()
+        click(browser, f"[data-download={suffix}]")
         file = home / f"veilbench-{stem}.{suffix}"
-        WebDriverWait(browser, 30).until(lambda _: file.exists() and file.stat().st_size)
+        WebDriverWait(browser, 30, 0.05).until(lambda _: file.exists() and file.stat().st_size)
         return file.read_text("utf-8")
 
     save_all(home / "runs", *records())
-    browser, command = opened("dataset=course&budget=20"), "leaderboard --results runs --budget 20%"
+    browser = opened("budget=20")
     allowed = {"behavior": "allow", "downloadPath": str(home)}
     browser.execute_cdp_cmd("Browser.setDownloadBehavior", allowed)
-    for suffix, style in (("csv", "csv"), ("tex", "latex")):
-        printed = bench(f"{command} --dataset course --format {style}").out
-        assert downloaded(suffix, "course-20") == printed
-    words = set(ElementTree.fromstring(downloaded("svg", "course-20")).itertext())
-    assert {"course", "noisy", "leaky", NASTY} <= words
-    assert any("budget of 20%" in each for each in words)
-    choose(browser, "dataset", "")
-    assert downloaded("csv", "all-20") == bench(f"{command} --format csv").out
-    assert r"noisy & 60\% (2) & " in downloaded("tex", "all-20")
+    command = "leaderboard --results runs --budget 20% --dataset course --format"
+    latex = downloaded("tex", "course-task-20"), bench(f"{command} latex").out
+    assert latex[0].partition("toprule")[2] == latex[1].partition("toprule")[2]
+    tables = downloaded("csv", "course-task-20"), bench(f"{command} csv").out
+    for ours, theirs in zip(*(csv.DictReader(io.StringIO(each)) for each in tables), strict=False):
+        assert (ours["defense"], ours["rank"]) == (theirs["defense"], theirs["rank"])
+        assert float(ours["leak_share_high"]) == pytest.approx(float(theirs["leak_share_high"]))
+    # The intervals of this dataset are too wide for a budget of 10%.
+    browser = opened("dataset=noisy&budget=10")
+    words = list(ElementTree.fromstring(downloaded("svg", "noisy-task-20")).itertext())
+    assert {"a", "b"} <= set(words)
+    assert {"of 20%" in each for each in words if "budget" in each} == {True}
 
 
-def test_a_copied_command_repeats_its_row(opened, bench, home):
-    def laplace_row(folder):
-        printed = bench(f"leaderboard --results {folder} --budget 100% --format csv").out
-        row = next(e for e in csv.DictReader(io.StringIO(printed)) if e["defense"] == "laplace")
-        return [round(100 * float(row[key])) for key in ("utility_kept", "leak_share")]
-
-    flags = (
-        "--dataset mooc-sim --set students=40 --attack gaussian --folds 1 --jobs 1 --results first"
-    )
-    assert bench(f"sweep --defense laplace --set epsilon=30,100 {flags}").status == 0
-    assert bench("leaderboard --results first --budget 100% --output board.html").status == 0
-    browser = opened("", (home / "board.html").as_uri())
-    clipboard = {"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}
-    browser.execute_cdp_cmd("Browser.grantPermissions", clipboard)
-    shown = [int(each.partition("%")[0]) for each in texts(browser, ".ranking [data-label]")[:2]]
-    visible(browser, "[data-command]")[0].click()
-    WebDriverWait(browser, 20).until(lambda b: texts(b, "#copied span") == ["Copied:"])
-    program, *words = shlex.split(browser.execute_script("return navigator.clipboard.readText()"))
-    assert (program, bench(words).status) == ("bench", 0)
-    assert laplace_row("results") == shown
+def test_a_copied_command_is_that_of_its_record(opened):
+    command = copied(opened("a=gan"), "[data-copy]")
+    assert shlex.split(command) == shlex.split(made("gan", 0, 0).spec.command)
 
 
-@pytest.mark.parametrize("view", ["", "dataset=course&a=noisy&b=leaky"])
-def test_it_fits_a_phone_and_follows_dark_mode(opened, view):
-    dark = [{"name": "prefers-color-scheme", "value": "dark"}]
-    browser = opened(view, device=PHONE, features=dark)
-    assert browser.execute_script("return document.documentElement.scrollWidth") == 375
-    for each in visible(browser, ".plot svg, .cards td, select, [data-command]"):
-        assert each.rect["x"] + each.rect["width"] <= 375
-    paper = browser.execute_script("return getComputedStyle(document.body).backgroundColor")
-    assert paper == "rgb(20, 23, 27)"
-    inks = {each.get_attribute("fill") for each in visible(browser, ".role-axis-title text")}
-    assert inks == ({"#e8ecf1"} if view else set())
-
-
-def test_a_print_is_dark_on_white_with_no_control_and_with_every_term(opened):
-    browser = opened(features=[{"name": "prefers-color-scheme", "value": "dark"}])
-    dark_print = {"media": "print", "features": [{"name": "prefers-color-scheme", "value": "dark"}]}
-    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", dark_print)
-    paper = browser.execute_script("return getComputedStyle(document.body).backgroundColor")
-    ink = visible(browser, ".role-axis-title text")[0].value_of_css_property("fill")
-    assert (paper, ink) == ("rgb(255, 255, 255)", "rgb(0, 0, 0)")
-    assert not visible(browser, ".help, [data-command], [data-download]")
-    assert {"Leak share", "Validation bound"} <= set(texts(browser, "dt"))
+def test_a_print_is_dark_on_white_with_no_button(opened):
+    browser = opened(media="print", features=DARK)
+    assert each_visible(browser, "body", "getComputedStyle(e).backgroundColor") == [
+        "rgb(255, 255, 255)"
+    ]
+    assert not each_visible(browser, "#copy-link, [data-download]")

@@ -50,7 +50,7 @@ def test_the_usual_ranking_shows_them_and_goes_by_the_attack(board):
     assert (found["loose"]["ceiling"], found["loose"]["ceiling_share"]) == pytest.approx(
         (0.26, 0.4)
     )
-    text = board("--budget 10% --format markdown")
+    text = board("--budget 10% --format markdown --verbose")
     for part in ("Attack to ceiling", "0% to 40%", "0.100 to 0.260", CEILINGS_NOTE):
         assert part in text
 
@@ -65,11 +65,13 @@ def test_more_tries_raise_the_ceilings(board):
 def test_a_board_without_ceilings_proves_nothing(board):
     row = rows(board("--proved --format json", made("unproved", 1.0, 0.0)))["unproved"]
     assert (row["within_budget"], row["area"]) == (False, None)
-    assert "Attack to ceiling" not in board("", made("unproved", 1.0, 0.0))
+    assert "Attack to ceiling" not in board(
+        "--format markdown --verbose", made("unproved", 1.0, 0.0)
+    )
 
 
 @pytest.mark.slow
 def test_the_plot_runs_to_the_ceiling(board, home):
-    board("--output plot.svg")
+    board("--proved --output plot.svg")
     drawn = (home / "plot.svg").read_text("utf-8")
     assert drawn.count('aria-roledescription="tick"') == 2

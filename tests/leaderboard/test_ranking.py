@@ -198,21 +198,28 @@ def test_a_trace_of_utility_wins_nothing_however_sure_it_is():
 
 
 def test_the_wording_of_the_answers():
-    """This is the snapshot of the sentence that leads a board."""
+    """This is the snapshot of the sentences that lead a board."""
     cases = [
         [made("a", 0.9, 0), made("b", 0.89, 0.6, val_leak=0)],
         [made("a", 0.9, 0.3, val_leak=0)],
         [made("a", 0.01, 0), made("b", 1, 0.9)],
-        [made("a", 1, 0.5)],
+        [made("a", 1, 1.5)],
+        [made("prediction", 0.9, 0), made("gan", 0.5, 0), made("laplace", 0.2, 0)],
     ]
     opening = "On course, within a leak budget of 10%, "
     assert [board(*records)["answer"].removeprefix(opening) for records in cases] == [
-        "a keeps the most utility: 90%, in a tie with b; but on the test rows the leak of b is "
-        "over the budget.",
-        "a is the only defense, so there is no winner. It keeps 90% of the utility; but on the "
-        "test rows its leak is over the budget.",
-        "no setting that qualifies keeps any clear utility.",
-        "no defense has a setting that qualifies.",
+        "a and b tie for first place, but on the test rows the leak of b is over the budget. They "
+        "keep 89% to 90% of the utility, with a leak share of 0% to 60%. On tasks that it was "
+        "not told about, a keeps 96%.",
+        "a is within the budget, and has no rival to rank against, but on the test rows the leak "
+        "of a is over the budget. It keeps 90% of the utility, with a leak share of 30%. On "
+        "tasks that it was not told about, a keeps 96%.",
+        "no defense that is within the budget keeps any clear utility. The next budget with a "
+        "winner is 100%.",
+        "no defense is shown to be within the budget.",
+        "prediction ranks first. It keeps 90% of the utility, with a leak share of 0%. On tasks "
+        "that it was not told about, prediction keeps 96%. prediction releases predictions, not "
+        "vectors. If you need vectors, gan ranks first.",
     ]
 
 

@@ -8,7 +8,7 @@ from made_records import as_external, changed, made, save_all, with_secret, with
 from veilbench.core.spec import RunSpec
 from veilbench.core.warnings import WarningKind
 from veilbench.leaderboard.boards import short_names
-from veilbench.leaderboard.summary import AreaGrid, undecided_table, winners_table
+from veilbench.leaderboard.summary import area_table, undecided_table, winners_table
 
 
 def board(name, **defenses):
@@ -22,8 +22,8 @@ def test_each_board_lists_its_winners_or_is_undecided():
         *board("z", a=(1, 1.2), c=(1, 1.2)),
     )
     assert winners_table(found).rows == [
-        ["x", "student", "a 90%"],
-        ["y", "student", "a 70%, b 70%"],
+        ["x", "student", "10%", "a 90%"],
+        ["y", "student", "10%", "a 70%, b 70%"],
     ]
     assert [(name, wider) for name, _, wider in undecided_table(found).rows] == [("z", "none")]
 
@@ -32,16 +32,15 @@ def test_a_secret_that_is_not_judged_is_never_listed_as_hidden():
     records = [with_secret(each, "age", 1) for each in board("x", a=(0.9, 0), b=(0.5, 0))]
     found = rankings(*records, secret="student")
     table = winners_table(found)
-    assert table.rows == [["x", "student (not judged: age)", "a 90%"]]
-    assert "student" in table.lead
-    (note,) = AreaGrid.of(found).notes
+    assert table.rows == [["x", "student (not judged: age)", "10%", "a 90%"]]
+    (note,) = area_table(found).notes
     assert " age " in note
 
 
 def test_a_method_in_doubt_is_marked_and_is_no_winner():
     cheat = with_warnings(as_external(made("cheat", 1, 0)), WarningKind.UNSURE_MATCH("Any text."))
     found = rankings(cheat, made("fair", 0.8, 0))
-    table = AreaGrid.of(found).table()
+    table = area_table(found)
     assert table.rows == [["fair", "80% (2)"], ["cheat (outside)", "100% ? (1)"]]
     assert "cheat" in table.notes[0]
     assert winners_table(found).rows == []
@@ -72,7 +71,7 @@ def test_an_undecided_board_names_the_next_budget_with_a_winner():
 
 def test_the_grid_ranks_each_board_alone_and_averages_nothing():
     records = *board("x", a=(0.9, 0), b=(0.5, 0), c=(0.5, 0)), *board("y", a=(0.2, 0), b=(0.8, 0))
-    table = AreaGrid.of(rankings(*records)).table()
+    table = area_table(rankings(*records))
     assert table.headers == ["Defense", "x", "y"]
     assert table.rows == [
         ["b", "50% (2 to 3)", "80% (1)"],
@@ -96,11 +95,16 @@ def test_a_name_has_a_setting_only_if_it_was_given_or_tells_two_boards_apart():
     assert short_names(boards(given)) == ["course share=0"]
 
 
-def test_the_command_ends_with_the_areas_the_undecided_and_the_winners(bench, home):
+def test_several_boards_lead_with_their_winners(bench, home):
     save_all(home / "runs", *board("x", a=(0.9, 0), b=(0.5, 0)), *board("y", a=(1, 0.3), b=(1, 1)))
-    printed = bench("leaderboard --results runs --format markdown").out
-    *_, grid, undecided, winners = printed.split("## ")
-    assert "| a | 90% (1) | 70% (1) |" in grid
+    printed = bench("leaderboard --results runs --format markdown --budget 10% --verbose").out
+    _, winners, undecided, grid, *_ = printed.split("## ")
+    assert "| x | student | 10% | a 90% |" in winners
     assert "| y | " in undecided
-    assert "| x | student | a 90% |" in winners
+    assert "| a | 90% (1) | 70% (1) |" in grid
     assert list(json.loads(bench("leaderboard --results runs --format json").out)) == ["boards"]
+
+
+def test_a_winner_that_releases_no_vectors_is_marked():
+    table = winners_table(rankings(*board("x", channel=(0.9, 0), gan=(0.9, 0))))
+    assert (table.rows[0][-1], len(table.notes)) == ("channel † 90%, gan 90%", 1)

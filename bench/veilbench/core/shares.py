@@ -333,7 +333,8 @@ def _combine_pairings(
 @lru_cache(maxsize=64)
 def _centred(sums: tuple[int, ...]) -> Floats:
     """Returns a pairing's influence values. Those of a baseline recur in every record."""
-    return (np.array(sums, float) - sum(sums) / len(sums)) * Pairing.STEP
+    centred: Floats = np.array(sums, float) - sum(sums) / len(sums)
+    return centred * Pairing.STEP
 
 
 def _assumed_seed_margin(share: float, fits: int) -> float:
