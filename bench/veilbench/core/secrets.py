@@ -9,7 +9,6 @@ from typing import Self, cast
 import numpy as np
 
 from veilbench.core.errors import InputError
-from veilbench.core.record import Leakage
 from veilbench.core.spec import FOLDS
 from veilbench.core.target import FoldDetails, Secret, SplitRule, Subgroup, Target
 from veilbench.stats.arrays import Bools, Floats, Ints, Rng, number_by_appearance
@@ -138,23 +137,6 @@ class Attribute(Secret):
     def guessed(self, fold: Sequence[FoldDetails]) -> MetricValue | None:
         return cast("MetricValue", fold[0].hits)
 
-    @staticmethod
-    def explained(leak: Leakage) -> str:
-        return (
-            f"Given two rows that differ in it, the best attacker tells which is which in "
-            f"{leak.value:.0%} of cases; guessing gets 50%."
-        )
-
-    @classmethod
-    def everyday(cls, name: str, leak: Leakage) -> str:
-        """Uses balanced accuracy, because plain accuracy would hide the leak of a rare class."""
-        found = leak.also["balanced_accuracy"]
-        chance = leak.baselines["chance"].also["balanced_accuracy"]
-        return (
-            f"Of 100 people, evenly split by {name}, an attacker with this file guesses it right "
-            f"for {100 * found:.0f}. Without the file, it would be {100 * chance:.0f}."
-        )
-
 
 class Entities(Attribute):
     """Which of a few people a text names.
@@ -246,19 +228,3 @@ class Identity(Secret):
 
     def narrowed(self, rows: Ints) -> Self:
         return self.of(self.name, number_by_appearance(self.values[rows]), self.unseen)
-
-    @staticmethod
-    def explained(leak: Leakage) -> str:
-        found, chance = leak.also["top-1"], leak.baselines["chance"].also["top-1"]
-        return (
-            f"From one row, the best attacker names the right person of {len(leak.top_k):,} "
-            f"in {found:.0%} of cases; guessing gets {chance:.0%}."
-        )
-
-    @classmethod
-    def everyday(cls, name: str, leak: Leakage) -> str:
-        found, chance = leak.also["top-1"], leak.baselines["chance"].also["top-1"]
-        return (
-            f"Of 100 rows, an attacker who has met these people names the right {name} for "
-            f"{100 * found:.0f}. Without the file, it would be {100 * chance:.0f}."
-        )

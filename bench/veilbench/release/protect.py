@@ -1,7 +1,8 @@
 """Does the work of `bench protect`: fits a release on a file, audits it, and writes it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from veilbench.core.errors import Failure, InputError, attempt
 from veilbench.core.inputs import Table
 from veilbench.core.progress import Stages, quietly
 from veilbench.core.record import (
+    Contents,
     Exposure,
     GateFinding,
     Leakage,
@@ -35,6 +37,7 @@ from veilbench.release.audit import Auditor, file_record, roles_of
 from veilbench.release.auto import choose
 from veilbench.release.diagnostics import Risks
 from veilbench.release.fitting import fit_real_release, people_needed
+from veilbench.release.generalisation import any_share
 from veilbench.release.holdout import Holdout
 from veilbench.release.loading import LoadedRelease
 from veilbench.release.output import (
@@ -56,7 +59,6 @@ from veilbench.release.singling_out import WrittenRows
 from veilbench.release.sources import RowSource
 from veilbench.release.text_embedding import TextEmbedding
 from veilbench.report import gate, searches
-from veilbench.report.audit import ProtectAudits
 from veilbench.report.proof import covers
 from veilbench.stats.arrays import Ints
 
@@ -66,7 +68,7 @@ class ProtectResult:
     """What `bench protect` found and wrote."""
 
     # None if it stopped before the release was audited.
-    audits: ProtectAudits | None
+    record: ProtectRecord | None
     # Why nothing was written, if so.
     reasons: Sequence[str] = ()
     # Both are None unless the rows may be shared.
@@ -161,7 +163,7 @@ class _ProtectJob:
             saving.packed(saved, type(defense))
         trial = auditor.score_rows(run, data)
         if trial.status == "failed":
-            return ProtectResult(None, [f"The audit failed, and has no scores. {trial.error}"])
+            return ProtectResult(None, gate.errors(trial))
         found = self._audit_release(whole, trial.folds)
         if self.holdout and found.unseen_rows:
             proof = self.holdout.saved(
@@ -181,16 +183,19 @@ class _ProtectJob:
         if roles.known:
             auditor.stages("Linking the rows back by the known columns")(0)
         exposure = written.exposure(roles.person, roles.known, found.dataset.secrets, places)
-        audits = ProtectAudits(
-            self._record(trial, found, exposure, tried, [*self._warnings(defense, whole)])
-        )
+        keys = {
+            "exposure": exposure,
+            "tried": list(tried),
+            "contents": self._contents(defense, written),
+        }
+        record = self._record(trial, found, keys, [*self._warnings(defense, whole)])
         risks = self._risks(found, written, places) if auditor.spec.risks else None
-        if reasons := audits.reasons:
-            return ProtectResult(audits, reasons, risks=risks)
+        if reasons := gate.reasons(record.verdict) or gate.errors(record):
+            return ProtectResult(record, reasons, risks=risks)
         release = LoadedRelease(saved, type(defense), defense.guarantee(), written.released.columns)
         protected = written.protected(self.output.pseudonyms)
         self._write(protected, saved, type(defense))
-        return ProtectResult(audits, (), protected, release, risks)
+        return ProtectResult(record, (), protected, release, risks)
 
     def choose_and_protect(self) -> ProtectResult:
         """Chooses a defense on validation rows, and then tests that one alone.
@@ -249,7 +254,7 @@ class _ProtectJob:
         risks = None
         if auditor.spec.risks and record.status == "ok":
             risks = Risks.of(record, data, self.assigned.rows, self.frame, roles.person, grouped)
-        return ProtectResult(ProtectAudits(record), gate.reasons(record.verdict), risks=risks)
+        return ProtectResult(record, gate.reasons(record.verdict), risks=risks)
 
     def _fit(self, defense: Defense) -> WrittenRows:
         """Fits the real release, and applies it to every row in the input's order."""
@@ -307,8 +312,7 @@ class _ProtectJob:
         self,
         trial: Record,
         found: _ReleaseAudits,
-        exposure: Exposure | None,
-        tried: Sequence[Tried],
+        more: Mapping[str, Any],
         warnings: Sequence[RunWarning],
     ) -> ProtectRecord:
         """Builds the one record of the trial and the release's own audits, with their verdict."""
@@ -318,15 +322,26 @@ class _ProtectJob:
                 name: self._with_own_ceiling(leak, unseen.leakage.get(name) if unseen else None)
                 for name, leak in trial.leakage.items()
             },
-            "exposure": exposure,
-            "tried": list(tried),
+            **more,
             "fitted_rows": found.fitted_rows,
             "unseen_rows": unseen,
             "file_is_proved": bool(unseen and not found.fitted_rows and covers(unseen, ())),
         }
-        limits = self.auditor.limits
-        return file_record(
-            ProtectRecord, trial, keys, warnings, lambda record: ProtectAudits(record).judge(limits)
+        judge = partial(gate.judge, limits=self.auditor.limits)
+        return file_record(ProtectRecord, trial, keys, warnings, judge)
+
+    def _contents(self, defense: Defense, written: WrittenRows) -> Contents:
+        output = self.output
+        ranges = written.readable if output.holds_text else []
+        return Contents(
+            description=defense.credits().get("description", ""),
+            rows=len(written.frame),
+            input_rows=len(self.frame),
+            released_columns=len(ranges) or written.released.values.shape[1],
+            kept=[each.name for each in output.kept_columns(self.frame)],
+            pseudonyms=output.pseudonyms,
+            shuffled=output.is_shuffled,
+            any_share=any_share(ranges) if ranges else None,
         )
 
     def _with_own_ceiling(self, trial: Leakage, held_out: Leakage | None) -> Leakage:
