@@ -27,7 +27,10 @@ class Untrainable(veilbench.Defense):
 
 @pytest.mark.parametrize("command", ["audit", "protect"])
 def test_every_flag_is_an_argument(command):
-    names = {flag.name for flag in get_command(app).commands[command].params} - {"as_json", "verbose"}
+    names = {flag.name for flag in get_command(app).commands[command].params} - {
+        "as_json",
+        "verbose",
+    }
     assert len(names) > 20
     for name in names:
         # An unknown argument would be a TypeError.

@@ -144,7 +144,9 @@ def _is_unsettled(rated: Rated, limit: float | None) -> bool:
     return status == Status.WITHIN and limit is not None and found.value > limit
 
 
-def _decided(name: str, role: str, metric: str, rated: list[Rated], limit: float | None) -> KeyFigure:
+def _decided(
+    name: str, role: str, metric: str, rated: list[Rated], limit: float | None
+) -> KeyFigure:
     """Takes the finding with the worst status, and of several such the largest."""
 
     def rank(each: Rated) -> tuple[int, bool, float]:
@@ -157,7 +159,9 @@ def _decided(name: str, role: str, metric: str, rated: list[Rated], limit: float
     return KeyFigure(name, role, metric, ranked, ranked[0][1], limit)
 
 
-def _of_findings(role: str, metric: str, found: Sequence[Finding], limit: float | None) -> KeyFigure:
+def _of_findings(
+    role: str, metric: str, found: Sequence[Finding], limit: float | None
+) -> KeyFigure:
     return _decided(role, role, metric, [(each, _status(each, limit)) for each in found], limit)
 
 
