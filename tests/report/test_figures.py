@@ -81,7 +81,8 @@ def test_each_figure_agrees_with_its_limit_its_proof_the_verdict_and_the_next_st
             assert_figure_agrees_with_itself(figure)
         result = record.verdict.result if record.verdict else None
         stopping = statuses & STOPPING
-        assert bool(stopping) == (result in ("fail", "inconclusive"))
+        no_defense = record.verdict and any(e.kind == "choice" for e in record.verdict.reasons)
+        assert bool(stopping or no_defense) == (result in ("fail", "inconclusive"))
         assert (stopping == {Status.UNDECIDED}) == (result == "inconclusive")
         assert report.headline.result.lower().startswith(result or "no limit")
         if report.headline.style == "pass":

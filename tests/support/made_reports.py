@@ -14,6 +14,7 @@ from made_audits import (
 
 from veilbench.core.record import AtRisk, Exposure, Linked
 from veilbench.core.warnings import WarningKind
+from veilbench.report.gate import failure, verdict_of
 
 AT_RISK = AtRisk(share=0.07, people=70, among=1000, boldest_right=0.9, boldest_blindly=0.5)
 EXPOSURE = Exposure(**groups(["age"], 30, sharing={"sex": {"groups": 20, "people": 100}}))
@@ -66,6 +67,12 @@ OUTCOMES = {
     "protect, --prove": ("Pass", protect(TRIAL, 0.7, leak(0.53), leak(0.52, **proved(0.62)))),
     "protect, --unseen-only": ("Pass", protect(TRIAL, 0.7, None, leak(0.52, **proved(0.62)))),
     "protect, no proof": ("Fail", protect(TRIAL, 0.7, None, leak(0.52, **proved(0.8)))),
+    "protect, no defense found": (
+        "Fail",
+        protect(leak(0.5, **proved(0.62)), 0.7, contents=None).model_copy(
+            update={"verdict": verdict_of([failure("choice", "No setting is useful.")])}
+        ),
+    ),
     "protect, auto, with a kept column": (
         "Pass, in part",
         protect(

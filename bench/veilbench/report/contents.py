@@ -16,17 +16,18 @@ def describe_contents(record: Record, is_withheld: bool) -> str:
     if isinstance(record, ProtectRecord) and record.contents:
         return _describe_release(record, record.contents, spec, is_withheld)
     data = record.dataset
+    name = data.name if spec.file else "The data"
     rows = count(data.rows + sum(data.dropped.values()), "row")
     if data.people < data.rows:
         rows += f" of {data.people:,} people"
     if not record.leakage:
-        return f"{data.name} has {rows}."
+        return f"{name} has {rows}."
     held = _features(record, spec)
     if beside := side_columns(record):
         held += f", and beside them {first_few(beside, MAX_NAMED_COLUMNS)}"
     secrets = all_of([*record.leakage])
     tested = "tested unprotected," if spec.action == "protect" else "tested"
-    return f"{data.name} was {tested} with {secrets} removed. It then holds {rows}, with {held}."
+    return f"{name} was {tested} with {secrets} removed. It then holds {rows}, with {held}."
 
 
 def side_columns(record: Record) -> list[str]:
@@ -37,6 +38,9 @@ def side_columns(record: Record) -> list[str]:
 
 
 def _features(record: Record, spec: FileSpec) -> str:
+    if not spec.text and len(record.features) == 1:
+        # That column may hold a whole vector in each cell.
+        return f"the values in the column {record.features[0]}"
     if not spec.text:
         names = first_few(record.features, MAX_NAMED_COLUMNS)
         return f"{count(len(record.features), 'feature column')} ({names})"

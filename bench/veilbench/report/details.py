@@ -105,8 +105,10 @@ def _beside_the_scores(record: Record, figure: KeyFigure) -> Iterator[str]:
 
 
 def _proof(record: Record) -> list[str]:
-    if not (isinstance(record, ProtectRecord) and is_protected(record)):
+    if not isinstance(record, ProtectRecord):
         return proof_lines(record) or ["Nothing is proved about this file."]
+    if not is_protected(record):
+        return []
     if record.unseen_rows:
         gaps = [HOLDS_FITTED_ROWS] if record.fitted_rows else []
         return file_proof_lines(record.unseen_rows, gaps)

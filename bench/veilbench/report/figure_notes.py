@@ -111,7 +111,7 @@ def notes(record: Record, figure: KeyFigure, inversion: Mapping[str, Any] | None
         yield f"Input column {best['column']} is rebuilt best, with R² {best['value']:.3f}."
     if figure.role == LINK:
         yield f"Linking needs the unprotected rows in hand. The table gives {found.how} candidates."
-    elif found.how and found.is_clear and figure.status != Status.WITHIN:
+    elif found.how and found.is_clear and (figure.status != Status.WITHIN or is_protected(record)):
         yield f"The table gives what {name} leaks {found.how}, which is its worst leak."
     elif found.how and figure.status == Status.UNDECIDED:
         yield f"The table gives what {name} may leak {found.how}."

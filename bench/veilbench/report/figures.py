@@ -223,7 +223,7 @@ def _before(record: Record, name: str) -> float | None:
 
 def _with_the_files_ceiling(record: Record, name: str) -> Leakage | None:
     """Returns the leakage whose ceiling holds for the file. Fitted rows never have one."""
-    if not (isinstance(record, ProtectRecord) and is_protected(record)):
+    if not isinstance(record, ProtectRecord):
         return record.leakage[name]
     if record.unseen_rows and not record.fitted_rows:
         return record.unseen_rows.leakage.get(name)
