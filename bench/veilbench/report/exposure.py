@@ -93,8 +93,8 @@ def exposure_lines(exposure: Exposure | None, audits: Collection[Record]) -> Ite
             at_risk.append(f"{name} for {percent(risk.share)} of people{mostly}")
     if at_risk:
         yield (
-            f"From one row, an attacker is confident of {all_of(at_risk)}, and such guesses are "
-            "right at least 9 times in 10."
+            f"{'Separately, one' if exposure else 'One'} row makes an attacker confident of "
+            f"{all_of(at_risk)}. Such guesses are right at least 9 times in 10."
         )
 
 
