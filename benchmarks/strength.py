@@ -56,10 +56,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the vectors and the release's records")
     parser.add_argument("datasets", nargs="*", default=DATASETS)
+    parser.add_argument("--defenses", nargs="+", default=["none", "gan"])
     options, fell = parser.parse_args(), False
     sides = environments(options.folder)
     for name in options.datasets:
-        for defense in ("none", "gan"):
+        for defense in options.defenses:
             if not (vectors := options.folder / f"{name}-{defense}.npz").exists():
                 write_vectors(name, defense, vectors)
             before, now = (audited(vectors, *each) for each in sides.items())
