@@ -39,7 +39,7 @@ DECIMALS = 9
 
 
 class Channel(Defense):
-    """Releases a randomised prediction of the task, distributed alike for every value of a secret.
+    """Releases a randomised prediction of the task, with a set limit on what it tells of a secret.
 
     Rows with similar predictions of the tasks and the secrets form a cell. A linear program finds
     the probability with which each cell emits each level.

@@ -28,7 +28,7 @@ from .ranking import DEFAULT_BUDGET
 NEGLIGIBLE_LEAK = 0.25
 
 
-class Trial(NamedTuple):
+class SearchTrial(NamedTuple):
     """A run that a search asks for."""
 
     defense: str
@@ -95,8 +95,8 @@ class CurveSearch:
     def title(self) -> str:
         return f"{self.defense} ({self.our_change})" if self.our_change else self.defense
 
-    def trial(self, place: Place) -> Trial:
-        return Trial(self.defense, self.curves[place.curve][place.position])
+    def trial(self, place: Place) -> SearchTrial:
+        return SearchTrial(self.defense, self.curves[place.curve][place.position])
 
     def add(self, place: Place, record: Record) -> None:
         self.records[place], self.tried[place] = record, outcomes_of(record)
@@ -169,7 +169,7 @@ def curves_by_variant(defense: type[Defense], task_width: int) -> dict[str | Non
 
 
 def run_searches(
-    searches: Sequence[CurveSearch], evaluate: Callable[[list[Trial]], Sequence[Record]]
+    searches: Sequence[CurveSearch], evaluate: Callable[[list[SearchTrial]], Sequence[Record]]
 ) -> None:
     """Takes every search to its end. Each call of `evaluate` gets the next step of all of them."""
     while steps := [(each, place) for each in searches for place in each.next_places()]:

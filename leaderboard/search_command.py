@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from veilbench.core.spec import RunSpec
     from veilbench.runner.executors import SweepOptions
 
-    from .search import CurveSearch, Trial
+    from .search import CurveSearch, SearchTrial
 
 TRIALS_HELP = "The settings that each defense gets. The published boards have 8, which is the most."
 
@@ -107,7 +107,7 @@ def _run_searches(
         for variant, curves in curves_by_variant(catalog.defense(name), width).items()
     ]
 
-    def spec_of(trial: "Trial") -> "RunSpec":
+    def spec_of(trial: "SearchTrial") -> "RunSpec":
         own = {f"defense.{key}": value for key, value in trial.settings.items()}
         return replace(board, defense=trial.defense, settings={**board.settings, **own})
 

@@ -78,8 +78,9 @@ class Release:
             raise InputError(
                 "This defense releases a bag of one person's rows together, and a bag needs at "
                 f"least {self.min_bag_rows} rows. {small:,} of these {len(sizes):,} bags have "
-                "fewer. Leave out the people with few rows, or use a defense of single rows, such "
-                "as pass."
+                "fewer. To test it for identity, each person's rows are cut into several bags, "
+                "which may hold as little as a tenth of them. Leave out the people with few rows, "
+                "or use a defense of single rows, such as pass."
             )
 
     def vectors(self, inputs: Inputs) -> Floats:

@@ -318,7 +318,8 @@ def _formatting_warnings(
         if revealing:
             shown = "; ".join(revealing[:4])
             yield WarningKind.TELLING_SPELLING(
-                f"The spelling of {feature.column} tells of {secret.name}: {shown}."
+                f"The way that {feature.column} is written is associated with {secret.name}, in "
+                f"cells like these: {shown}. A and a stand for letters, and 9 and # for digits."
             )
 
 
