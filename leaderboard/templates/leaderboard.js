@@ -118,7 +118,7 @@ function showTable({ address, rows }) {
   for (const button of all("[data-sort]")) button.parentElement.ariaSort = button.dataset.sort !== key ? null : direction > 0 ? "ascending" : "descending";
   one("#more").hidden = rows.length <= SHORT_TABLE;
   one("#more").textContent = address.rows ? "Show fewer" : `Show all ${rows.length}`;
-  one("#below-0").hidden = !shown.some((row) => row.leak?.[0] <= -0.005);
+  one("#below-0").hidden = address.track !== "task" || !shown.some((row) => row.leak?.[0] <= -0.005);
   one("#over-100").hidden = !shown.some((row) => row.kept?.[0] >= 1.005);
 }
 
@@ -179,7 +179,7 @@ function show() {
   const focused = document.activeElement.dataset?.pick;
   document.title = `Veilbench: ${dataset.name}, for ${SITUATIONS[address.track]}`;
   fill("[name=dataset]", data.datasets.map((each) => new Option(`${each.name}${each[address.track].missing ? " (no board)" : ""}${each.summary && `: ${each.summary}`}`, each.address)));
-  fill("[name=budget]", data.budgets.map((each) => new Option(`${each}%`, each)));
+  fill("[name=budget]", data.budgets.map((each) => new Option(`Up to ${each}%`, each)));
   one("#lacking").hidden = !lacking.length;
   fill("#lacking code", lacking.join(", "));
   showAnswer(now);

@@ -2,8 +2,6 @@
 // the page's style sheet replaces them.
 const [INK, SOFT, LINE, FIRST, RANKED] = ["#1c2228", "#5a6470", "#dde1e5", "#08754f", "#2360b5"];
 const FONT = "system-ui, sans-serif";
-// The leak axis is about linear up to this share, and logarithmic beyond it.
-const STRETCH = 0.2;
 const MARK_SIZE = 11;
 const ruler = document.createElement("canvas").getContext("2d");
 
@@ -21,6 +19,7 @@ const line = (x1, y1, x2, y2, more = {}) => make("svg:line", { x1, y1, x2, y2, s
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const overlaps = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
 const around = ({ x, y }, reach) => ({ left: x - reach, right: x + reach, top: y - reach, bottom: y + reach });
+const weightOf = (mark) => (mark.kind === "first" || mark.isPicked ? 600 : 400);
 
 function scale([low, high], [from, to], warp = (share) => share) {
   return (share) => from + ((to - from) * (warp(clamp(share, low, high)) - warp(low))) / (warp(high) - warp(low));
@@ -37,48 +36,46 @@ function separate(marks) {
   });
 }
 
-// Gives each mark's name the nearest box that covers no mark and no other name. A box also costs
-// more if its leader line crosses a name or a mark, or if it covers an earlier leader line.
-function placeNames(marks, frame, size) {
-  const taken = marks.map((mark) => around(mark, MARK_SIZE / 2 + 1));
-  const leaders = [];
-  ruler.font = `600 ${size}px ${FONT}`;
-  marks.forEach((mark, at) => {
-    const [width, height] = [ruler.measureText(mark.name).width + 4, size + 3];
-    let least = Infinity;
-    for (let reach = 8; reach < Math.min(least, 320); reach += 7) {
-      for (let step = 0; step < 24; step++) {
-        const [dx, dy] = [Math.cos((step * Math.PI) / 12), Math.sin((step * Math.PI) / 12)];
-        const end = { x: mark.x + reach * dx, y: mark.y + reach * dy };
-        const left = end.x + (width * (clamp(3 * dx, -1, 1) - 1)) / 2;
-        const top = end.y + (height * (clamp(1.2 * dy, -1, 1) - 1)) / 2;
-        const box = { left, top, right: left + width, bottom: top + height };
-        const path = [];
-        for (let along = 8; along < reach; along += 4) path.push(around({ x: mark.x + along * dx, y: mark.y + along * dy }, 1));
-        const isOutside = box.left < frame.left || box.right > frame.right || box.top < frame.top || box.bottom > frame.bottom;
-        const isBlocked = isOutside || taken.some((other) => overlaps(box, other));
-        const crossings = taken.filter((other, index) => index !== at && path.some((spot) => overlaps(spot, other))).length;
-        // A name with no leader line must not lie beside another mark.
-        const isAmbiguous = !path.length && marks.some((other) => other !== mark && overlaps(box, around(other, 12)));
-        const cost = reach + 4 * (1 - dx) + 45 * (crossings + isAmbiguous + leaders.some((spot) => overlaps(spot, box))) + 1e4 * isBlocked;
-        if (cost < least) [least, mark.label] = [cost, { box, end, path }];
-      }
+// Finds the nearest box for a mark's name that covers no mark and no other name. A box costs more
+// if its leader line crosses a name or a mark, or if it covers another leader line.
+function placeName(mark, marks, frame, size) {
+  const others = marks.filter((other) => other !== mark);
+  const labels = others.map((other) => other.label).filter(Boolean);
+  const taken = [...others.map((other) => around(other, MARK_SIZE / 2)), ...labels.map(({ box }) => ({ ...box, left: box.left - 7, right: box.right + 7 }))];
+  ruler.font = `${weightOf(mark)} ${size}px ${FONT}`;
+  const [width, height] = [ruler.measureText(mark.name).width + 3, size + 3];
+  let least = Infinity;
+  for (let reach = 8; reach < Math.min(least, 320); reach += 7) {
+    for (let step = 0; step < 24; step++) {
+      const [dx, dy] = [Math.cos((step * Math.PI) / 12), Math.sin((step * Math.PI) / 12)];
+      const end = { x: mark.x + reach * dx, y: mark.y + reach * dy };
+      const left = end.x + (width * (clamp(3 * dx, -1, 1) - 1)) / 2;
+      const top = end.y + (height * (clamp(1.2 * dy, -1, 1) - 1)) / 2;
+      const box = { left, top, right: left + width, bottom: top + height };
+      const isOutside = box.left < frame.left || box.right > frame.right || box.top < frame.top || box.bottom > frame.bottom;
+      let cost = reach + 4 * (1 - dx) + 1e4 * (isOutside || taken.some((other) => overlaps(box, other)));
+      if (cost >= least) continue;
+      const path = [];
+      for (let along = 8; along < reach; along += 4) path.push(around({ x: mark.x + along * dx, y: mark.y + along * dy }, 1));
+      const crossed = taken.filter((other) => path.some((spot) => overlaps(spot, other)));
+      const covered = labels.filter((label) => label.path.some((spot) => overlaps(spot, box)));
+      // A name with no leader line must not lie beside another mark.
+      const isAmbiguous = !path.length && others.some((other) => overlaps(box, around(other, 11)));
+      cost += 70 * (crossed.length + covered.length + isAmbiguous);
+      if (cost < least) [least, mark.label] = [cost, { box, end, path }];
     }
-    taken.push(mark.label.box);
-    leaders.push(...mark.label.path);
-  });
+  }
 }
 
-function drawMark({ name, x, y, kind, isSquare, isPicked, label: { box, end, path }, hint }, size) {
+function drawMark(mark, size) {
+  const { name, x, y, kind, isSquare, isPicked, hint, label: { box } } = mark;
   const colour = { first: FIRST, ranked: RANKED }[kind] ?? SOFT;
-  const look = { class: "mark", fill: kind === "first" || kind === "ranked" ? colour : "#fff", stroke: colour, "stroke-width": 1.5 };
-  const shape = isSquare ? make("svg:rect", { x: x - 4, y: y - 4, width: 8, height: 8, ...look }) : make("svg:circle", { cx: x, cy: y, r: 4.4, ...look });
-  const words = { class: "name", fill: colour, "font-size": size, "font-weight": kind === "first" || isPicked ? 600 : 400 };
+  const look = { class: "mark", fill: colour === SOFT ? "#fff" : colour, stroke: colour, "stroke-width": 1.5 };
+  const words = { class: "name", fill: colour, "font-size": size, "font-weight": weightOf(mark), "text-anchor": "middle" };
   return make("svg:g", { class: `${kind}${isPicked ? " picked" : ""}`, "data-pick": kind !== "baseline" && name },
     make("svg:title", {}, hint),
-    path.length && line(x, y, end.x, end.y, { class: "leader", stroke: colour, "stroke-width": 0.7 }),
-    shape,
-    text((box.left + box.right) / 2, box.bottom - 4, name, { ...words, "text-anchor": "middle" }));
+    isSquare ? make("svg:rect", { x: x - 4, y: y - 4, width: 8, height: 8, ...look }) : make("svg:circle", { cx: x, cy: y, r: 4.4, ...look }),
+    text((box.left + box.right) / 2, box.bottom - 4, name, words));
 }
 
 // Draws the intervals of a defense's chosen setting, and a line through all its settings.
@@ -95,19 +92,25 @@ function drawPlot(rows, { width, budget, utility, captions = [] }) {
   const isNarrow = width < 480;
   const size = isNarrow ? 11 : 13;
   const frame = { left: isNarrow ? 36 : 42, right: width - 2, top: 22 + 18 * captions.length };
-  frame.bottom = frame.top + (isNarrow ? 236 : 360);
+  frame.bottom = frame.top + (isNarrow ? 250 : 360);
   const [leaks, kepts] = ["leak", "kept"].map((key) => rows.map((row) => row[key][0]));
-  const across = [clamp(Math.min(...leaks), -1, 0) * 1.3 - 0.035, clamp(Math.max(...leaks), 1, 3) * 1.25];
-  const up = [clamp(Math.min(...kepts), -1, 0) - 0.07, clamp(Math.max(...kepts), 1, 2) + 0.13];
-  const x = scale(across, [frame.left, frame.right], (share) => Math.sign(share) * Math.log1p(Math.abs(share) / STRETCH));
+  const across = [clamp(Math.min(...leaks), -1, 0) * 1.3 - 0.035, clamp(Math.max(...leaks), 1, 3) * 1.3];
+  const up = [clamp(Math.min(...kepts), -1, 0.55) - 0.08, clamp(Math.max(...kepts), 1, 2) + 0.13];
+  // The leak axis is about linear up to this share, and logarithmic beyond it and below zero.
+  const stretch = Math.max(0.2, 2 * (budget ?? 0));
+  const x = scale(across, [frame.left, frame.right], (share) => (share < 0 ? -Math.log1p((-3 * share) / stretch) / 3 : Math.log1p(share / stretch)));
   const y = scale(up, [frame.bottom, frame.top]);
   const undefended = { name: "undefended", kind: "baseline", leak: [1], kept: [1], hint: "The data as it is" };
   const marks = [...rows, undefended].map((row) => ({ ...row, x: x(row.leak[0]), y: y(row.kept[0]) }));
   separate([marks.at(-1), ...marks.slice(0, -1)]);
-  placeNames(marks, frame, size);
+  // The later rounds move a name that is in the way of one that was placed after it.
+  for (let round = 0; round < 3; round++) for (const mark of marks) placeName(mark, marks, frame, size);
 
   const tick = (share) => `${100 * share}%`;
-  const leakTicks = [-1, -0.5, -0.2, 0, 0.1, 0.2, 0.5, 1].filter((each) => each > across[0] && (each !== 0.1 || x(0.2) - x(0.1) > 28));
+  const leakTicks = [];
+  for (const each of [0, 1, 0.5, 0.2, 0.1, -0.5, -0.2]) {
+    if (each > across[0] && leakTicks.every((other) => Math.abs(x(each) - x(other)) > 2.6 * size)) leakTicks.push(each);
+  }
   const height = frame.bottom + 38;
   return make("svg:svg", { width, height, viewBox: `0 0 ${width} ${height}`, "font-family": FONT, "font-size": size - 1, role: "img", "aria-label": "Utility kept against leak share. The table has the same figures." },
     captions.length && make("svg:rect", { width, height, fill: "#fff" }),
@@ -120,5 +123,6 @@ function drawPlot(rows, { width, budget, utility, captions = [] }) {
     budget !== undefined && text(frame.right, frame.top - 9, `Shaded: budget of ${+(100 * budget).toFixed(6)}%`, { class: "budget", fill: FIRST, "text-anchor": "end" }),
     text(frame.right, height - 6, "Leak share (axis stretched near 0%) →", { class: "title", fill: INK, "text-anchor": "end" }),
     rows.filter((row) => row.isPicked).map((row) => drawCurve(row, x, y)),
+    marks.filter(({ label }) => label.path.length).map(({ x, y, kind, label: { end } }) => line(x, y, end.x, end.y, { class: kind, stroke: SOFT, "stroke-width": 0.6 })),
     marks.toReversed().map((mark) => drawMark(mark, size)));
 }

@@ -65,7 +65,7 @@ def test_a_crowded_board_fits_a_screen_and_keeps_the_users_row(bench, home, monk
     save_all(home / "boards", *many)
     save_all(home / "results", made("mine", 0.2, 0.9))
     monkeypatch.setattr(selection, "BOARDS", home / "boards")
-    lines = bench("leaderboard").out.splitlines()
+    lines = bench("leaderboard", wrap=True).out.splitlines()
     assert (len(lines) <= 30, max(map(len, lines)) <= 80) == (True, True)
     assert "defense-0" in lines[0]
     assert any("mine *" in line for line in lines)
@@ -160,6 +160,23 @@ def test_a_command_is_printed_from_the_spec(bench, home):
     record = made("a", 0.9, 0)
     save_all(home / "results", changed(record, command="touch file"))
     assert rows(bench(f"{OWN} --format json").out)[0]["command"] == record.spec.command
+
+
+def test_records_share_their_baselines_only_where_those_are_equal(home):
+    other = changed(made("c", 0.5, 0), {"utility.cfa.baselines.chance.high": 0.6})
+    saved = [made("a", 0.9, 0), made("b", 0.5, 0), other]
+    save_all(home / "runs", *saved)
+    loaded, _ = store.load_all(home / "runs")
+    assert [each.to_json() for each in loaded] == [each.to_json() for each in saved]
+    a, b, c = (each.utility["cfa"].baselines for each in loaded)
+    assert (a is b, a is c) == (True, False)
+
+
+def test_a_plug_ins_record_says_that_it_releases_no_vectors(bench, home):
+    stored = {"defense.source_sha256": "a", "defense.releases": "groups"}
+    save_all(home / "results", changed(made("mine", 0.9, 0), stored), made("channel", 0.5, 0))
+    found = rows(bench(f"{OWN} --format json").out)
+    assert [row["releases"] for row in found[:2]] == ["groups", "predictions"]
 
 
 def test_damaged_and_newer_records_are_named_and_skipped(bench, results):
