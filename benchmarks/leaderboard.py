@@ -32,7 +32,7 @@ def main() -> None:
         write_records(folder := Path(scratch, "records"))
         for style, (name, side) in itertools.product(styles, environments(Path(scratch)).items()):
             command = ["leaderboard", "--format", style]
-            # This compiles the code, and caches the page's drawing library.
+            # This compiles the code, and lets the release cache its page's drawing library.
             measure([*command, "--published", "--dataset", "mooc"], None, side)
             before = cpu_of_children()
             seconds, gb = measure([*command, "--results", str(folder)], None, side)

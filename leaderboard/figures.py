@@ -69,7 +69,8 @@ class Figure:
         if style == "svg":
             return vl_convert.vegalite_to_svg(titled).encode()
         if style == "png":
-            return vl_convert.vegalite_to_png(titled, scale=4)
+            is_narrow = self.spec.get("width") == COLUMN["width"]
+            return vl_convert.vegalite_to_png(titled, scale=4 if is_narrow else 2)
         return vl_convert.vegalite_to_pdf(titled)
 
     def files(self, stem: str) -> Iterator[tuple[str, bytes]]:

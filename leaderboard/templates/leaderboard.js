@@ -95,9 +95,9 @@ function plotOf({ address, view, rows, deciding }, width, captions) {
   return drawPlot(marks, { width, captions, utility, budget: view.obstacle ? undefined : deciding / 100 });
 }
 
-function shareCell(words, share) {
+function shareCell(words, share, ceiling) {
   const [value, interval] = words.split(/ \(|\)/);
-  return make("td", { class: "share", style: `--share: ${share?.[0] ?? 0}` }, make("b", {}, value), make("small", {}, interval));
+  return make("td", { class: "share", style: `--share: ${share?.[0] ?? 0}` }, make("b", {}, value), make("small", {}, interval), ceiling && make("small", { class: "proved" }, `proved ≤\u00a0${ceiling}`));
 }
 
 function showTable({ address, rows }) {
@@ -114,7 +114,7 @@ function showTable({ address, rows }) {
       make("small", {}, row.description),
       row.drawback && make("small", { class: "drawback" }, `${row.contends ? "It" : "Not ranked: it"} ${row.drawback}.`)),
     shareCell(row.shares[0], row.kept),
-    shareCell(row.shares[1], row.leak))));
+    shareCell(row.shares[1], row.leak, row.ceiling))));
   for (const button of all("[data-sort]")) button.parentElement.ariaSort = button.dataset.sort !== key ? null : direction > 0 ? "ascending" : "descending";
   one("#more").hidden = rows.length <= SHORT_TABLE;
   one("#more").textContent = address.rows ? "Show fewer" : `Show all ${rows.length}`;

@@ -61,7 +61,8 @@ function placeName(mark, marks, frame, size) {
       const covered = labels.filter((label) => label.path.some((spot) => overlaps(spot, box)));
       // A name with no leader line must not lie beside another mark.
       const isAmbiguous = !path.length && others.some((other) => overlaps(box, around(other, 11)));
-      cost += 70 * (crossed.length + covered.length + isAmbiguous);
+      const coversIntervals = mark.isPicked && ((box.top < mark.y && mark.y < box.bottom) || (box.left < mark.x && mark.x < box.right));
+      cost += 70 * (crossed.length + covered.length + isAmbiguous) + 30 * Boolean(coversIntervals);
       if (cost < least) [least, mark.label] = [cost, { box, end, path }];
     }
   }
@@ -93,7 +94,8 @@ function drawPlot(rows, { width, budget, utility, captions = [] }) {
   const size = isNarrow ? 11 : 13;
   const frame = { left: isNarrow ? 36 : 42, right: width - 2, top: 22 + 18 * captions.length };
   frame.bottom = frame.top + (isNarrow ? 250 : 360);
-  const [leaks, kepts] = ["leak", "kept"].map((key) => rows.map((row) => row[key][0]));
+  const places = rows.flatMap((row) => (row.isPicked ? row.curve : [[row.leak[0], row.kept[0]]]));
+  const [leaks, kepts] = [0, 1].map((at) => places.map((place) => place[at]));
   const across = [clamp(Math.min(...leaks), -1, 0) * 1.3 - 0.035, clamp(Math.max(...leaks), 1, 3) * 1.3];
   const up = [clamp(Math.min(...kepts), -1, 0.55) - 0.08, clamp(Math.max(...kepts), 1, 2) + 0.13];
   // The leak axis is about linear up to this share, and logarithmic beyond it and below zero.
