@@ -95,9 +95,9 @@ function plotOf({ address, view, rows, deciding }, width, captions) {
   return drawPlot(marks, { width, captions, utility, budget: view.obstacle ? undefined : deciding / 100 });
 }
 
-function shareCell(words, share) {
+function shareCell(words, share, ceiling) {
   const [value, interval] = words.split(/ \(|\)/);
-  return make("td", { class: "share", style: `--share: ${share?.[0] ?? 0}` }, make("b", {}, value), make("small", {}, interval));
+  return make("td", { class: "share", style: `--share: ${share?.[0] ?? 0}` }, make("b", {}, value), make("small", {}, interval), ceiling && make("small", { class: "proved" }, `proved ≤\u00a0${ceiling}`));
 }
 
 function showTable({ address, rows }) {
@@ -114,11 +114,11 @@ function showTable({ address, rows }) {
       make("small", {}, row.description),
       row.drawback && make("small", { class: "drawback" }, `${row.contends ? "It" : "Not ranked: it"} ${row.drawback}.`)),
     shareCell(row.shares[0], row.kept),
-    shareCell(row.shares[1], row.leak))));
+    shareCell(row.shares[1], row.leak, row.ceiling))));
   for (const button of all("[data-sort]")) button.parentElement.ariaSort = button.dataset.sort !== key ? null : direction > 0 ? "ascending" : "descending";
   one("#more").hidden = rows.length <= SHORT_TABLE;
   one("#more").textContent = address.rows ? "Show fewer" : `Show all ${rows.length}`;
-  one("#below-0").hidden = !shown.some((row) => row.leak?.[0] <= -0.005);
+  one("#below-0").hidden = address.track !== "task" || !shown.some((row) => row.leak?.[0] <= -0.005);
   one("#over-100").hidden = !shown.some((row) => row.kept?.[0] >= 1.005);
 }
 
@@ -179,7 +179,7 @@ function show() {
   const focused = document.activeElement.dataset?.pick;
   document.title = `Veilbench: ${dataset.name}, for ${SITUATIONS[address.track]}`;
   fill("[name=dataset]", data.datasets.map((each) => new Option(`${each.name}${each[address.track].missing ? " (no board)" : ""}${each.summary && `: ${each.summary}`}`, each.address)));
-  fill("[name=budget]", data.budgets.map((each) => new Option(`${each}%`, each)));
+  fill("[name=budget]", data.budgets.map((each) => new Option(`Up to ${each}%`, each)));
   one("#lacking").hidden = !lacking.length;
   fill("#lacking code", lacking.join(", "));
   showAnswer(now);
