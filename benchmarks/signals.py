@@ -1,4 +1,4 @@
-"""Measures the datasets of signals. The results are in docs/signals.md.
+"""Measures the datasets of signals. The results are in docs/measurements.md.
 
 python benchmarks/signals.py undefended ravdess --encoder cnn
 python benchmarks/signals.py retraining

@@ -1,13 +1,13 @@
-"""A defense as a loss. From this folder, try `bench check ortho:Ortho`."""
+"""A defense that is a PyTorch loss. From this folder, try `bench check ortho:Ortho`."""
 
 import veilbench
 
 
 class Ortho(veilbench.TorchDefense):
-    """Penalises the covariance between the representation and each secret."""
+    """Releases vectors that are trained to have little covariance with each secret."""
 
     name = "ortho"
-    paper = "The example in CONTRIBUTING.md"
+    paper = "An example from Veilbench's manual"
     grid = ({"strength": 0.1}, {"strength": 1}, {"strength": 10})
 
     strength: float = 1.0
@@ -19,6 +19,6 @@ class Ortho(veilbench.TorchDefense):
 
 
 if __name__ == "__main__":
+    # A small simulated dataset, one attacker and one fold keep this quick.
     quick = {"epochs": 3, "students": 20}
-    result = veilbench.run(Ortho, "linear", dataset="mooc-sim", settings=quick, folds=1)
-    print({name: round(leak["value"], 3) for name, leak in result["leakage"].items()})
+    print(veilbench.run(Ortho, "linear", dataset="mooc-sim", settings=quick, folds=1))

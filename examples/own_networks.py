@@ -14,7 +14,7 @@ def adversary_loss(number, adversary, z, batch):
 
 
 class Contrast(veilbench.TorchDefense):
-    """Pulls together the rows of one task class, and leaves each adversary unsure."""
+    """Releases vectors that cluster by the task's class, and leave each adversary unsure."""
 
     name = "contrast"
 
@@ -47,5 +47,4 @@ class Contrast(veilbench.TorchDefense):
 
 if __name__ == "__main__":
     quick = {"epochs": 3, "students": 20}
-    result = veilbench.run(Contrast, "linear", dataset="mooc-sim", settings=quick, folds=1)
-    print({name: round(leak["value"], 3) for name, leak in result["leakage"].items()})
+    print(veilbench.run(Contrast, "linear", dataset="mooc-sim", settings=quick, folds=1))

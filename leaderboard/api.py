@@ -41,9 +41,25 @@ class Difference(dict[str, Any]):
 def rank(
     dataset: str | None = None, *, proved: bool = False, **options: Unpack[BoardOptions]
 ) -> "pd.DataFrame":
-    """Ranks the defenses as `bench leaderboard` does, with a row for each defense of each board.
+    """Ranks the defenses, as `bench leaderboard` does.
 
-    A defense that is not within the budget, or keeps no clear utility, has no `rank`.
+    It reads the published records and those in `results/`. Records that cannot be compared form
+    separate boards, each with its own budget and ranks.
+
+    Args:
+        dataset: The name of a dataset. By default, every board is ranked.
+        proved: Whether to judge each leak by its ceiling, in place of the attackers' score.
+
+    Keyword Args:
+        track: `"task"`, the default, or `"general"` for unseen tasks and whole people.
+        budget: The largest leak share to accept, such as `0.1` or `"10%"`.
+        secret: The one secret to judge. By default, the one that leaks most counts.
+        results: A folder of records to read, in place of all others.
+        published: Whether to read only the published records.
+
+    Returns:
+        A row for each `defense` of each board, with the columns of `--format csv`. A defense that
+            is over the budget, or is not clearly useful, has no `rank`.
     """
     import pandas as pd
 
@@ -61,7 +77,18 @@ def compare(
     dataset: str | None = None,
     **options: Unpack[BoardOptions],
 ) -> Difference:
-    """Compares two defenses, or two records by their paths, as `bench compare` does."""
+    """Says which of two defenses is better and by how much, as `bench compare` does.
+
+    It takes the keyword arguments of `rank`, apart from `proved`.
+
+    Args:
+        a: A defense's name or class, or the path of a record.
+        b: Another of the same kind.
+        dataset: The dataset of the board to compare them on.
+
+    Returns:
+        The dict of `--json`, with each difference as A minus B. It prints as its `answer`.
+    """
     found = comparison.compare(_name(a), _name(b), _selection(dataset, options))
     return Difference(found.as_dict())
 

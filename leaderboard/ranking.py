@@ -1,6 +1,6 @@
 """Ranks a board's defenses: by the utility kept within a leak budget, and by area.
 
-Validation rows choose each defense's setting, and test rows score it. docs/choose.md has the rules.
+Validation rows choose each defense's setting, and test rows score it. docs/ranking.md has the rules.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Writes the docs' generated tables and figures from the published records.
+"""Writes the generated parts of the manual, from the published records and from the code.
 
 python scripts/renew_docs.py
 python scripts/renew_docs.py --check   changes nothing, and fails if one is stale
@@ -11,9 +11,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from reference import reference_blocks
+
 from veilbench.core.formatting import count
-from veilbench.core.record import Record
-from veilbench.core.tracks import Leak
+from veilbench.core.record import SCORING, Record
+from veilbench.core.tracks import GENERAL
 from veilbench.io import store
 from veilbench.leaderboard.boards import Board, boards_of, short_names
 from veilbench.leaderboard.figures import Figure, board_figures
@@ -26,30 +28,80 @@ from veilbench.leaderboard.summary import undecided_table, winners_table
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE_BOARD = "adult"
+EXAMPLE_TARGETS = {
+    "income": "Income, the task: higher is better",
+    "sex": "Sex, a secret: lower is better",
+    "race": "Race, a secret: lower is better",
+}
 BLOCK = re.compile(r"<!-- table: ([\w-]+) -->.*?<!-- end -->", re.DOTALL)
 
 
-def example_block(ranking: Ranking) -> list[str]:
-    """Shows the raw scores of the undefended data, of `gan` and of the winner."""
-    winner = ranking.confirmed_winners[0].point
-    (gan,) = (each.point for each in ranking.standings if each.point.defense == "gan")
-    targets, keys = ("income", "sex", "race"), ("income", Leak("sex"), Leak("race"))
+def example_figure(ranking: Ranking) -> Figure:
+    """Draws the raw scores of the undefended data, of `gan` and of the defense that ranks first."""
+    points = {each.point.defense: each.point for each in ranking.standings}
+    records = {name: points[name].first for name in ("gan", next(iter(points)))}
+    rows = []
+    for name, title in EXAMPLE_TARGETS.items():
+        scores = {
+            f"With {defense}": (each.utility | each.leakage)[name]
+            for defense, each in records.items()
+        }
+        scores = {"No defense": scores["With gan"].undefended, **scores}
+        rows += [
+            {"target": title, "release": release, "auc": score.value, "is_task": name == "income"}
+            for release, score in scores.items()
+        ]
+    x = {
+        "field": "auc",
+        "type": "quantitative",
+        "title": "How well a model predicts it (AUC; 0.5 is guessing)",
+        "scale": {"domain": [0.5, 1], "clamp": True},
+        "axis": {"tickCount": 5, "grid": False},
+    }
+    colour = {"condition": {"test": "datum.is_task", "value": "#0072b2"}, "value": "#d55e00"}
+    figures = {"text": {"field": "auc", "format": ".2f"}}
+    header = {"labelOrient": "top", "labelAnchor": "start", "labelFontWeight": "bold"}
+    spec = {
+        "data": {"values": rows},
+        "facet": {"row": {"field": "target", "sort": None, "title": None, "header": header}},
+        "spacing": 8,
+        "padding": 14,
+        "spec": {
+            "width": 320,
+            "height": {"step": 22},
+            "encoding": {"x": x, "y": {"field": "release", "sort": None, "title": None}},
+            "layer": [
+                {"mark": "bar", "encoding": {"color": colour}},
+                {"mark": {"type": "text", "align": "left", "dx": 4}, "encoding": figures},
+            ],
+        },
+        "config": {
+            "view": {"stroke": None},
+            "axis": {"labelFontSize": 13, "titleFontSize": 13, "titleFontWeight": "normal"},
+            "header": {"labelFontSize": 13, "labelPadding": 2},
+            "text": {"fontSize": 13},
+            "title": {"fontSize": 15},
+        },
+    }
+    return Figure("What US census rows reveal, with and without a defense", spec)
 
-    def scores(record: Record) -> list[str]:
-        return [f"{(record.utility | record.leakage)[name].value:.0%}" for name in targets]
 
-    board = ranking.board
-    rows = [
-        ["As they are", *(f"{board.baseline(each, 'undefended'):.0%}" for each in keys)],
-        ["Through gan, an adversarial network", *scores(gan.first)],
-        [f"Through {winner.defense}, which ranks first", *scores(winner.first)],
-    ]
-    headers = ("The rows are shared", "Income (wanted)", "Sex (leak)", "Race (leak)")
-    return [
-        "One result, on US census rows that state nobody's sex or race. Each figure is how often "
-        "a model rightly tells apart two people who differ in that, so 50% is guessing.",
-        markdown_table(headers, rows),
-    ]
+def winners_block(rankings: Sequence[Ranking]) -> list[str]:
+    winners = winners_table(rankings) if rankings else None
+    if not (winners and winners.rows):
+        return ["No published board has a winner on this track at this budget."]
+    return [markdown_table(winners.headers, winners.rows)]
+
+
+def scoring_block(boards: Sequence[Board]) -> list[str]:
+    """Says whether new runs can join the published boards."""
+    text = f"The current scoring version is {SCORING}."
+    if earlier := sorted({each.first.scoring for each in boards} - {SCORING}):
+        text += (
+            f" Some or all of the published boards are of version {', '.join(map(str, earlier))}. "
+            "New runs cannot join those, and form boards of their own."
+        )
+    return [text]
 
 
 def verdicts_table(report: ReproductionReport) -> str:
@@ -76,7 +128,7 @@ def costs_table(boards: Sequence[Board], reports: dict[str, ReproductionReport])
     for paper, report in reports.items():
         specs = (spec for each in report.experiments for spec in each.specs())
         rows.append(row(f"bench reproduce {paper}", report.index.find_all(specs)))
-    return markdown_table(("Work", "Cells", "Minutes of one core"), rows)
+    return markdown_table(("Work", "Runs", "Minutes of one core"), rows)
 
 
 def stale_pages(blocks: dict[str, list[str]]) -> dict[Path, str]:
@@ -101,22 +153,27 @@ def stamp(figure: Figure) -> bytes:
 
 
 def renew(check: bool = False) -> None:
-    boards = boards_of((record, False) for record in store.load_all(BOARDS)[0])
+    published = [(record, False) for record in store.load_all(BOARDS)[0]]
+    boards = boards_of(published)
     rankings = [rank(each, DEFAULT_BUDGET) for each in boards]
+    general = [rank(each, DEFAULT_BUDGET) for each in boards_of(published, track=GENERAL)]
     example = next(each for each in rankings if each.board.title == EXAMPLE_BOARD)
     paper_records = for_the_papers(published_records())
     reports = {name: paper.judged_by(paper_records) for name, paper in PAPERS.items()}
-    winners, undecided = winners_table(rankings), undecided_table(rankings)
+    undecided = undecided_table(rankings)
     pages = stale_pages(
         {
-            "example": example_block(example),
-            "winners": [winners.lead, markdown_table(winners.headers, winners.rows)],
+            **reference_blocks(),
+            "scoring": scoring_block(boards),
+            "winners": winners_block(rankings),
+            "general-winners": winners_block(general),
             "undecided": [markdown_table(undecided.headers, undecided.rows)],
             "costs": [costs_table(boards, reports)],
             **{paper: [verdicts_table(report)] for paper, report in reports.items()},
         }
     )
     figures = {
+        ROOT / "docs/example.svg": example_figure(example),
         ROOT / "docs/figure-3.svg": reports["mooc"].figures["figure-3"],
         ROOT / "docs/trade-off.svg": board_figures(example)["trade-off"],
     }

@@ -32,7 +32,7 @@ def set_up() -> None:
     install = [str(PROGRAMS / "python"), "-m", "pip", "install", "--quiet", "-c", CONSTRAINTS.name]
     # PyTorch goes first and alone, so that no other package chooses its build.
     torch = next(line for line in CONSTRAINTS.read_text().split() if line.startswith("torch=="))
-    for packages in ([torch], ["--editable", ".[test,checks]"]):
+    for packages in ([torch], ["--editable", ".[test,checks,docs]"]):
         if subprocess.run([*install, *packages], cwd=ROOT, stdout=sys.stderr).returncode:
             sys.exit("The set-up failed; pip's message is above. Run this again to resume.")
     for old in ENVIRONMENT.glob("installed-*"):

@@ -1,8 +1,9 @@
-"""CONTRIBUTING.md, followed word for word, on a small course with a board of its own."""
+"""The steps for adding a method, followed word for word, on a small course with a board of its own."""
 
 import re
 import runpy
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -29,8 +30,8 @@ QUICK = {
 GRID = 'dataset = "mooc"\nattack = "linear"\nfolds = 1\ndefense = "laplace"\nset.epsilon = 50\n'
 
 
-def block(heading, language):
-    text = (ROOT / "CONTRIBUTING.md").read_text("utf-8").partition(f"\n## {heading}\n")[2]
+def block(heading, language, page="CONTRIBUTING.md"):
+    text = (ROOT / page).read_text("utf-8").partition(f"\n## {heading}\n")[2]
     return re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1]
 
 
@@ -94,10 +95,9 @@ def test_a_plug_in_is_compared_drawn_and_submitted(follow, home, monkeypatch):
 
 
 def test_a_loss_gets_a_row_on_the_board(follow):
-    source = block("As a PyTorch loss", "python")
-    assert source in (ROOT / "examples/ortho.py").read_text("utf-8")
-    Path("ortho.py").write_text(source)
-    lines = block("As a PyTorch loss", "sh").replace("ortho:Ortho ", "ortho:Ortho --set epochs=1 ")
+    shutil.copy(ROOT / "examples/ortho.py", "ortho.py")
+    lines = block("2. Check it and score it", "sh", "docs/new-defense.md")
+    lines = lines.replace("ortho:Ortho ", "ortho:Ortho --set epochs=1 ")
     assert re.search(r"ortho \* .*strength=", follow(lines)["leaderboard"])
 
 

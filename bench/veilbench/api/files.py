@@ -84,13 +84,48 @@ def audit(
     progress: Stages = quietly,
     **options: Unpack[AuditOptions],
 ) -> Result:
-    """Finds what some rows give away, as `bench audit` does. Each flag is a keyword argument.
+    """Measures how well attackers can infer secrets from some rows, as `bench audit` does.
 
-    `data` is an array, a table, a tensor, strings with `text=True`, or the path of a file.
-    `secret`, `task`, `unseen_task` and `person` are values, a mapping from names to values, or
-    names of columns.
-    `fail_above` is a limit for every secret, or a mapping from names to limits, in which "*"
-    stands for every other secret. With it, the result has a verdict: read `passed`.
+    Args:
+        data: An array, a DataFrame, an Arrow table, a tensor, strings with `text=True`, or the
+            path of a file.
+        secret: What must not be inferred. Give one or more names of columns. For rows in memory,
+            you can also give the values, or a mapping from names to values. pandas objects are
+            aligned by their index.
+        task: What the rows must still predict, in the same forms as `secret`.
+        person: Whose each row is, as a name or as values. Give it if people have several rows.
+        progress: A function that is called with the title of each stage. It returns a function,
+            which is called with the share of that stage that is done.
+
+    Keyword Args:
+        fail_above: The highest acceptable score for every secret, or a mapping such as
+            `{"*": 0.6, "age": 0.7, "unique": 0.01}`, where `"*"` stands for every other secret.
+            With it, the result has a verdict.
+        unseen_task: Labels that are scored and never shown to a defense, given like `task`.
+        features: The names of the only columns that will be shared. By default, all are.
+        known: The names of the columns that an outsider may know about a person.
+        text: The name of a column of text, or True if `data` is a list of strings.
+        encoder: What turns a text or a signal into the shared vector: `"hf:MODEL"` or `"summary"`.
+        recover: The texts whose words must not be read back, as a column's name or as values.
+        explain: Whether to rank the columns by how much they leak.
+        report: The path of an HTML report to write.
+        risks: The path of a file to write each row's risk to. That file is sensitive.
+        bins: The number of classes that a numeric label is cut into. The default is 4.
+        attack: Attackers, as names or classes. The default is `"all"`.
+        folds: The number of folds. The default is five, or fewer for a large table.
+        seed: Seeds the splits and the training. The default is 0.
+        device: Where networks train: `"auto"`, `"cpu"` or `"cuda"`.
+        labels: The path of a second table that holds the labels. Only for a file.
+        on: The column that joins `labels` to the file.
+        sheet: The sheet to read from a workbook.
+        encoding: The encoding of a text file. By default it is detected.
+
+    Returns:
+        The record of the audit. Its `passed` is True only for a verdict of "pass".
+
+    Raises:
+        ValueError: The data or an argument is not valid.
+        RuntimeError: The audit gave no scores.
     """
     return audit_source(*specify("audit", data, secret, task, person, options), progress)
 
@@ -124,11 +159,33 @@ def protect(
     progress: Stages = quietly,
     **options: Unpack[ProtectOptions],
 ) -> Protected:
-    """Fits a defense and audits its release, as `bench protect` does. It takes what `audit` takes.
+    """Fits a defense on some rows and audits the protected rows, as `bench protect` does.
 
-    The result's `data` holds the protected rows, and `release` can protect later ones. Both are
-    None if a limit was set and the verdict is not "pass". A file is written only with `output`.
-    With `load`, it applies a saved release, and fits nothing.
+    It takes every argument of `audit`, and those below. A file is written only with `output`.
+
+    Args:
+        load: The folder of a saved release, which is applied in place of fitting a defense.
+
+    Keyword Args:
+        defense: A name, a subclass of `Defense`, or `"auto"` to choose one within `fail_above`.
+        settings: The defense's settings, such as `{"epsilon": 5}`.
+        keep: The names of columns to copy to the output unchanged.
+        order: `"shuffle"` or `"keep"`. It is needed if the order of the rows gives a secret away.
+        pseudonyms: Whether to group each person's rows under a random name. By default this is
+            done when `person` and `unseen_task` are given.
+        prove: Whether to hold 40% of the people out of the fit, to compute the release's ceilings.
+        unseen_only: As `prove`, and only the held-out rows are released.
+        output: The path of the file to write.
+        save: A folder in which to save the fitted release.
+        overwrite: Whether `save` may replace an earlier release.
+
+    Returns:
+        A result with the protected rows as `data`, and the fitted `release`. Both are None if a
+            limit was set and the verdict is not "pass".
+
+    Raises:
+        ValueError: The data or an argument is not valid.
+        RuntimeError: The fit or the audit gave no scores.
     """
     spec, source = specify("protect", data, secret, task, person, options)
     if load:

@@ -62,12 +62,23 @@ def audit_model(
     allow_bypass: bool = False,
     **options: Unpack[AuditOptions],
 ) -> Result:
-    """Attacks the output of a model's layer, and returns the result of `audit` on that output.
+    """Measures what the output of one layer of a PyTorch model gives away.
 
-    `layer` is a name from `model.named_modules()`. `inputs` is a tensor, an array, a dict or a
-    tuple of them, or a DataLoader. Each label is given as values, or as the key of a field of the
-    inputs. `options` are those of `audit`. The result's `inversion` says how well the inputs can be
-    rebuilt.
+    It passes that output to `audit`, and takes the same options, such as `fail_above`.
+
+    Args:
+        model: The trained model. It is not changed.
+        layer: A name from `model.named_modules()`. This layer's output is what is shared.
+        inputs: A tensor, an array, a dict or a tuple of them, a `Dataset` or a `DataLoader`.
+        secret: What must not be inferred. Give a value for each row, a dict of several such by
+            name, or the key of a field of the batches.
+        task: What the output must still predict, in the same forms.
+        person: Whose each row is. Give it if people have several rows.
+        allow_bypass: Whether to accept a layer that the inputs also go around, as they do through
+            a skip connection.
+
+    Returns:
+        The result of the audit. Its key `inversion` says how well the inputs can be rebuilt.
     """
     _check_model(model)
     given = {"secret": secret, "task": task, "person": person, "recover": options.get("recover")}
@@ -125,11 +136,22 @@ def harden(
     seed: int = 0,
     device: str = "auto",
 ) -> nn.Module:
-    """Retrains a copy of a model with a defense at one layer, and returns it in evaluation mode.
+    """Retrains a copy of a PyTorch model, so that the output of one layer gives away less.
 
-    It takes what `audit_model` takes. `task` holds the class numbers that the model's result is
-    logits of. For any other result, `criterion(result, task)` gives the loss. Nothing is measured
-    here, so audit the copy on other rows.
+    It takes the arguments of `audit_model`, and those below. It measures nothing, so audit the
+    copy afterwards, on other rows.
+
+    Args:
+        task: Each row's class number. The model's result must hold a logit for each class, or one
+            logit for two classes.
+        defense: A defense that trains an encoder, as a name or a subclass of `TorchDefense`.
+        settings: The defense's settings, such as `{"epochs": 8}`.
+        criterion: For a result that is not logits, the loss as `criterion(result, task)`.
+        seed: Seeds the training.
+        device: Where to train: `"auto"`, `"cpu"` or `"cuda"`.
+
+    Returns:
+        The trained copy, in evaluation mode and on the device of `model`.
     """
     _check_model(model)
     check_device(device)

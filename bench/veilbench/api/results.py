@@ -22,7 +22,11 @@ if TYPE_CHECKING:
 
 
 class Result(dict[str, Any]):
-    """A record as a dict. It prints as a short table, in a terminal and in a notebook."""
+    """The record of a run or an audit, as a dict that prints as a short table.
+
+    `result["leakage"]` and `json.dumps(result)` work as for any dict. Decide by `passed`, because
+    `if result:` is true of every dict that has keys.
+    """
 
     def __init__(
         self,
@@ -49,7 +53,7 @@ class Result(dict[str, Any]):
         return bool(self.get("verdict", {}).get("result") == "pass")
 
     def to_frame(self) -> "pd.DataFrame":
-        """Returns a row for each task, and for each measure of each secret's leak."""
+        """Returns a row for each task and each leak, with `value`, `low`, `high` and `chance`."""
         import pandas as pd
 
         return pd.DataFrame(self.digest.scores, columns=ScoreRow._fields)
@@ -79,12 +83,19 @@ class Protected(Result):
 
     @cached_property
     def data(self) -> "pd.DataFrame | None":
-        """The rows as `bench protect` would write them, or None if the gate did not pass."""
+        """The kept and the protected columns, as `output` would hold them, with a new index.
+
+        It is None if a limit was set and the verdict is not "pass".
+        """
         return self.rows.to_frame() if self.rows else None
 
     @cached_property
     def release(self) -> "Protector | None":
-        """The fitted release, for later rows, or None if the gate did not pass."""
+        """The fitted release, for later rows. It is None whenever `data` is.
+
+        Its `transform` draws new noise and runs no audit. So share `data`, and not a new transform
+        of the same rows.
+        """
         from veilbench.release.protector import protector_of
 
         return protector_of(self.loaded) if self.loaded else None

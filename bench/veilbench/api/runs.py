@@ -38,7 +38,24 @@ def run(
     device: str = "auto",
     results: Location | None = None,
 ) -> Result:
-    """Scores one defense, as `bench run` does. The record is saved only if `results` is given."""
+    """Scores one defense on one dataset, as `bench run` does.
+
+    Args:
+        defense: A name, `"MODULE:CLASS"`, or a subclass of `Defense`.
+        attack: One or more attackers, as names or classes.
+        dataset: A name, the path of a description, or a subclass of `Data`. The default is `mooc`
+            if its file is present, and otherwise the simulated `mooc-sim`.
+        encoder: A name, `"hf:MODEL"` or an `nn.Module`. By default it suits the dataset.
+        settings: Settings of the defense, the encoder and the dataset, as `--set` takes them.
+        folds: The number of folds to run, from 1 to 5.
+        seed: Seeds the splits, the training and the noise.
+        protocol: `"paper"` uses the papers' weaker attack, and its records are never ranked.
+        device: Where networks train: `"auto"`, `"cpu"` or `"cuda"`.
+        results: A folder to save the record in. Without it, nothing is saved.
+
+    Returns:
+        The run's record. If the run failed, its `status` is "failed" and it has no scores.
+    """
     attacks, folder = as_list(attack, "attack"), None if results is None else Path(results)
     name = dataset or default_dataset()
     spec = RunSpec(defense, attacks, name, encoder, settings or {}, folds, seed, protocol)
@@ -65,9 +82,20 @@ def sweep(
     device: str = "auto",
     results: Location = "results",
 ) -> list[Result]:
-    """Scores a grid, as `bench sweep` does. Each setting has one value or a list.
+    """Scores every combination of defenses, datasets and settings, as `bench sweep` does.
 
-    A cell that fails does not stop the others, and its result has the status "failed".
+    It takes the arguments of `run`, and those below. `defense`, `dataset`, `encoder`, `seed` and
+    each setting may be a list. Runs that are already in `results` are not repeated.
+
+    Args:
+        grid: The path of a TOML file that lists the runs. Other arguments replace its keys.
+        jobs: The number of processes. The default is one for each core, up to four.
+        scheduler: The address of a Dask scheduler to run on.
+        results: The folder that the records are saved in.
+
+    Returns:
+        A result for each run. A run that fails does not stop the others, and its `status` is
+            "failed".
     """
     how = SweepOptions(device, jobs, scheduler)
     names = {"defense": defense, "attack": attack, "dataset": dataset, "encoder": encoder}

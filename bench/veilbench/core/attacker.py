@@ -26,21 +26,27 @@ MIN_GROWTH_GAIN = 0.004
 
 @dataclass(frozen=True)
 class Lesson:
-    """Released rows with known answers, on which a classifier is trained. Every value is finite."""
+    """The training data of an attacker: released rows whose secret is known."""
 
     values: Floats
+    """The released rows. Every value is finite."""
     answers: Ints
+    """The class of each row, from 0."""
     classes: int
-    # To choose an epoch or a setting, score these rows and pass the scores to `grade`; higher is
-    # better. Their answers stay with the evaluation, so that nothing can be trained on them.
+    """The number of classes."""
     validation: Floats
+    """Further rows, for choosing an epoch or a setting. Their answers are withheld, so that nothing
+    can be trained on them."""
     grade: Callable[[Floats], float]
+    """Takes a score for each row of `validation` and each class. A higher result is better."""
     rng: Rng
-    # A random release gives each row this many times, with fresh noise, one block after another.
+    """The NumPy generator to draw from."""
     draws: int = 1
-    # Below 1 when candidates are being screened, and a rough fit is enough.
+    """A random release gives each row this many times, with fresh noise, in consecutive blocks."""
     effort: float = 1.0
+    """Below 1 when candidates are being screened, and a rough fit is enough."""
     defense: Defense | None = None
+    """The defense with its settings, for an attacker that sets `aimed_at`."""
     device: str = "cpu"
 
     @property
@@ -118,10 +124,10 @@ class Attacker(Plugin):
     file goes in attacks/, and it joins every run that has its threat, whatever `--attack` says.
     """
 
-    # A class from core/threat_models.py, or None for a classifier.
     threat_model: ClassVar[type[ThreatModel] | None] = None
-    # The name of the one defense that it is built for. It joins `all` for that defense alone.
+    """For a specialised attacker, a class from core/threat_models.py. None for a classifier."""
     aimed_at: ClassVar[str | None] = None
+    """The name of the one defense that it is built for. It joins `all` for that defense alone."""
     # The views of the release that it is tried on; all of them when empty.
     views: ClassVar[tuple[str, ...]] = ()
     # Views that are skipped, because it gives the same result on another view.

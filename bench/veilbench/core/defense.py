@@ -15,7 +15,17 @@ from veilbench.stats.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Rows(Sample):
-    """The rows that a defense is fitted on. `values` holds the undefended vector of each row."""
+    """The rows that a defense is fitted on.
+
+    Each task and secret has a `name`, a `kind`, its `values` and the number of its `classes`.
+
+    Attributes:
+        values: The undefended vector of each row.
+        tasks: The labels that the release should still predict.
+        secrets: The labels that it should hide.
+        person: A number for each row, which is equal for the rows of one person.
+        rng: The NumPy generator to draw from.
+    """
 
     values: Floats
 
@@ -36,12 +46,16 @@ def along(key: str, *values: object) -> tuple[dict[str, Any], ...]:
 
 
 class Defense(Plugin):
-    """A method that fits a release. A subclass sets `name`, declares settings, and writes `fit`."""
+    """The base class of defenses. A subclass sets `name`, declares settings, and writes `fit`.
 
-    # Where the method is from. The first line of its docstring says what it releases.
+    It is a pydantic model, so each setting is a typed field, and there is no `__init__`. The first
+    line of a subclass's docstring says what it releases, and is shown on the leaderboard.
+    """
+
     paper: ClassVar[str] = ""
-    # What a recipient gets. Predictions and groups cannot stand in for vectors.
+    """Where the method is from."""
     releases: ClassVar[Literal["vectors", "predictions", "groups"]] = "vectors"
+    """What a recipient gets. Predictions and groups cannot stand in for vectors."""
     # Whether it trains an encoder of its own, and whether it is the undefended baseline.
     trains_encoder: ClassVar[bool] = False
     changes_nothing: ClassVar[bool] = False
@@ -56,14 +70,14 @@ class Defense(Plugin):
     stores_cut_points: ClassVar[bool] = False
     # Whether an unlucky fit can lose the task. A real release is then checked, and fitted again.
     may_collapse: ClassVar[bool] = False
-    # Whether its fits come out much alike, although they draw random numbers.
     is_steady: ClassVar[bool] = False
-    # Whether its release function is called once for each person's rows, and may use all of them.
+    """Whether its fits come out much alike, although they draw random numbers."""
     per_bag: ClassVar[bool] = False
-    # The fewest rows that such a call may get. A smaller bag is refused.
+    """Whether its release function is called once for each person's rows, and may use them all."""
     min_bag_rows: ClassVar[int] = 1
-    # Up to eight settings that span its curve, for a sweep that is given no list.
+    """The fewest rows that such a call may get. A smaller bag is refused."""
     grid: ClassVar[Sequence[Mapping[str, Any]]] = ()
+    """Up to eight settings, from weak to strong, for a sweep that is given none."""
 
     @classmethod
     def credits(cls) -> dict[str, str]:
@@ -72,7 +86,7 @@ class Defense(Plugin):
         return {key: text for key, text in found.items() if text and isinstance(text, str)}
 
     def fit(self, rows: Rows) -> ReleaseFunction:
-        """Learns from the rows, and returns a function from vectors to released vectors."""
+        """Learns from the rows, and returns a function `release(values, rng)` that protects any."""
         raise NotImplementedError(f"{type(self).__name__} must define fit(rows).")
 
     def reads_vectors(self) -> bool:

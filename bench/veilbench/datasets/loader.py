@@ -167,10 +167,10 @@ class Data(Loader):
     A subclass sets `name`, `origin` and `terms`, and defines `rows`.
     """
 
-    # Whether `data` holds texts instead of a table.
     text: ClassVar[bool] = False
-    # Whether `data` holds windows that encoders read. Otherwise windows become their summaries.
+    """Whether `data` holds texts instead of a table."""
     signal: ClassVar[bool] = False
+    """Whether `data` holds windows that encoders read. Otherwise windows become their summaries."""
 
     @property
     def kind(self) -> str:
@@ -181,7 +181,10 @@ class Data(Loader):
         return f"supplied by {cls.__module__}"
 
     def rows(self) -> Mapping[str, Any]:
-        """Returns arguments of `veilbench.audit`: `data`, `secret` and any other labels."""
+        """Returns a dict of `data` and `secret`, and perhaps `task`, `unseen_task` and `person`.
+
+        Each takes what the same argument of `veilbench.audit` takes.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define rows().")
 
     def build(self, options: LoadOptions) -> Dataset:

@@ -84,13 +84,16 @@ class BatchSource:
 
 
 class Batch:
-    """The labels and inputs of the rows of `z`, as tensors on its device."""
+    """The labels and inputs of the rows of `z`, as tensors on its device.
+
+    Attributes:
+        rows: The number of each row among those that the model trains on.
+        networks: What the defense declared in its method `networks`, by name.
+    """
 
     def __init__(self, source: BatchSource, rows: "Tensor") -> None:
         self._source = source
-        # The number of each row among those that the model trains on.
         self.rows = rows
-        # What the defense declared in its method `networks`, by name.
         self.networks = source.networks
 
     @cached_property

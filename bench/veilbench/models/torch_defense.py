@@ -106,24 +106,24 @@ class TrainingPlan:
     channel are left out of that comparison, since they may differ within a stack.
     """
 
-    # The width of the representation. With 0, the encoder keeps its own width.
     size: int
+    """The width of the representation. With 0, the encoder keeps its own width."""
     encoder_layers: tuple[int, ...]
-    # The hidden layers of the heads that predict the tasks. With None, no task is learned.
     ally_layers: tuple[int, ...] | None = None
+    """The hidden layers of the heads that predict the tasks. With None, no task is learned."""
     epochs: int = 1
     batch: int = 128
     learning_rate: float = 0.003
     encoder_steps: int = 1
     head_steps: int = 1
-    # Whether to hold back some rows, and keep the epoch that does the tasks best on them.
     best_epoch: bool = False
-    # The weight of the tasks' mean cross-entropy in the encoder's loss.
+    """Whether to hold back some rows, and keep the epoch that does the tasks best on them."""
     task_weight: float = field(default=1.0, compare=False)
-    # What the representation passes through, in training and in release.
+    """The weight of the tasks' mean cross-entropy in the encoder's loss."""
     channel: NoisyQuantiser | None = None
-    # Whether the encoder's step size falls to zero, so that the heads catch up with it.
+    """What the representation passes through, in training and in release."""
     settle: bool = False
+    """Whether the encoder's step size falls to zero, so that the heads catch up with it."""
     # The bins of the piecewise-linear encoding of each column of a table.
     bins: int = 0
     # Whether it reads a table's values as they are, and starts from their principal components.

@@ -118,12 +118,14 @@ def _any_among(hashes: Ints, ordered: Ints) -> bool:
 
 
 class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Fits a defense with `y` as its task and `sensitive_features` as its secrets.
+    """Any defense as a scikit-learn transformer. It runs no audit.
 
-    `person` says whose each row is, by values or by the name of a column of `X`.
-    `random_state` seeds the fitting alone. Noise in `transform` is never seeded.
-    A search can vary one setting, as in `settings__epsilon`. Once fitted, it can be shared by
-    threads.
+    Once it is fitted, several threads can use it.
+
+    Args:
+        defense: A name, or a subclass of `Defense`.
+        settings: The defense's settings. A search can vary one, as in `settings__epsilon`.
+        random_state: Seeds the fit. The noise of `transform` is never seeded.
     """
 
     __metadata_request__fit: ClassVar = {"sensitive_features": True, "person": True}
@@ -149,7 +151,15 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit(
         self, X: Any, y: Any = None, *, sensitive_features: Any = None, person: Any = None
     ) -> Self:
-        """Fits the defense on every row of `X`. With `person`, it counts people and not rows."""
+        """Fits the defense on every row of `X`.
+
+        Args:
+            X: The rows, as an array or a table.
+            y: The task that the rows must still predict.
+            sensitive_features: The secrets. One with the same values as `person` is the identity.
+            person: Whose each row is, as values or as the name of a column of `X`. With it, a
+                stored category or threshold needs five people, and not only five rows.
+        """
         chosen = check_argument("defense", self.defense, str | type[Defense])
         settings = check_argument("settings", self.settings, dict[str, Any] | None)
         seed = check_argument("random_state", self.random_state, RandomState)
@@ -303,7 +313,9 @@ class Protector(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 def load(folder: str | PathLike[str], defense: str | type[Defense] | None = None) -> Protector:
     """Loads what `bench protect --save` or `Protector.save` wrote, as a fitted `Protector`.
 
-    It runs no code from the folder, so a plug-in's release needs its class as `defense`.
+    Args:
+        folder: The folder of the saved release. No code from it is run.
+        defense: For the release of a plug-in, its class or `"MODULE:CLASS"`.
     """
     check_argument("defense", defense, str | type[Defense] | None)
     with as_guest():

@@ -1,4 +1,4 @@
-"""Attacks what a file gives away beside its features. docs/audit-table.md lists these channels.
+"""Attacks what a file gives away beside its features. docs/audits.md lists these channels.
 
 Each side channel becomes a small dataset of its own, which is scored like any other.
 """
