@@ -89,7 +89,11 @@ def reference_blocks() -> dict[str, list[str]]:
     credits = ([f"`{name}`", *each.credits().values()] for name, each in defenses.items())
     attackers = catalog.attackers() | catalog.specialised_attackers()
     about_attackers = (
-        [f"`{name}`", "Where it applies" if each.threat_model else "With `--attack`", each.summary()]
+        [
+            f"`{name}`",
+            "Where it applies" if each.threat_model else "With `--attack`",
+            each.summary(),
+        ]
         for name, each in attackers.items()
         if is_built_in(each)
     )

@@ -1,4 +1,4 @@
-"""The steps for adding a method, followed word for word, on a small course with a board of its own."""
+"""The manual's steps for adding a method, followed on a small course with a board of its own."""
 
 import re
 import runpy

@@ -585,6 +585,8 @@ class DefenseInfo(Configured):
     """Whether another seed can give quite another release."""
     made_outside: bool = False
     """Whether its vectors came from `bench score`, so that nothing shows how they were made."""
+    our_change: str | None = None
+    """What its settings add to the method of its paper."""
 
 
 class Record(_Sparse):
