@@ -704,6 +704,28 @@ class Record(_Sparse):
         return re.sub(r"\[\n[-+\d\s.,e]*\]", lambda found: "".join(found[0].split()), text)
 
 
+class Contents(_Part):
+    """What the protected file holds, or would have held if the gate had passed."""
+
+    description: str = ""
+    """What the defense releases, in words."""
+    rows: int
+    """The number of rows that are written."""
+    input_rows: int
+    """The number of rows of the input."""
+    released_columns: int
+    """The number of columns that stand for the features."""
+    kept: list[str] = []
+    """The columns that are copied unchanged."""
+    pseudonyms: bool = False
+    """Whether the rows are grouped under pseudonyms."""
+    shuffled: bool = False
+    """Whether the rows are shuffled."""
+    any_share: float | None = None
+    """The share of the released cells that say "any". It is null unless they are ranges and
+    sets."""
+
+
 class ProtectRecord(Record):
     """The record of `bench protect`, which has these keys beside those of any record.
 
@@ -716,6 +738,8 @@ class ProtectRecord(Record):
     """The audit of the rows that `--prove` held out of the fit."""
     file_is_proved: bool = False
     """Whether the ceilings cover the written file."""
+    contents: Contents | None = None
+    """What the protected file holds. It is null if no defense was found."""
 
 
 def warning_keys(warnings: Sequence[RunWarning]) -> dict[str, Any]:
