@@ -1,12 +1,15 @@
 """Defines `veilbench.rank` and `veilbench.compare`."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from veilbench.api.annotations import Location
 from veilbench.core.arguments import checked
 from veilbench.core.defense import Defense
+from veilbench.core.formatting import comma_list
 from veilbench.core.tracks import TASK
 
 from . import comparison
@@ -39,7 +42,11 @@ class Difference(dict[str, Any]):
 
 @checked
 def rank(
-    dataset: str | None = None, *, proved: bool = False, **options: Unpack[BoardOptions]
+    dataset: str | None = None,
+    *,
+    proved: bool = False,
+    only: str | Sequence[str] = (),
+    **options: Unpack[BoardOptions],
 ) -> "pd.DataFrame":
     """Ranks the defenses, as `bench leaderboard` does.
 
@@ -49,6 +56,7 @@ def rank(
     Args:
         dataset: The name of a dataset. By default, every board is ranked.
         proved: Whether to judge each leak by its ceiling, in place of the attackers' score.
+        only: The names of the defenses to rank. By default, all are.
 
     Keyword Args:
         track: `"task"`, the default, or `"general"` for unseen tasks and whole people.
@@ -63,7 +71,8 @@ def rank(
     """
     import pandas as pd
 
-    selection = _selection(dataset, options, proved)
+    names = tuple(comma_list([only] if isinstance(only, str) else only))
+    selection = replace(_selection(dataset, options), proved=proved, only=names)
     rows = flat_rows(selection.rankings(selection.boards(selection.records())))
     frame = pd.DataFrame([row for row in rows if not row["baseline"]])
     columns = dict.fromkeys([*FIRST_COLUMNS, *frame.columns])
@@ -79,7 +88,7 @@ def compare(
 ) -> Difference:
     """Says which of two defenses is better and by how much, as `bench compare` does.
 
-    It takes the keyword arguments of `rank`, apart from `proved`.
+    It takes the keyword arguments of `rank`, apart from `proved` and `only`.
 
     Args:
         a: A defense's name or class, or the path of a record.
@@ -97,7 +106,7 @@ def _name(given: Location | type[Defense]) -> str:
     return given.name if isinstance(given, type) else os.fspath(given)
 
 
-def _selection(dataset: str | None, options: BoardOptions, proved: bool = False) -> BoardSelection:
+def _selection(dataset: str | None, options: BoardOptions) -> BoardSelection:
     results, budget = options.get("results"), options.get("budget")
     return BoardSelection(
         results=None if results is None else Path(results),
@@ -105,6 +114,5 @@ def _selection(dataset: str | None, options: BoardOptions, proved: bool = False)
         dataset=dataset,
         budget=None if budget is None else str(budget),
         secret=options.get("secret"),
-        proved=proved,
         track=options.get("track", TASK.name),
     )
