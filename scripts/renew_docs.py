@@ -25,6 +25,7 @@ from veilbench.leaderboard.papers.report import PAPERS, ReproductionReport
 from veilbench.leaderboard.published import BOARDS, for_the_papers, published_records
 from veilbench.leaderboard.ranking import DEFAULT_BUDGET, Ranking, rank
 from veilbench.leaderboard.summary import undecided_table, winners_table
+from veilbench.leaderboard.tables import TextTable
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE_BOARD = "adult"
@@ -33,6 +34,7 @@ EXAMPLE_TARGETS = {
     "sex": "Sex, a secret: lower is better",
     "race": "Race, a secret: lower is better",
 }
+NO_WINNER = "No published board has a winner on this track at this budget."
 BLOCK = re.compile(r"<!-- table: ([\w-]+) -->.*?<!-- end -->", re.DOTALL)
 
 
@@ -86,11 +88,9 @@ def example_figure(ranking: Ranking) -> Figure:
     return Figure("What US census rows reveal, with and without a defense", spec)
 
 
-def winners_block(rankings: Sequence[Ranking]) -> list[str]:
-    winners = winners_table(rankings) if rankings else None
-    if not (winners and winners.rows):
-        return ["No published board has a winner on this track at this budget."]
-    return [markdown_table(winners.headers, winners.rows)]
+def table_block(table: TextTable, otherwise: str) -> list[str]:
+    """Returns a table with its notes, or else a sentence if it has no rows."""
+    return [markdown_table(table.headers, table.rows) if table.rows else otherwise, *table.notes]
 
 
 def scoring_block(boards: Sequence[Board]) -> list[str]:
@@ -160,14 +160,13 @@ def renew(check: bool = False) -> None:
     example = next(each for each in rankings if each.board.title == EXAMPLE_BOARD)
     paper_records = for_the_papers(published_records())
     reports = {name: paper.judged_by(paper_records) for name, paper in PAPERS.items()}
-    undecided = undecided_table(rankings)
     pages = stale_pages(
         {
             **reference_blocks(),
             "scoring": scoring_block(boards),
-            "winners": winners_block(rankings),
-            "general-winners": winners_block(general),
-            "undecided": [markdown_table(undecided.headers, undecided.rows)],
+            "winners": table_block(winners_table(rankings), NO_WINNER),
+            "general-winners": table_block(winners_table(general), NO_WINNER),
+            "undecided": table_block(undecided_table(rankings), "No board is left to list."),
             "costs": [costs_table(boards, reports)],
             **{paper: [verdicts_table(report)] for paper, report in reports.items()},
         }
