@@ -125,4 +125,7 @@ def drawback(ranking: Ranking, standing: Standing) -> str:
     if point.by_ceiling:
         return f"has a ceiling of {format_bound(bound)}" if bound <= 1 else "has no ceiling"
     bound = max(bound, point.worst_test_leak(ranking.secrets))
+    if point.ceiling(ranking.secrets) < min(bound, 1):
+        # Its ceiling is shown too, and rules out a leak as large as the end of the interval.
+        return f"has an interval up to {format_bound(bound)}"
     return f"may leak up to {format_bound(bound)}" if bound <= 1 else "may hide nothing"

@@ -55,6 +55,12 @@ def test_the_usual_ranking_shows_them_and_goes_by_the_attack(board):
         assert part in text
 
 
+def test_no_note_says_that_a_leak_may_pass_its_ceiling(board):
+    wide = with_ceiling(made("wide", 0.9, 0, margin=0.3), 0.2)
+    text = board("--budget 10%", wide, made("other", 0.5, 0))
+    assert ("up to 30%" in text, "may leak" in text) == (True, False)
+
+
 def test_more_tries_raise_the_ceilings(board):
     tries = [with_ceiling(made("many", 0.9, 0, size=n), 0.1, margin=0.03) for n in range(8)]
     alone = rows(board("--format json", tries[0]))["many"]["ceiling"]
