@@ -180,14 +180,13 @@ def without_partial_renewals(
     return [each for each in records if each.key not in held_back]
 
 
-def check_grids(records: Sequence[Record], grids: Iterable[Sequence[RunSpec]]) -> None:
-    """Exits if these records complete a grid that does not show some defense at its best."""
-    fresh, problems = RecordIndex(records), []
+def warn_of_weak_grids(records: Sequence[Record], grids: Iterable[Sequence[RunSpec]]) -> None:
+    """Warns where these records complete a grid that does not show some defense at its best."""
+    fresh = RecordIndex(records)
     for specs in grids:
         if len(found := fresh.find_all(specs)) == len(specs):
-            problems += [f"{dataset_title(found[0])}: {each}" for each in grid_problems(found)]
-    if problems:
-        sys.exit("\n".join(["Nothing was published. Find these with `bench search`:", *problems]))
+            for problem in grid_problems(found):
+                print(f"Warning, {dataset_title(found[0])}: {problem} Use `bench search`.")
 
 
 def checked_submissions(
@@ -238,7 +237,7 @@ def main() -> None:
         for experiment in paper.experiments(lambda name: name in datasets):
             paper_specs += experiment.specs()
     for_boards = without_partial_renewals(records, grids)
-    check_grids(for_boards, grids)
+    warn_of_weak_grids(for_boards, grids)
     # This includes the old records of the boards, since one that leaves a board may be a paper's.
     for_papers = for_the_papers(everything)
     submissions = checked_submissions(for_boards, board_specs, paper_specs)

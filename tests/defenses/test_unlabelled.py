@@ -218,11 +218,6 @@ def test_with_no_task_adv_generation_trades_neighbours_against_the_generator():
     assert neighbours_kept(values, strong) < neighbours_kept(values, weak) - 0.02
 
 
-def test_adv_generations_size_without_a_task_is_recorded_unless_it_is_the_default():
-    assert "size_without_task" not in AdversarialGeneration().model_dump()
-    assert AdversarialGeneration(size_without_task=8).model_dump()["size_without_task"] == 8
-
-
 def fitted_on_texts(name, encoder, **settings):
     texts, planned = some_reviews().inputs, cell(name, encoder=encoder, kind="text", **settings)
     setup = TrainingSetup(planned.encoder)

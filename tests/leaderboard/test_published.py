@@ -3,9 +3,10 @@
 import importlib
 
 import pytest
-from builders import built_in_defenses
 from made_boards import ROOT, boards
 
+from veilbench.core.record import SCORING
+from veilbench.core.versions import is_built_in
 from veilbench.io import store
 from veilbench.leaderboard.published import (
     BOARDS,
@@ -15,6 +16,7 @@ from veilbench.leaderboard.published import (
     reference_records,
 )
 from veilbench.leaderboard.record_validation import board_problems, form_problems
+from veilbench.leaderboard.search import grid_problems
 from veilbench.runner import catalog
 from veilbench.runner.grids import read_grids, specs_of
 from veilbench.runner.resolve import resolve
@@ -66,22 +68,23 @@ def test_the_boards_are_their_grids_and_fit_submissions(records, wanted, publish
 
 
 @pytest.mark.slow
-def test_each_board_has_every_defense_that_fits_with_equally_many_settings(
+def test_each_board_gives_its_defenses_equally_many_settings_that_span_the_budget(
     records, wanted, publish
 ):
-    for_vectors = {"project", "quantize", "metric-noise"}
     in_grids = publish.GridDefenses(wanted)
-    for board in boards(*(each for each in newest(records) if each in in_grids)):
-        fitting = set(built_in_defenses()) - {"none"}
-        if board.first.scoring < 5:
-            # These boards are older than this defense.
-            fitting -= {"pass"}
-        if board.first.dataset.inputs == "table":
-            fitting -= for_vectors
-        elif "words" in board.first.leakage:
-            fitting = {*for_vectors, "laplace", "adv-generation"}
-        assert set(board.curves) == fitting, board.title
+    for board in boards(*(each for each in records if each in in_grids)):
         assert len({len(points) for points in board.curves.values()}) == 1, board.title
+        # The grids of earlier scoring versions were picked by hand, and some are too narrow.
+        if board.first.scoring == SCORING:
+            assert list(grid_problems([each for each, _ in board.records])) == [], board.title
+
+
+def test_each_built_in_defense_is_planned_for_some_board(publish):
+    plans = importlib.import_module("renew_boards").PLANS
+    assert plans.keys() >= {path.stem for path in BOARDS.glob("*.toml")}
+    planned = {name for plan in plans.values() for name in plan.defenses}
+    built_in = {name for name, cls in catalog.defenses().items() if is_built_in(cls)}
+    assert planned == built_in - {"none"}
 
 
 @pytest.mark.slow
