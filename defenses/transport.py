@@ -106,8 +106,8 @@ class Transport(Defense):
 
     def limits_of_guarantee(self, most_rows: int | None) -> list[str]:
         return [
-            f"The codewords are means over {self.least_people} or more of these people. No "
-            "guarantee covers what those means tell of them."
+            f"Each released row is an average over {self.least_people} or more of these people. "
+            "Nothing is proved about what those averages tell of them."
         ]
 
 

@@ -97,12 +97,10 @@ def test_no_clear_leak_is_larger_than_what_the_summary_shows():
         report = report_of(record)
         (figure,) = report.figures
         found = [e for each in audits_of(record).values() for e in findings(each, "sex")]
-        # A stopped file shows the finding that stops it, and the whole file repeats the others.
-        clear = [each.value for each in found if each.is_clear and each.kind != "whole_file"]
-        if clear and figure.status not in STOPPING:
-            assert max(clear) <= (figure.unsettled or figure.found).value
-        if figure.unsettled:
-            assert figure.format(figure.unsettled.value) in " ".join(report.notes)
+        shown, limit = (figure.larger or figure.found).value, figure.limit or 1
+        assert all(each.value <= shown for each in found if each.is_clear or each.value > limit)
+        if figure.larger:
+            assert figure.format(figure.larger.value) in " ".join(report.notes)
         if figure.is_proved:
             assert not getattr(record, "fitted_rows", None)
 
@@ -132,6 +130,18 @@ def test_the_terminal_and_page_one_say_the_same_and_lead_with_the_verdict(name):
     # One line is left for the name of the page.
     if name.startswith("pass"):
         assert len(terminal.splitlines()) < 20
+
+
+def test_a_pass_says_whether_finding_a_persons_row_was_tested():
+    for name, is_tested in (("pass", False), ("pass, with people exposed", True)):
+        assert ("row can be found" not in report_of(OUTCOMES[name][1]).headline.text) == is_tested
+
+
+def test_a_failing_banner_names_a_leak_that_has_no_limit():
+    record = audit(
+        leakage={"sex": leak(0.9), "age": leak(0.9)}, spec={"named_limits": {"age": 0.7}}
+    )
+    assert "sex" in report_of(record).headline.text
 
 
 def test_every_count_of_exposed_people_is_in_the_summary():

@@ -55,7 +55,10 @@ OUTCOMES = {
         "Fail",
         audit(limit=0.7, warnings=[WarningKind.PARTLY_READ("b was not read in full.")]),
     ),
-    "inconclusive": ("Inconclusive", audit(leak(0.6, margin=0.15), 0.7, folds=1)),
+    "inconclusive": (
+        "Inconclusive",
+        audit(leak(0.6, margin=0.15), 0.7, folds=1, spec={"attacks": ["linear"]}),
+    ),
     "inconclusive, for rows without the secret": (
         "Inconclusive",
         audit(leak(side_channels={"missing_secret": side_channel(0.9)}), 0.7),

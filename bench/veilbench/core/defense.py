@@ -149,8 +149,9 @@ class Defense(Plugin):
         `most_rows` is the largest number of rows of one person, if the people are known.
         """
         return [
-            f"{self.name} was fitted on the rows that are written, and they carry no guarantee."
-            + ("" if self.per_bag else " For a proof, use --unseen-only.")
+            f'Nothing is proved about these rows, because the defense "{self.name}" learned from '
+            "them. A pass means only that the attacks that were tried stayed within the limit."
+            + ("" if self.per_bag else " --unseen-only tries for a proof on other rows.")
         ]
 
     @classmethod

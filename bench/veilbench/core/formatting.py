@@ -26,6 +26,11 @@ def all_of(names: Sequence[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
+def quoted(*names: str) -> str:
+    """Lists names in quotation marks, so that none is read as a word of its sentence."""
+    return all_of([f'"{name}"' for name in names])
+
+
 def first_few(names: Sequence[str], most: int) -> str:
     """Lists the first `most` names, and counts the rest."""
     listed = ", ".join(names[:most])

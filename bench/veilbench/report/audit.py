@@ -82,13 +82,15 @@ class FileReport:
             reason = (
                 f"{found} {unsure}".strip() or "No leak was found. That does not prove privacy."
             )
-            return Headline("No limit set", reason)
+            return Headline("No limit set", reason + self._scope)
         if verdict.result == "pass":
-            return self._passing_headline()
+            passed = self._passing_headline()
+            return passed._replace(reason=passed.reason + self._scope)
         clauses = [
             self._clause("The limit is exceeded for {}.", Status.OVER),
             self._clause("The limit is not proved for {}.", Status.UNPROVED),
             self._clause("The limit may be exceeded for {}.", Status.UNDECIDED),
+            self._clause("A leak was also found for {}, but no limit judges it.", Status.FOUND),
         ]
         kinds = {each.kind for each in verdict.reasons}
         if "unexamined" in kinds:
@@ -99,6 +101,15 @@ class FileReport:
             clauses.append("Nothing was written.")
         return Headline(verdict.result.capitalize(), " ".join(filter(None, clauses)), "fail")
 
+    @property
+    def _scope(self) -> str:
+        """Keeps a verdict on some secrets from being read as one on the whole file."""
+        if not self.record.leakage:
+            return ""
+        if self.record.exposure:
+            return " Other secrets were not tested."
+        return " Only the named secrets were tested, and not whether a person's row can be found."
+
     def _passing_headline(self) -> Headline:
         """Gives a plain pass only if nothing was found, or left untested, that no limit judges."""
         record, within = self.record, self._clause("The limit is met for {}.", Status.WITHIN)
@@ -108,7 +119,7 @@ class FileReport:
         if record.exposure and has_uncounted_columns(record.exposure):
             gaps.append("Not every way to pick people out was tested.")
         audits = gate.audits_of(record).values()
-        if any(each.status == Status.DOUBTFUL or each.unsettled for each in self.figures) or any(
+        if any(each.status == Status.DOUBTFUL or each.larger for each in self.figures) or any(
             kind in DOUBTS for audit in audits for kind in audit.warning_kinds
         ):
             gaps.append("A larger leak is not ruled out.")

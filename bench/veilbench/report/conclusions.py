@@ -1,5 +1,6 @@
 """States in plain sentences how useful a release still is."""
 
+from veilbench.core.formatting import quoted
 from veilbench.core.record import Record, Utility
 from veilbench.core.shares import mean_kept
 from veilbench.report.terminal import metric_name
@@ -10,7 +11,7 @@ MIN_USEFUL_RECALL = 0.2
 
 def describe_utility(record: Record) -> str:
     """Says how much of each task the release keeps."""
-    lines = [_task_line(name, task) for name, task in record.utility.items() if not task.unseen]
+    lines = [_task_line(quoted(name), e) for name, e in record.utility.items() if not e.unseen]
     return " ".join([*lines, *unseen_task_lines(record)])
 
 
@@ -25,9 +26,9 @@ def _task_line(name: str, task: Utility) -> str:
     elif task.kept is None:
         text = f"The release predicts {name} better than guessing"
     else:
-        text = f"The release keeps {task.kept:.0%} of the utility for predicting {name}"
+        text = f"For predicting {name}, the release keeps {task.kept:.0%} of the lead over guessing"
     scores = f"{task.undefended.value:.3f} before, {task.value:.3f} after"
-    return f"{text} ({metric_name(task.metric)} {scores})."
+    return f"{text} ({metric_name(task.metric)} {scores}, {task.floor:.3f} by guessing)."
 
 
 def unseen_task_lines(record: Record) -> list[str]:

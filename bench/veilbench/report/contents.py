@@ -1,8 +1,9 @@
 """Says what an audited or a protected file contains."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from veilbench.core.formatting import all_of, count, first_few
+from veilbench.core.formatting import count, first_few, quoted
 from veilbench.core.record import Contents, ProtectRecord, Record
 from veilbench.core.spec import FileSpec
 from veilbench.report.terminal import join_present
@@ -24,10 +25,13 @@ def describe_contents(record: Record, is_withheld: bool) -> str:
         return f"{name} has {rows}."
     held = _features(record, spec)
     if beside := side_columns(record):
-        held += f", and beside them {first_few(beside, MAX_NAMED_COLUMNS)}"
-    secrets = all_of([*record.leakage])
-    tested = "tested unprotected," if spec.action == "protect" else "tested"
-    return f"{name} was {tested} with {secrets} removed. It then holds {rows}, with {held}."
+        held += f" and {_columns(beside, 'other column')}"
+    secrets = quoted(*record.leakage)
+    return f"{name} was not changed. It was tested without {secrets}, as {rows} with {held}."
+
+
+def _columns(names: Sequence[str], kind: str) -> str:
+    return f"{count(len(names), kind)} ({first_few(names, MAX_NAMED_COLUMNS)})"
 
 
 def side_columns(record: Record) -> list[str]:
@@ -40,11 +44,10 @@ def side_columns(record: Record) -> list[str]:
 def _features(record: Record, spec: FileSpec) -> str:
     if not spec.text and len(record.features) == 1:
         # That column may hold a whole vector in each cell.
-        return f"the values in the column {record.features[0]}"
+        return f"the values in the column {quoted(*record.features)}"
     if not spec.text:
-        names = first_few(record.features, MAX_NAMED_COLUMNS)
-        return f"{count(len(record.features), 'feature column')} ({names})"
-    texts = f"the texts in {spec.text}"
+        return _columns(record.features, "feature column")
+    texts = f"the texts in {quoted(spec.text)}"
     if (spec.encoder or "").startswith("hf:"):
         texts = f"embeddings of {texts}"
     return f"{texts} and other columns" if spec.features else texts
@@ -66,17 +69,19 @@ def _describe_release(record: Record, held: Contents, spec: FileSpec, is_withhel
     beside = join_present(
         ", and ",
         "a random pseudonym for each person" if held.pseudonyms else "",
-        f"an unchanged copy of {', '.join(held.kept)}" if held.kept else "",
+        f"an unchanged copy of {quoted(*held.kept)}" if held.kept else "",
     )
     if beside:
         text += f" It also has {beside}."
+    if spec.tasks and not held.kept:
+        text += f" It has no copy of {quoted(*spec.tasks)}."
     # A plug-in's description may be any sentence.
     verb, _, rest = held.description.partition(" ")
     how = f" releases {rest}" if verb == "Releases" else f" was applied. {held.description}"
-    text += f" The defense {record.defense.name}{how}".rstrip()
+    text += f" The defense named {quoted(record.defense.name)}{how}".rstrip()
     words = held.description.rstrip(".").replace(",", "").split()
     if "task" in words and spec.tasks:
-        text += f" That task is to predict {all_of(spec.tasks)}."
+        text += f" That task is to predict {quoted(*spec.tasks)}."
     if "k" in words and "k" in record.defense.settings:
         text += f" Here k is {record.defense.settings['k']}."
     if held.any_share is not None:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from veilbench.core.formatting import first_few, format_settings
+from veilbench.core.formatting import first_few, format_settings, quoted
 from veilbench.core.record import Estimate, ProtectRecord, Record
 from veilbench.report.contents import side_columns
 from veilbench.report.exposure import group_lines, linkage_lines
 from veilbench.report.figures import SECRET, KeyFigure, Status, is_protected, rated_findings
+from veilbench.report.findings import ONE_ROW
 from veilbench.report.gate import audits_of
 from veilbench.report.proof import file_proof_lines, proof_lines, whole_person_lines
 from veilbench.report.searches import ReportTable, column_tables, describe_choice, runners_up
@@ -19,19 +20,31 @@ HOLDS_FITTED_ROWS = (
     "--unseen-only, which writes just the rows kept out; or --save the release, and --load it on "
     "new rows."
 )
+CROSSES_THE_LIMIT = (
+    "† The interval crosses the limit, so this leak may be over it. That alone does not stop the "
+    "file if a proof covers it, or if it is one of the many narrow attacks, since some of those "
+    "cross by luck. The whole file's overall score must have all of its interval within."
+)
 # The page defines those of these terms that it uses.
 GLOSSARY = {
     "Secret": "What must not be learned from the file.",
     "Feature": "A column that is shared, and has no other role.",
     "Task": "What the file is for. It is a column that the recipient wants to predict.",
+    "Task columns": "The true values of the tasks. By themselves, they may tell of a secret.",
+    "Whole file": "The features, the other columns and the order of the rows, attacked together.",
+    "Defense": "A method of protection, which changes the features before they are shared.",
     "Utility": "How well the file serves a task, from 0% for guessing to 100% for the input.",
-    "Attacker": "A program that learns to guess the secret from rows whose secret it is told.",
+    "Attacker": (
+        "A program that learns to guess the secret from rows whose secret it is told. For example, "
+        '"linear" weighs the columns, "trees" learns rules, and "knn" looks at similar rows.'
+    ),
     "Side channel": "What a file gives beside its features, such as an id or the rows' order.",
     "AUC": "How often two cases that differ are told apart. 0.5 is guessing, and 1 is always.",
     "Chance": "The score of guessing without the file.",
     "Ceiling": "A score that, by a proof, no attacker can exceed.",
     "Fold": "One of five ways to divide the rows, in which a different fifth is tested.",
     "95% interval": "The range in which the score would probably lie with other people like these.",
+    "Scoring version": "The edition of Veilbench's rules for scores. Compare only within one.",
 }
 
 
@@ -66,6 +79,11 @@ def sections(record: Record, figures: Sequence[KeyFigure]) -> list[Section]:
 
 def _scores(record: Record, figures: Sequence[KeyFigure]) -> Iterator[str | ReportTable]:
     audits = audits_of(record)
+    if record.leakage and is_protected(record):
+        yield (
+            f'"{[*audits][1]}" are the protected file. "New rows" are not released: they test the '
+            "same defense on rows that it did not learn from. The verdict covers both."
+        )
     for figure in figures:
         if figure.role != SECRET:
             continue
@@ -74,13 +92,19 @@ def _scores(record: Record, figures: Sequence[KeyFigure]) -> Iterator[str | Repo
             if figure.name not in audit.leakage:
                 continue
             for found, status in rated_findings(audit, figure.name, figure.limit):
-                how = join_present(": ", place, found.how or "from one row's features")
+                how = join_present(": ", place, found.how or ONE_ROW)
                 mark = " *" if found == figure.found else ""
                 score = with_interval(Estimate(value=found.value, low=found.low, high=found.high))
-                rows.append((how + mark, score, f"{found.chance:.3f}", status))
-        yield f"Attacks on {figure.name}. The summary shows the one marked *."
+                crosses = status == Status.WITHIN and found.high > (figure.limit or 0)
+                rows.append((how + mark, score, f"{found.chance:.3f}", status + " †" * crosses))
+        yield (
+            f"Attacks on {quoted(figure.name)}. The summary shows the one marked *: the highest "
+            "with the worst result, leaving aside narrow attacks that may be high by luck."
+        )
         headers = "Leak", f"{metric_name(figure.metric)} (95% interval)", "Chance", "Result"
         yield ReportTable(headers, rows)
+        if any(row[-1].endswith("†") for row in rows):
+            yield CROSSES_THE_LIMIT
         yield " ".join(_beside_the_scores(record, figure))
     if record.utility:
         yield "How well each task is predicted. Higher is better."
@@ -97,11 +121,14 @@ def _beside_the_scores(record: Record, figure: KeyFigure) -> Iterator[str]:
         yield "Many side channels are attacked, so each needs a wider margin to count as a leak."
     scores = ", ".join(f"{attacker} {value:.3f}" for attacker, value in leak.by_attack.items())
     row = "one new row" if is_protected(record) else "one row"
-    yield f"From the features of {row}, the attackers score: {scores}."
+    yield (
+        f"From the features of {row}, the attackers score: {scores}. The table can differ from the "
+        "highest of these, because each fold's attacker is chosen before its test rows are seen."
+    )
     if "top-1" in leak.also:
         yield f"The best one's first guess names the person in {leak.also['top-1']:.1%} of cases."
     if any(task.goal == "task" and not task.unseen for task in record.utility.values()):
-        yield f"The task's true label alone gives {leak.label_only:.3f}."
+        yield f"In a separate test, the true values of the tasks give {leak.label_only:.3f}."
 
 
 def _proof(record: Record) -> list[str]:
@@ -112,16 +139,16 @@ def _proof(record: Record) -> list[str]:
     if record.unseen_rows:
         gaps = [HOLDS_FITTED_ROWS] if record.fitted_rows else []
         return file_proof_lines(record.unseen_rows, gaps)
-    text = "This file is not proved, because the defense was fitted on its rows."
+    text = "This file is not proved, because the defense learned from its rows."
     if lines := whole_person_lines(record):
-        return [f"{text} The next statement is about people whom it was not fitted on.", *lines]
-    return [f"{text} --unseen-only keeps some rows out of the fit, and tries to prove those."]
+        return [f"{text} The next statement is about people whom it did not learn from.", *lines]
+    return [f"{text} --unseen-only sets other rows aside, and tries to prove a ceiling for them."]
 
 
 def _untested(record: Record) -> Iterator[str]:
     data, exposure = record.dataset, record.exposure
     if record.leakage:
-        yield f"Any secret other than {', '.join(record.leakage)}."
+        yield f"Any secret other than {quoted(*record.leakage)}."
     # `protect` has an exposure without --known too, which counts only the columns that it writes.
     if exposure is None or (is_protected(record) and not exposure.linked):
         yield "Whether someone who knows a few facts of a person can find their row (--known)."
@@ -133,11 +160,9 @@ def _untested(record: Record) -> Iterator[str]:
 
 def _method(record: Record) -> Iterator[str]:
     if is_protected(record):
-        settings = format_settings(record.defense.settings) or "no settings"
-        yield (
-            f"The defense was {record.defense.name}, with {settings}. It was attacked on new rows, "
-            "in trial fits that never saw them, and in the rows of the real release."
-        )
+        yield f"The defense was {quoted(record.defense.name)}."
+        if settings := format_settings(record.defense.settings):
+            yield f"Its settings, for whoever repeats the run: {settings}."
         if record.defense.guarantee:
             yield f"Its guarantee: {record.defense.guarantee}"
     if record.leakage:

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterator
 
-from veilbench.core.formatting import all_of, count, first_few
+from veilbench.core.formatting import all_of, count, first_few, quoted
 from veilbench.core.record import Exposure, Groups, Record
 
 MAX_NAMED_COLUMNS = 8
 # A linkage attack that matches a smaller share is shown in the table only.
 MIN_REPORTED_LINK = 0.1
+KNOWN = "the columns that an outsider is assumed to know"
 
 
 def percent(share: float) -> str:
@@ -50,7 +51,7 @@ def singling_out_lines(exposure: Exposure | None) -> list[str]:
     lines = []
     # Where no release was made, the known columns are still in the file as they were.
     if not (linked or (written and written.columns == exposure.columns)):
-        lines.append(_describe_unique(exposure, "the known columns"))
+        lines.append(_describe_unique(exposure, KNOWN))
     if written:
         which = "the kept columns" if exposure.has_other_values else "the columns of the file"
         lines.append(_describe_unique(written, which))
@@ -72,17 +73,14 @@ def exposure_lines(exposure: Exposure | None, audits: Collection[Record]) -> Ite
     yield " ".join(singling_out_lines(exposure))
     if exposure and (exposure.written or not exposure.linked):
         shared = exposure.written or exposure
-        which = "the known columns"
-        if exposure.written:
-            which = "the kept columns" if exposure.has_other_values else "the file's columns"
         if given_away := [
-            f"{name} for {each.people:,} people ({percent(each.people / shared.people)})"
+            f"{quoted(name)} for {each.people:,} people ({percent(each.people / shared.people)})"
             for name, each in shared.sharing.items()
             if each.groups
         ]:
             yield (
-                f"Knowing someone's group gives away {all_of(given_away)}, because everyone who is "
-                f"alike in {which} has the same value."
+                f"Knowing just these columns ({_column_names(shared)}) gives away "
+                f"{all_of(given_away)}: all who are alike in them have the same value."
             )
     at_risk = []
     for name in dict.fromkeys(name for audit in audits for name in audit.leakage):
@@ -90,11 +88,11 @@ def exposure_lines(exposure: Exposure | None, audits: Collection[Record]) -> Ite
         risk = max(filter(None, risks), key=lambda each: each.share, default=None)
         if risk and risk.people:
             mostly = f" (mostly {risk.mostly})" if risk.mostly else ""
-            at_risk.append(f"{name} for {percent(risk.share)} of people{mostly}")
+            at_risk.append(f"{quoted(name)} for {percent(risk.share)} of people{mostly}")
     if at_risk:
         yield (
-            f"{'Separately, one' if exposure else 'One'} row makes an attacker confident of "
-            f"{all_of(at_risk)}. Such guesses are right at least 9 times in 10."
+            f"From a whole row, an attacker is confident of {all_of(at_risk)}, and is then right "
+            f"at least 9 times in 10.{' These groups may overlap.' if exposure else ''}"
         )
 
 
@@ -103,14 +101,15 @@ def group_lines(exposure: Exposure | None) -> Iterator[str]:
     if exposure is None:
         return
     if exposure.linked:
-        yield f"Before protection: {_describe_unique(exposure, 'the known columns')}"
+        yield f"Before protection: {_describe_unique(exposure, KNOWN)}"
     if exposure.written or not exposure.linked:
         shared = exposure.written or exposure
         yield f"A group is the people who are alike in {_column_names(shared)}."
         for name, sharing in shared.sharing.items():
-            yield f"In {count(sharing.groups, 'group')} of two or more, all have the same {name}."
+            groups = count(sharing.groups, "group")
+            yield f"In {groups} of two or more, all have the same {quoted(name)}."
     if exposure.without_id is None:
-        yield "Each row is counted as another person. If people have several rows, name --person."
+        yield "Each row counted as one person, since no column of ids was given (--person)."
     elif exposure.without_id:
         rows = count(exposure.without_id, "row")
         yield f"{rows} without an id may be anyone's, so no group is the larger for them."

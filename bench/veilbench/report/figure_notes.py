@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from veilbench.core.formatting import all_of
+from veilbench.core.formatting import all_of, quoted
 from veilbench.core.record import ProtectRecord, Record, SideChannelKind
-from veilbench.core.spec import FOLDS
+from veilbench.core.spec import ALL, FOLDS
 from veilbench.report.figures import INVERSION, SECRET, SHARE, KeyFigure, Status, is_protected
-from veilbench.report.findings import MOST_EXPOSED, ROW
+from veilbench.report.findings import MOST_EXPOSED, ONE_ROW, ROW
 from veilbench.report.gate import LINK, MAX_PEOPLE_ADVISED, UNIQUE
 from veilbench.report.proof import NOT_PROVED, advice_on_ceilings, is_proved
 from veilbench.report.terminal import metric_name
@@ -37,8 +37,6 @@ MEANINGS = {
     "token-f1": "Token F1 is the overlap of the tokens that an attacker recovers with the input's.",
     "r2": "R² is the share of the inputs' variance that an attacker rebuilds from the vectors.",
 }
-# With fewer attackers than this, a report names them, since others may find more.
-MIN_ATTACKERS = 3
 # These are shares of the way from chance to a perfect score: a leak that is worth a sentence, and
 # an interval that rules out little.
 CLEAR_LEAK, WIDE_INTERVAL = 0.25, 0.2
@@ -49,7 +47,7 @@ def title(figure: KeyFigure) -> str:
 
 
 def subject(figure: KeyFigure) -> str:
-    return SUBJECTS.get(figure.role, figure.name)
+    return SUBJECTS.get(figure.role, quoted(figure.name))
 
 
 def label(figure: KeyFigure) -> str:
@@ -59,24 +57,27 @@ def label(figure: KeyFigure) -> str:
 
 
 def meanings(figures: Sequence[KeyFigure]) -> Iterator[str]:
-    """Explains each metric once, by the example of its highest figure that is not of one class."""
-    ranked = sorted(figures, key=lambda each: (each.found.kind != MOST_EXPOSED, each.found.value))
+    """Explains each metric once, by its highest figure that is of all rows, and then the limit."""
+    ranked = sorted(figures, key=lambda each: (each.found.judged_by == "high", each.found.value))
     by_metric = {each.metric: each for each in ranked}
     for metric, each in by_metric.items():
         if metric in MEANINGS:
             value = each.found.value
-            yield MEANINGS[metric].format(name=each.name, score=each.format(value), value=value)
+            yield MEANINGS[metric].format(name=subject(each), score=each.format(value), value=value)
+    if any(each.limit is not None for each in figures):
+        yield "Whoever ran the test chose the limit."
 
 
 def evidence(record: Record, figures: Sequence[KeyFigure]) -> Iterator[str]:
     """Says what the words of the last column mean, and which ceilings fall short of a proof."""
     if any(each.basis == "measured" for each in figures):
-        text = "A measured score is that of our best attack. A better attack may find more."
-        if record.leakage and len(record.attacks) < MIN_ATTACKERS:
-            text += f" Of our attackers, only {all_of(record.attacks)} ran."
+        yield "A measured score is of the attack that won a trial. Another one may find more."
+        if record.leakage and record.spec and ALL not in record.spec.attacks:
+            yield f"Not every attacker was asked for: only {quoted(*record.attacks)} ran."
         if record.leakage and record.folds < FOLDS:
-            text += f" The test used {record.folds} of its {FOLDS} folds."
-        yield text
+            yield f"The attacks were scored on a sample of {record.folds / FOLDS:.0%} of the rows."
+    if record.leakage and is_protected(record):
+        yield "\"After\" is the worse of two scores: the file's, and its defense's on new rows."
     if any(each.is_proved for each in figures):
         unless = "" if is_protected(record) else ", unless it was fitted to these rows' secrets"
         yield (
@@ -90,7 +91,7 @@ def evidence(record: Record, figures: Sequence[KeyFigure]) -> Iterator[str]:
 def _why_not_proved(holdout: Record, holds_fitted_rows: bool) -> Iterator[str]:
     """Says why a file has no proof although one was asked for, and what would give it one."""
     ceilings = [
-        f"{name} ≤ {rounded_up(leak.ceiling or 1):.3f}"
+        f"{quoted(name)} ≤ {rounded_up(leak.ceiling or 1):.3f}"
         for name, leak in holdout.leakage.items()
         if is_proved(leak)
     ]
@@ -98,7 +99,7 @@ def _why_not_proved(holdout: Record, holds_fitted_rows: bool) -> Iterator[str]:
         yield from (NOT_PROVED, *advice_on_ceilings(holdout))
     elif holds_fitted_rows:
         yield (
-            "This file is not proved, because it holds rows that the defense was fitted on. For "
+            "This file is not proved, because it holds rows that the defense learned from. For "
             f"the other rows, which --unseen-only writes, the proof gives {all_of(ceilings)}."
         )
 
@@ -112,7 +113,7 @@ def notes(record: Record, figure: KeyFigure, inversion: Mapping[str, Any] | None
     if figure.role == LINK:
         yield f"Linking needs the unprotected rows in hand. The table gives {found.how} candidates."
     elif found.how and found.is_clear and (figure.status != Status.WITHIN or is_protected(record)):
-        yield f"The table gives what {name} leaks {found.how}, which is its worst leak."
+        yield f"The table gives what {name} leaks {found.how}."
     elif found.how and figure.status == Status.UNDECIDED:
         yield f"The table gives what {name} may leak {found.how}."
     if figure.role == SECRET:
@@ -128,10 +129,12 @@ def notes(record: Record, figure: KeyFigure, inversion: Mapping[str, Any] | None
             f"The 95% interval of {name} reaches {figure.format(found.high)}. It passes because "
             f"{rule} within the limit."
         )
-    if unsettled := figure.unsettled:
+    if larger := figure.larger:
+        why = "too uncertain to decide the verdict"
         yield (
-            f"{name} may be over the limit {unsettled.how}. That estimate is "
-            f"{figure.format(unsettled.value)}, but is too uncertain to stop the file."
+            f"{name} may leak more {larger.how or ONE_ROW}. That estimate is "
+            f"{figure.format(larger.value)}, but is "
+            f"{why if larger.value > (figure.limit or 0) else 'within the limit'}."
         )
     highest = max((each.high for each, _ in figure.rated if each.judged_by == "high"), default=0)
     if figure.limit is None and highest - found.value > WIDE_INTERVAL * (1 - found.chance):
@@ -144,14 +147,14 @@ def _other_causes(figure: KeyFigure) -> Iterator[str]:
     for each, status in figure.rated:
         is_repeat = each.kind in (SideChannelKind.WHOLE_FILE, MOST_EXPOSED, "pooled")
         if status in (Status.OVER, Status.FOUND) and not is_repeat:
-            causes.setdefault(each.kind, each.how or "from one row's features")
+            causes.setdefault(each.kind, each.how or ONE_ROW)
     if ways := "; ".join(filter(None, causes.values())):
         verb = "also leaks" if figure.limit is None else "is also over the limit"
-        yield f"{'It' if figure.found.how else figure.name} {verb} {ways}."
+        yield f"{subject(figure)} {verb} {ways}."
 
 
 def _on_secret(record: Record, figure: KeyFigure) -> Iterator[str]:
-    name, found, leak = figure.name, figure.found, record.leakage[figure.name]
+    name, found, leak = subject(figure), figure.found, record.leakage[figure.name]
     if figure.status == Status.UNPROVED:
         yield f"A proof was asked for, and it does not keep {name} within the limit."
     elif not figure.is_proved and found.value <= (figure.ceiling or -1) <= (figure.limit or 1):
@@ -161,7 +164,7 @@ def _on_secret(record: Record, figure: KeyFigure) -> Iterator[str]:
         yield f"The proof for {name} is a mean over its values, and one of them may leak more."
     task = leak.baselines.get("label_only")
     if task and task.low > max(found.value, leak.chance + CLEAR_LEAK * (1 - leak.chance)):
-        yield f"The task's true label gives away more of {name}, to anyone who gets that too."
+        yield f"The task's own column gives away more of {name}, to anyone who gets that too."
 
 
 def _how_to_settle(record: Record, figure: KeyFigure) -> Iterator[str]:
@@ -176,6 +179,6 @@ def _how_to_settle(record: Record, figure: KeyFigure) -> Iterator[str]:
         )
     if any(each.kind == SideChannelKind.MISSING_SECRET for each in own):
         yield (
-            f"The rows that lack {figure.name} can be told from the others, so the score does not "
-            "hold for them. Label some of them, or leave them out of the file."
+            f"The rows that lack {subject(figure)} can be told from the others, so the score does "
+            "not hold for them. Label some of them, or leave them out of the file."
         )

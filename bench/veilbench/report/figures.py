@@ -88,12 +88,12 @@ class KeyFigure:
         return self.rated[0][0]
 
     @property
-    def unsettled(self) -> Finding | None:
-        """The largest estimate over the limit that the gate lets pass for its wide interval."""
-        over = [each[0] for each in self.rated if _is_unsettled(each, self.limit)]
-        if self.status != Status.WITHIN:
-            return None
-        return max(over, key=lambda each: each.value, default=None)
+    def larger(self) -> Finding | None:
+        """The largest estimate above the one shown that is clear, or is over the limit."""
+        above = [each for each, _ in self.rated if each.value > self.found.value]
+        limit = 1 if self.limit is None else self.limit
+        notable = [each for each in above if each.is_clear or each.value > limit]
+        return max(notable, key=lambda each: each.value, default=None)
 
     @property
     def basis(self) -> str:
@@ -153,7 +153,7 @@ def _decided(
         found, status = each
         # Of many noisy findings one is high by luck, so those count only where they are clear.
         counts = found.judged_by == "high" or found.is_clear or status == Status.UNDECIDED
-        return -list(Status).index(status), counts and not _is_unsettled(each, limit), found.size
+        return -list(Status).index(status), counts and not _is_unsettled(each, limit), found.value
 
     ranked = sorted(rated, key=rank, reverse=True)
     return KeyFigure(name, role, metric, ranked, ranked[0][1], limit)

@@ -12,7 +12,7 @@ from veilbench.core.warnings import WarningKind
 from veilbench.report.terminal import join_present
 
 ROW, WHOLE_PERSON, MOST_EXPOSED, PART = "row", "whole_person", "most_exposed", "part"
-TOGETHER = "from all of a person's rows together"
+ONE_ROW, TOGETHER = "from one row's features", "from all of a person's rows together"
 # An audit attacks several side channels, so each needs a wider margin to count as a leak.
 SIDE_CHANNEL_MARGIN = 1.5
 
@@ -79,14 +79,6 @@ class Finding:
     def advantage(self) -> float:
         """The score on a scale where chance is 0 and a perfect attack is 1."""
         return (self.value - self.chance) / max(1 - self.chance, 1e-9)
-
-    @property
-    def size(self) -> float:
-        """The advantage by which findings are ranked.
-
-        The whole file repeats the other findings, so it ranks first only if it is clearly larger.
-        """
-        return (replace(self, value=self.low) if self.kind == Kind.WHOLE_FILE else self).advantage
 
 
 def findings(record: Record, name: str) -> list[Finding]:
@@ -197,7 +189,8 @@ def _flipped_if_below_chance(found: Finding) -> Finding:
 
 def worst(found: Iterable[Finding]) -> Finding | None:
     """Returns the largest of the findings that are clearly above chance."""
-    return max((each for each in found if each.is_clear), key=lambda each: each.size, default=None)
+    clear = (each for each in found if each.is_clear)
+    return max(clear, key=lambda each: each.advantage, default=None)
 
 
 def unexamined(record: Record) -> list[str]:

@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from veilbench.core.formatting import all_of
+from veilbench.core.formatting import all_of, quoted
 from veilbench.core.record import ProtectRecord, Record, SideChannelKind
 from veilbench.core.spec import ALL, AUTO, FileSpec
 from veilbench.core.splits import MIN_ROWS
 from veilbench.core.warnings import WarningKind
+from veilbench.report.figure_notes import subject
 from veilbench.report.figures import SECRET, KeyFigure, Status, figures
 from veilbench.report.findings import findings
 from veilbench.report.gate import UNIQUE, Limits
@@ -21,6 +22,10 @@ ENCODER = "hf:sentence-transformers/all-MiniLM-L6-v2"
 # of people who can be singled out.
 SUGGESTED_AUC, SUGGESTED_SHARE, SUGGESTED_UNIQUE = 0.6, 0.2, 0.01
 UNDECIDED = "Do not share this yet. Settle what is open above, and run the command again."
+TRY_A_PROOF = (
+    "Optionally, try to prove the most that any attacker could score. That needs rows that the "
+    "defense did not learn from, so this command sets 40% of the rows aside and writes only those:"
+)
 # A figure with one of these statuses is a reason not to share the file as it is.
 TOO_HIGH = (Status.OVER, Status.FOUND)
 REMEDIES: dict[str, str] = {
@@ -87,9 +92,10 @@ def _after_audit(record: Record, spec: FileSpec) -> list[Step]:
     elif record.verdict and record.verdict.reasons:
         steps.append(Step(UNDECIDED))
     elif record.verdict:
-        removed = [*record.leakage, *(["the unexamined columns"] if record.not_examined else [])]
-        without = f" without {all_of(removed)}" if removed else ""
-        steps.append(Step(f"If you accept all of the above, share the file{without}."))
+        removed = [*map(quoted, record.leakage)]
+        removed += ["the unexamined columns"] if record.not_examined else []
+        what = f"make a copy without {all_of(removed)} to share" if removed else "share the file"
+        steps.append(Step(f"If you accept all of the above, {what}."))
     else:
         steps.append(Step("For a verdict, set a limit with --fail-above."))
     if WarningKind.FEW_SCORED in record.warning_kinds:
@@ -143,7 +149,12 @@ def _protect_step(
         if not record.leakage:
             text += ". Add a --secret for each column that must not be told"
     if added:
-        text += ". Check the limit that it adds"
+        new = [
+            f"{e.format(added[e.name])} for {subject(e)}"
+            for e in figures(record)
+            if e.name in added
+        ]
+        text += f". It suggests a limit of {all_of(new)}, which you may change"
     return Step(f"{text}:", _protect_command(spec))
 
 
@@ -184,7 +195,7 @@ def _after_protect(record: ProtectRecord, spec: FileSpec) -> list[Step]:
         command = _protect_command(
             replace(spec, prove=False, order=None, unseen_only=True), "proved"
         )
-        steps.append(Step("For a file with a proof, which holds 40% of the rows:", command))
+        steps.append(Step(TRY_A_PROOF, command))
     return steps
 
 

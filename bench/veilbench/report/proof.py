@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from veilbench.core.formatting import quoted
 from veilbench.core.record import Leakage, NoCeiling, Record, SideChannelKind
 from veilbench.core.secret_kinds import kind_of
 from veilbench.report.findings import SIDE_CHANNELS
@@ -10,7 +11,7 @@ from veilbench.report.terminal import metric_name
 from veilbench.stats.ceilings import rounded_up
 
 NO_CEILING_REASONS = {
-    NoCeiling.MANY_VALUES: "these rows give no useful bound, which needs few distinct rows",
+    NoCeiling.MANY_VALUES: "a proof needs many identical rows, and these rows are too varied",
     NoCeiling.NO_METHOD: "none is known for words",
     NoCeiling.TEXT: "the texts themselves are released",
     NoCeiling.MIXES_ROWS: "a row's release changes with the rows beside it, or from call to call",
@@ -49,7 +50,7 @@ def _ceiling_lines(record: Record, opening: str = "Proved") -> list[str]:
         elif leak.no_ceiling in NO_CEILING_REASONS:
             unproved.setdefault(NO_CEILING_REASONS[NoCeiling(leak.no_ceiling)], []).append(name)
     for reason, names in unproved.items():
-        secrets = ", ".join(names)
+        secrets = quoted(*names)
         lines.append(f"No ceiling on {secrets}, so a better attacker may find more: {reason}.")
     return lines
 
@@ -107,7 +108,7 @@ def advice_on_ceilings(holdout: Record) -> list[str]:
     """Says how a release could get a ceiling, unless its secrets are of a kind that has none."""
     if all(leak.no_ceiling == NoCeiling.NO_METHOD for leak in holdout.leakage.values()):
         return []
-    return ["A proof needs few distinct rows: try --defense channel, and --keep no id."]
+    return ["A proof needs many identical rows: try --defense channel, and --keep no id."]
 
 
 def file_proof_lines(holdout: Record, gaps: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from veilbench.core.formatting import first_few
+from veilbench.core.formatting import first_few, quoted
 from veilbench.core.record import Record, Tried
 from veilbench.report.terminal import metric_name, with_interval
 
@@ -15,6 +15,7 @@ MAX_EXPLAINED = 200
 MAX_RANKED_COLUMNS, MAX_NAMED_COLUMNS = 10, 5
 # A column's effect is often noise if it is below this, divided by the square root of the rows.
 NOISE_SCALE = 5
+ELSEWHERE = "found †"
 
 
 class ReportTable(NamedTuple):
@@ -32,13 +33,18 @@ def column_tables(record: Record) -> Iterator[str | ReportTable]:
             for each in ranked[:MAX_RANKED_COLUMNS]
         ]
         yield _describe_columns(record, name)
-        yield f"How much each column tells of {name}, from 0% (nothing) to 100% (all of it)."
+        yield (
+            f"How much each column tells of {quoted(name)}, from 0% (nothing) to 100% (all of it). "
+            "A few percent may be luck, and a column may tell more with others than alone."
+        )
         yield ReportTable(("Column", "Tells alone", "Adds to the others"), rows)
         yield (
-            f"What one row tells of {name} as columns are dropped. These scores are from the first "
-            "fold alone, so they can differ from the summary's."
+            f"What one row tells of {quoted(name)} as columns are dropped. This quick test draws "
+            "its own fifth of the rows for each secret, so compare scores only within this table."
         )
-        yield _dropping_table(record, name)
+        yield (dropping := _dropping_table(record, name))
+        if any(ELSEWHERE in row for row in dropping.rows):
+            yield "† Not in this score, but in another, such as that of one value of the secret."
 
 
 def _dropping_table(record: Record, name: str) -> ReportTable:
@@ -49,9 +55,9 @@ def _dropping_table(record: Record, name: str) -> ReportTable:
         if already_dropped:
             dropped = f"and {dropped}"
         # Another measure, such as that of a whole person, may find what one row does not show.
-        found = "found" if step.leak.low > record.leakage[name].chance else "by another measure"
+        found = "found" if step.leak.low > record.leakage[name].chance else ELSEWHERE
         if not step.leaks:
-            found = "not found"
+            found = "not clear"
         utilities = [f"{each.value:.3f}" for each in step.utility.values()]
         rows.append((dropped, with_interval(step.leak), found, *utilities))
         already_dropped = step.dropped
@@ -68,21 +74,21 @@ def _describe_columns(record: Record, name: str) -> str:
     """Names the columns that leak a secret most, and says whether dropping them ends the leak."""
     ranked, steps = record.columns[name], record.dropping[name]
     if not steps[0].leaks:
-        return f"The first fold alone shows no leak of {name}, so this order may be luck."
+        return f"A quick test shows no clear leak of {quoted(name)}, so this order may be luck."
     min_effect = NOISE_SCALE / min(record.dataset.rows, 10_000) ** 0.5
     leaking = [each.column for each in ranked if each.effect >= min_effect]
-    text = f"{name} shows most in {_listed(leaking or [ranked[0].column])}."
+    text = f"{quoted(name)} shows most in these columns: {_listed(leaking or [ranked[0].column])}."
     last = steps[-1]
     if last.leaks:
         left = len(ranked) - last.dropped
         rest = "the last one still leaks" if left == 1 else f"the last {left} still leak"
         return f"{text} Dropping columns does not end the leak: {rest}."
     if last.dropped > 1:
-        text += f" Dropping {ranked[0].column} alone is not enough."
+        text += f" Dropping {quoted(ranked[0].column)} alone is not enough."
     dropped = _listed([each.column for each in ranked[: last.dropped]])
     return (
-        f"{text} Without {dropped}, no leak was found in the first fold, though a score of up to "
-        f"{last.leak.high:.3f} may remain."
+        f"{text} After dropping columns ({dropped}), a quick test cannot tell whether a leak is "
+        f"left: the score may still be as high as {last.leak.high:.3f}."
     )
 
 
