@@ -50,7 +50,9 @@ class AdversarialGeneration(TorchDefense):
     def curves(cls, task_width: int) -> list[Curve]:
         strengths = 30, 10, 3, 1, 0.3, 0.1, 0.01
         if not task_width:
-            return [along("strength", *strengths, size_without_task=each) for each in (16, 64, 128)]
+            # Here the strength changes little above 1, and the width spans the range.
+            widths = 1, 2, 4, 8, 16, 64, 128
+            return [along("size_without_task", *widths, strength=each) for each in (0.01, 1)]
         narrow = (along("strength", *strengths, size=each) for each in narrow_widths(task_width))
         # The middle setting of the last curve is the authors'.
         return [*narrow, along("strength", 30, 10, 3, 1, 0.1, 0.01, 0.001, size=0, summed=True)]
