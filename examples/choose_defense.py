@@ -2,7 +2,7 @@
 
 import veilbench
 
-board = {"dataset": "adult", "track": "task", "budget": "20%", "published": True}
+board = {"dataset": "adult", "track": "task", "budget": "10%", "published": True}
 
 ranking = veilbench.rank(**board)
 print(ranking[["rank", "defense", "setting", "utility_kept", "leak_share"]].round(2), end="\n\n")

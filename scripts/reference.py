@@ -24,7 +24,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def commands(group: typer.core.TyperGroup, prefix: str = "bench") -> Iterator[str]:
     """Yields the help of each command, as paragraphs."""
-    for name, command in group.commands.items():
+    for name, command in sorted(group.commands.items()):
         if isinstance(command, typer.core.TyperGroup):
             yield from commands(command, f"{prefix} {name}")
             continue

@@ -82,7 +82,7 @@ def example_figure(ranking: Ranking) -> Figure:
             "axis": {"labelFontSize": 13, "titleFontSize": 13, "titleFontWeight": "normal"},
             "header": {"labelFontSize": 13, "labelPadding": 2},
             "text": {"fontSize": 13},
-            "title": {"fontSize": 15},
+            "title": {"fontSize": 15, "offset": 12},
         },
     }
     return Figure("What US census rows reveal, with and without a defense", spec)

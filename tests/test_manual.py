@@ -58,3 +58,8 @@ def test_every_key_of_a_record_is_in_the_reference():
     for name, section in sections.items():
         stored = {key for key, f in getattr(record, name).model_fields.items() if not f.exclude}
         assert stored == set(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE))
+
+
+def test_every_example_is_included_in_a_page():
+    included = re.findall(r'^--8<-- "(.+)"$', text_of(*ROOT.glob("docs/*.md")), re.MULTILINE)
+    assert {ROOT / each for each in included} == set(ROOT.glob("examples/*.py"))
