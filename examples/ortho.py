@@ -8,7 +8,7 @@ class Ortho(veilbench.TorchDefense):
 
     name = "ortho"
     paper = "An example from Veilbench's manual"
-    grid = ({"strength": 0.1}, {"strength": 1}, {"strength": 10})
+    grid = ({"strength": 10}, {"strength": 1}, {"strength": 0.1})
 
     strength: float = 1.0
 

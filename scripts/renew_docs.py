@@ -34,6 +34,7 @@ EXAMPLE_TARGETS = {
     "sex": "Sex, a secret: lower is better",
     "race": "Race, a secret: lower is better",
 }
+FIRST_SEARCHED_SCORING = 5
 NO_WINNER = "No published board has a winner on this track at this budget."
 BLOCK = re.compile(r"<!-- table: ([\w-]+) -->.*?<!-- end -->", re.DOTALL)
 
@@ -104,6 +105,16 @@ def scoring_block(boards: Sequence[Board]) -> list[str]:
     return [text]
 
 
+def grids_block(boards: Sequence[Board]) -> list[str]:
+    """Warns of the boards that were published before their settings were searched."""
+    old = sum(each.first.scoring < FIRST_SEARCHED_SCORING for each in boards)
+    text = (
+        f"**{old} of the {len(boards)} published boards still have settings that were picked by "
+        "hand.** Those settings understate several rivals of our own defenses, `gan` most of all."
+    )
+    return [text] if old else []
+
+
 def verdicts_table(report: ReproductionReport) -> str:
     """Lists the claims that were tested on the paper's own data."""
     rows = []
@@ -164,6 +175,7 @@ def renew(check: bool = False) -> None:
         {
             **reference_blocks(),
             "scoring": scoring_block(boards),
+            "grids": grids_block(boards),
             "winners": table_block(winners_table(rankings), NO_WINNER),
             "general-winners": table_block(winners_table(general), NO_WINNER),
             "undecided": table_block(undecided_table(rankings), "No board is left to list."),

@@ -97,7 +97,7 @@ class Defense(Plugin):
     min_bag_rows: ClassVar[int] = 1
     """The fewest rows that such a call may get. A smaller bag is refused."""
     grid: ClassVar[Sequence[Mapping[str, Any]]] = ()
-    """Up to eight settings, from weak to strong, for a sweep that is given none."""
+    """Up to eight settings that span its trade-off, for a sweep that is given none."""
 
     @classmethod
     def credits(cls) -> dict[str, str]:
