@@ -30,7 +30,10 @@ def commands(group: typer.core.TyperGroup, prefix: str = "bench") -> Iterator[st
             continue
         context = typer.Context(command)
         usage = " ".join([prefix, name, *command.collect_usage_pieces(context)])
-        yield from (f"## {prefix} {name}", command.help or "", f"```text\n{usage}\n```")
+        # In a help text, "\b" starts a part that is not rewrapped, such as an example.
+        about, *verbatim = (command.help or "").split("\b")
+        yield from (f"## {prefix} {name}", about.strip())
+        yield "\n".join(["```text", f"Usage: {usage}", *(e.rstrip() for e in verbatim), "```"])
         helps = filter(None, (each.get_help_record(context) for each in command.params))
         if lines := [f"- `{flag}` {' '.join(text.split())}".rstrip() for flag, text in helps]:
             yield "\n".join(lines)
