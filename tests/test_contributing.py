@@ -43,8 +43,6 @@ def follow(bench, home, fresh_catalog, monkeypatch):
     write_course(home / "data/mooc/behavior-performance.txt", students=70)
     script, seen = publishing_script(home, monkeypatch), {}
     monkeypatch.setattr(script, "PAPERS", {})
-    # This board has one setting, so it cannot span the range that a published grid must.
-    monkeypatch.setattr(script, "check_grids", lambda records, grids: None)
     to_png = vl_convert.vegalite_to_png
 
     def drawn(spec, **options):

@@ -71,9 +71,9 @@ def meanings(figures: Sequence[KeyFigure]) -> Iterator[str]:
 def evidence(record: Record, figures: Sequence[KeyFigure]) -> Iterator[str]:
     """Says what the words of the last column mean, and which ceilings fall short of a proof."""
     if any(each.basis == "measured" for each in figures):
-        yield "A measured score is of the attack that won a trial. Another one may find more."
+        yield "A measured score is what our attacks reached. Another attack may reach more."
         if record.leakage and record.spec and ALL not in record.spec.attacks:
-            yield f"Not every attacker was asked for: only {quoted(*record.attacks)} ran."
+            yield f"Of the attackers, only {quoted(*record.attacks)} ran."
         if record.leakage and record.folds < FOLDS:
             yield f"The attacks were scored on a sample of {record.folds / FOLDS:.0%} of the rows."
     if record.leakage and is_protected(record):
@@ -113,9 +113,9 @@ def notes(record: Record, figure: KeyFigure, inversion: Mapping[str, Any] | None
     if figure.role == LINK:
         yield f"Linking needs the unprotected rows in hand. The table gives {found.how} candidates."
     elif found.how and found.is_clear and (figure.status != Status.WITHIN or is_protected(record)):
-        yield f"The table gives what {name} leaks {found.how}."
+        yield f"The score of {name} is its leak {found.how}."
     elif found.how and figure.status == Status.UNDECIDED:
-        yield f"The table gives what {name} may leak {found.how}."
+        yield f"The score of {name} is its possible leak {found.how}."
     if figure.role == SECRET:
         yield from _other_causes(figure)
         yield from _on_secret(record, figure)

@@ -21,7 +21,7 @@ ENCODER = "hf:sentence-transformers/all-MiniLM-L6-v2"
 # The limits that are suggested: an AUC, the share left of a leak in another metric, and the share
 # of people who can be singled out.
 SUGGESTED_AUC, SUGGESTED_SHARE, SUGGESTED_UNIQUE = 0.6, 0.2, 0.01
-UNDECIDED = "Do not share this yet. Settle what is open above, and run the command again."
+UNDECIDED = "Do not share this yet. Resolve the points above, and run the command again."
 TRY_A_PROOF = (
     "Optionally, try to prove the most that any attacker could score. That needs rows that the "
     "defense did not learn from, so this command sets 40% of the rows aside and writes only those:"
