@@ -63,7 +63,8 @@ def area_table(rankings: Sequence[Ranking]) -> TextTable:
     )
 
 
-def _winners_with_utility(ranking: Ranking) -> str:
+def winners_with_utility(ranking: Ranking) -> str:
+    """Names the confirmed winners, as in "hsic 95%, channel † 91%"."""
     points = [each.point for each in ranking.confirmed_winners]
     named = [f"{marked_name(ranking.board, each)} {kept_by(each)}" for each in points[:MAX_NAMED]]
     return ", ".join(named) + (
@@ -78,7 +79,7 @@ def _mark_notes(rows: list[list[str]]) -> list[str]:
 def winners_table(rankings: Sequence[Ranking]) -> TextTable:
     """Lists the winners of each board that has any."""
     rows = [
-        [name, judged_secrets(each), percent(each.budget), _winners_with_utility(each)]
+        [name, judged_secrets(each), percent(each.budget), winners_with_utility(each)]
         for name, each in _by_name(rankings).items()
         if each.confirmed_winners
     ]
@@ -101,7 +102,7 @@ def _why_undecided(ranking: Ranking) -> str:
 def _winners_at_wider_budget(ranking: Ranking) -> str:
     """Names the next usual budget that has a confirmed winner, as in "20%: channel 93%"."""
     wider = ranking.next_with_winner()
-    return f"{percent(wider.budget)}: {_winners_with_utility(wider)}" if wider else "none"
+    return f"{percent(wider.budget)}: {winners_with_utility(wider)}" if wider else "none"
 
 
 def undecided_table(rankings: Sequence[Ranking]) -> TextTable:

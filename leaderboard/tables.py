@@ -33,7 +33,7 @@ SHORT_NOTE = (
     "tie. A defense without a rank may leak more than the budget, or keeps no clear utility."
 )
 MARKS = {
-    " †": "† releases predictions or groups, not vectors.",
+    " †": "† marks a defense that releases predictions or groups, and no vectors.",
     " !": "! marks a setting that is within the budget on validation rows, but not on test rows.",
 }
 TIES_NOTE = "= marks a tie: the difference may be zero. In brackets are the ranks that it may have."

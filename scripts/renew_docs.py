@@ -11,9 +11,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from headline import headline_block
 from reference import reference_blocks
 
-from veilbench.core.formatting import count
+from veilbench.core.formatting import all_of, count
 from veilbench.core.record import SCORING, Record
 from veilbench.core.tracks import GENERAL
 from veilbench.io import store
@@ -40,16 +41,11 @@ BLOCK = re.compile(r"<!-- table: ([\w-]+) -->.*?<!-- end -->", re.DOTALL)
 
 
 def example_figure(ranking: Ranking) -> Figure:
-    """Draws the raw scores of the undefended data, of `gan` and of the defense that ranks first."""
-    points = {each.point.defense: each.point for each in ranking.standings}
-    records = {name: points[name].first for name in ("gan", next(iter(points)))}
-    rows = []
+    """Draws the raw scores of the undefended data and of the defense that ranks first."""
+    record, rows = ranking.standings[0].point.first, []
     for name, title in EXAMPLE_TARGETS.items():
-        scores = {
-            f"With {defense}": (each.utility | each.leakage)[name]
-            for defense, each in records.items()
-        }
-        scores = {"No defense": scores["With gan"].undefended, **scores}
+        defended = (record.utility | record.leakage)[name]
+        scores = {"Unprotected": defended.undefended, f"With {record.defense.name}": defended}
         rows += [
             {"target": title, "release": release, "auc": score.value, "is_task": name == "income"}
             for release, score in scores.items()
@@ -105,14 +101,19 @@ def scoring_block(boards: Sequence[Board]) -> list[str]:
     return [text]
 
 
+def is_searched(board: Board) -> bool:
+    return board.first.scoring >= FIRST_SEARCHED_SCORING
+
+
 def grids_block(boards: Sequence[Board]) -> list[str]:
-    """Warns of the boards that were published before their settings were searched."""
-    old = sum(each.first.scoring < FIRST_SEARCHED_SCORING for each in boards)
+    """Warns of the boards whose settings were not found by `bench search`."""
+    searched = [each.name for each in boards if is_searched(each)]
     text = (
-        f"**{old} of the {len(boards)} published boards still have settings that were picked by "
-        "hand.** Those settings understate several rivals of our own defenses, `gan` most of all."
+        f"**The settings were searched only on {all_of(searched)}.** Every other board has a few "
+        "fixed settings for each defense. Those are poor for `gan`, `fare` and `inlp`, so these "
+        "defenses may deserve a higher rank there."
     )
-    return [text] if old else []
+    return [text] if len(searched) < len(boards) else []
 
 
 def verdicts_table(report: ReproductionReport) -> str:
@@ -176,6 +177,7 @@ def renew(check: bool = False) -> None:
             **reference_blocks(),
             "scoring": scoring_block(boards),
             "grids": grids_block(boards),
+            "headline": headline_block([e for e in rankings + general if is_searched(e.board)]),
             "winners": table_block(winners_table(rankings), NO_WINNER),
             "general-winners": table_block(winners_table(general), NO_WINNER),
             "undecided": table_block(undecided_table(rankings), "No board is left to list."),
