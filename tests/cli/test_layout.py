@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from layout import assert_fits
 from made_audits import audit, estimate, leak, utility, whole_person
+from made_records import changed, made
 
 from veilbench.cli import console
 from veilbench.cli.app import app
@@ -190,3 +191,12 @@ def test_progress_on_a_terminal_is_one_bar(capsys, monkeypatch):
     # Each frame of the bar overwrites the last, so only the notice and the bar's end add a line.
     assert (shown.count("\n"), "\rNotice.\n" in shown, "Stage 49" in shown) == (2, True, True)
     assert_fits(shown)
+
+
+def test_a_sweep_lists_settings_in_the_order_of_its_grid_and_not_as_they_finished():
+    records = [
+        changed(made("a", 0.9, 0, size=size), {"created": created})
+        for size, created in ((1, "2026-01-02T00:00:00Z"), (2, "2026-01-01T00:00:00Z"))
+    ]
+    text = as_text(listing(records))
+    assert text.index("size=1") < text.index("size=2")

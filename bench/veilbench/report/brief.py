@@ -255,7 +255,7 @@ def brief(record: Record) -> Group:
 def listing(records: Sequence[Record]) -> Group:
     """Lays out a sweep: a table for each group of comparable records, and then the failures."""
     groups, failures = defaultdict(list), []
-    for record in sorted(records, key=lambda r: (r.dataset.name, r.defense.name, r.created)):
+    for record in sorted(records, key=lambda r: (r.dataset.name, r.defense.name)):
         if record.status == "ok":
             groups[record.conditions].append(record)
         else:
