@@ -43,12 +43,17 @@ class Gan(TorchDefense):
     @classmethod
     def curves(cls, task_width: int) -> list[Curve]:
         alphas = 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1
-        # The middle setting of the last curve is the one that the paper reports.
-        plain: list[Curve] = [
-            along("alpha", *alphas, size=each) for each in narrow_widths(task_width)
+        first, second = narrow_widths(task_width)
+        return [
+            along("alpha", *alphas, size=first),
+            along("alpha", *alphas, size=second),
+            # The middle setting of this curve is the one that the paper reports.
+            along("alpha", 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1, size=9),
+            # These have the two amounts of noise that the curves of `bottleneck` have.
+            along("alpha", *alphas, size=first, noise=0.1),
+            along("alpha", *alphas, size=first, noise=0.3),
+            along("alpha", *alphas, size=second, noise=0.3),
         ]
-        plain.append(along("alpha", 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1, size=9))
-        return [*plain, *([{**each, "noise": 0.1} for each in curve] for curve in plain)]
 
     def our_change(self) -> str | None:
         return "our noise" if self.noise else None

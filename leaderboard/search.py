@@ -48,6 +48,11 @@ class Outcome(NamedTuple):
         return self.kept < MIN_USEFUL
 
     @property
+    def kept_at_budget(self) -> float:
+        """The utility that would be left at the budget, if it fell in proportion to the leak."""
+        return self.kept * DEFAULT_BUDGET / max(self.bound, DEFAULT_BUDGET)
+
+    @property
     def is_too_weak(self) -> bool:
         """Whether it is over the budget, and has some utility that a stronger setting may keep."""
         is_over = self.bound > DEFAULT_BUDGET and self.leak > NEGLIGIBLE_LEAK * DEFAULT_BUDGET
@@ -142,7 +147,7 @@ class CurveSearch:
             *tried, end = self._along(curve, track)
             low = max(at for at, each in tried if not each.is_too_weak)
             high = min(at for at, _ in (*tried, end) if at > low)
-            promise = max((each.kept - max(each.leak, 0) for _, each in tried[1:]), default=0)
+            promise = max(each.kept_at_budget for _, each in tried)
             if high - low > 1:
                 choices.append((promise, Place(curve, (low + high) // 2)))
         return max(choices, key=lambda each: each[0])[1] if choices else None

@@ -56,6 +56,16 @@ def test_it_tunes_the_width_that_does_best(best):
     assert {"step": 2, "size": best} in found
 
 
+def test_a_useful_curve_that_never_nears_the_budget_does_not_take_all_the_settings():
+    def outcome(step, size):
+        if size == 1:
+            return {"kept": 0.08 * step, "leak": 0.014 * step}
+        return {"kept": 0.7, "leak": 0.35 + step / 100}
+
+    found = searched([along("step", *range(7), size=each) for each in (1, 9)], outcome, 5)
+    assert {"step": 5, "size": 1} in found
+
+
 def test_test_rows_play_no_part():
     def misleading(step):
         shares = crossing_after(4)(step)
