@@ -17,10 +17,11 @@ DESCRIPTIONS = {
 }
 SITUATIONS = {TASK: "One known task", GENERAL: "Unknown tasks"}
 PAPER_DEFENSES = ("gan", "laplace", "adv-classifier", "adv-generation", "decluster")
-OVER = "over"
+OVER, USELESS = "over budget", "useless"
 NOTES = {
     **MARKS,
-    f" {OVER} ": f'"{OVER}" means that no setting is shown to be within the budget.',
+    OVER: f'"{OVER}" means that no setting is shown to be within the budget.',
+    USELESS: f'"{USELESS}" means that the best setting within the budget keeps no clear utility.',
 }
 
 
@@ -28,6 +29,8 @@ def _cell(ranking: Ranking, defense: str) -> str:
     (standing,) = (each for each in ranking.standings if each.point.defense == defense)
     if not standing.qualifies:
         return OVER
+    if not standing.contends:
+        return USELESS
     return kept_by(standing.point) + " !" * standing.over_on_test
 
 

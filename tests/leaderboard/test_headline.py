@@ -18,8 +18,11 @@ def test_each_defense_of_the_papers_shows_its_utility_only_within_the_budget(hea
         made("hsic", 0.9, 0, dataset="mooc"),
         made("gan", 0.7, 0, dataset="mooc"),
         made("laplace", 0.6, 0.3, val_leak=0, dataset="mooc"),
-        *(made(name, 1, 0.8, dataset="mooc") for name in headline.PAPER_DEFENSES[2:]),
+        made("adv-classifier", 0.01, 0, dataset="mooc"),
+        made("adv-generation", 1, 0.8, dataset="mooc"),
+        made("decluster", 1, 0.8, dataset="mooc"),
     ]
     table, _ = headline.headline_block(rankings(*records))
     (row,) = table.splitlines()[2:]
-    assert row.strip("| ").split(" | ")[2:] == ["hsic 90%", "70%", "60% !", "over", "over", "over"]
+    expected = ["hsic 90%", "70%", "60% !", headline.USELESS, headline.OVER, headline.OVER]
+    assert row.strip("| ").split(" | ")[2:] == expected
