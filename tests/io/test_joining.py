@@ -113,7 +113,8 @@ def test_labels_with_a_shuffled_index_pass_only_if_they_can_be_learned(bench, or
     SHUFFLED[["gender"]].to_csv("labels.csv")
     flags = "--secret gender --attack linear --fail-above 0.99"
     done = bench(f"audit rows.npy --labels labels.csv {flags}")
-    assert (done.status, "labels.csv" in done.out) == (status, bool(status))
+    assert done.status == status
+    assert "labels.csv" in done.out
     assert "No leak" not in done.out
 
 
