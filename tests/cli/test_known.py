@@ -77,7 +77,7 @@ def test_one_row_to_a_person_is_answered_by_known_and_never_passes_without_it(be
 @pytest.mark.slow
 @pytest.mark.parametrize(("limit", "status"), [("unique=0.01", 1), ("unique=0.9", 0), ("0.99", 0)])
 def test_kept_columns_are_counted_and_gate_only_by_name(bench, rows, limit, status):
-    done = bench(f"{PROTECT} --defense laplace --keep region,age --fail-above {limit}")
+    done = bench(f"{PROTECT} --defense leace --keep region,age --fail-above {limit}")
     alone = (sizes(rows, ["region", "age"]) == 1).sum()
     assert f"{alone} of 400" in done.out
     assert (done.status, Path("out.csv").exists()) == (status, not status)
