@@ -141,15 +141,21 @@ class CurveSearch:
         return [(-1, USELESS), *inner, (len(self.curves[curve]), UNPROTECTED)]
 
     def _bisect(self, track: str) -> Place | None:
-        """Halves the stretch in which the most promising curve crosses the budget."""
+        """Halves the stretch in which the most promising curve crosses the budget.
+
+        A curve with nothing left to halve may still have its best setting over the budget, because
+        scores are noisy. It then offers the next stronger setting.
+        """
         choices = []
         for curve in range(len(self.curves)):
             *tried, end = self._along(curve, track)
             low = max(at for at, each in tried if not each.is_too_weak)
             high = min(at for at, _ in (*tried, end) if at > low)
-            promise = max(each.kept_at_budget for _, each in tried)
+            best_at, best = max(tried, key=lambda each: each[1].kept_at_budget)
             if high - low > 1:
-                choices.append((promise, Place(curve, (low + high) // 2)))
+                choices.append((best.kept_at_budget, Place(curve, (low + high) // 2)))
+            elif best.bound > DEFAULT_BUDGET and best_at - 1 not in dict(tried):
+                choices.append((best.kept_at_budget, Place(curve, best_at - 1)))
         return max(choices, key=lambda each: each[0])[1] if choices else None
 
     def _in_widest_gap(self, track: str) -> Place | None:

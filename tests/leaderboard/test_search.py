@@ -66,6 +66,16 @@ def test_a_useful_curve_that_never_nears_the_budget_does_not_take_all_the_settin
     assert {"step": 5, "size": 1} in found
 
 
+def test_a_best_setting_that_just_misses_the_budget_has_its_stronger_neighbour_tried():
+    def outcome(step, size):
+        # At the narrow size the leak is negligible, and its interval is too wide at most steps.
+        margin = {4: 0.03, 5: 0.1}.get(step, 0.3)
+        return {"kept": 0.9, "leak": 0.02 if size == 1 else 0.5, "margin": margin}
+
+    found = searched([along("step", *range(7), size=each) for each in (1, 9)], outcome, 6)
+    assert {"step": 4, "size": 1} in found
+
+
 def test_test_rows_play_no_part():
     def misleading(step):
         shares = crossing_after(4)(step)
@@ -120,6 +130,14 @@ def test_the_authors_setting_and_the_tasks_width_are_always_tried(name, authors)
     first = [search.trial(place).settings for place in search.next_places()]
     assert authors in first
     assert 3 in {each["size"] for each in first}
+
+
+def test_gan_is_offered_every_amount_of_noise_that_bottleneck_is():
+    def noises(name):
+        defense = catalog.defenses()[name]
+        return {defense.configured(each).noise for curve in defense.curves(1) for each in curve}
+
+    assert noises("bottleneck") <= noises("gan")
 
 
 @pytest.mark.parametrize(
