@@ -37,7 +37,10 @@ class AdversarialClassifier(TorchDefense):
     @classmethod
     def curves(cls, task_width: int) -> list[Curve]:
         strengths = 30, 10, 3, 1, 0.3, 0.1, 0.03
-        narrow = (along("strength", *strengths, size=each) for each in narrow_widths(task_width))
+        narrow = (
+            along("strength", *strengths, size=each, bounded=True)
+            for each in narrow_widths(task_width)
+        )
         # The middle setting of the last curve is the authors'.
         return [*narrow, along("strength", *strengths, size=0, summed=True)]
 

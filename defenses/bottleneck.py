@@ -78,6 +78,8 @@ class Bottleneck(TorchDefense):
     """Learn boosted trees' probabilities, which are less noisy than the task's own labels."""
     size: int = Field(0, ge=0, le=4096)
     """Values in the representation; 0 for as few as the tasks need."""
+    bounded: bool = True
+    """Its values are always standardised and squashed into [−1, 1]."""
     epochs: int = Field(40, ge=1, le=10_000)
     """Passes over the defense's rows."""
     head_steps: int = Field(2, ge=1, le=100)
@@ -90,10 +92,14 @@ class Bottleneck(TorchDefense):
     adversary_layers: Layers = (32,)
     """Hidden layers of the head that predicts the secrets."""
 
+    def model_post_init(self, context: object) -> None:
+        if not self.bounded:
+            raise ValueError("bounded must be true, since its noise hides nothing without a bound")
+
     @classmethod
     def curves(cls, task_width: int) -> list[Curve]:
         shapes = {"levels": 8}, {"noise": 0.3}, {"general": 0.02}
-        return [along("strength", 3, 1, 0.3, 0.1, 0.035, 0.01, 0, **each) for each in shapes]
+        return [along("strength", 10, 3, 1, 0.3, 0.1, 0.035, 0.01, 0, **each) for each in shapes]
 
     def networks(self, size: int, rows: Rows) -> dict[str, Classifier | Decoder]:
         networks: dict[str, Classifier | Decoder] = {

@@ -42,11 +42,11 @@ class Gan(TorchDefense):
 
     @classmethod
     def curves(cls, task_width: int) -> list[Curve]:
-        alphas = 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1
+        alphas = 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1
         first, second = narrow_widths(task_width)
         return [
-            along("alpha", *alphas, size=first),
-            along("alpha", *alphas, size=second),
+            along("alpha", *alphas, size=first, bounded=True),
+            along("alpha", *alphas, size=second, bounded=True),
             # The middle setting of this curve is the one that the paper reports.
             along("alpha", 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1, size=9),
             # These have the two amounts of noise that the curves of `bottleneck` have.
@@ -59,8 +59,8 @@ class Gan(TorchDefense):
         return "our noise" if self.noise else None
 
     def plan(self, rows: Rows) -> TrainingPlan:
-        channel = NoisyQuantiser(self.noise) if self.noise else None
-        return replace(super().plan(rows), task_weight=self.alpha, channel=channel)
+        plan = replace(super().plan(rows), task_weight=self.alpha)
+        return replace(plan, channel=NoisyQuantiser(self.noise)) if self.noise else plan
 
     def networks(self, size: int, rows: Rows) -> dict[str, Classifier]:
         secrets = rows.needed("secrets")

@@ -6,9 +6,11 @@ import torch
 from builders import batch_of, rows_of, score, some_reviews, toy
 
 from veilbench.core.encoder import TrainingSetup
+from veilbench.core.errors import InputError
 from veilbench.core.secrets import Attribute, Entities
 from veilbench.defenses.adv_classifier import AdversarialClassifier
 from veilbench.defenses.adv_generation import AdversarialGeneration
+from veilbench.defenses.bottleneck import Bottleneck
 from veilbench.defenses.gan import Gan
 from veilbench.report.external import defense_title
 from veilbench.runner.catalog import encoders
@@ -49,3 +51,25 @@ def test_the_gans_noise_is_drawn_afresh_at_each_release_and_is_labelled_as_ours(
     assert difference.std() == pytest.approx(0.2 * np.sqrt(2), rel=0.1)
     plain, noisy = (score(data, "gan", epochs=1, noise=each).defense for each in (0, 0.2))
     assert defense_title(plain) == "gan" != defense_title(noisy)
+
+
+@pytest.mark.parametrize("cls", [Gan, AdversarialClassifier, AdversarialGeneration])
+def test_bounded_values_lie_within_one_and_get_no_noise(cls):
+    data, defense = toy(300), cls(epochs=1, bounded=True)
+    (release,) = defense.fit_many([(defense, rows_of(data))], TrainingSetup(encoders()["mlp"]()))
+    vectors, rng = release.encode(data.inputs), np.random.default_rng(0)
+    released = release.transform(vectors, rng)
+    assert 0.9 < np.abs(released).max() <= 1
+    np.testing.assert_array_equal(released, release.transform(vectors, rng))
+
+
+@pytest.mark.slow
+def test_a_bound_keeps_the_adversary_at_work_on_adult(real):
+    """Without the bound, the adversary loses its gradient, and sex leaks at 0.71."""
+    record = score(real("adult"), "adv-classifier", "trees", size=1, strength=10, bounded=True)
+    assert record.leakage["sex"].value < 0.68
+
+
+def test_bottleneck_cannot_drop_its_bound():
+    with pytest.raises(InputError, match="bounded"):
+        Bottleneck.configured({"bounded": False})

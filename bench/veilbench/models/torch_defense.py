@@ -167,6 +167,9 @@ class TorchDefense(Defense):
     """Hidden layers of the head that predicts the tasks."""
     best_epoch: bool = False
     """Hold back a tenth of its rows, and keep the epoch that does the tasks best on them."""
+    bounded: bool = False
+    """Standardise each value and squash it into [−1, 1]. Otherwise the encoder can drift until its
+    adversary's ReLUs are all off, and the adversary then teaches it nothing."""
 
     def loss(self, z: "Tensor", batch: Batch) -> "Tensor | float":
         """Returns what is added to the tasks' loss. `z` is the representation, as rows × size."""
@@ -191,6 +194,7 @@ class TorchDefense(Defense):
             encoder_steps=self.encoder_steps,
             head_steps=self.head_steps,
             best_epoch=self.best_epoch,
+            channel=NoisyQuantiser(noise=0) if self.bounded else None,
         )
 
     def reads_vectors(self) -> bool:
