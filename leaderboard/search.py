@@ -152,9 +152,13 @@ class CurveSearch:
             low = max(at for at, each in tried if not each.is_too_weak)
             high = min(at for at, _ in (*tried, end) if at > low)
             best_at, best = max(tried, key=lambda each: each[1].kept_at_budget)
+            outcomes = dict([*tried, end])
             if high - low > 1:
-                choices.append((best.kept_at_budget, Place(curve, (low + high) // 2)))
-            elif best.bound > DEFAULT_BUDGET and best_at - 1 not in dict(tried):
+                # Past a setting that is within the budget, the next one should keep more.
+                halfway = (outcomes[low].kept + outcomes[high].kept) / 2 if low >= 0 else 0
+                promise = max(best.kept_at_budget, halfway)
+                choices.append((promise, Place(curve, (low + high) // 2)))
+            elif best.bound > DEFAULT_BUDGET and best_at - 1 not in outcomes:
                 choices.append((best.kept_at_budget, Place(curve, best_at - 1)))
         return max(choices, key=lambda each: each[0])[1] if choices else None
 

@@ -76,6 +76,16 @@ def test_a_best_setting_that_just_misses_the_budget_has_its_stronger_neighbour_t
     assert {"step": 4, "size": 1} in found
 
 
+def test_a_curve_that_is_within_the_budget_is_followed_to_its_weaker_settings():
+    def outcome(step, size):
+        if size == 1:
+            return {"kept": 0.1 * step, "leak": 0.05}
+        return {"kept": 0.5, "leak": 0.11}
+
+    found = searched([along("step", *range(7), size=each) for each in (9, 1)], outcome, 5)
+    assert {"step": 5, "size": 1} in found
+
+
 def test_test_rows_play_no_part():
     def misleading(step):
         shares = crossing_after(4)(step)
