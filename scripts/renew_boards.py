@@ -39,7 +39,7 @@ class BoardPlan(NamedTuple):
 PLANS = {
     "mooc": BoardPlan("mooc", 5, FOR_ANY_ROWS + FOR_WHOLE_PEOPLE),
     "adult": BoardPlan("adult", 3, FOR_ANY_ROWS),
-    "acs": BoardPlan("acs", 3, FOR_ANY_ROWS),
+    "acs": BoardPlan("acs", 1, FOR_ANY_ROWS),
     "ufrgs": BoardPlan("ufrgs", 3, FOR_ANY_ROWS),
     "oulad": BoardPlan("oulad", 3, FOR_ANY_ROWS),
     "diabetes": BoardPlan("diabetes", 1, FOR_ANY_ROWS),
