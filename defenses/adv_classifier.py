@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import Field
 
 from veilbench import Batch, Classifier, Labels, Layers, Rows, TorchDefense
-from veilbench.core.defense import Curve, along, narrow_widths
+from veilbench.core.defense import Curve, along, narrow_curves
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -37,10 +37,7 @@ class AdversarialClassifier(TorchDefense):
     @classmethod
     def curves(cls, task_width: int) -> list[Curve]:
         strengths = 30, 10, 3, 1, 0.3, 0.1, 0.03
-        narrow = (
-            along("strength", *strengths, size=each, bounded=True)
-            for each in narrow_widths(task_width)
-        )
+        narrow = narrow_curves(task_width, "strength", *strengths)
         # The middle setting of the last curve is the authors'.
         return [*narrow, along("strength", *strengths, size=0, summed=True)]
 

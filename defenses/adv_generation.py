@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import Field
 
 from veilbench import Batch, Decoder, Layers, Rows, TorchDefense, TrainingPlan
-from veilbench.core.defense import Curve, along, narrow_widths
+from veilbench.core.defense import Curve, along, narrow_curves
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -53,10 +53,7 @@ class AdversarialGeneration(TorchDefense):
             # Here the strength changes little above 1, and the width spans the range.
             widths = 1, 2, 4, 8, 16, 64, 128
             return [along("size_without_task", *widths, strength=each) for each in (0.01, 1)]
-        narrow = (
-            along("strength", *strengths, size=each, bounded=True)
-            for each in narrow_widths(task_width)
-        )
+        narrow = narrow_curves(task_width, "strength", *strengths)
         # The middle setting of the last curve is the authors'.
         return [*narrow, along("strength", 30, 10, 3, 1, 0.1, 0.01, 0.001, size=0, summed=True)]
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import Field
 
 from veilbench import Batch, Rows, TorchDefense, TrainingPlan
-from veilbench.core.defense import Curve, along, narrow_widths
+from veilbench.core.defense import Curve, along, narrow_curves
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,10 +29,7 @@ class Decluster(TorchDefense):
     @classmethod
     def curves(cls, task_width: int) -> list[Curve]:
         strengths = 30, 10, 3, 1, 0.3, 0.1, 0.01
-        narrow = (
-            along("strength", *strengths, size=each, bounded=True)
-            for each in narrow_widths(task_width)
-        )
+        narrow = narrow_curves(task_width, "strength", *strengths)
         # The middle setting of the last curve is the authors'.
         return [*narrow, along("strength", 30, 3, 1, 0.1, 0.03, 0.01, 0.001, size=0)]
 

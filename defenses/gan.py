@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import Field
 
 from veilbench import Batch, Classifier, Layers, NoisyQuantiser, Rows, TorchDefense, TrainingPlan
-from veilbench.core.defense import Curve, along, narrow_widths
+from veilbench.core.defense import Curve, along, narrow_curves, narrow_widths
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -45,8 +45,7 @@ class Gan(TorchDefense):
         alphas = 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1
         first, second = narrow_widths(task_width)
         return [
-            along("alpha", *alphas, size=first, bounded=True),
-            along("alpha", *alphas, size=second, bounded=True),
+            *narrow_curves(task_width, "alpha", *alphas),
             # The middle setting of this curve is the one that the paper reports.
             along("alpha", 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1, size=9),
             # These have the two amounts of noise that the curves of `bottleneck` have.

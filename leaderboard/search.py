@@ -148,11 +148,11 @@ class CurveSearch:
         """
         choices = []
         for curve in range(len(self.curves)):
-            *tried, end = self._along(curve, track)
+            outcomes = dict(self._along(curve, track))
+            *tried, _ = outcomes.items()
             low = max(at for at, each in tried if not each.is_too_weak)
-            high = min(at for at, _ in (*tried, end) if at > low)
+            high = min(at for at in outcomes if at > low)
             best_at, best = max(tried, key=lambda each: each[1].kept_at_budget)
-            outcomes = dict([*tried, end])
             if high - low > 1:
                 # Past a setting that is within the budget, the next one should keep more.
                 halfway = (outcomes[low].kept + outcomes[high].kept) / 2 if low >= 0 else 0

@@ -65,6 +65,11 @@ def narrow_widths(task_width: int) -> tuple[int, int]:
     return task_width, max(task_width // 3, 1)
 
 
+def narrow_curves(task_width: int, key: str, *values: object) -> list[Curve]:
+    """Returns a curve along one setting at each of the narrow widths, with bounded values."""
+    return [along(key, *values, size=each, bounded=True) for each in narrow_widths(task_width)]
+
+
 class Defense(Plugin):
     """The base class of defenses. A subclass sets `name`, declares settings, and writes `fit`.
 
