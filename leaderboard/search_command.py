@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from veilbench.cli import options
+from veilbench.core.errors import InputError
 from veilbench.core.formatting import comma_list, count
 
 if TYPE_CHECKING:
@@ -71,10 +72,11 @@ def search(
             errors = [record.error for record in each.records.values() if record.error]
             reason = f"A run failed: {errors[-1]}" if errors else "It offers no more."
             notice(f"{each.title} has {count(found, 'setting')} of {trials}. {reason}")
+    if not any(each.found for each in searches):
+        raise Exit(1)
     if output:
         write_file(output, grid_text(records).encode())
     suggest_board(records, results)
-    raise Exit(int(not any(each.found for each in searches)))
 
 
 def _run_searches(
@@ -111,19 +113,23 @@ def _run_searches(
         own = {f"defense.{key}": value for key, value in trial.settings.items()}
         return replace(board, defense=trial.defense, settings={**board.settings, **own})
 
-    def run_all(specs: Sequence["RunSpec"]) -> list["Record"]:
-        runs = [resolve(spec) for spec in specs]
+    def run_all(step: Sequence["SearchTrial"]) -> list["Record"]:
+        """Returns the record of the undefended data, and then that of each trial."""
+        runs = [undefended, *(resolve(spec_of(each)) for each in step)]
         plan = Plan([(run, data) for run in runs], results, notice, cached=True)
         done, total = sum(len(each.found) for each in searches), trials * len(searches)
-        for at, _ in enumerate(evaluate(plan, nullcontext(workers)), done + len(plan.finished) + 1):
+        for at, _ in enumerate(evaluate(plan, nullcontext(workers)), done + len(plan.finished)):
             stages(f"Searching: {min(at, total)} of {total} runs done")(min(at / max(total, 1), 1))
         by_defense = {run.defense: plan.finished[at] for at, run in enumerate(plan.runs)}
+        # Every setting is judged against the undefended data, so none can be found without it.
+        if error := by_defense[undefended.defense].error:
+            raise InputError(f"The search stopped, because the undefended run failed: {error}")
         return [by_defense[run.defense] for run in runs]
 
     # The workers stay for the whole search, so that they keep the folds and their baselines.
     with how.workers([undefended, *defaults]) as workers:
-        run_searches(searches, lambda step: run_all([spec_of(each) for each in step]))
-        records = run_all([board])
+        run_searches(searches, lambda step: run_all(step)[1:])
+        records = run_all([])
     return searches, records + [each.records[place] for each in searches for place in each.found]
 
 

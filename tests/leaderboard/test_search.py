@@ -180,3 +180,21 @@ def test_the_command_resumes_and_writes_the_grid_of_its_runs(home, bench):
     saved = {path: path.stat().st_mtime_ns for path in (home / "results").iterdir()}
     assert bench(command).status == 0
     assert saved == {path: path.stat().st_mtime_ns for path in (home / "results").iterdir()}
+
+
+@pytest.mark.slow
+def test_a_search_stops_and_keeps_the_old_grid_if_the_undefended_run_fails(
+    home, bench, monkeypatch
+):
+    def fail(*_):
+        raise RuntimeError("out of memory")
+
+    monkeypatch.setattr("veilbench.runner.jobs.Worker._perform", fail)
+    (home / "grid.toml").write_text("old")
+    done = bench(
+        "search --defense project --dataset mooc-sim --folds 1 --jobs 1 --output grid.toml"
+    )
+    assert done.status == 2
+    assert "out of memory" in done.err
+    assert len(store.load_all(home / "results")[0]) == 2
+    assert (home / "grid.toml").read_text() == "old"
