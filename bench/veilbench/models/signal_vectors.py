@@ -38,11 +38,19 @@ def _vector_of(samples: Floats, rate: int, encode: EncodeAudio) -> Floats:
 
 
 def summaries(inputs: Inputs) -> Floats:
-    """Returns the summary of each signal."""
+    """Returns the summary of each signal. Every epoch asks for them, so they are kept in memory."""
     signals = signals_of(inputs)
-    if rate := signals.audio_rate:
-        return np.array([_vector_of(row, rate, summarise_audio) for row in signals.values])
-    return summarise_windows(signals.values)
+    rate = signals.audio_rate
+    keys = [f"{hashlib.sha256(row.data).hexdigest()} {row.shape} {rate}" for row in signals.values]
+    rows = dict(zip(keys, signals.values, strict=True))
+
+    def compute(new: list[str]) -> list[bytes]:
+        if rate:
+            return [_vector_of(rows[key], rate, summarise_audio).tobytes() for key in new]
+        return [vector.tobytes() for vector in summarise_windows([rows[key] for key in new])]
+
+    stored = cached_results("summary", keys, compute, len(keys), unreported, on_disk=False)
+    return np.frombuffer(b"".join(stored), np.float64).reshape(len(keys), -1).copy()
 
 
 class SpeechEmbedder:
