@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from made_signals import tone
 
+from veilbench.core.inputs import Signals
+from veilbench.models.signal_vectors import summaries
 from veilbench.stats.overlap import blocks_of_overlaps, overlapping_pairs
 from veilbench.stats.signals import log_mel, summarise_audio, summarise_windows
 
@@ -51,3 +53,15 @@ def test_windows_at_rest_and_those_of_other_people_are_not_taken_to_overlap():
     window = np.random.default_rng(0).normal(size=(40, 2))
     windows = [window, window, np.ones((40, 2)), np.ones((40, 2)), window[:1]]
     assert not len(overlapping_pairs(windows, np.array([0, 1, 2, 2, 0])))
+
+
+def test_a_remembered_summary_is_used_only_for_the_same_signal():
+    values = np.random.default_rng(0).normal(size=(1200, 1)).astype(np.float32)
+    for _ in range(2):
+        for row in (values, values.reshape(-1, 2)):
+            remembered = summaries(Signals.of([row, row]))
+            assert np.array_equal(remembered, summarise_windows([row, row]))
+            remembered[:] = 0
+        for rate in (8000, 16000):
+            (remembered,) = summaries(Signals.of([values], rate))
+            assert np.array_equal(remembered, summarise_audio(values.ravel(), rate))
