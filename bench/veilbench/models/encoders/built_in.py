@@ -197,7 +197,7 @@ class Summary(Trainable):
         return True
 
     def suggested(self, kind: str) -> dict[str, Any]:
-        # The task is learned long before the secret is hidden, so its best epoch would be too early.
+        # The task is learned long before the secret is hidden, so its best epoch comes too early.
         return ON_PRETRAINED | ON_FROZEN | {"epochs": 100, "best_epoch": False}
 
     def undefended(self, samples: Sequence[Sample], setup: TrainingSetup) -> list[Encode]:
