@@ -5,7 +5,7 @@ A classifier writes `fit`, and `--attack` chooses among those. A specialised att
 """
 
 # The files of the built-in specialised attackers. No run starts if one is broken or missing.
-REQUIRED = ("bag_of_words", "balance", "linkage", "set_attacks", "word_recovery")
+REQUIRED = ("bag_of_words", "balance", "elimination", "linkage", "set_attacks", "word_recovery")
 
 # The scoring version covers these. Any other file here is a user's, and is keyed by its source.
 BUILT_IN = ("digits", "gaussian", "knn", "linear", "mlp", "trees", *REQUIRED)

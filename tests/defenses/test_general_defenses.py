@@ -163,3 +163,23 @@ def test_pass_hides_a_secret_of_whole_people_and_keeps_a_task_that_it_never_saw(
     record = score(planted(people=200), "pass", "linear,knn", pool=32)
     assert record.leakage["group"].value < 0.58
     assert record.utility["late"].value > 0.85
+
+
+def people_who_look_alike(people=10, rows_each=40):
+    person = np.repeat(np.arange(people), rows_each)
+    values = np.random.default_rng(0).normal(size=(len(person), 30))
+    tasks = (Task("late", (values[:, 0] > 0).astype(int), 2),)
+    return Dataset("alike", Table(values), tasks, (Identity("person", person, people),), person)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "settings"), [("transport", {}), ("warp", {"noise": 0, "size": 30})]
+)
+def test_a_row_is_named_by_what_the_known_rows_of_its_bag_lack(name, settings):
+    record = score(people_who_look_alike(), name, "linear", folds=5, **settings)
+    leak = record.leakage["person"]
+    assert leak.undefended.low < leak.chance < leak.low
+    assert leak.by_attack["linear"] < leak.chance + 0.03 < leak.by_attack["elimination"]
+    # A test bag was released apart from every known row, so nothing can be eliminated.
+    assert leak.whole_person.low < leak.whole_person.chance

@@ -86,12 +86,15 @@ class Classification(ThreatModel):
 
 @dataclass(frozen=True, kw_only=True)
 class WholeFile(Classification):
-    """The attacker holds all the rows of an audited table at once. They may have missing values.
+    """The attacker holds all the released rows at once. They may have missing values.
 
-    An attempt counts only if it clearly beats guessing on the validation rows.
+    Every audit has this threat. A run has it where a defense releases known and unknown rows of one
+    person together. An attempt counts only if it beats guessing on the validation rows.
     """
 
     released: ReleasedParts
+    # Whether the classes are people, who have rows in every part.
+    is_identity: bool
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,8 +21,8 @@ from veilbench.stats.ceilings import RISK, number_identical_rows, rounded_up
 
 # An audit that left out a larger share of its rows has no ceiling. A smaller share is reported.
 MAX_LEFT_OUT = 0.05
-# The name of the attack on erased rows. It reads all rows at once, which no ceiling covers.
-BALANCE = "balance"
+# These attacks on balanced rows read all rows at once, which no ceiling covers.
+WHOLE_FILE_ATTACKS = ("balance", "elimination")
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,8 @@ def sound_ceiling(
         return ceiling
     if unexamined:
         return NoCeiling.UNEXAMINED
-    return NoCeiling.BALANCED if attacks.by_model.get(BALANCE, 0) > ceiling.value else ceiling
+    is_balanced = any(attacks.by_model.get(each, 0) > ceiling.value for each in WHOLE_FILE_ATTACKS)
+    return NoCeiling.BALANCED if is_balanced else ceiling
 
 
 def contradiction(leakage: Mapping[str, Leakage]) -> str | None:

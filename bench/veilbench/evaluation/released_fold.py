@@ -79,6 +79,8 @@ class ReleasedFold:
     whole_person: "ReleasedFold | None" = None
     # Whether the rows of a released bag have the same distribution whoever they came from.
     hides_bags: bool = False
+    # Whether known and unknown rows of one person were released together, as one bag.
+    shares_bags: bool = False
     _views: dict[tuple[str, str], ViewedRows] = field(default_factory=dict, init=False)
     _fills: dict[str, MissingValues] = field(default_factory=dict, init=False)
 
@@ -180,6 +182,8 @@ def release_rows(release: Release, vectors: Floats, split: Split, rng: Rng) -> R
     draw = _draw_bags if release.per_bag else _draw_rows
     released = ReleasedFold(split, *draw(release, vectors, split, rng))
     if split.whole_person:
+        # Only such a split has bags that reach across its parts.
+        released.shares_bags = release.per_bag
         released.whole_person = release_rows(release, vectors, split.whole_person, rng)
     return released
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from veilbench.core.attacker import Attacker
+from veilbench.core.secrets import Identity
 from veilbench.core.splits import Split
 from veilbench.core.target import Secret
 from veilbench.core.threat_models import (
@@ -40,8 +41,8 @@ from veilbench.evaluation.views import NARROW
 from veilbench.stats.arrays import Ints
 from veilbench.stats.rng import stream
 
-# An attack on the whole file must beat guessing by this many standard errors. On a file that was
-# not balanced by erasure, it predicts the wrong way round.
+# An attack on the whole file predicts the wrong way round if the rows were not balanced. Where that
+# is not known, it must beat guessing by this many standard errors.
 WHOLE_FILE_LEAD = 2
 # What a record calls the attack on the texts themselves.
 WORDS = "words"
@@ -82,8 +83,10 @@ class SpecialisedAttacks:
         found: dict[str, Predictions] = {}
         if self.texts is not None:
             found |= self.on_texts(problem)
-        if self.holds_whole_file:
-            found |= self._on_whole_file(problem)
+        if problem.released.shares_bags and isinstance(problem.target, Identity):
+            found |= self._on_whole_file(problem, lead=0)
+        elif self.holds_whole_file:
+            found |= self._on_whole_file(problem, WHOLE_FILE_LEAD)
         return found
 
     def on_texts(self, problem: Problem) -> dict[str, Predictions]:
@@ -100,16 +103,21 @@ class SpecialisedAttacks:
         )
         return _calibrate(problem, self.attack(threat)) or {WORDS: by_frequency(problem)}
 
-    def _on_whole_file(self, problem: Problem) -> dict[str, Predictions]:
+    def _on_whole_file(self, problem: Problem, lead: float) -> dict[str, Predictions]:
         fold = problem.released
         released = ReleasedParts(*map(read_only, (fold.known, fold.validation, fold.test)))
         rng = stream(*problem.purpose, "whole file")
-        threat = WholeFile(**_classification(problem), released=released, rng=rng)
+        threat = WholeFile(
+            **_classification(problem),
+            released=released,
+            is_identity=isinstance(problem.target, Identity),
+            rng=rng,
+        )
         chance = problem.validation_score(by_frequency(problem).validation)
         return {
             name: each
             for name, each in _calibrate(problem, self.attack(threat)).items()
-            if problem.validation_score(each.validation).clearly_above(chance, WHOLE_FILE_LEAD)
+            if problem.validation_score(each.validation).clearly_above(chance, lead)
         }
 
     def on_bags(
