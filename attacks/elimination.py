@@ -11,7 +11,7 @@ import numpy as np
 
 from veilbench.core.attacker import Attacker
 from veilbench.core.threat_models import Attempt, WholeFile
-from veilbench.stats.arrays import Floats, Ints
+from veilbench.stats.arrays import Floats, Ints, count_pairs
 from veilbench.stats.preprocessing import MissingValues
 
 # Each column is cut into this many bins of equal count. Few bins suit a release with added noise.
@@ -43,6 +43,6 @@ class Elimination(Attacker):
 
 def _excess(bins: Ints, person: Ints, count: int, people: int) -> Floats:
     """Returns, as bins × people, the share by which a person's rows exceed their expected count."""
-    counts = np.bincount(bins * people + person, minlength=count * people).reshape(count, people)
+    counts = count_pairs(bins, person, (count, people))
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(person)
     return np.asarray((counts - expected) / np.maximum(expected, 1e-9), np.float32)

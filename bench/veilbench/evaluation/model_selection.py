@@ -25,7 +25,7 @@ from veilbench.evaluation.problem import (
     calibrated,
     with_context,
 )
-from veilbench.stats.arrays import Floats, Ints
+from veilbench.stats.arrays import Floats, count_pairs
 from veilbench.stats.metrics import MetricValue
 
 SCREENING_EFFORT = 0.1
@@ -233,7 +233,8 @@ def _by_counting(problem: Problem) -> Predictions | None:
     tried: list[tuple[float, Floats, str]] = []
     for source in released.sources:
         start = released.start_of(source)
-        counts = _class_counts(distinct.known[:, start:], answers[start:], len(distances), classes)
+        draws = distinct.known[:, start:]
+        counts = count_pairs(draws, answers[start:], (len(distances), classes)) / len(draws)
         for weight in NEIGHBOUR_WEIGHTS:
             for rows in COUNT_PRIOR_ROWS:
                 smoothed = weight**distances @ counts + rows * classes * prior
@@ -244,12 +245,6 @@ def _by_counting(problem: Problem) -> Predictions | None:
     table = np.vstack([table, problem.log_prior], dtype=np.float32)
     how = f"counts, {source} rows"
     return calibrated(problem, table[distinct.validation], table[distinct.test], how)
-
-
-def _class_counts(value: Ints, answers: Ints, values: int, classes: int) -> Floats:
-    """Counts rows as values × classes, averaged over the draws. `value` is draws × rows."""
-    cells = np.bincount((value * classes + answers).ravel(), minlength=values * classes)
-    return np.asarray(cells.reshape(values, classes) / len(value))
 
 
 def _rank_distances(values: Floats) -> Floats:

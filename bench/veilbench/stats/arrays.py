@@ -47,6 +47,12 @@ def distinct_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:
     return np.divmod(np.unique(first * base + second), base)
 
 
+def count_pairs(first: Ints, second: Ints, shape: tuple[int, int]) -> Ints:
+    """Returns a table of how often each pair occurs. The two arrays are broadcast together."""
+    cells = (first * shape[1] + second).ravel()
+    return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+
+
 def number_pairs(first: Ints, second: Ints) -> Ints:
     """Gives equal numbers, from 0, to entries that agree in both arrays."""
     return np.unique(np.c_[first, second], axis=0, return_inverse=True)[1].ravel()
