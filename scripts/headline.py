@@ -9,11 +9,12 @@ from veilbench.leaderboard.ranking import Ranking
 from veilbench.leaderboard.summary import winners_with_utility
 from veilbench.leaderboard.tables import MARKS
 
-# The boards that the README shows, each with its rows, its task and its secrets in words.
+# The datasets that the README shows, each with its rows, its task and its secrets in words.
 DESCRIPTIONS = {
     "mooc": "video viewings; predict a quiz result, hide who the student is",
     "ufrgs": "entrance exams; predict grades, hide gender",
     "adult": "census rows; predict income, hide sex and race",
+    "ravdess": "speech; predict the emotion, hide who the speaker is",
 }
 SITUATIONS = {TASK: "One known task", GENERAL: "Unknown tasks"}
 PAPER_DEFENSES = ("gan", "laplace", "adv-classifier", "adv-generation", "decluster")
@@ -38,7 +39,9 @@ def headline_block(rankings: Sequence[Ranking]) -> list[str]:
     """Returns the table and its notes. A ranking that the data cannot decide is left out."""
     rows = []
     for name, description in DESCRIPTIONS.items():
-        own = [each for each in rankings if each.board.name == name and not each.obstacle]
+        own = [
+            each for each in rankings if each.board.first.dataset.name == name and not each.obstacle
+        ]
         for ranking in own:
             data = f"{name}: {description}" if ranking is own[0] else name
             first = winners_with_utility(ranking) or "No winner"
