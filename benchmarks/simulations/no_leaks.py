@@ -48,6 +48,11 @@ def _identities(rng: Rng) -> Dataset:
     return _dataset(rng.normal(size=(len(person), 6)), person, Identity("secret", person, 30))
 
 
+def _few_rows_each(rng: Rng) -> Dataset:
+    person = np.repeat(np.arange(150), 3)
+    return _dataset(rng.normal(size=(len(person), 4)), person, Identity("secret", person, 150))
+
+
 def _many_classes(rng: Rng) -> Dataset:
     secret = [f"unit {each}" for each in rng.integers(20, size=1200)]
     return _as_a_file(values=rng.normal(size=(1200, 4)), secret=secret)
@@ -74,6 +79,7 @@ NO_LEAKS: dict[str, Callable[[Rng], Dataset]] = {
     "more columns than rows": _wide,
     "repeated people": _repeated_people,
     "identities": _identities,
+    "identities with three rows each": _few_rows_each,
     "many classes": _many_classes,
     "a number": _a_number,
     "mixed spellings": _mixed_spellings,

@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 from builders import some_reviews
 from made_tables import people
+from scipy.spatial.distance import cdist
 
 import veilbench
+from veilbench.stats.metrics import map_at_5
 
 QUICK = "--attack linear --folds 1"
 
@@ -133,3 +135,21 @@ def test_a_task_that_gives_the_secret_away_trips_the_gate(bench):
     assert leak["value"] < 0.8 < leak["label_only"]
     assert done.status == 1
     assert "task_columns" in [each["kind"] for each in failures(done)]
+
+
+@pytest.mark.slow
+def test_people_with_three_rows_are_named_nearly_as_often_as_by_their_nearest_mean():
+    """A person whose row is tested has fewer known rows, so their number misleads an attacker."""
+    rng, count, rows = np.random.default_rng(0), 200, 3
+    values = rng.normal(size=(count, 1, 4)) + rng.normal(size=(count, rows, 4))
+    frame = pd.DataFrame(values.reshape(-1, 4)).add_prefix("x")
+    frame["who"] = np.repeat([f"p{each}" for each in range(count)], rows)
+    leak = veilbench.audit(frame, secret="who", person="who", attack="gaussian")["leakage"]["who"]
+
+    nearest_mean = [
+        map_at_5(-cdist(values[:, row], np.delete(values, row, 1).mean(1)), np.arange(count)).value
+        for row in range(rows)
+    ]
+    assert leak["chance"] == pytest.approx(sum(1 / rank for rank in range(1, 6)) / count)
+    # The means are of all the other rows, and the attacker knows only 70% of the rows.
+    assert leak["value"] > 0.75 * np.mean(nearest_mean)

@@ -13,12 +13,14 @@ from veilbench.core.attacker import Attacker, Lesson
 from veilbench.core.dataset import Context
 from veilbench.core.defense import Defense
 from veilbench.core.errors import DivergedError
+from veilbench.core.secrets import Identity
 from veilbench.core.target import Target
 from veilbench.core.threat_models import read_only
 from veilbench.evaluation.released_fold import ReleasedFold, ViewedRows
 from veilbench.evaluation.views import MAX_ICA_COLUMNS, NARROW, select_columns
 from veilbench.stats.arrays import Floats, Ints, class_frequencies, rank_within, to_float32
 from veilbench.stats.metrics import MetricValue, log_likelihood
+from veilbench.stats.preprocessing import centred
 from veilbench.stats.rng import stream
 
 # Views that keep only the columns which depend on the target, and the view that each starts from.
@@ -63,7 +65,38 @@ class Problem:
 
     @cached_property
     def log_prior(self) -> Floats:
+        """The log-frequencies of the known rows' classes, or equal ones where those mislead."""
+        if self._counts_mislead:
+            return np.full(self.target.classes, -math.log(self.target.classes))
+        return self._counted_prior
+
+    @cached_property
+    def _counted_prior(self) -> Floats:
         return self.target.log_prior(self.released.split.known)
+
+    @cached_property
+    def _counts_mislead(self) -> bool:
+        """Checks whether the validation rows are likelier if every person is equally likely.
+
+        A person has a fixed number of rows, so the more of them are known, the fewer are left to
+        name. An attack on whole people is not affected, because it takes the prior out.
+        """
+        if not isinstance(self.target, Identity) or self.released.split.bag_rows:
+            return False
+        counted = self._counted_prior[self._validation_answers].mean()
+        return bool(np.ptp(self._counted_prior) and counted < -math.log(self.target.classes))
+
+    def prior_correction(self, validation: Floats) -> Floats | float:
+        """Returns what to add to a model's scores, to remove a misleading prior that it learned.
+
+        A model may have learned all of that prior or none. Its share is the slope of the classes'
+        mean scores against the prior, which needs no answers.
+        """
+        if not (self._counts_mislead and np.isfinite(validation).all()):
+            return 0.0
+        prior = centred(self._counted_prior)
+        slope = centred(validation.mean(axis=0, dtype=float)) @ prior / (prior @ prior)
+        return to_float32(-np.clip(slope, 0, 1) * prior)
 
     def candidates(self, attacker: Attacker) -> list[Candidate]:
         """Lists what an attacker may be trained on. The first is always trained in full."""
@@ -168,7 +201,7 @@ class Problem:
 
     def validation_score(self, scores: Floats) -> MetricValue:
         """Computes the target's metric on scores of the validation rows."""
-        return self.target.score(scores, self._validation_answers)
+        return self.target.score(scores + self.prior_correction(scores), self._validation_answers)
 
     def grade(self, scores: Floats) -> float:
         """Returns the validation score, or the likelihood where the metric has no value."""
@@ -255,7 +288,8 @@ def calibrated(problem: Problem, validation: Floats, test: Floats, how: str) -> 
     The validation rows choose a weight for the scores. Below 1, the prior gets the remainder. The
     weight stays positive, so a ranking of two classes is unchanged.
     """
-    prior = problem.log_prior.astype(np.float32)
+    prior, correction = problem.log_prior.astype(np.float32), problem.prior_correction(validation)
+    validation, test = validation + correction, test + correction
 
     def scaled(scores: Floats, weight: float) -> Floats:
         return np.asarray(np.float32(weight) * scores + np.float32(max(1 - weight, 0)) * prior)
