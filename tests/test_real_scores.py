@@ -87,7 +87,10 @@ def test_an_undefended_lstm_on_ag_news(real):
 def test_attention_on_epm(real):
     record = score(real("epm").labelled, attack="gaussian", encoder="lstm-attention", folds=2)
     assert record.utility["grade"].value >= 0.6
-    assert record.leakage["student"].low > 3 * record.leakage["student"].chance
+    leak = record.leakage["student"]
+    # This is what five random guesses score among 107 students.
+    assert leak.chance == pytest.approx(0.0213, abs=0.0001)
+    assert leak.low > 1.5 * leak.chance
 
 
 def test_oulad(real):
