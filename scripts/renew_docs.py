@@ -37,6 +37,7 @@ EXAMPLE_TARGETS = {
 }
 FIRST_SEARCHED_SCORING = 5
 NO_WINNER = "No published board has a winner on this track at this budget."
+ALL_DECIDED = "Every published board has a winner on this track at this budget."
 BLOCK = re.compile(r"<!-- table: ([\w-]+) -->.*?<!-- end -->", re.DOTALL)
 
 
@@ -168,7 +169,11 @@ def renew(check: bool = False) -> None:
     published = [(record, False) for record in store.load_all(BOARDS)[0]]
     boards = boards_of(published)
     rankings = [rank(each, DEFAULT_BUDGET) for each in boards]
-    general = [rank(each, DEFAULT_BUDGET) for each in boards_of(published, track=GENERAL)]
+    general = [
+        rank(each, DEFAULT_BUDGET)
+        for each in boards_of(published, track=GENERAL)
+        if GENERAL.tasks(each.first) and not each.why_unfit
+    ]
     example = next(each for each in rankings if each.board.title == EXAMPLE_BOARD)
     paper_records = for_the_papers(published_records())
     reports = {name: paper.judged_by(paper_records) for name, paper in PAPERS.items()}
@@ -180,7 +185,8 @@ def renew(check: bool = False) -> None:
             "headline": headline_block([e for e in rankings + general if is_searched(e.board)]),
             "winners": table_block(winners_table(rankings), NO_WINNER),
             "general-winners": table_block(winners_table(general), NO_WINNER),
-            "undecided": table_block(undecided_table(rankings), "No board is left to list."),
+            "undecided": table_block(undecided_table(rankings), ALL_DECIDED),
+            "general-undecided": table_block(undecided_table(general), ALL_DECIDED),
             "costs": [costs_table(boards, reports)],
             **{paper: [verdicts_table(report)] for paper, report in reports.items()},
         }
