@@ -149,6 +149,12 @@ def test_blog_topics_are_seeded_and_the_groups_balanced(home, blogs, monkeypatch
     assert "model-labelled" in data.notes[0]
 
 
+def test_of_equally_common_words_the_topic_model_keeps_the_first():
+    totals = np.tile([2, 5, 2, 1], 500)
+    expected = sorted([*range(1, 2000, 4), *range(0, 200, 2)])
+    assert blog.commonest_words(totals, 600).tolist() == expected
+
+
 def test_blog_keeps_posts_of_mixed_topics_unless_the_papers_filter_is_asked_for(blogs):
     mixed = " ".join(f"w{topic}x{word}" for topic in range(14) for word in range(3))
     (blogs / "99.male.15.x.Leo.xml").write_text(f"<post>{mixed}</post>")

@@ -13,14 +13,14 @@ from veilbench.core.errors import InputError
 from veilbench.datasets.corpus import Corpus, CorpusLoader, DemographicLoader
 from veilbench.datasets.loader import LoadOptions
 from veilbench.io.readers.text import plain_path, read_all, text_members
-from veilbench.stats.arrays import Floats
+from veilbench.stats.arrays import Floats, Ints
 from veilbench.stats.rng import stream
 
 TOPICS = 10
 # Coavoux et al. keep a post only if its top topic has more than this share of it.
 PAPER_TOPIC_SHARE = 0.8
 TWENTIES = "in their twenties"
-MAX_TOPIC_MODEL_POSTS = 20_000
+MAX_TOPIC_MODEL_POSTS, MAX_TOPIC_MODEL_WORDS = 20_000, 10_000
 
 _FILE_NAME = re.compile(r"(?P<id>[^.]+)\.(?P<gender>female|male)\.(?P<age>\d{1,3})\.", re.I)
 _POST_START = re.compile(r"<post\s*>", re.IGNORECASE)
@@ -107,17 +107,27 @@ def _topic_shares(training_texts: list[str], texts: list[str]) -> Floats:
     from sklearn.feature_extraction.text import CountVectorizer
 
     sample = stream("blog topics").permutation(len(training_texts))[:MAX_TOPIC_MODEL_POSTS]
-    vectorizer = CountVectorizer(stop_words="english", min_df=2, max_df=0.1, max_features=10_000)
+    vectorizer = CountVectorizer(stop_words="english", min_df=2, max_df=0.1)
     try:
         counts = vectorizer.fit_transform([training_texts[index] for index in sample])
     except ValueError:
         raise InputError(
             f"{len(training_texts)} posts by people aged 20 to 29 are too few for topics."
         ) from None
+    words = commonest_words(np.ravel(counts.sum(axis=0)), MAX_TOPIC_MODEL_WORDS)
     # The prior is sparse because each post is labelled with one topic.
-    model = LatentDirichletAllocation(TOPICS, doc_topic_prior=0.01, random_state=0).fit(counts)
-    shares: Floats = model.transform(vectorizer.transform(texts))
+    model = LatentDirichletAllocation(TOPICS, doc_topic_prior=0.01, random_state=0)
+    shares: Floats = model.fit(counts[:, words]).transform(vectorizer.transform(texts)[:, words])
     return shares
+
+
+def commonest_words(totals: Ints, limit: int) -> Ints:
+    """Returns the columns of the commonest words. Of equally common ones, the first are kept.
+
+    scikit-learn's `max_features` breaks such ties differently on different processors. One other
+    word is enough to change the LDA's random start, and with it every topic.
+    """
+    return np.sort(np.argsort(-totals, kind="stable")[:limit])
 
 
 def _balance(corpus: Corpus) -> None:
