@@ -12,6 +12,7 @@ from pydantic import Field
 
 from veilbench import Batch, Decoder, Layers, Rows, TorchDefense, TrainingPlan
 from veilbench.core.defense import Curve, along, narrow_curves
+from veilbench.core.inputs import Texts
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -40,7 +41,7 @@ class AdversarialGeneration(TorchDefense):
     strength: float = Field(0.1, ge=0, le=1000)
     """Weight of hindering the generator, against 1 for the task, or else 0.01 for neighbours."""
     summed: bool = False
-    """Sum the loss over a row's characters or values, as the authors do, or else average."""
+    """Use the authors' loss, a sum over a row's characters or values, or else our mean."""
     generator_layers: Layers = (100, 50)
     """The generator's hidden layers."""
     size_without_task: int = Field(SIZE_WITHOUT_TASK, ge=1, le=4096)
@@ -71,7 +72,10 @@ class AdversarialGeneration(TorchDefense):
         )
 
     def networks(self, size: int, rows: Rows) -> dict[str, Decoder]:
-        return {"generator": Decoder(self.generator_layers)}
+        # The authors' generator gets the representation only as its first state. Ours gets it at
+        # every character, so a sum of its losses would weigh far more than theirs.
+        first_state_only = self.summed and isinstance(rows.inputs, Texts)
+        return {"generator": Decoder(self.generator_layers, first_state_only)}
 
     def loss(self, z: "Tensor", batch: Batch) -> "Tensor":
         generator = batch.networks["generator"]

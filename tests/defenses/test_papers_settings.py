@@ -1,17 +1,21 @@
 """The settings that match the papers' defenses to their authors' programs, or depart from them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
-from builders import batch_of, rows_of, score, some_reviews, toy
+from builders import batch_of, rows_of, score, toy
 
 from veilbench.core.encoder import TrainingSetup
 from veilbench.core.errors import InputError
+from veilbench.core.inputs import Texts
 from veilbench.core.secrets import Attribute, Entities
 from veilbench.defenses.adv_classifier import AdversarialClassifier
 from veilbench.defenses.adv_generation import AdversarialGeneration
 from veilbench.defenses.bottleneck import Bottleneck
 from veilbench.defenses.gan import Gan
+from veilbench.models.sequences import SequenceDecoder
 from veilbench.report.external import defense_title
 from veilbench.runner.catalog import encoders
 
@@ -24,23 +28,36 @@ def test_the_summed_loss_counts_each_secret_and_each_member_of_a_set():
         assert float(loss) == pytest.approx(guesses * np.log(2))
 
 
-@pytest.mark.parametrize("encoder", ["mlp", "lstm"])
-def test_the_summed_loss_counts_each_value_or_character_of_a_row(encoder):
-    if encoder == "mlp":
-        data = toy(100)
-        outputs = data.inputs.values.shape[1]
-    else:
-        data = some_reviews(60).labelled
-        outputs = np.mean([len(text.encode()) + 1 for text in data.inputs.values])
+def test_the_summed_loss_counts_each_value_of_a_row():
+    data = toy(100)
+    outputs = data.inputs.values.shape[1]
 
     def released(**settings):
         defense = AdversarialGeneration(epochs=1, generator_layers=(4,), **settings)
         (release,) = defense.fit_many(
-            [(defense, rows_of(data))], TrainingSetup(encoders()[encoder]())
+            [(defense, rows_of(data))], TrainingSetup(encoders()["mlp"]())
         )
         return release.encode(data.inputs)
 
     np.testing.assert_allclose(released(strength=1, summed=True), released(strength=outputs))
+
+
+def test_the_authors_generator_does_not_weigh_a_text_by_its_length():
+    """It gets the representation as its first state, so later characters add almost no gradient."""
+
+    def gradient(repeats, **settings):
+        texts = Texts(("the cat sat. " * repeats,) * 2)
+        defense, rows = AdversarialGeneration(**settings), SimpleNamespace(inputs=texts, tasks=[1])
+        declared = defense.networks(4, rows)["generator"]
+        generator = SequenceDecoder(texts, 4, declared, np.random.default_rng(0), "cpu")
+        z = torch.zeros(2, 4, requires_grad=True)
+        batch = SimpleNamespace(rows=torch.arange(2), networks={"generator": generator}, tasks=[1])
+        defense.loss(z, batch).backward()
+        return z.grad.numpy()
+
+    short, long = (gradient(repeats, summed=True) for repeats in (2, 100))
+    assert np.abs(short).min() > 0
+    np.testing.assert_allclose(long, short, rtol=0.01)
 
 
 def test_the_gans_noise_is_drawn_afresh_at_each_release_and_is_labelled_as_ours():

@@ -15,6 +15,7 @@ from veilbench.core.inputs import Events, Steps, Table, Texts, words
 from veilbench.core.secrets import Attribute
 from veilbench.core.target import Task
 from veilbench.models.sequences import SequenceDecoder, group_by_length
+from veilbench.models.torch_defense import Decoder
 from veilbench.runner import catalog
 
 QUICK = {"task_epochs": 1, "units": 8}
@@ -154,7 +155,7 @@ def test_the_generator_never_reads_the_secrets():
 @pytest.mark.slow
 def test_the_generator_learns_to_spell_from_the_representation():
     texts = Texts(("same cat", "same 犬"))
-    generator = SequenceDecoder(texts, 2, (16,), np.random.default_rng(0), "cpu")
+    generator = SequenceDecoder(texts, 2, Decoder((16,)), np.random.default_rng(0), "cpu")
     vectors, batch = torch.eye(2), SimpleNamespace(rows=torch.arange(2))
     optimiser = torch.optim.Adam(generator.parameters(), 0.03)
     for _ in range(150):

@@ -85,7 +85,7 @@ class HeadSet:
         heads = []
         for model in models:
             rng = stack.rngs[model]
-            decoder = SequenceDecoder(wanted[model], size, network.layers, rng, stack.device)
+            decoder = SequenceDecoder(wanted[model], size, network, rng, stack.device)
             head = Head(decoder, lambda module, z, batch: module.loss(z, batch))
             heads.append(ModuleHead(stack, model, head, plan, shows_divergence=True))
         return heads

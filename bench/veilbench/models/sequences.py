@@ -14,6 +14,7 @@ from torch.nn import functional
 from veilbench.core.inputs import Events, Inputs, Steps, events_of, texts_of, words
 from veilbench.models.batch import Batch
 from veilbench.models.stack import seeded, to_array
+from veilbench.models.torch_defense import Decoder
 from veilbench.stats.arrays import Floats, Ints, Rng
 from veilbench.stats.preprocessing import RankTransform
 
@@ -289,16 +290,18 @@ class TransformerModule(SequenceModule):
 class SequenceDecoder(nn.Module):
     """Rebuilds one model's texts or events with a language model."""
 
-    def __init__(
-        self, inputs: Inputs, size: int, layers: tuple[int, ...], rng: Rng, device: str
-    ) -> None:
+    def __init__(self, inputs: Inputs, size: int, declared: Decoder, rng: Rng, device: str) -> None:
         super().__init__()
         self.rng = rng.spawn(1)[0]
-        self.targets = _decoder_targets(inputs).to(device)
+        targets = _decoder_targets(inputs)
+        if declared.first_state_only:
+            # The first state belongs to the start of a row, so no later window can be trained on.
+            targets = targets.window(np.zeros_like(targets.lengths), DECODER_WINDOW)
+        self.targets = targets.to(device)
         self.outputs_per_row = float(np.mean(self.targets.lengths))
         tokens, columns = int(self.targets.tokens.max()) + 1, self.targets.values.shape[1]
         with seeded(self.rng, "cpu"):
-            self.model = _LanguageModel(tokens, columns, size, layers).to(device)
+            self.model = _LanguageModel(tokens, columns, size, declared).to(device)
 
     def loss(self, z: Tensor, batch: Batch) -> Tensor:
         """Returns the mean loss per step, on a random window of each row."""
@@ -326,16 +329,16 @@ def _decoder_targets(inputs: Inputs) -> RaggedBatch:
 class _LanguageModel(nn.Module):
     """Predicts each step from the steps before it, and from the representation.
 
-    The representation sets the first state, as in Coavoux et al. It is also added to every input,
-    so that the model does not forget it.
+    The representation sets the first state, as in Coavoux et al. By default it is also added to
+    every input, so that the model does not forget it.
     """
 
-    def __init__(self, tokens: int, columns: int, size: int, layers: tuple[int, ...]) -> None:
+    def __init__(self, tokens: int, columns: int, size: int, declared: Decoder) -> None:
         super().__init__()
-        self.tokens = tokens
+        self.tokens, layers = tokens, declared.layers
         widths = (DECODER_EMBEDDING + columns, *layers)
         self.embed = nn.Embedding(tokens, DECODER_EMBEDDING)
-        self.to_input = nn.Linear(size, widths[0])
+        self.to_input = None if declared.first_state_only else nn.Linear(size, widths[0])
         self.to_states = nn.ModuleList(nn.Linear(size, units) for units in layers)
         self.lstms = nn.ModuleList(
             nn.LSTM(inputs, units, batch_first=True) for inputs, units in itertools.pairwise(widths)
@@ -345,7 +348,9 @@ class _LanguageModel(nn.Module):
     def forward(self, vectors: Tensor, batch: PaddedBatch) -> Tensor:
         """Returns the mean loss per step."""
         steps = torch.cat([self.embed(batch.tokens), batch.values], dim=2)
-        states = functional.pad(steps[:, :-1], (0, 0, 1, 0)) + self.to_input(vectors)[:, None]
+        states = functional.pad(steps[:, :-1], (0, 0, 1, 0))
+        if self.to_input:
+            states = states + self.to_input(vectors)[:, None]
         for to_state, lstm in zip(self.to_states, self.lstms, strict=True):
             memory = to_state(vectors)[None]
             states = lstm(states, (memory.tanh(), memory))[0]

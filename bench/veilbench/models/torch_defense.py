@@ -46,6 +46,8 @@ class Decoder:
     """
 
     layers: tuple[int, ...] = (64,)
+    # Whether a language model gets the representation only as its first state, or at every step.
+    first_state_only: bool = False
 
 
 @dataclass(frozen=True, eq=False)
