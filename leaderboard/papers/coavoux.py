@@ -257,8 +257,6 @@ def _test_improves(defense: str, corpus: ExperimentRecords) -> ClaimResult:
     no_figure = AccuracyAndPrivacy(0, 0)
     published = PUBLISHED_RESULTS.get(corpus.experiment.dataset, {}).get(defense, no_figure)
     result = judge(privacy, measured, published.privacy if published.privacy > 0 else None)
-    if result.verdict not in CONFIRMED:
-        return result
 
     def instead(verdict: ClaimVerdict, reason: str) -> ClaimResult:
         return replace(result, verdict=verdict, reason=reason)
@@ -270,6 +268,8 @@ def _test_improves(defense: str, corpus: ExperimentRecords) -> ClaimResult:
     if costs_more and accuracy.high < -privacy.high:
         reason = "It costs more than was published, and more than it gains"
         return instead(ClaimVerdict.FAILS, reason)
+    if result.verdict not in CONFIRMED:
+        return result
     if corpus.protocol == "strict" and auc_change.high >= 0:
         opening = "The paper's measure improves, but the attack's AUC"
         if auc_change.value >= 0:

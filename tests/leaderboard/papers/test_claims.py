@@ -160,6 +160,12 @@ def test_privacy_is_weighed_against_its_cost(cost, gain, verdict):
     assert verdicts(text_report({"ag-news"}, cost, gain), "On AG news") == (verdict, verdict)
 
 
+@pytest.mark.parametrize(("cost", "verdict"), [(0, UNTESTED), (0.25, FAILS)])
+def test_a_large_cost_decides_a_claim_whose_gain_is_unclear(cost, verdict):
+    report = text_report({"blog"}, cost, gain=0.004)
+    assert verdicts(report, "On the blogs adv-generation") == (verdict, verdict)
+
+
 @pytest.mark.parametrize(("auc", "verdict"), [(0.8, FAILS), (0.745, UNTESTED)])
 def test_under_our_protocol_the_auc_must_fall_too(auc, verdict):
     assert verdicts(text_report({"ag-news"}, gain=0.2, auc=auc), "On AG news") == (HOLDS, verdict)
