@@ -21,7 +21,11 @@ def broken_gpu(monkeypatch):
     monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", "")
     monkeypatch.delenv("CUBLAS_WORKSPACE_CONFIG")
     device._gpu_problem.cache_clear()
+    # On a machine with a GPU, an earlier test has turned this on.
+    was_deterministic = torch.are_deterministic_algorithms_enabled()
+    torch.use_deterministic_algorithms(False)
     yield
+    torch.use_deterministic_algorithms(was_deterministic, warn_only=True)
     device._gpu_problem.cache_clear()
 
 
@@ -49,10 +53,7 @@ def test_a_gpu_that_takes_the_step_is_used_deterministically(broken_gpu, monkeyp
     monkeypatch.setattr(torch, "ones", ones)
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", False)
-    try:
-        assert device.choose_device("auto") == "cuda"
-        assert torch.are_deterministic_algorithms_enabled()
-    finally:
-        torch.use_deterministic_algorithms(False)
+    assert device.choose_device("auto") == "cuda"
+    assert torch.are_deterministic_algorithms_enabled()
     assert workspaces == [":4096:8"]
     assert (torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic) == (False, True)

@@ -7,13 +7,14 @@ model learns what it would learn alone.
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from veilbench.models.fast_mlp import BatchSampler
 from veilbench.models.frozen import FrozenCorrectedMap, FrozenMlp
@@ -68,6 +69,11 @@ def seeded(rng: Rng, device: str) -> Iterator[None]:
         else:
             torch.default_generator.manual_seed(seed)
         yield
+
+
+def repeatable_attention(device: str) -> AbstractContextManager[object]:
+    """Uses plain attention on a GPU, where PyTorch's fused attention is not deterministic."""
+    return sdpa_kernel(SDPBackend.MATH) if device == "cuda" else nullcontext()
 
 
 def take_rows(joined: Tensor, rows: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from veilbench.models.fast_mlp import train_by_shape
 from veilbench.models.head_set import HeadSet
 from veilbench.models.heads import EncoderStep, checked_loss
 from veilbench.models.networks import Network
-from veilbench.models.stack import Stack, StackAdam, clip_each_model
+from veilbench.models.stack import Stack, StackAdam, clip_each_model, repeatable_attention
 from veilbench.models.torch_defense import MIN_VARIANCE, Training, TrainingPlan
 from veilbench.stats.arrays import class_frequencies
 
@@ -75,7 +75,12 @@ def train_encoders(
     # The steps of a stack of small MLPs are too short to share among threads.
     threads = 1 if setup.encoder.stacks else cores()
     # NumPy need not warn of an overflow, since it ends in a DivergedError.
-    with threads_limited(1, torch_threads=threads), np.errstate(all="ignore"), torch.enable_grad():
+    with (
+        threads_limited(1, torch_threads=threads),
+        np.errstate(all="ignore"),
+        torch.enable_grad(),
+        repeatable_attention(setup.device),
+    ):
         return train_by_shape(jobs, stack_key, train_stack)
 
 
