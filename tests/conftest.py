@@ -94,7 +94,17 @@ def small_ensembles(monkeypatch):
 
 
 @pytest.fixture
-def bench(home, monkeypatch, capsys):
+def linear_tasks(request, monkeypatch):
+    """Scores tasks with the linear model alone. The other models take most of a small run's time.
+
+    The attackers are unchanged. A test that needs every model is marked `all_task_models`.
+    """
+    if not request.node.get_closest_marker("all_task_models"):
+        monkeypatch.setattr("veilbench.runner.resolve.UTILITY_MODELS", ("linear",))
+
+
+@pytest.fixture
+def bench(home, linear_tasks, monkeypatch, capsys):
     """Runs a command. Each sentence stays on one line, unless `wrap` asks for 80 columns."""
 
     def call(line, wrap=False):

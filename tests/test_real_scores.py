@@ -5,12 +5,12 @@ import pytest
 from builders import score
 from sklearn.linear_model import Ridge
 
-import veilbench
 from veilbench.core.spec import RunSpec
 from veilbench.datasets.mooc import SimulatedMooc
 from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.io import store
 from veilbench.leaderboard.published import BOARDS
+from veilbench.runner.evaluate import evaluate_one
 from veilbench.runner.resolve import resolve
 
 pytestmark = pytest.mark.slow
@@ -20,7 +20,7 @@ on_mooc = pytest.mark.xdist_group("mooc")
 
 @pytest.fixture(scope="module")
 def gan(real_mooc):
-    record = veilbench.run("gan", "mlp", dataset="mooc")
+    record = evaluate_one(resolve(RunSpec("gan", ["mlp"])), real_mooc.labelled).model_dump()
     return record["utility"]["cfa"], record["leakage"]["student"]
 
 

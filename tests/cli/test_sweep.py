@@ -53,7 +53,7 @@ def test_a_run_with_a_helper_process_gives_the_same_scores(bench, small_course, 
 
 
 @pytest.mark.slow
-def test_folds_that_another_process_takes_score_the_same(small_course, monkeypatch):
+def test_folds_that_another_process_takes_score_the_same(small_course, linear_tasks, monkeypatch):
     def found():
         return scores(veilbench.run("none", "all", dataset="mooc", folds=3))
 
@@ -69,6 +69,7 @@ def test_folds_that_another_process_takes_score_the_same(small_course, monkeypat
 
 
 @pytest.mark.slow
+@pytest.mark.all_task_models
 def test_a_finished_sweep_computes_nothing_and_loads_no_torch(bench, small_course):
     first = bench(line := f"{SWEEP} --defense laplace --set epsilon=1,10 --json")
     again = fresh_run(*line.split())

@@ -11,6 +11,8 @@ from sklearn.linear_model import LogisticRegression
 
 import veilbench
 
+pytestmark = pytest.mark.usefixtures("linear_tasks")
+
 DRAWS = {
     "torch": lambda count: torch.randn(count).numpy(),
     "numpy": lambda count: np.random.normal(size=count),  # noqa: NPY002

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from builders import batch_of, rows_of, score, toy
+from builders import batch_of, cell, rows_of, score, toy
 
 from veilbench.core.encoder import TrainingSetup
 from veilbench.core.errors import InputError
@@ -15,6 +15,7 @@ from veilbench.defenses.adv_classifier import AdversarialClassifier
 from veilbench.defenses.adv_generation import AdversarialGeneration
 from veilbench.defenses.bottleneck import Bottleneck
 from veilbench.defenses.gan import Gan
+from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.models.sequences import SequenceDecoder
 from veilbench.report.external import defense_title
 from veilbench.runner.catalog import encoders
@@ -83,8 +84,9 @@ def test_bounded_values_lie_within_one_and_get_no_noise(cls):
 @pytest.mark.slow
 def test_a_bound_keeps_the_adversary_at_work_on_adult(real):
     """Without the bound, the adversary loses its gradient, and sex leaks at 0.71."""
-    record = score(real("adult"), "adv-classifier", "trees", size=1, strength=10, bounded=True)
-    assert record.leakage["sex"].value < 0.68
+    run = cell("adv-classifier", "trees", size=1, strength=10, bounded=True)
+    found = CrossValidation(real("adult").labelled, run).examine(run.defense)
+    assert found.leakage["sex"].value < 0.68
 
 
 def test_bottleneck_cannot_drop_its_bound():

@@ -17,7 +17,6 @@ from veilbench.evaluation.cross_validation import CrossValidation
 from veilbench.evaluation.released_fold import release_rows
 from veilbench.evaluation.scoring import EXTRA_METRICS, ExtraMetric
 from veilbench.runner import catalog
-from veilbench.runner import resolve as resolving
 from veilbench.runner.evaluate import evaluate_one
 
 
@@ -209,7 +208,7 @@ def test_a_score_below_chance_is_flagged():
     assert "below-chance" in record.warning_kinds
 
 
-def test_an_aimed_attacker_joins_all_for_its_own_defense_alone(monkeypatch):
+def test_an_aimed_attacker_joins_all_for_its_own_defense_alone(linear_tasks, monkeypatch):
     class Decoder(Attacker):
         name, aimed_at, views = "decoder", "laplace", ("as-is",)
 
@@ -219,7 +218,6 @@ def test_an_aimed_attacker_joins_all_for_its_own_defense_alone(monkeypatch):
 
     known = {"linear": catalog.attackers()["linear"], "decoder": Decoder}
     monkeypatch.setattr(catalog, "attackers", lambda: known)
-    monkeypatch.setattr(resolving, "UTILITY_MODELS", ("linear",))
     leak = score(toy(), "laplace", "all", epsilon=500).leakage["secret"]
     assert leak.by_attack["decoder"] > 0.85
     assert "decoder" not in leak.undefended.by_model

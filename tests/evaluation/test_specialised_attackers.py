@@ -72,6 +72,8 @@ def attacks_folder(home, monkeypatch):
     def drop(name, source):
         (folder / f"{name}.py").write_text(textwrap.dedent(source))
         sys.modules.pop(f"{catalog.ATTACKS}.{name}", None)
+        # An import sets this attribute of the package, which must be restored too.
+        monkeypatch.setattr(veilbench.attacks, name, None, raising=False)
         sys.path_importer_cache.pop(str(folder), None)
         forget()
 

@@ -17,6 +17,8 @@ from veilbench.leaderboard import verify
 from veilbench.leaderboard.rerun import compare_with_rerun
 from veilbench.runner.evaluate import evaluate_spec
 
+pytestmark = pytest.mark.all_task_models
+
 QUICK = "--dataset mooc --attack linear --folds 1"
 # Importing it leaves a file behind.
 HALF = (

@@ -137,6 +137,7 @@ def test_auto_tries_the_general_defenses_where_they_apply():
 
 
 @pytest.mark.slow
+@pytest.mark.all_task_models
 @pytest.mark.parametrize(("more", "status"), [([], 1), ([("transport", {})], 0)])
 def test_auto_chooses_by_unseen_tasks_and_writes_no_useless_file(bench, monkeypatch, more, status):
     useless = ("laplace", {"epsilon": 0.01})

@@ -29,9 +29,8 @@ NOTHING = Baselines({}, [], None, "cpu")
 
 
 @pytest.fixture(autouse=True)
-def cache_on(home, monkeypatch):
+def cache_on(home, linear_tasks, monkeypatch):
     monkeypatch.delenv(baseline_files.LIMIT_VARIABLE)
-    monkeypatch.setattr("veilbench.runner.resolve.UTILITY_MODELS", ("linear",))
     # A developer may save a source file while the tests run.
     monkeypatch.setattr(baseline_cache, "LOADED_AT", float("inf"))
 

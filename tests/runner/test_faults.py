@@ -21,7 +21,11 @@ PATIENCE = 180
 PLUGIN = """
 import os, pathlib, time
 from veilbench import Defense
+from veilbench.runner import resolve
 from helper import scale
+
+# This does for the new processes what `linear_tasks` does for the test's own.
+resolve.UTILITY_MODELS = ("linear",)
 
 class Slow(Defense):
     name = "slow"
@@ -42,7 +46,7 @@ THREE = f"{SWEEP} --set number=0,1,2"
 
 
 @pytest.fixture
-def start(small_course, home, monkeypatch):
+def start(small_course, home, linear_tasks, monkeypatch):
     """Starts Python in a group of its own. Whatever is left of it is killed afterwards."""
     (home / "slow.py").write_text(PLUGIN)
     (home / "helper.py").write_text("def scale(number):\n    return 0.1 + number\n")
