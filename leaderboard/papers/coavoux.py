@@ -33,10 +33,12 @@ from .experiments import (
     paired_score,
 )
 
-# A strength of 1 weighs the mean loss. The authors sum it, so their weight is larger.
+# The authors sum the loss, and train for 20 epochs with one step for each text. The default
+# schedule takes too few steps on a corpus as small as their blogs, so the batches are small too.
+AUTHORS_SETTINGS = {"strength": 1, "summed": True, "batch": 16, "epochs": 20}
 DEFENSES = {
-    "classifier": DefenseSetting("adv-classifier", {"strength": 1}),
-    "generation": DefenseSetting("adv-generation", {"strength": 1}),
+    "classifier": DefenseSetting("adv-classifier", AUTHORS_SETTINGS),
+    "generation": DefenseSetting("adv-generation", AUTHORS_SETTINGS),
 }
 MODELS = ("standard", *DEFENSES)
 SECRETS = ("gender", "age")
