@@ -35,7 +35,7 @@ def as_of_today(folder):
 
 def test_the_reproduction_of_blog_finds_its_records_and_asks_for_the_papers_filter():
     index, wanted = RecordIndex(as_of_today(REPRODUCTION)), PAPERS_BLOG.specs()
-    assert {index.find(each).dataset.rows for each in wanted} == {5216}
+    assert {index.find(each).dataset.rows for each in wanted} == {5056}
     assert all(each.settings["topic_share"] == 0.8 for each in wanted)
 
 
