@@ -12,7 +12,6 @@ import pytest
 from builders import (
     TURN,
     Rotation,
-    cell,
     long_tailed,
     rich_toy,
     score,
@@ -39,7 +38,7 @@ FIXTURE = Path(__file__).parents[1] / "fixtures/export-format-1"
 
 
 @pytest.fixture
-def exported(home, monkeypatch):
+def exported(home, linear_tasks, monkeypatch):
     """Exports a dataset to `out`, and returns a function that scores the vectors saved there."""
 
     def export(dataset, folds=1, **settings):
@@ -55,8 +54,6 @@ def exported(home, monkeypatch):
 
         def scored(attack="linear", beside_none=False):
             runs, data = runs_of_export(ScoreSpec("out", "mine", [attack]), LoadOptions())
-            quick = cell().utility_models
-            runs = [dataclasses.replace(each, utility_models=quick) for each in runs]
             records = list(evaluate_in_process(runs, data))
             assert [each.error for each in records] == [None] * len(records)
             if beside_none:
