@@ -60,8 +60,8 @@ class Pass(Defense):
     """Divides the cosine similarities."""
     size: int = Field(64, ge=1, le=4096)
     """Wider rows reach the network as this many principal axes."""
-    steps: int = Field(300, ge=1, le=1_000_000)
-    """Steps of Adam."""
+    steps: int = Field(1500, ge=1, le=1_000_000)
+    """Steps of Adam. The leak falls late in training, so too few steps leave much of it."""
     learning_rate: float = Field(0.003, gt=0, le=1)
     least_people: int = Field(5, ge=1, le=1_000_000)
     """Each pool row is the mean of at least this many people, so that it is nobody's own row."""

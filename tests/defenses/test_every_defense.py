@@ -32,7 +32,7 @@ def marked(name):
 def quick(name):
     """Returns settings under which each keeps the task on a few hundred rows."""
     mild = {"epochs": 10, "batch": 32, "epsilon": 200, "rounds": 1, "tolerance": 0.1}
-    mild |= {"for_task": True}
+    mild |= {"for_task": True, "steps": 300}
     return {key: value for key, value in mild.items() if key in defenses()[name].model_fields}
 
 

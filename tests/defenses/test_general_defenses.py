@@ -159,8 +159,9 @@ def test_the_entropy_of_pass_is_that_of_each_classs_mean_choice():
 
 
 @pytest.mark.slow
-def test_pass_hides_a_secret_of_whole_people_and_keeps_a_task_that_it_never_saw():
-    record = score(planted(people=200), "pass", "linear,knn", pool=32)
+@pytest.mark.parametrize("seed", range(3))
+def test_pass_hides_a_secret_of_whole_people_and_keeps_a_task_that_it_never_saw(seed):
+    record = score(planted(people=200), "pass", "linear,knn", seed=seed, pool=32)
     assert record.leakage["group"].value < 0.58
     assert record.utility["late"].value > 0.85
 
