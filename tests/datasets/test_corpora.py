@@ -149,6 +149,15 @@ def test_blog_topics_are_seeded_and_the_groups_balanced(home, blogs, monkeypatch
     assert "model-labelled" in data.notes[0]
 
 
+def test_balancing_the_blogs_does_not_let_an_authors_number_of_posts_reveal_their_age(blogs):
+    for author in range(100, 180):
+        posts = "".join(f"<post>w0x{post % 8} a{author}p{post}</post>" for post in range(12))
+        (blogs / f"{author}.{('male', 'female')[author % 2]}.15.x.Leo.xml").write_text(posts)
+    data = load("blog", blogs)
+    assert data.dropped["to balance gender and age"] > 900
+    assert set(np.unique(data.person, return_counts=True)[1]) == {12}
+
+
 def test_of_equally_common_words_the_topic_model_keeps_the_first():
     totals = np.tile([2, 5, 2, 1], 500)
     expected = sorted([*range(1, 2000, 4), *range(0, 200, 2)])

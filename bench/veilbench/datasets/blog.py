@@ -131,9 +131,15 @@ def commonest_words(totals: Ints, limit: int) -> Ints:
 
 
 def _balance(corpus: Corpus) -> None:
-    """Downsamples each combination of gender and age to the size of the smallest."""
+    """Downsamples each combination of gender and age to the size of the smallest.
+
+    It drops whole authors, and cuts at most one author of each group short. Dropping posts at
+    random would leave the larger groups with fewer posts an author, which would reveal the group.
+    """
+    authors, author = np.unique(corpus.column("author"), return_inverse=True)
+    place = stream("blog balance").permutation(len(authors))[author]
     groups = defaultdict(list)
-    for index in stream("blog balance").permutation(len(corpus.rows)).tolist():
+    for index in np.argsort(place, kind="stable").tolist():
         row = corpus.rows[index]
         groups[row["gender"], row["age"]].append(index)
     smallest = min(map(len, groups.values()), default=0)

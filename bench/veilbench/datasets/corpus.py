@@ -25,7 +25,7 @@ from veilbench.io.readers.typed_formats import quiet_datasets
 from veilbench.stats.arrays import Ints, number_by_appearance
 
 # Raise this when a change to the code changes a prepared corpus, so that old caches are not used.
-CACHE_VERSION = 3
+CACHE_VERSION = 4
 
 
 @dataclass(frozen=True)
