@@ -43,7 +43,7 @@ class Pass(Defense):
 
     name = "pass"
     paper = "Chen et al. 2025"
-    version: ClassVar = 1
+    version: ClassVar = 2
     keeps_columns = stores_cut_points = True
     grid = (
         *({"general": each, "task": 0} for each in (0.3, 0.35, 0.4, 0.45, 0.5, 0.7)),
