@@ -13,7 +13,7 @@ from veilbench.core.errors import InputError
 from veilbench.datasets.corpus import Corpus, CorpusLoader, DemographicLoader
 from veilbench.datasets.loader import LoadOptions
 from veilbench.io.readers.text import plain_path, read_all, text_members
-from veilbench.stats.arrays import Floats, Ints
+from veilbench.stats.arrays import Floats, Ints, shuffle_groups
 from veilbench.stats.rng import stream
 
 TOPICS = 10
@@ -136,10 +136,8 @@ def _balance(corpus: Corpus) -> None:
     It drops whole authors, and cuts at most one author of each group short. Dropping posts at
     random would leave the larger groups with fewer posts an author, which would reveal the group.
     """
-    authors, author = np.unique(corpus.column("author"), return_inverse=True)
-    place = stream("blog balance").permutation(len(authors))[author]
     groups = defaultdict(list)
-    for index in np.argsort(place, kind="stable").tolist():
+    for index in shuffle_groups(corpus.column("author"), stream("blog balance")).tolist():
         row = corpus.rows[index]
         groups[row["gender"], row["age"]].append(index)
     smallest = min(map(len, groups.values()), default=0)

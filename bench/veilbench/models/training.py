@@ -26,7 +26,7 @@ from veilbench.models.heads import EncoderStep, checked_loss
 from veilbench.models.networks import Network
 from veilbench.models.stack import Stack, StackAdam, clip_each_model, repeatable_attention
 from veilbench.models.torch_defense import MIN_VARIANCE, Training, TrainingPlan
-from veilbench.stats.arrays import class_frequencies
+from veilbench.stats.arrays import class_frequencies, shuffle_groups
 
 MAX_GRADIENT_NORM = 5.0
 # With `best_epoch`, one row in this many is held back.
@@ -99,9 +99,7 @@ class _EpochSelector:
         if hold_back:
             rows = len(sample.inputs)
             unit = np.arange(rows) if sample.unit is None else sample.unit
-            # Renumber the units, so that the draw does not depend on units outside the sample.
-            unit = np.unique(unit, return_inverse=True)[1]
-            order = np.argsort(sample.rng.permutation(unit.max() + 1)[unit], kind="stable")
+            order = shuffle_groups(unit, sample.rng)
             count = rows // HELD_BACK_ONE_IN
             self.held_back = sample.take(order[:count])
             self.training = sample.take(order[count:])

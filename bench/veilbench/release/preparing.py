@@ -32,7 +32,7 @@ from veilbench.release.fitting import released_values
 from veilbench.release.singling_out import WrittenRows
 from veilbench.release.sources import RowSource
 from veilbench.release.text_embedding import PREFIX, TextEmbedding
-from veilbench.stats.arrays import Ints, number_by_appearance
+from veilbench.stats.arrays import Ints, number_by_appearance, shuffle_groups
 from veilbench.stats.rng import stream
 
 SEPARATE_CHANNELS = (SideChannelKind.PERSON_ID, SideChannelKind.ROW_INDEX)
@@ -173,5 +173,5 @@ def _bags_for_folds(data: Dataset, min_rows: int) -> Ints:
     """Cuts each person's rows into bags of one size, so that most people have one for each fold."""
     size = max(int(np.median(np.bincount(data.person))) // FOLDS, min_rows)
     unit = np.arange(len(data)) if data.together is None else data.together
-    order = np.argsort(stream("audited bags").permutation(unit.max() + 1)[unit], kind="stable")
+    order = shuffle_groups(unit, stream("audited bags"))
     return cut_into_bags(data.person[order], size)[np.argsort(order)]

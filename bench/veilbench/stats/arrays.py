@@ -33,6 +33,15 @@ def members_of(group: Ints) -> list[Ints]:
     return np.split(order, np.flatnonzero(np.diff(group[order])) + 1)
 
 
+def shuffle_groups(group: ArrayLike, rng: Rng) -> Ints:
+    """Returns positions that put the groups in a random order and keep each one whole and in order.
+
+    The draw depends only on the groups that are present.
+    """
+    distinct, codes = np.unique(np.asarray(group), return_inverse=True)
+    return np.argsort(rng.permutation(len(distinct))[codes], kind="stable")
+
+
 def rank_within(group: Ints) -> Ints:
     """Counts, for each entry, the earlier entries of its group."""
     order = np.argsort(group, kind="stable")
