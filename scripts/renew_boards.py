@@ -11,7 +11,6 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from veilbench.io import store
 from veilbench.leaderboard.published import BOARDS
 
 MINI_LM = "hf:sentence-transformers/all-MiniLM-L6-v2"
@@ -70,9 +69,8 @@ def renew(name: str, folder: Path) -> None:
     given = [f"--{flag}={value}" for flag, value in flags.items() if value]
     subprocess.run([sys.executable, "-m", "veilbench", "search", *given], check=True)
     # A setting that the defense refused has left a failed record, which is in no grid.
-    for record in store.load_all(folder / name)[0]:
-        if record.status != "ok":
-            store.path_of(record, folder / name).unlink()
+    for path in (folder / name).glob("*.failed.json"):
+        path.unlink()
     publish = Path(__file__).with_name("publish.py")
     subprocess.run([sys.executable, publish, folder / name], check=True)
 

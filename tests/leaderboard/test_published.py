@@ -87,6 +87,17 @@ def test_each_built_in_defense_is_planned_for_some_board(publish):
     assert planned == built_in - {"none"}
 
 
+def test_a_renewal_publishes_the_scored_records_and_drops_the_failed(
+    publish, records, tmp_path, monkeypatch
+):
+    script = importlib.import_module("renew_boards")
+    monkeypatch.setattr(script.subprocess, "run", lambda *_, **__: None)
+    scored = store.save(records[0], tmp_path / "adult")
+    store.save(records[1].model_copy(update={"status": "failed"}), tmp_path / "adult")
+    script.renew("adult", tmp_path)
+    assert list((tmp_path / "adult").iterdir()) == [scored]
+
+
 @pytest.mark.slow
 def test_no_claim_of_a_paper_rests_on_two_scoring_versions():
     assert len({each.scoring for each in for_the_papers(published_records())}) == 1
