@@ -238,7 +238,7 @@ def why_unrankable(board: Board) -> str | None:
     if not board.targets.secrets:
         return f"Nothing is ranked: even undefended, no leak is clear beyond {board.track.floor}."
     if not board.targets.tasks:
-        return "Nothing is ranked: no task is predicted clearly even from the undefended data."
+        return f"Nothing is ranked: even the undefended data has no clear {board.track.utility}."
     proved = {key for point in board.points for key in point.ceilings} if board.by_ceiling else ()
     if board.by_ceiling and board.bag_rows and not any(key.whole_person for key in proved):
         return "Nothing is ranked: no record has a ceiling on whole people. Try transport."
