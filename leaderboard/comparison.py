@@ -183,8 +183,6 @@ class Comparison:
         difference += [""] * (len(headers) - len(difference))
         how = "paired by person" if self.is_paired else "unpaired, and so is wide"
         notes = [f"In brackets are 95% intervals. That of the difference is {how}."]
-        if any(each.point.own_adversary_leaks(secrets) for each in (self.a, self.b)):
-            notes.append("The difference in leak counts what a defense's own adversary finds.")
         title = f"{board.name}: {board.size}"
         return TextTable(title, self.answer, headers, rows, [difference], notes, name_column=0)
 

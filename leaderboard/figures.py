@@ -227,7 +227,7 @@ def _trade_off(ranking: Ranking, chosen: Sequence[Point]) -> list[VegaSpec]:
 
     title = ["Leak share (axis stretched near 0%)"]
     if board.bag_rows:
-        title.append("The larger of one row's and a whole person's")
+        title.append("The largest of one row's and several rows'")
     if any("ceiling" in row for row in rows):
         title.append("Dotted: up to the ceiling")
     x = _share_axis("leak", title, rows, LEAK_TICKS, type="symlog", constant=STRETCH)

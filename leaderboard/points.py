@@ -8,7 +8,7 @@ from statistics import fmean, mode
 from typing import Any, TypeVar, cast
 
 from veilbench.core.record import Leakage, Record
-from veilbench.core.shares import MIN_USEFUL, Interval, Share, as_share, mean_kept
+from veilbench.core.shares import MIN_USEFUL, Interval, Share, as_share, mean_kept, pooled_shares
 from veilbench.core.tracks import Leak, Track
 from veilbench.report.external import defense_title
 from veilbench.stats.ceilings import rounded_up
@@ -105,43 +105,50 @@ class Point:
 
     @_remembered
     def worst_leak(self, secrets: Sequence[str]) -> Leak:
-        keys, default = self.targets.leaks_of(secrets), next(iter(self.scores))
-        return max(keys, key=lambda key: self.leaks[key].value, default=default)
+        """Returns the larger leak of the secret that leaks most."""
+
+        def size(key: Leak) -> tuple[float, float]:
+            return self.worst_test_leak((key.secret,)), self.leaks[key].value
+
+        return max(self.targets.leaks_of(secrets), key=size, default=next(iter(self.scores)))
 
     def strongest_attacker(self, key: Leak) -> str:
         """Returns the attacker that validation rows chose most often."""
         return mode(leak.attack for leak in self.scores[key])
 
     @_remembered
-    def leak(self, secrets: Sequence[str]) -> Interval | None:
-        """Returns the largest leak share. Its value and its ends may be of different leaks."""
-        shares = self.leak_shares(secrets)
-        return Interval.largest(share.interval for share in shares) if shares else None
+    def test_only_leaks(self, secrets: Sequence[str]) -> list[Share]:
+        """Returns the shares of attacks with no validation score, where they clearly find more.
 
-    @_remembered
-    def own_adversary_leaks(self, secrets: Sequence[str]) -> list[Share]:
-        """Returns the leak shares of the defense's own adversary, where it clearly finds more."""
+        Those are the defense's own adversary and, on a track that counts them, pooled rows.
+        """
         shares = []
         for leak in (each for key in self.targets.leaks_of(secrets) for each in self.scores[key]):
             estimate = leak.own_adversary_estimate
             if estimate and leak.outdone_by_own_adversary:
                 ends = estimate.value, estimate.low, estimate.high
                 shares.append(Share(Interval(*(as_share([leak], end) for end in ends))))
+        for secret in secrets if self.targets.track.counts_pooled_rows else ():
+            found = max(each.value for each in self.leak_shares((secret,)))
+            shares += [
+                each for each in pooled_shares(self.scores[Leak(secret)]) if each.low > found
+            ]
         return shares
 
     @_remembered
     def every_leak(self, secrets: Sequence[str]) -> list[Share]:
-        """Returns the shares that fresh attackers find, and then those of the own adversary."""
-        return self.leak_shares(secrets) + self.own_adversary_leaks(secrets)
-
-    def own_adversary_leak(self, secrets: Sequence[str]) -> float:
-        return max((each.value for each in self.own_adversary_leaks(secrets)), default=-math.inf)
+        """Returns every leak share on test rows that counts against it."""
+        return self.leak_shares(secrets) + self.test_only_leaks(secrets)
 
     @_remembered
+    def leak(self, secrets: Sequence[str]) -> Interval | None:
+        """Returns the largest leak share. Its value and its ends may be of different leaks."""
+        shares = self.every_leak(secrets)
+        return Interval.largest(share.interval for share in shares) if shares else None
+
     def worst_test_leak(self, secrets: Sequence[str]) -> float:
-        """Returns the largest leak share that fresh attackers or the own adversary found."""
         leak = self.leak(secrets)
-        return max(leak.value if leak else 0, self.own_adversary_leak(secrets))
+        return leak.value if leak else 0
 
     def margin(self, key: Leak) -> float:
         """Returns how far a leak share may lie above its estimate.

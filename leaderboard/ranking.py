@@ -343,8 +343,10 @@ def areas(board: Board, secrets: tuple[str, ...]) -> dict[str, Area]:
         [[each.value for each in shares], resample_shares(shares, rng, AREA_DRAWS)]
     )
     values = values.reshape(len(points), -1, 1 + AREA_DRAWS)
-    own_adversaries = np.array([[point.own_adversary_leak(secrets)] for point in points])
-    kept, leaks = values[:, 0], np.maximum(values[:, 1:].max(axis=1), own_adversaries)
+    kept, leaks = values[:, 0], values[:, 1:].max(axis=1)
+    for draws, point in zip(leaks, points, strict=True):
+        for share in point.test_only_leaks(secrets):
+            np.maximum(draws, share.value, out=draws)
     if board.by_ceiling:
         leaks[:] = [[point.ceiling(secrets)] for point in points]
     found, start = {}, 0

@@ -223,11 +223,12 @@ def score_cell(point: Point, target: str | Leak) -> str:
 
 
 def _attack_to_ceiling_cell(point: Point, secrets: Sequence[str]) -> str:
-    leak, ceiling = point.leak(secrets), point.ceiling(secrets)
+    ceiling = point.ceiling(secrets)
     # A ceiling above the undefended leak says nothing.
-    if leak is None or ceiling > 1:
+    if ceiling > 1:
         return ""
-    return f"{round(100 * min(leak.value, ceiling))}% to {format_bound(ceiling)}"
+    leak = max(each.value for each in point.leak_shares(secrets))
+    return f"{round(100 * min(leak, ceiling))}% to {format_bound(ceiling)}"
 
 
 def _baseline_cells(board: Board, key: str, pools: dict[str, int]) -> list[str]:
@@ -274,6 +275,7 @@ def _general_track_note(board: Board) -> str:
     if board.bag_rows:
         bag = count(board.bag_rows, "row")
         leak = f"the larger of one row's and a whole person's, from a bag of {bag}"
+        leak += ", or that of pooled rows where it is clearly higher"
     return (
         f"Utility kept is the mean over {', '.join(board.targets.tasks)}, which no defense was "
         f"told about. The leak share is {leak}; 0% is {_floor(board)}."

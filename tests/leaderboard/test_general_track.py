@@ -5,7 +5,17 @@ import json
 import numpy as np
 import pytest
 from made_boards import defense_rows
-from made_records import STUDENT, bags, changed, general, made, paired, save_all, with_ceiling
+from made_records import (
+    STUDENT,
+    bags,
+    changed,
+    estimate,
+    general,
+    made,
+    paired,
+    save_all,
+    with_ceiling,
+)
 
 import veilbench
 from veilbench.core.shares import Share
@@ -150,3 +160,37 @@ def test_every_format_names_the_track_and_the_size_of_the_bags(bench, home, styl
     text = (home / "out").read_text("utf-8")
     assert (",14,,vectors,general" if style == "csv" else "general track") in text
     assert style == "csv" or "bags of 14 rows" in text
+
+
+def with_pooled(record, value, margin=0.02, undefended=0.9):
+    """Adds the scores of 20 pooled rows, at which chance is 0.1."""
+    scores = {"": value, ".baselines.chance": 0.1, ".baselines.undefended": undefended}
+    margins = {"": margin}
+    pooled = {
+        f"{STUDENT}{key}.pooled": {20: estimate(score, margins.get(key, 0.02))}
+        for key, score in scores.items()
+    }
+    return changed(record, pooled)
+
+
+@pytest.mark.parametrize(
+    ("pooled", "leak_share"),
+    [
+        ({"value": 0.5}, 0.5),
+        ({"value": 0.5, "margin": 0.45}, 0.05),
+        ({"value": 0.12}, 0.05),
+        ({"value": 0.5, "undefended": 0.13}, 0.05),
+    ],
+    ids=["clearly more", "too uncertain", "less", "no undefended leak"],
+)
+def test_pooled_rows_count_where_they_clearly_find_more_than_bags(pooled, leak_share):
+    record = with_pooled(general("a", 0.9, 0, 0.05), **pooled)
+    row = defense_rows(board(record, general("b", 0.5, 0, 0)))["a"]
+    assert row["leak_share"] == pytest.approx(leak_share)
+    assert row["over_budget_on_test"] == (leak_share > 0.1)
+    assert row["area"] == pytest.approx(0.9 * (1 - leak_share), abs=0.01)
+
+
+def test_pooled_rows_do_not_count_on_the_task_track(home):
+    save_all(home / "results", with_pooled(general("a", 0.9, 0, 0), 0.5), general("b", 0.5, 0, 0))
+    assert not veilbench.rank(budget=0.1).over_budget_on_test.any()

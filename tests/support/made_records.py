@@ -100,6 +100,7 @@ def general(name, unseen, row, whole, val_whole=None, ceiling=None, named=0.5, *
     updates = {
         "utility.completed": with_score(task, 0.5 + 0.2 * (unseen + 0.1), 0.002),
         "utility.paused": with_score(task, 0.5 + 0.2 * (unseen - 0.1), 0.002),
+        f"{STUDENT}.pooled": {},
         f"{STUDENT}.whole_person": bags(0.05 + 0.8 * whole, 0.01, on_validation, ceiling=ceiling),
         f"{STUDENT}.baselines.chance.whole_person": bags(0.05),
         f"{STUDENT}.baselines.label_only.whole_person": bags(0.45),

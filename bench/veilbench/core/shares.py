@@ -16,6 +16,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
+from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
 
@@ -217,6 +218,29 @@ def as_share(seeds: Sequence[Score], score: float | None = None, validation: boo
     if score is None:
         score = fmean(_estimate(each, validation).value for each in seeds)
     return (score - floor) / headroom
+
+
+def pooled_shares(seeds: Sequence[Leakage]) -> list[Share]:
+    """Returns the leak share of each pool of several rows, by the baselines of the same pools.
+
+    A pool size is left out unless the undefended data clearly leaks at it.
+    """
+
+    def pooled(scores: Iterable[Leakage | Measured], rows: int) -> Interval:
+        return Interval.mean(each.pooled[rows] for each in scores)
+
+    names = [name for name in ("undefended", *FLOOR_BASELINES) if name in seeds[0].baselines]
+    baselines = [[leak.baselines[name] for leak in seeds] for name in names]
+    sizes = set(seeds[0].pooled).intersection(*(each.pooled for each in chain(seeds, *baselines)))
+    shares = []
+    for rows in sorted(sizes - {1}):
+        undefended, *floors = (pooled(each, rows) for each in baselines)
+        floor = Interval.largest(floors)
+        if undefended.low > floor.high:
+            headroom = undefended.value - floor.value
+            ends = ((end - floor.value) / headroom for end in pooled(seeds, rows))
+            shares.append(Share(Interval(*ends)))
+    return shares
 
 
 def resample_shares(

@@ -35,6 +35,7 @@ class Track:
     # These words name its utility, and what a leak share of 0% stands for.
     utility: str = "utility"
     floor: str = "what the task's label gives"
+    counts_pooled_rows: bool = False
 
     def tasks(self, record: Record) -> list[str]:
         """Returns the tasks whose utility kept is averaged."""
@@ -66,6 +67,8 @@ class _GeneralTrack(Track):
     name: str = "general"
     utility: str = "unseen-task utility"
     floor: str = "chance"
+    # Pooled rows cover attackers that bags do not, such as one who knows rows of the same session.
+    counts_pooled_rows: bool = True
 
     def tasks(self, record: Record) -> list[str]:
         unseen = [name for name, task in record.utility.items() if task.unseen]
