@@ -129,7 +129,7 @@ class Point:
                 ends = estimate.value, estimate.low, estimate.high
                 shares.append(Share(Interval(*(as_share([leak], end) for end in ends))))
         for secret in secrets if self.targets.track.counts_pooled_rows else ():
-            found = max(each.value for each in self.leak_shares((secret,)))
+            found = max((each.value for each in self.leak_shares((secret,))), default=math.inf)
             shares += [
                 each for each in pooled_shares(self.scores[Leak(secret)]) if each.low > found
             ]
