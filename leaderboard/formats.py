@@ -278,7 +278,7 @@ def _finite(share: float) -> float | None:
 def _row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
     """Returns one defense's row of the CSV and the JSON. New keys go last, so no column moves."""
     point, rank, board, secrets = standing.point, standing.rank, ranking.board, ranking.secrets
-    worst = point.worst_leak(secrets)
+    worst, attacker = point.strongest_attack(secrets)
     secret = worst.secret
     row, whole = Leak(secret), Leak(secret, whole_person=True)
     leaks, of_people = point.scores[row], point.scores.get(whole)
@@ -313,7 +313,7 @@ def _row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
         "made_outside": point.first.defense.made_outside,
         "doubt": reliability_warning(point.records),
         "validation_bound": _finite(point.validation_bound(secrets)) if secrets else None,
-        "strongest_attacker": point.strongest_attacker(worst),
+        "strongest_attacker": attacker,
         "area_rank_low": area_rank and area_rank.low,
         "area_rank_high": area_rank and area_rank.high,
         "pooled_leakage_low": pooled and pooled.low,

@@ -218,7 +218,8 @@ def _score_rows(board: Board, pools: dict[str, int]) -> list[list[str]]:
 
 
 def _point(board: Board, point: Point, secrets: Sequence[str], pools: dict[str, int]) -> Data:
-    worst, ceiling = point.worst_leak(secrets), point.ceiling(secrets)
+    worst, attacker = point.strongest_attack(secrets)
+    ceiling = point.ceiling(secrets)
     leaks = point.scores[worst]
     by_attack = (
         f"{name} {fmean([each.by_attack[name] for each in leaks if name in each.by_attack]):.3f}"
@@ -235,7 +236,7 @@ def _point(board: Board, point: Point, secrets: Sequence[str], pools: dict[str, 
         "bound": format_bound(point.validation_bound(secrets)) if secrets else "",
         # A ceiling above the undefended leak says nothing.
         "ceiling": format_bound(ceiling) if ceiling <= 1 else "",
-        "attacker": f"{point.strongest_attacker(worst)}, on {worst}",
+        "attacker": f"{attacker}, on {worst}",
         "attackers": ", ".join(by_attack),
         "scores": scores,
         "warnings": warnings_of(point),

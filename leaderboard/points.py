@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from statistics import fmean, mode
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from veilbench.core.record import Leakage, Record
 from veilbench.core.shares import MIN_USEFUL, Interval, Share, as_share, mean_kept, pooled_shares
@@ -30,6 +30,13 @@ class RankedTargets:
 
     def leaks_of(self, secrets: Sequence[str]) -> list[Leak]:
         return [key for key in self.leaks if key.secret in secrets]
+
+
+class Attack(NamedTuple):
+    """An attacker, by the name that a board shows, and the leak that it looks for."""
+
+    leak: Leak
+    attacker: str
 
 
 def entry_name(record: Record, yours: bool) -> str:
@@ -103,42 +110,48 @@ class Point:
         shares = self.validation_leaks if validation else self.leaks
         return [shares[key] for key in self.targets.leaks_of(secrets)]
 
-    @_remembered
-    def worst_leak(self, secrets: Sequence[str]) -> Leak:
-        """Returns the larger leak of the secret that leaks most."""
+    def largest_leak_share(self, secrets: Sequence[str], validation: bool = False) -> float:
+        """Returns the largest estimate among the attackers that validation rows chose."""
+        return max(each.value for each in self.leak_shares(secrets, validation))
 
-        def size(key: Leak) -> tuple[float, float]:
-            return self.worst_test_leak((key.secret,)), self.leaks[key].value
-
-        return max(self.targets.leaks_of(secrets), key=size, default=next(iter(self.scores)))
-
-    def strongest_attacker(self, key: Leak) -> str:
+    def _chosen_attacker(self, key: Leak) -> Attack:
         """Returns the attacker that validation rows chose most often."""
-        return mode(leak.attack for leak in self.scores[key])
+        return Attack(key, mode(leak.attack for leak in self.scores[key]))
 
     @_remembered
-    def test_only_leaks(self, secrets: Sequence[str]) -> list[Share]:
-        """Returns the shares of attacks with no validation score, where they clearly find more.
+    def strongest_attack(self, secrets: Sequence[str]) -> Attack:
+        """Returns the attack that sets the leak share on test rows."""
+        keys = self.targets.leaks_of(secrets)
+        if not keys:
+            return self._chosen_attacker(next(iter(self.scores)))
+        found = [(self._chosen_attacker(key), self.leaks[key]) for key in keys]
+        return max(found + self.test_only_leaks(secrets), key=lambda each: each[1].value)[0]
+
+    @_remembered
+    def test_only_leaks(self, secrets: Sequence[str]) -> list[tuple[Attack, Share]]:
+        """Returns the attacks with no validation score that clearly find more, and their shares.
 
         Those are the defense's own adversary and, on a track that counts them, pooled rows.
         """
-        shares = []
-        for leak in (each for key in self.targets.leaks_of(secrets) for each in self.scores[key]):
-            estimate = leak.own_adversary_estimate
-            if estimate and leak.outdone_by_own_adversary:
-                ends = estimate.value, estimate.low, estimate.high
-                shares.append(Share(Interval(*(as_share([leak], end) for end in ends))))
-        for secret in secrets if self.targets.track.counts_pooled_rows else ():
-            found = max((each.value for each in self.leak_shares((secret,))), default=math.inf)
-            shares += [
-                each for each in pooled_shares(self.scores[Leak(secret)]) if each.low > found
-            ]
-        return shares
+        found = []
+        for key in self.targets.leaks_of(secrets):
+            for leak in self.scores[key]:
+                estimate = leak.own_adversary_estimate
+                if estimate and leak.outdone_by_own_adversary:
+                    ends = estimate.value, estimate.low, estimate.high
+                    share = Share(Interval(*(as_share([leak], end) for end in ends)))
+                    found.append((Attack(key, "its own adversary"), share))
+        judged = [secret for secret in secrets if secret in self.targets.secrets]
+        for secret in judged if self.targets.track.counts_pooled_rows else ():
+            for rows, share in pooled_shares(self.scores[Leak(secret)]).items():
+                if share.low > self.largest_leak_share([secret]):
+                    found.append((Attack(Leak(secret), f"{rows} rows pooled"), share))
+        return found
 
     @_remembered
     def every_leak(self, secrets: Sequence[str]) -> list[Share]:
         """Returns every leak share on test rows that counts against it."""
-        return self.leak_shares(secrets) + self.test_only_leaks(secrets)
+        return self.leak_shares(secrets) + [share for _, share in self.test_only_leaks(secrets)]
 
     @_remembered
     def leak(self, secrets: Sequence[str]) -> Interval | None:

@@ -345,7 +345,7 @@ def areas(board: Board, secrets: tuple[str, ...]) -> dict[str, Area]:
     values = values.reshape(len(points), -1, 1 + AREA_DRAWS)
     kept, leaks = values[:, 0], values[:, 1:].max(axis=1)
     for draws, point in zip(leaks, points, strict=True):
-        for share in point.test_only_leaks(secrets):
+        for _, share in point.test_only_leaks(secrets):
             np.maximum(draws, share.value, out=draws)
     if board.by_ceiling:
         leaks[:] = [[point.ceiling(secrets)] for point in points]
@@ -363,7 +363,7 @@ def _frontier(points: Sequence[Point], secrets: Sequence[str]) -> list[Point]:
     def leak(point: Point) -> float:
         if point.by_ceiling:
             return point.ceiling(secrets)
-        return max(each.value for each in point.leak_shares(secrets, validation=True))
+        return point.largest_leak_share(secrets, validation=True)
 
     frontier: list[Point] = []
     for point in sorted(points, key=lambda each: (leak(each), -each.validation_kept)):

@@ -70,7 +70,7 @@ def outcomes_of(record: Record) -> dict[str, Outcome]:
         board = Board([(record, False)], track=track)
         if not board.why_unfit and board.targets.secrets and board.targets.tasks:
             point, secrets = Point([record], board.targets), board.targets.secrets
-            leak = max(each.value for each in point.leak_shares(secrets, validation=True))
+            leak = point.largest_leak_share(secrets, validation=True)
             outcomes[name] = Outcome(point.validation_kept, leak, point.validation_bound(secrets))
     return outcomes
 

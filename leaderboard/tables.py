@@ -201,7 +201,7 @@ def _ranking_cells(ranking: Ranking, standing: Standing, has_ceilings: bool) -> 
     if has_ceilings:
         cells.append(_attack_to_ceiling_cell(point, secrets))
     cells.append(format_bound(point.validation_bound(secrets)) if secrets else "")
-    cells.append(point.strongest_attacker(point.worst_leak(secrets)))
+    cells.append(point.strongest_attack(secrets).attacker)
     return cells
 
 
@@ -227,7 +227,7 @@ def _attack_to_ceiling_cell(point: Point, secrets: Sequence[str]) -> str:
     # A ceiling above the undefended leak says nothing.
     if ceiling > 1:
         return ""
-    leak = max(each.value for each in point.leak_shares(secrets))
+    leak = point.largest_leak_share(secrets)
     return f"{round(100 * min(leak, ceiling))}% to {format_bound(ceiling)}"
 
 

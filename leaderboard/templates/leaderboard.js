@@ -147,7 +147,7 @@ function showComparison({ address, dataset, board, view, rows, deciding }) {
       fact("Upper bound of the leak share", (row) => row.bound, "On validation rows"),
       fact("Proved ceiling of the leak share", (row) => row.ceiling || "None"),
       board.scores.map(([title, undefended, chance], at) => fact(title, (row) => row.scores[at].replace(/^(\S+) to (\S+)$/, "$1, and at most $2"), `Undefended ${undefended}, guessing ${chance}`)),
-      fact("Strongest attacker", (row) => [row.attacker, make("small", {}, `Test scores: ${row.attackers}`)], "Chosen on validation rows"),
+      fact("Strongest attacker", (row) => [row.attacker, make("small", {}, `Test scores: ${row.attackers}`)], "The one that sets the leak share"),
       picked.some((row) => row.warnings.length) && fact("Warnings", (row) => row.warnings.join(" ")),
       fact("Run it again", (row) => make("button", { type: "button", "data-copy": row.command }, "Copy command")))]);
 }

@@ -188,6 +188,7 @@ def test_pooled_rows_count_where_they_clearly_find_more_than_bags(pooled, leak_s
     row = defense_rows(board(record, general("b", 0.5, 0, 0)))["a"]
     assert row["leak_share"] == pytest.approx(leak_share)
     assert row["over_budget_on_test"] == (leak_share > 0.1)
+    assert (row["strongest_attacker"] == "20 rows pooled") == (leak_share == 0.5)
     assert row["area"] == pytest.approx(0.9 * (1 - leak_share), abs=0.01)
 
 

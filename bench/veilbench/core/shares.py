@@ -220,8 +220,8 @@ def as_share(seeds: Sequence[Score], score: float | None = None, validation: boo
     return (score - floor) / headroom
 
 
-def pooled_shares(seeds: Sequence[Leakage]) -> list[Share]:
-    """Returns the leak share of each pool of several rows, by the baselines of the same pools.
+def pooled_shares(seeds: Sequence[Leakage]) -> dict[int, Share]:
+    """Returns the leak share of each pool size above one row, by the baselines of the same pools.
 
     A pool size is left out unless the undefended data clearly leaks at it.
     """
@@ -232,14 +232,14 @@ def pooled_shares(seeds: Sequence[Leakage]) -> list[Share]:
     names = [name for name in ("undefended", *FLOOR_BASELINES) if name in seeds[0].baselines]
     baselines = [[leak.baselines[name] for leak in seeds] for name in names]
     sizes = set(seeds[0].pooled).intersection(*(each.pooled for each in chain(seeds, *baselines)))
-    shares = []
+    shares = {}
     for rows in sorted(sizes - {1}):
         undefended, *floors = (pooled(each, rows) for each in baselines)
         floor = Interval.largest(floors)
         if undefended.low > floor.high:
             headroom = undefended.value - floor.value
             ends = ((end - floor.value) / headroom for end in pooled(seeds, rows))
-            shares.append(Share(Interval(*ends)))
+            shares[rows] = Share(Interval(*ends))
     return shares
 
 
