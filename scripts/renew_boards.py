@@ -45,7 +45,7 @@ PLANS = {
     "epm": BoardPlan("epm", 5, FOR_ANY_ROWS + FOR_VECTORS + FOR_WHOLE_PEOPLE),
     "ag-news": BoardPlan("ag-news", 3, FOR_ANY_ROWS + FOR_VECTORS),
     "b2w": BoardPlan("b2w", 3, FOR_ANY_ROWS + FOR_VECTORS),
-    "b2w-pretrained": BoardPlan("b2w", 1, FOR_ANY_ROWS + FOR_VECTORS, MULTILINGUAL),
+    "b2w-pretrained": BoardPlan("b2w", 3, FOR_ANY_ROWS + FOR_VECTORS, MULTILINGUAL),
     "blog": BoardPlan("blog", 1, FOR_ANY_ROWS + FOR_VECTORS),
     "blog-pretrained": BoardPlan("blog", 1, FOR_ANY_ROWS + FOR_VECTORS, MINI_LM),
     "cranfield": BoardPlan("cranfield", 5, WITHOUT_LABELS),
