@@ -101,6 +101,9 @@ def test_what_its_own_adversary_finds_counts_against_a_defense(bench, home):
     found = json.loads(said(bench, home, "results/0.json results/1.json --json", *records))
     assert found["leak_share"]["value"] == pytest.approx(0.75)
     assert "b is better than a" in found["answer"]
+    (board,) = json.loads(bench(f"leaderboard {OWN} --format json").out)["boards"]
+    attackers = {row["defense"]: row.get("strongest_attacker") for row in board["rows"]}
+    assert attackers["a"] == "its own adversary" != attackers["b"]
 
 
 def test_a_faint_secret_keeps_the_largest_leak_uncertain(bench, home):
