@@ -5,6 +5,7 @@ import json
 
 import pytest
 from builders import score, toy
+from made_boards import defense_rows
 from made_records import changed, estimate, made, save_all, with_secret
 
 from veilbench.core.shares import Share
@@ -102,8 +103,8 @@ def test_what_its_own_adversary_finds_counts_against_a_defense(bench, home):
     assert found["leak_share"]["value"] == pytest.approx(0.75)
     assert "b is better than a" in found["answer"]
     (board,) = json.loads(bench(f"leaderboard {OWN} --format json").out)["boards"]
-    attackers = {row["defense"]: row.get("strongest_attacker") for row in board["rows"]}
-    assert attackers["a"] == "its own adversary" != attackers["b"]
+    rows = defense_rows(board)
+    assert rows["a"]["strongest_attacker"] == "its own adversary" != rows["b"]["strongest_attacker"]
 
 
 def test_a_faint_secret_keeps_the_largest_leak_uncertain(bench, home):
@@ -113,7 +114,7 @@ def test_a_faint_secret_keeps_the_largest_leak_uncertain(bench, home):
     )
     assert "cannot be told apart" in said(bench, home, "results/0.json results/1.json", *records)
     (board,) = json.loads(bench(f"leaderboard {OWN} --budget 20% --format json").out)["boards"]
-    (row,) = (each for each in board["rows"] if each["defense"] == "a")
+    row = defense_rows(board)["a"]
     assert (row["leak_share"], row["leak_share_high"]) == pytest.approx((0.02, 0.6))
 
 
