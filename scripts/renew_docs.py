@@ -14,7 +14,7 @@ from pathlib import Path
 from headline import headline_block
 from reference import reference_blocks
 
-from veilbench.core.formatting import all_of, count
+from veilbench.core.formatting import count
 from veilbench.core.record import SCORING, Record
 from veilbench.core.tracks import GENERAL
 from veilbench.io import store
@@ -35,7 +35,6 @@ EXAMPLE_TARGETS = {
     "sex": "Sex, a secret: lower is better",
     "race": "Race, a secret: lower is better",
 }
-FIRST_SEARCHED_SCORING = 5
 NO_WINNER = "No published board has a winner on this track at this budget."
 ALL_DECIDED = "Every published board has a winner on this track at this budget."
 BLOCK = re.compile(r"<!-- table: ([\w-]+) -->.*?<!-- end -->", re.DOTALL)
@@ -102,21 +101,6 @@ def scoring_block(boards: Sequence[Board]) -> list[str]:
     return [text]
 
 
-def is_searched(board: Board) -> bool:
-    return board.first.scoring >= FIRST_SEARCHED_SCORING
-
-
-def grids_block(boards: Sequence[Board]) -> list[str]:
-    """Warns of the boards whose settings were not found by `bench search`."""
-    searched = [each.name for each in boards if is_searched(each)]
-    text = (
-        f"**The settings were searched only on {all_of(searched)}.** Every other board has a few "
-        "fixed settings for each defense. Those are poor for `gan`, `fare` and `inlp`, so these "
-        "defenses may deserve a higher rank there."
-    )
-    return [text] if len(searched) < len(boards) else []
-
-
 def verdicts_table(report: ReproductionReport) -> str:
     """Lists the claims that were tested on the paper's own data."""
     rows = []
@@ -181,8 +165,7 @@ def renew(check: bool = False) -> None:
         {
             **reference_blocks(),
             "scoring": scoring_block(boards),
-            "grids": grids_block(boards),
-            "headline": headline_block([e for e in rankings + general if is_searched(e.board)]),
+            "headline": headline_block(rankings + general),
             "winners": table_block(winners_table(rankings), NO_WINNER),
             "general-winners": table_block(winners_table(general), NO_WINNER),
             "undecided": table_block(undecided_table(rankings), ALL_DECIDED),

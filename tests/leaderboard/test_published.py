@@ -5,7 +5,6 @@ import importlib
 import pytest
 from made_boards import ROOT, boards
 
-from veilbench.core.record import SCORING
 from veilbench.core.versions import is_built_in
 from veilbench.io import store
 from veilbench.leaderboard.published import (
@@ -74,9 +73,7 @@ def test_each_board_gives_its_defenses_equally_many_settings_that_span_the_budge
     in_grids = publish.GridDefenses(wanted)
     for board in boards(*(each for each in records if each in in_grids)):
         assert len({len(points) for points in board.curves.values()}) == 1, board.title
-        # The grids of earlier scoring versions were picked by hand, and some are too narrow.
-        if board.first.scoring == SCORING:
-            assert list(grid_problems([each for each, _ in board.records])) == [], board.title
+        assert list(grid_problems([each for each, _ in board.records])) == [], board.title
 
 
 def test_each_built_in_defense_is_planned_for_some_board(publish):
