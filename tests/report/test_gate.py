@@ -15,7 +15,7 @@ from made_audits import (
 from veilbench.core.record import Estimate, Exposed
 from veilbench.core.warnings import WarningKind
 from veilbench.report.figures import Status, figures
-from veilbench.report.findings import leaks
+from veilbench.report.findings import ONE_ROW, TOGETHER, findings, leaks
 from veilbench.report.gate import reasons
 
 
@@ -66,6 +66,11 @@ def test_a_score_clearly_below_chance_is_judged_as_its_opposite():
     assert (finding.result, finding.value) == ("fail", pytest.approx(0.8))
     assert figures(record)[0].found.value == pytest.approx(0.8)
     assert audit(leak(0.2, margin=0.35), limit=0.7).verdict.result == "pass"
+
+
+def test_a_score_below_chance_still_names_what_was_attacked():
+    record = audit(leak(0.2, whole_person=whole_person(0.1)))
+    assert [each.how.split(",")[0] for each in findings(record, "sex")] == [ONE_ROW, TOGETHER]
 
 
 def test_what_the_tasks_label_gives_away_is_still_a_leak():

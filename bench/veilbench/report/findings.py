@@ -183,7 +183,7 @@ def _side_channels(leak: Leakage) -> Iterator[Finding]:
 def _flipped_if_below_chance(found: Finding) -> Finding:
     if found.high >= found.chance:
         return found
-    how = join_present(" ", found.how, "to an attacker who turns its guesses around")
+    how = f"{found.how or ONE_ROW}, to an attacker who turns its guesses around"
     return replace(found, value=1 - found.value, low=1 - found.high, high=1 - found.low, how=how)
 
 
