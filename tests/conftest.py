@@ -9,6 +9,7 @@ import sys
 from types import SimpleNamespace
 
 import hypothesis
+import numpy as np
 import pytest
 from builders import write_course
 
@@ -19,6 +20,9 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+# The modules that start an `Unseeded` generator for a real release.
+UNSEEDED_MODULES = ("release.fitting", "release.output", "release.pseudonyms", "defenses.laplace")
 
 
 @pytest.fixture(scope="session")
@@ -47,6 +51,24 @@ def scratch_cache(tmp_path_factory):
         # Tests patch attackers and compare repeated runs, so none may get another's baselines.
         patch.setenv("VEILBENCH_BASELINES_MB", "0")
         yield
+
+
+@pytest.fixture(autouse=True)
+def seeded_releases(request, monkeypatch):
+    """Seeds the noise and the shuffles of real releases, so that a test cannot fail by chance.
+
+    Each release still gets other draws. A test of the real randomness is marked `real_noise`.
+    """
+    if not request.node.get_closest_marker("real_noise"):
+        parent = np.random.default_rng(0)
+        for module in UNSEEDED_MODULES:
+            monkeypatch.setattr(f"veilbench.{module}.Unseeded", lambda: parent.spawn(1)[0])
+
+
+@pytest.fixture
+def fixed_noise(seeded_releases, monkeypatch):
+    """Gives every release the same noise, which is that of the outputs in `tests/fixtures`."""
+    monkeypatch.setattr("veilbench.release.fitting.Unseeded", lambda: np.random.default_rng(0))
 
 
 @pytest.fixture

@@ -81,6 +81,7 @@ def test_the_transformer_hides_the_secret_in_a_pipeline():
         assert cross_val_score(pipeline, values, frame.passed, params=params, cv=2).min() > 0.8
 
 
+@pytest.mark.real_noise
 def test_the_transformers_noise_is_never_seeded_and_its_mistakes_are_named():
     frame = people()[list("abcd")]
     fitted = (

@@ -62,6 +62,7 @@ def test_the_output_is_the_representation_in_order_with_the_kept_columns(bench, 
 
 
 @pytest.mark.slow
+@pytest.mark.real_noise
 def test_real_noise_ignores_the_seed_and_its_limits_are_stated(bench, rows, home):
     line = f"{FIT} --defense laplace --features a,b --set epsilon=37 --seed 1"
     record = recorded(bench, line)
@@ -74,6 +75,21 @@ def test_real_noise_ignores_the_seed_and_its_limits_are_stated(bench, rows, home
     (home / "bounds.json").write_text('{"*": [-2, 4]}')
     declared = recorded(bench, f"{line} --set bounds=bounds.json")
     assert ["δ" in each["defense"]["guarantee"] for each in (record, declared)] == [True, False]
+
+
+@pytest.mark.real_noise
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("defense", "settings"), [("laplace", {"epsilon": 50}), ("metric-noise", {})]
+)
+def test_each_kind_of_real_noise_works_on_words_and_missing_values(defense, settings):
+    table = people()[list("abc")].assign(town=["Oslo", "Bergen"] * 150)
+    table.loc[::9, "a"] = np.nan
+    release = veilbench.Protector(defense, settings).fit(table)
+    first, second = release.transform(table), release.transform(table)
+    assert len(first) == len(table)
+    assert np.isfinite(first).all()
+    assert (first != second).mean() > 0.99
 
 
 def test_real_laplace_noise_comes_from_opendp_at_the_right_scale():
@@ -223,11 +239,6 @@ def test_a_per_bag_release_gets_each_persons_rows_together(bench, home, fresh_ca
     with pytest.raises(ValueError, match="'id'"):
         release.transform(centred)
     np.testing.assert_allclose(release.transform(harmless(100, 4, 1)), centred, atol=1e-9)
-
-
-@pytest.fixture
-def fixed_noise(monkeypatch):
-    monkeypatch.setattr(fitting, "Unseeded", lambda: np.random.default_rng(0))
 
 
 SLOW_TO_FIT = ("bottleneck", "channel", "prediction")

@@ -91,9 +91,9 @@ def test_without_the_flag_nothing_is_proved(bench, rows):
 @pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--prove", "--unseen-only"])
 def test_the_summary_shows_the_ceiling(bench, rows, flag):
-    done = bench(f"{FIT} --defense laplace --set epsilon=1 {flag}")
-    # The ceiling that ε = 1 gives, e / (1 + e), rounded up.
-    assert (done.status, "0.732" in done.out) == (0, True)
+    done = bench(f"{FIT} --defense laplace --set epsilon=2 {flag}")
+    # The ceiling that ε = 2 gives, e² / (1 + e²), rounded up.
+    assert (done.status, "0.881" in done.out) == (0, True)
 
 
 @pytest.mark.slow

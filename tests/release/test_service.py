@@ -26,7 +26,7 @@ from veilbench.core.errors import InputError
 from veilbench.io.dataframe import Column, Frame
 from veilbench.io.source import Source
 from veilbench.models import boosting
-from veilbench.release import fitting, saving
+from veilbench.release import saving
 from veilbench.release.loading import apply_saved, load_release
 from veilbench.release.output import Output
 from veilbench.release.text_embedding import TextEmbedding
@@ -74,8 +74,7 @@ def erased(rows):
 @pytest.mark.parametrize(
     "name", ["none", "laplace", "observed", "inlp", "prediction", "bottleneck"]
 )
-def test_format_1_gives_what_the_command_gave(home, monkeypatch, name):
-    monkeypatch.setattr(fitting, "Unseeded", lambda: np.random.default_rng(0))
+def test_format_1_gives_what_the_command_gave(home, fixed_noise, name):
     expected, rows = pd.read_csv(FIXTURES / name / "expected.csv"), FIXTURES / "rows.csv"
     veilbench.load(FIXTURES / name).save("again")
     for release in map(veilbench.load, (FIXTURES / name, "again")):
@@ -340,6 +339,7 @@ def test_trees_leave_the_limit_that_all_threads_share(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["laplace", "bottleneck"])
+@pytest.mark.real_noise
 def test_threads_never_get_the_same_noise(name):
     release, row = veilbench.load(FIXTURES / name), [1.0, "x", [0.5, 0.5]]
     assert len(np.unique(in_threads(release.transform, [row] * 100), axis=0)) == 100
